@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.22)
+project(gpuprof VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GPUPROF_TESTS "Build the unit tests" OFF)
+option(GPUPROF_WERROR "Treat compiler warnings as errors" OFF)
+option(GPUPROF_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_options(-fstack-protector-strong -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
+add_link_options(LINKER:--as-needed)
+if(GPUPROF_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+# Settings for our own code, as opposed to generated code.
+add_library(gpuprof_settings INTERFACE)
+target_include_directories(gpuprof_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(gpuprof_settings INTERFACE GPUPROF_VERSION="${PROJECT_VERSION}")
+target_compile_options(gpuprof_settings INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor $<$<BOOL:${GPUPROF_WERROR}>:-Werror>
+  # GCC 12 reports this for every checked use of an empty std::optional.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+# gpuprof_library(NAME SOURCES ... LINKS ...) makes the target gpuprof_NAME.
+function(gpuprof_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  add_library(gpuprof_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(gpuprof_${name} PUBLIC gpuprof_settings ${arg_LINKS})
+endfunction()
+
+add_subdirectory(proto)
+add_subdirectory(lib)
+add_subdirectory(daemon)
+add_subdirectory(cli)
+if(GPUPROF_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,288 @@
+#include "cli/analysis/profile.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <fstream>
+#include <tuple>
+
+#include "lib/base/bytes.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/capture/reader.h"
+
+namespace gpuprof::analysis {
+namespace {
+
+Activity to_activity(int activity) {
+  switch (activity) {
+    case v1::ACTIVITY_RUNNING:
+      return Activity::kRunning;
+    case v1::ACTIVITY_BLOCKED:
+      return Activity::kBlocked;
+    case v1::ACTIVITY_GIL_WAIT:
+      return Activity::kGilWait;
+    case v1::ACTIVITY_STOPPED:
+      return Activity::kStopped;
+    default:
+      return Activity::kUnknown;
+  }
+}
+
+constexpr std::size_t kNoProcess = std::numeric_limits<std::size_t>::max();
+
+// Translates one producer's ids into the profile's.
+struct Producer {
+  std::optional<Nanos> start;
+  std::string host;
+  std::vector<std::string> strings;
+  std::vector<FrameId> frames;
+  std::vector<StackId> stacks;
+  std::unordered_map<std::uint32_t, std::size_t> processes;
+  std::unordered_map<std::uint32_t, std::uint32_t> threads;
+};
+
+class Loader {
+ public:
+  explicit Loader(TimeRange range) : range_(range) {}
+
+  void read(std::istream& input, const std::string& name);
+  Profile finish() &&;
+
+ private:
+  using CellKey = std::tuple<std::uint32_t, StackId, std::uint32_t>;
+  struct CellHash {
+    std::size_t operator()(const CellKey& key) const {
+      return hash_of(std::get<0>(key), std::get<1>(key), std::get<2>(key));
+    }
+  };
+
+  void add_tables(Producer& producer, const v1::Chunk& chunk);
+  void add_descriptions(Producer& producer, const v1::Chunk& chunk);
+  void add_samples(Producer& producer, const v1::Chunk& chunk);
+  void add_timing(const v1::Chunk& chunk);
+  std::size_t process_index(Producer& producer, std::uint32_t id);
+  std::uint32_t thread_index(Producer& producer, std::uint32_t id);
+  std::uint32_t state_index(const State& state);
+
+  TimeRange range_;
+  Profile profile_;
+  std::unordered_map<std::uint64_t, Producer> producers_;
+  std::map<State, std::uint32_t> states_;
+  std::unordered_map<CellKey, std::size_t, CellHash> cells_;
+};
+
+void Loader::read(std::istream& input, const std::string& name) {
+  capture::Reader reader(input, name);
+  v1::Chunk chunk;
+  while (reader.next(chunk)) {
+    Producer& producer = producers_[chunk.producer()];
+    if (!producer.start) producer.start = chunk.begin_ns();
+    profile_.duration =
+        std::max(profile_.duration, chunk.end_ns() - *producer.start);
+    add_tables(producer, chunk);
+    add_descriptions(producer, chunk);
+    add_samples(producer, chunk);
+    add_timing(chunk);
+  }
+  for (const std::string& warning : reader.warnings())
+    profile_.notices.push_back({warning});
+}
+
+Profile Loader::finish() && {
+  // A cut may have taken a thread's record, and left its samples.
+  const std::size_t nameless = profile_.processes.size();
+  for (Thread& thread : profile_.threads) {
+    if (thread.process != kNoProcess) continue;
+    thread.process = nameless;
+    profile_.processes.resize(nameless + 1);
+  }
+  return std::move(profile_);
+}
+
+void Loader::add_tables(Producer& producer, const v1::Chunk& chunk) {
+  if (chunk.reset()) {
+    producer.strings = {""};
+    producer.frames = {profile_.stacks.intern({.name = "[unknown]"})};
+    producer.stacks = {kEmptyStack};
+    producer.host = chunk.info().host();
+    profile_.rate_hz = std::max(profile_.rate_hz, chunk.info().rate_hz());
+  }
+  std::vector<std::string>& strings = producer.strings;
+  for (const std::string& text : chunk.strings())
+    strings.push_back(valid_utf8(text));
+  for (const v1::Frame& frame : chunk.frames()) {
+    producer.frames.push_back(profile_.stacks.intern({
+        .kind = frame.kind() == v1::Frame::PYTHON   ? Frame::Kind::kPython
+                : frame.kind() == v1::Frame::NATIVE ? Frame::Kind::kNative
+                                                    : Frame::Kind::kMarker,
+        .name = strings[frame.name()],
+        .qualified_name = strings[frame.qualified_name()],
+        .file = strings[frame.file()],
+        .line = static_cast<int>(frame.line()),
+        .function_line = static_cast<int>(frame.function_line()),
+        .library = strings[frame.library()],
+        .address = frame.address(),
+        .inlined = frame.inlined(),
+        .interpreter = frame.interpreter(),
+    }));
+  }
+  for (int i = 0; i < chunk.stack_parents_size(); ++i) {
+    producer.stacks.push_back(
+        profile_.stacks.push(producer.stacks[chunk.stack_parents(i)],
+                             producer.frames[chunk.stack_frames(i)]));
+  }
+}
+
+// A record may come later than the first samples that refer to it.
+std::size_t Loader::process_index(Producer& producer, std::uint32_t id) {
+  const auto [entry, added] =
+      producer.processes.try_emplace(id, profile_.processes.size());
+  if (added) profile_.processes.emplace_back();
+  return entry->second;
+}
+
+std::uint32_t Loader::thread_index(Producer& producer, std::uint32_t id) {
+  const auto [entry, added] =
+      producer.threads.try_emplace(id, profile_.threads.size());
+  if (added) profile_.threads.emplace_back().process = kNoProcess;
+  return entry->second;
+}
+
+std::uint32_t Loader::state_index(const State& state) {
+  const auto [entry, added] =
+      states_.try_emplace(state, profile_.states.size());
+  if (added) profile_.states.push_back(state);
+  return entry->second;
+}
+
+void Loader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
+  for (const v1::Process& record : chunk.processes()) {
+    const std::size_t index = process_index(producer, record.id());
+    profile_.processes[index] = to_process(record);
+    profile_.processes[index].host = producer.host;
+  }
+  for (const v1::Thread& record : chunk.threads()) {
+    const std::uint32_t index = thread_index(producer, record.id());
+    profile_.threads[index] = {process_index(producer, record.process()),
+                               record.tid(), record.namespace_tid(),
+                               record.name()};
+  }
+  for (const v1::Task& task : chunk.tasks()) {
+    profile_.tasks.push_back({process_index(producer, task.process()),
+                              task.name(), producer.stacks[task.stack()]});
+  }
+  for (const v1::Notice& notice : chunk.notices()) {
+    profile_.notices.push_back(
+        {notice.text(), notice.fix(), notice.target_failed()});
+  }
+  if (chunk.end().reason() == v1::End::STOPPED) profile_.stopped_early = true;
+}
+
+void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
+  const v1::Samples& samples = chunk.samples();
+
+  // Running totals over the ticks in range, so that a run of any length costs
+  // one subtraction.
+  struct Total {
+    std::uint64_t samples = 0;
+    std::uint64_t time = 0;
+  };
+  std::vector<Total> totals(1);
+  Nanos time = chunk.begin_ns() - *producer.start;
+  for (int tick = 0; tick < samples.weight_ns_size(); ++tick) {
+    time += static_cast<Nanos>(samples.unsampled_ns(tick) +
+                               samples.weight_ns(tick));
+    Total total = totals.back();
+    if (time >= range_.from && time < range_.to)
+      total = {total.samples + 1, total.time + samples.weight_ns(tick)};
+    totals.push_back(total);
+  }
+
+  struct Run {
+    int change;
+    std::size_t first_tick;
+  };
+  const auto end_run = [&](Run run, std::size_t end_tick) {
+    const std::uint64_t count =
+        totals[end_tick].samples - totals[run.first_tick].samples;
+    if (count == 0 || samples.activity(run.change) == v1::ACTIVITY_GONE) return;
+    const State state{to_activity(samples.activity(run.change)),
+                      samples.holds_gil(run.change),
+                      producer.strings[samples.syscall(run.change)]};
+    const Cell key{thread_index(producer, samples.thread(run.change)),
+                   producer.stacks[samples.stack(run.change)],
+                   state_index(state)};
+    const auto [entry, added] = cells_.try_emplace(
+        {key.thread, key.stack, key.state}, profile_.cells.size());
+    if (added) profile_.cells.push_back(key);
+    profile_.cells[entry->second].samples += count;
+    profile_.cells[entry->second].time_ns +=
+        totals[end_tick].time - totals[run.first_tick].time;
+  };
+
+  std::map<std::uint32_t, Run> runs;
+  std::size_t tick = 0;
+  for (int change = 0; change < samples.thread_size(); ++change) {
+    tick += samples.tick_delta(change);
+    const auto [entry, added] =
+        runs.try_emplace(samples.thread(change), Run{change, tick});
+    if (!added) end_run(std::exchange(entry->second, {change, tick}), tick);
+  }
+  for (const auto& [thread, run] : runs) end_run(run, totals.size() - 1);
+}
+
+void Loader::add_timing(const v1::Chunk& chunk) {
+  Timing& timing = profile_.timing;
+  timing.ticks += chunk.samples().weight_ns_size();
+  for (const std::uint64_t time : chunk.samples().unsampled_ns())
+    timing.unsampled_ns += time;
+  timing.late += chunk.losses().late_ticks();
+  timing.throttled += chunk.losses().throttled_ticks();
+  timing.pauses += chunk.losses().pauses();
+  timing.paused_ns += chunk.losses().paused_ns();
+  timing.longest_pause_ns =
+      std::max(timing.longest_pause_ns, chunk.losses().longest_pause_ns());
+}
+
+}  // namespace
+
+Process to_process(const v1::Process& record) {
+  return {
+      .host = {},
+      .pid = record.pid(),
+      .namespace_pid = record.namespace_pid(),
+      .parent_pid = record.parent_pid(),
+      .uid = record.uid(),
+      .command = {record.command().begin(), record.command().end()},
+      .python_version = record.python_version(),
+      .rank = record.has_rank() ? std::optional(record.rank()) : std::nullopt,
+      .job = record.job(),
+      .role = record.role()};
+}
+
+Profile load_profile(const std::vector<std::string>& paths, TimeRange range) {
+  Loader loader(range);
+  for (const std::string& path : paths) {
+    std::ifstream input(path, std::ios::binary);
+    std::error_code ignored;
+    const int error = !input                                         ? errno
+                      : std::filesystem::is_directory(path, ignored) ? EISDIR
+                                                                     : 0;
+    if (error != 0) {
+      throw Error(ErrorCode::kFailed,
+                  fmt::format("cannot read {}: {}", path, errno_text(error)),
+                  "name a readable .gpuprof file");
+    }
+    loader.read(input, path);
+  }
+  return std::move(loader).finish();
+}
+
+Profile load_profile(std::istream& input, const std::string& name) {
+  Loader loader({});
+  loader.read(input, name);
+  return std::move(loader).finish();
+}
+
+}  // namespace gpuprof::analysis

@@ -1,0 +1,108 @@
+// Captures, added up. Its size depends on how many distinct stacks there are,
+// not on how many samples.
+#pragma once
+
+#include <istream>
+#include <limits>
+#include <optional>
+
+#include "cli/analysis/stack_tree.h"
+#include "lib/os/clock.h"
+
+namespace gpuprof::v1 {
+class Process;
+}  // namespace gpuprof::v1
+
+namespace gpuprof::analysis {
+
+struct Process {
+  std::string host;
+  int pid = 0;
+  int namespace_pid = 0;
+  int parent_pid = 0;
+  unsigned uid = 0;
+  std::vector<std::string> command;
+  std::string python_version;
+  std::optional<int> rank;
+  std::string job;
+  std::string role;
+};
+
+struct Thread {
+  std::size_t process = 0;
+  int tid = 0;
+  int namespace_tid = 0;
+  std::string name;
+};
+
+enum class Activity { kRunning, kBlocked, kGilWait, kStopped, kUnknown };
+
+// What a sample says besides its stack.
+struct State {
+  Activity activity = Activity::kUnknown;
+  bool holds_gil = false;
+  std::string syscall;
+
+  auto operator<=>(const State&) const = default;
+};
+
+// All the samples of one thread with one stack in one state.
+struct Cell {
+  std::uint32_t thread = 0;
+  StackId stack = kEmptyStack;
+  std::uint32_t state = 0;
+  std::uint64_t samples = 0;
+  std::uint64_t time_ns = 0;
+};
+
+struct Task {
+  std::size_t process = 0;
+  std::string name;
+  StackId stack = kEmptyStack;
+};
+
+struct Notice {
+  std::string text;
+  std::string fix = {};
+  bool target_failed = false;
+};
+
+// Of the sampler's ticks, for whole captures whatever the time range.
+struct Timing {
+  std::uint64_t ticks = 0;
+  std::uint64_t late = 0;
+  std::uint64_t throttled = 0;
+  std::uint64_t unsampled_ns = 0;
+  std::uint64_t pauses = 0;
+  std::uint64_t paused_ns = 0;
+  std::uint64_t longest_pause_ns = 0;
+};
+
+struct Profile {
+  StackTree stacks;
+  std::vector<Process> processes;
+  std::vector<Thread> threads;
+  std::vector<State> states;
+  std::vector<Cell> cells;
+  std::vector<Task> tasks;
+  std::vector<Notice> notices;
+  Timing timing;
+  Nanos duration = 0;  // Of the longest capture.
+  double rate_hz = 0;
+  bool stopped_early = false;
+};
+
+// From the start of each capture.
+struct TimeRange {
+  Nanos from = 0;
+  Nanos to = std::numeric_limits<Nanos>::max();
+};
+
+// These throw Error for what is no capture. Damage becomes a notice.
+Profile load_profile(const std::vector<std::string>& paths,
+                     TimeRange range = {});
+Profile load_profile(std::istream& input, const std::string& name);
+
+Process to_process(const v1::Process& record);
+
+}  // namespace gpuprof::analysis

@@ -1,0 +1,77 @@
+// A profile as the user asked to see it: filtered, weighed by one metric, and
+// with its frames tidied.
+#pragma once
+
+#include "cli/analysis/profile.h"
+
+namespace gpuprof::analysis {
+
+enum class Metric { kSamples, kWall, kCpu, kGil };
+
+struct ViewOptions {
+  Metric metric = Metric::kWall;
+  std::vector<std::string> threads;  // Names, patterns or ids; any may match.
+  std::vector<int> ranks;
+  TimeRange range;
+  bool all_frames = false;
+  bool native = true;
+};
+
+struct Sample {
+  const Thread* thread;
+  const State* state;
+  StackId stack;
+  std::uint64_t value;  // A count, or nanoseconds.
+};
+
+// Of the selected threads' samples, whatever the metric.
+struct Quality {
+  std::uint64_t samples = 0;
+  std::uint64_t unsettled = 0;
+  std::uint64_t truncated = 0;
+  std::uint64_t native = 0;
+  std::uint64_t native_rooted = 0;
+  std::uint64_t native_gaps = 0;
+  std::uint64_t native_missing = 0;
+};
+
+class View {
+ public:
+  // Throws Error if a filter matches nothing. `profile` must outlive the view.
+  View(const Profile& profile, const ViewOptions& options);
+
+  const Profile& profile() const { return profile_; }
+  const ViewOptions& options() const { return options_; }
+  const StackTree& stacks() const { return stacks_; }
+  const std::vector<Sample>& samples() const { return samples_; }
+  const std::vector<Task>& tasks() const { return tasks_; }
+  const Quality& quality() const { return quality_; }
+  const Process& process_of(const Thread& thread) const {
+    return profile_.processes[thread.process];
+  }
+
+  // In the unit of all outputs: a count, or microseconds.
+  std::uint64_t shown(std::uint64_t value) const {
+    return options_.metric == Metric::kSamples
+               ? value
+               : (value + kMicrosecond / 2) / kMicrosecond;
+  }
+
+ private:
+  std::vector<bool> select_threads() const;
+
+  const Profile& profile_;
+  ViewOptions options_;
+  StackTree stacks_;
+  std::vector<Sample> samples_;
+  std::vector<Task> tasks_;
+  Quality quality_;
+};
+
+// "name (file:line)", "name (library)", "aten::mm" or "[marker]".
+std::string label(const Frame& frame, bool with_line = true);
+
+std::string_view name_of(Metric metric);
+std::string_view name_of(Activity activity);
+
+}  // namespace gpuprof::analysis

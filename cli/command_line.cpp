@@ -1,0 +1,275 @@
+// Every command's flags. CLI11 is slow to compile, so only this file sees it.
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands/commands.h"
+#include "cli/values.h"
+
+namespace gpuprof::cli {
+namespace {
+
+constexpr const char* kPySpy = "As in py-spy";
+
+// Adds groups of flags to one command.
+class Flags {
+ public:
+  Flags(CLI::App& command, Arguments& arguments)
+      : command_(command), arguments_(arguments) {}
+
+  CLI::App& command() { return command_; }
+
+  Flags& daemon() {
+    CLI::Option* socket =
+        value("--socket", "PATH", "The daemon's socket",
+              [&a = arguments_](Text text) { a.socket = text; });
+    command_
+        .add_flag("--no-daemon", arguments_.no_daemon,
+                  "Sample from this process, even if a daemon runs")
+        ->excludes(socket);
+    return *this;
+  }
+
+  Flags& pids(const std::string& help) {
+    value("-p,--pid", "PID", help, [&a = arguments_](Text text) {
+      for (const int pid : parse_ids("--pid", text, false))
+        a.pids.push_back(pid);
+    });
+    return *this;
+  }
+
+  Flags& targets() {
+    pids("The processes, separated by commas");
+    command_.add_flag("--all", arguments_.all,
+                      "Every Python process that you may profile");
+    return *this;
+  }
+
+  Flags& stacks() {
+    command_.add_flag("--no-subprocesses", arguments_.no_subprocesses,
+                      "Leave out child processes");
+    flag("-n,--native", "Include native frames (the default)",
+         [&a = arguments_] { a.native = true; });
+    flag("--no-native", "Python frames only; never stops a thread",
+         [&a = arguments_] { a.native = false; });
+    flag("--nonblocking", "The same as --no-native", [&a = arguments_] {
+      a.native = false;
+    })->group(kPySpy);
+    flag("-s,--subprocesses", "Follow child processes (the default)",
+         [&a = arguments_] { a.no_subprocesses = false; })
+        ->group(kPySpy);
+    return *this;
+  }
+
+  Flags& recording(const std::string& default_duration) {
+    value("-d,--duration", "TIME",
+          "Such as 5, 200ms, 2m or 'unlimited' (default: " + default_duration +
+              ")",
+          [&a = arguments_](Text text) {
+            a.duration =
+                text == "unlimited" ? 0 : parse_duration("--duration", text);
+            if (a.duration == 0 && text != "unlimited") {
+              throw Error(ErrorCode::kUsage, "--duration cannot be zero",
+                          "for one sample, use `gpuprof dump`");
+            }
+          });
+    value("--delay", "TIME", "Wait before sampling",
+          [&a = arguments_](Text text) {
+            a.delay = parse_duration("--delay", text);
+          });
+    value("-r,--rate", "HZ", "Samples a second (default: 100)",
+          [&a = arguments_](Text text) {
+            a.rate_hz = parse_number("--rate", text, "hz", control::kRates);
+          });
+    value("--max-pause", "PERCENT",
+          "Lower the rate before a thread loses more of its time (default: 2)",
+          [&a = arguments_](Text text) {
+            a.max_pause_percent =
+                parse_number("--max-pause", text, "%", control::kPausePercents);
+          });
+    flag("--no-agent", "Sample from outside only, with no GPU events", [] {});
+    command_
+        .add_option("command", arguments_.command,
+                    "The command to run, after --")
+        ->type_name("COMMAND");
+    return stacks().metric().exporting(
+        "The capture (default: a generated name), or the export if it has a "
+        "format");
+  }
+
+  Flags& metric() {
+    value("--metric", "METRIC", "wall (the default), cpu, gil or samples",
+          [&a = arguments_](Text text) { a.view.metric = parse_metric(text); });
+    flag("-g,--gil", "The same as --metric gil", [&a = arguments_] {
+      a.view.metric = analysis::Metric::kGil;
+    })->group(kPySpy);
+    flag("-i,--idle", "Include waiting threads (the default)", [] {
+    })->group(kPySpy);
+    return *this;
+  }
+
+  Flags& filters() {
+    value("--thread", "THREAD",
+          "Only this thread: an id, a name, a pattern, or 'main'; may be "
+          "repeated",
+          [&a = arguments_](Text text) { a.view.threads.push_back(text); });
+    value("--rank", "RANKS", "Only these ranks, such as 0,4-7",
+          [&a = arguments_](Text text) {
+            for (const int rank : parse_ids("--rank", text, true))
+              a.view.ranks.push_back(rank);
+          });
+    command_.add_flag("--all-frames", arguments_.view.all_frames,
+                      "Show CPython's and the dispatcher's own frames too");
+    return *this;
+  }
+
+  Flags& reading() {
+    command_
+        .add_option("files", arguments_.files, "Captures; several are added up")
+        ->type_name("FILE")
+        ->required();
+    value("--from", "TIME", "Only from this time into the capture",
+          [&a = arguments_](Text text) {
+            a.view.range.from = parse_duration("--from", text);
+          });
+    value("--to", "TIME", "Only up to this time", [&a = arguments_](Text text) {
+      a.view.range.to = parse_duration("--to", text);
+    });
+    flag("--no-native", "Hide native frames and operators",
+         [&a = arguments_] { a.view.native = false; });
+    return metric().filters();
+  }
+
+  Flags& exporting(const std::string& output_help) {
+    value("-o,--output", "FILE", output_help,
+          [&a = arguments_](Text text) { a.output = text; });
+    value("-f,--format", "FORMAT",
+          "folded (or raw), svg (or flamegraph); by default, as -o's extension "
+          "says",
+          [&a = arguments_](Text text) { a.exporting.format = text; });
+    command_.add_flag("-t,--threads", arguments_.exporting.thread_frames,
+                      "Begin each exported stack with its process and thread");
+    flag("-F,--function,--nolineno", "Export without line numbers",
+         [&a = arguments_] { a.exporting.lines = false; })
+        ->group(kPySpy);
+    flag("--full-filenames", "Export whole paths (the default)", [] {
+    })->group(kPySpy);
+    return *this;
+  }
+
+  Flags& table() {
+    value("--by", "WHAT",
+          "A table by function, line, op, stack, thread or rank",
+          [&a = arguments_](Text text) { a.grouping = parse_grouping(text); });
+    value("--limit", "N",
+          "At most this many rows, or 0 for all (default: 30, or all with "
+          "--json)",
+          [&a = arguments_](Text text) {
+            a.limit = static_cast<std::size_t>(
+                parse_number("--limit", text, "", {0, 1e9}));
+          });
+    return json();
+  }
+
+  Flags& json() {
+    command_.add_flag("-j,--json", arguments_.json, "Print JSON");
+    return *this;
+  }
+
+ private:
+  using Text = const std::string&;
+
+  // `take` sees every occurrence, so the last one wins unless it adds them up.
+  CLI::Option* value(Text names, Text type, Text help,
+                     const std::function<void(Text)>& take) {
+    const auto take_all = [take](const CLI::results_t& texts) {
+      for (Text text : texts) take(text);
+      return true;
+    };
+    return command_.add_option(names, CLI::callback_t(take_all), help)
+        ->type_name(type)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
+  CLI::Option* flag(Text names, Text help, const std::function<void()>& take) {
+    return command_.add_flag_callback(names, take, help);
+  }
+
+  CLI::App& command_;
+  Arguments& arguments_;
+};
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) {
+  CLI::App app(
+      "Tells which line of a running Python or PyTorch job is to blame.",
+      "gpuprof");
+  app.set_version_flag("--version", "gpuprof " GPUPROF_VERSION);
+  app.footer("Example:\n  gpuprof capture --pid 4242");
+  app.require_subcommand(0, 1);
+
+  Arguments arguments;
+  int (*chosen)(const Arguments&) = nullptr;
+  const auto add = [&](const char* name, int (*command)(const Arguments&),
+                       const char* help, const std::string& example) {
+    CLI::App* subcommand = app.add_subcommand(name, help)
+                               ->footer("Example:\n  gpuprof " + example);
+    subcommand->callback([&chosen, command] { chosen = command; });
+    return Flags(*subcommand, arguments);
+  };
+  add("capture", capture_command, "Sample running processes",
+      "capture --pid 4242 -d 10s -o slow.gpuprof")
+      .targets()
+      .recording("5s")
+      .daemon()
+      .command()
+      .alias("record");
+  add("run", run_command, "Start a command and sample it",
+      "run -o train.gpuprof -- python train.py")
+      .recording("to the command's end")
+      .daemon();
+  add("dump", dump_command, "Print every thread's stack, now",
+      "dump --pid 4242")
+      .targets()
+      .stacks()
+      .filters()
+      .json()
+      .daemon();
+  add("report", report_command, "Summarise captures",
+      "report slow.gpuprof --by line --thread main")
+      .reading()
+      .table();
+  add("export", export_command, "Convert captures for other tools",
+      "export slow.gpuprof -f folded -o slow.txt")
+      .reading()
+      .exporting("Where to write (default: the standard output)");
+  add("ps", ps_command, "List Python processes", "ps").json().daemon();
+  add("doctor", doctor_command,
+      "Tell what works here, and how to fix what does not", "doctor --pid 4242")
+      .pids("Check this process too")
+      .daemon();
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const auto commands = app.get_subcommands();
+    throw Error(
+        ErrorCode::kUsage, error.what(),
+        fmt::format(
+            "see `gpuprof {}--help`",
+            commands.empty() ? "" : commands.front()->get_name() + " "));
+  }
+  if (chosen == nullptr) {
+    std::cerr << app.help();
+    return kWrongUsage;
+  }
+  if (arguments.view.range.from >= arguments.view.range.to) {
+    throw Error(ErrorCode::kUsage, "--to must be later than --from",
+                "both count from the start of the capture");
+  }
+  return chosen(arguments);
+}
+
+}  // namespace gpuprof::cli

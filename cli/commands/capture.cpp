@@ -1,0 +1,42 @@
+#include "cli/commands/recording.h"
+
+namespace gpuprof::cli {
+
+v1::Targets targets_of(const Arguments& arguments) {
+  if (arguments.all != arguments.pids.empty()) {
+    throw Error(
+        ErrorCode::kUsage,
+        arguments.all ? "--pid and --all exclude each other"
+                      : "no target was given",
+        "pass either --pid PID or --all; `gpuprof ps` lists Python processes");
+  }
+  v1::Targets targets;
+  targets.mutable_pids()->Add(arguments.pids.begin(), arguments.pids.end());
+  targets.set_all(arguments.all);
+  targets.set_no_subprocesses(arguments.no_subprocesses);
+  return targets;
+}
+
+int capture_command(const Arguments& arguments) {
+  constexpr Nanos kDefaultDuration = 5 * kSecond;
+  if (!arguments.command.empty()) {
+    // As in `py-spy record -- python train.py`.
+    if (arguments.pids.empty() && !arguments.all) return run_command(arguments);
+    throw Error(
+        ErrorCode::kUsage,
+        fmt::format("unexpected argument '{}'", arguments.command.front()),
+        "separate pids with commas, and name the output with -o");
+  }
+  const v1::Targets targets = targets_of(arguments);
+  Recording recording(arguments, arguments.all
+                                     ? "all"
+                                     : std::to_string(arguments.pids.front()));
+  {
+    SignalWatcher signals;
+    recording.record(targets, arguments.duration.value_or(kDefaultDuration),
+                     signals, {.show_progress = true});
+  }
+  return recording.conclude();
+}
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,55 @@
+// Each command returns the exit status, or throws Error.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/analysis/rows.h"
+#include "cli/export/formats.h"
+
+namespace gpuprof::v1 {
+class Targets;
+}  // namespace gpuprof::v1
+
+namespace gpuprof::cli {
+
+enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2, kPartial = 3 };
+
+// Everything that the command line can say. Each command reads its own part.
+struct Arguments {
+  std::string socket;
+  bool no_daemon = false;
+
+  std::vector<int> pids;
+  bool all = false;
+  bool no_subprocesses = false;
+  std::vector<std::string> command;
+
+  std::optional<Nanos> duration;  // Zero is unlimited.
+  Nanos delay = 0;
+  double rate_hz = 100;
+  double max_pause_percent = 2;
+  bool native = true;
+
+  std::vector<std::string> files;
+  std::string output;
+  analysis::ViewOptions view;
+  ExportOptions exporting;
+  std::optional<analysis::Grouping> grouping;
+  std::optional<std::size_t> limit;
+  bool json = false;
+};
+
+int capture_command(const Arguments& arguments);
+int run_command(const Arguments& arguments);
+int dump_command(const Arguments& arguments);
+int report_command(const Arguments& arguments);
+int export_command(const Arguments& arguments);
+int ps_command(const Arguments& arguments);
+int doctor_command(const Arguments& arguments);
+
+// Throws Error if the arguments name none.
+v1::Targets targets_of(const Arguments& arguments);
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,34 @@
+#include <filesystem>
+
+#include "cli/commands/commands.h"
+#include "cli/print/words.h"
+
+namespace gpuprof::cli {
+
+int export_command(const Arguments& arguments) {
+  const Format* format =
+      choose_format(arguments.exporting.format, arguments.output);
+  if (format == nullptr)
+    throw Error(ErrorCode::kUsage, "no format was given",
+                "pass --format folded or --format svg");
+  for (const std::string& file : arguments.files) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(file, arguments.output, ignored)) {
+      throw Error(
+          ErrorCode::kUsage,
+          fmt::format("the export would overwrite the capture {}", file),
+          "pass -o with another name");
+    }
+  }
+
+  const analysis::Profile profile =
+      analysis::load_profile(arguments.files, arguments.view.range);
+  print_warnings(profile.notices);
+  const analysis::View view(profile, arguments.view);
+  Output output(arguments.output);
+  format->write(view, arguments.exporting, output);
+  output.flush();
+  return kDone;
+}
+
+}  // namespace gpuprof::cli

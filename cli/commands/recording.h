@@ -1,0 +1,41 @@
+// What `capture` and `run` share.
+#pragma once
+
+#include <functional>
+
+#include "cli/commands/commands.h"
+#include "cli/live/capture_file.h"
+#include "cli/live/signal_watcher.h"
+#include "proto/control.pb.h"
+
+namespace gpuprof::cli {
+
+class Recording {
+ public:
+  struct Hooks {
+    std::function<void()> on_start = {};  // Once the targets are attached.
+    std::function<void(int signal, bool from_terminal)> on_quit = {};
+    std::function<bool()> should_stop = {};
+    bool show_progress = false;
+  };
+
+  // Throws Error if an output is unwritable. `subject` begins a generated name.
+  Recording(const Arguments& arguments, std::string_view subject);
+
+  // Throws Error only if nothing was recorded.
+  void record(const v1::Targets& targets, Nanos duration,
+              SignalWatcher& signals, const Hooks& hooks);
+
+  // Prints the summary and where the capture is, and returns the exit status.
+  int conclude();
+
+ private:
+  const Arguments& arguments_;
+  const Format* format_;  // Null unless an export is wanted too.
+  std::optional<CaptureFile>
+      export_file_;  // Opened early, only to find out if it can be.
+  std::optional<CaptureFile> file_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace gpuprof::cli

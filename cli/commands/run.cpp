@@ -1,0 +1,54 @@
+#include "cli/commands/recording.h"
+#include "cli/live/child.h"
+#include "cli/print/words.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::cli {
+
+int run_command(const Arguments& arguments) {
+  if (arguments.command.empty()) {
+    throw Error(ErrorCode::kUsage, "no command was given",
+                "for example: gpuprof run -- python train.py");
+  }
+  Recording recording(arguments, base_name(arguments.command.front()));
+  Child child(arguments.command);
+  v1::Targets targets;
+  targets.add_pids(child.pid());
+  targets.set_starting(true);
+  targets.set_no_subprocesses(arguments.no_subprocesses);
+
+  // A terminal signals the command by itself.
+  const auto pass_on = [&child](int signal, bool from_terminal) {
+    if (!from_terminal && !child.has_exited()) ::kill(child.pid(), signal);
+    return true;
+  };
+  std::optional<Error> failure;
+  int status = kFailed;
+  {
+    SignalWatcher signals;
+    try {
+      recording.record(
+          targets, arguments.duration.value_or(0), signals,
+          {.on_start = [&child] { child.release(); },
+           .on_quit = pass_on,
+           .should_stop = [&child] { return child.has_exited(); }});
+    } catch (const Error& error) {
+      if (!child.was_released()) throw;
+      failure = error;
+      print_error(error);
+    }
+    // Whatever became of the capture, the command runs to its end.
+    signals.set({.on_quit = pass_on});
+    status = child.wait();
+  }
+
+  int own_status = kFailed;
+  try {
+    if (!failure) own_status = recording.conclude();
+  } catch (const Error& error) {
+    print_error(error);
+  }
+  return status != 0 ? status : own_status;
+}
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,78 @@
+#include "cli/export/formats.h"
+
+#include <algorithm>
+#include <array>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::cli {
+namespace {
+
+constexpr auto kFormats = std::to_array<Format>({
+    {"folded", "raw", ".folded", write_folded},
+    {"svg", "flamegraph", ".svg", write_svg},
+});
+
+}  // namespace
+
+const Format* choose_format(std::string_view name, std::string_view path) {
+  std::string known;
+  for (const Format& format : kFormats) {
+    if (name.empty() ? path.ends_with(format.extension)
+                     : name == format.name || name == format.alias)
+      return &format;
+    known += fmt::format("{}{} (or {})", known.empty() ? "" : ", ", format.name,
+                         format.alias);
+  }
+  if (name.empty()) return nullptr;
+  throw Error(ErrorCode::kUsage, fmt::format("there is no format '{}'", name),
+              "choose from " + known);
+}
+
+LabelledStacks label_stacks(const analysis::View& view,
+                            const ExportOptions& options) {
+  LabelledStacks result;
+  std::unordered_map<std::string, std::uint32_t> ids;
+  const auto id_of = [&](const std::string& label) {
+    std::string text = printable(label);
+    std::ranges::replace(text, ';', ',');
+    const auto [entry, added] = ids.try_emplace(text, result.labels.size());
+    if (added) result.labels.push_back(std::move(text));
+    return entry->second;
+  };
+  const analysis::StackTree& tree = view.stacks();
+  std::vector<std::uint32_t> frame_labels;
+  for (analysis::FrameId id = 0; id < tree.frame_count(); ++id) {
+    frame_labels.push_back(id_of(label(tree.frame(id), options.lines)));
+  }
+
+  std::map<std::vector<std::uint32_t>, std::uint64_t> values;
+  for (const analysis::Sample& sample : view.samples()) {
+    std::vector<std::uint32_t> labels;
+    if (options.thread_frames) {
+      labels = {id_of(fmt::format("[process {}]",
+                                  view.process_of(*sample.thread).pid)),
+                id_of(fmt::format("[thread {} {}]", sample.thread->tid,
+                                  sample.thread->name))};
+    }
+    for (const analysis::FrameId id : tree.frames(sample.stack))
+      labels.push_back(frame_labels[id]);
+    values[std::move(labels)] += sample.value;
+  }
+  while (!values.empty()) {
+    auto node = values.extract(values.begin());
+    if (view.shown(node.mapped()) > 0)
+      result.stacks.push_back(
+          {std::move(node.key()), view.shown(node.mapped())});
+  }
+  std::ranges::sort(result.stacks, [&](const auto& a, const auto& b) {
+    return std::ranges::lexicographical_compare(
+        a.labels, b.labels, [&](std::uint32_t x, std::uint32_t y) {
+          return x != y && result.labels[x] < result.labels[y];
+        });
+  });
+  return result;
+}
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,164 @@
+#include "cli/print/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/print/stack_dump.h"
+
+namespace gpuprof::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void print(const Json& json, Output& output) {
+  // ASCII only, so that no name can drive a terminal.
+  output.write(json.dump(1, ' ', true, Json::error_handler_t::replace));
+  output.write("\n");
+}
+
+Json to_json(const analysis::Frame& frame) {
+  constexpr std::array kKinds = {"python", "native", "operator", "marker"};
+  Json json = {{"name", frame.name},
+               {"file", frame.file},
+               {"line", frame.line},
+               {"kind", kKinds[static_cast<std::size_t>(frame.kind)]}};
+  if (frame.kind == analysis::Frame::Kind::kPython)
+    json["qualified_name"] = frame.qualified_name;
+  if (frame.kind == analysis::Frame::Kind::kNative) {
+    json["library"] = frame.library;
+    json["inlined"] = frame.inlined;
+    if (frame.address != 0) json["address"] = frame.address;
+  }
+  return json;
+}
+
+Json to_json(const analysis::StackTree& stacks, analysis::StackId stack) {
+  Json frames = Json::array();
+  for (const analysis::FrameId id : stacks.frames(stack))
+    frames.push_back(to_json(stacks.frame(id)));
+  return frames;
+}
+
+Json to_json(const std::optional<int>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json to_json(const std::vector<analysis::Process>& processes) {
+  Json list = Json::array();
+  for (const analysis::Process& process : processes) {
+    list.push_back({{"pid", process.pid},
+                    {"namespace_pid", process.namespace_pid},
+                    {"parent_pid", process.parent_pid},
+                    {"uid", process.uid},
+                    {"command", process.command},
+                    {"python_version", process.python_version},
+                    {"rank", to_json(process.rank)},
+                    {"job", process.job},
+                    {"role", process.role}});
+  }
+  return list;
+}
+
+Json to_json(const analysis::View& view, const analysis::Thread& thread) {
+  return {{"pid", view.process_of(thread).pid},
+          {"tid", thread.tid},
+          {"namespace_tid", thread.namespace_tid},
+          {"name", thread.name}};
+}
+
+Json to_json(const analysis::State& state) {
+  return {{"state", name_of(state.activity)},
+          {"syscall", state.syscall},
+          {"holds_gil", state.holds_gil}};
+}
+
+Json to_json(const analysis::View& view, const analysis::Row& row,
+             analysis::Grouping grouping) {
+  Json json = to_json(row.frame);
+  if (grouping == analysis::Grouping::kStack || !row.states.empty())
+    json.erase("kind");
+  json["self"] = view.shown(row.self);
+  json["total"] = view.shown(row.total);
+  if (row.thread != nullptr) json.update(to_json(view, *row.thread));
+  for (const auto& [state, value] : row.states) {
+    json["states"].emplace_back(to_json(state))["value"] = view.shown(value);
+  }
+  return json;
+}
+
+Json quality_of(const analysis::View& view) {
+  const analysis::Quality& quality = view.quality();
+  const analysis::Timing& timing = view.profile().timing;
+  return {{"samples", quality.samples},
+          {"late", timing.late},
+          {"unsettled", quality.unsettled},
+          {"truncated", quality.truncated},
+          {"dropped_events", 0},  // Only an agent has events to drop.
+          {"longest_pause_us", timing.longest_pause_ns / kMicrosecond},
+          {"pauses", timing.pauses},
+          {"paused_us", timing.paused_ns / kMicrosecond},
+          {"ticks", timing.ticks},
+          {"throttled", timing.throttled},
+          {"unsampled_us", timing.unsampled_ns / kMicrosecond},
+          {"native", quality.native},
+          {"native_rooted", quality.native_rooted},
+          {"native_gaps", quality.native_gaps},
+          {"native_missing", quality.native_missing}};
+}
+
+Json warnings_of(const analysis::Profile& profile) {
+  Json warnings = Json::array();
+  for (const analysis::Notice& notice : profile.notices)
+    warnings.push_back({{"text", notice.text}, {"fix", notice.fix}});
+  return warnings;
+}
+
+}  // namespace
+
+void print_report_json(const analysis::View& view, analysis::Grouping grouping,
+                       std::size_t limit, Output& output) {
+  Json rows = Json::array();
+  for (const analysis::Row& row : group(view, view.samples(), grouping)) {
+    if (limit != 0 && rows.size() == limit) break;
+    rows.push_back(to_json(view, row, grouping));
+  }
+  const analysis::Metric metric = view.options().metric;
+  print({{"metric", name_of(metric)},
+         {"unit", metric == analysis::Metric::kSamples ? "samples" : "us"},
+         {"total", view.shown(sum(view.samples()))},
+         {"duration_us", view.profile().duration / kMicrosecond},
+         {"processes", to_json(view.profile().processes)},
+         {"rows", std::move(rows)},
+         {"gpus", Json::array()},
+         {"findings", Json::array()},
+         {"quality", quality_of(view)},
+         {"warnings", warnings_of(view.profile())}},
+        output);
+}
+
+void print_dump_json(const analysis::View& view, Output& output) {
+  Json stacks = Json::array();
+  for (const StackGroup& group : merge_equal_stacks(view)) {
+    Json& stack = stacks.emplace_back(to_json(*group.state));
+    for (const analysis::Thread* thread : group.threads)
+      stack["threads"].push_back(to_json(view, *thread));
+    stack["frames"] = to_json(view.stacks(), group.stack);
+  }
+  Json tasks = Json::array();
+  for (const analysis::Task& task : view.tasks()) {
+    tasks.push_back({{"pid", view.profile().processes[task.process].pid},
+                     {"name", task.name},
+                     {"frames", to_json(view.stacks(), task.stack)}});
+  }
+  print({{"processes", to_json(view.profile().processes)},
+         {"stacks", std::move(stacks)},
+         {"tasks", std::move(tasks)},
+         {"warnings", warnings_of(view.profile())}},
+        output);
+}
+
+void print_processes_json(const std::vector<analysis::Process>& processes,
+                          Output& output) {
+  print({{"processes", to_json(processes)}}, output);
+}
+
+}  // namespace gpuprof::cli

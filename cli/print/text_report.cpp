@@ -1,0 +1,179 @@
+#include "cli/print/text_report.h"
+
+#include <algorithm>
+
+#include "cli/print/words.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::cli {
+namespace {
+
+using analysis::Grouping;
+using analysis::Row;
+using analysis::Sample;
+using analysis::View;
+
+constexpr std::size_t kSummaryThreads = 8;
+constexpr std::size_t kSummaryRows = 5;
+
+struct ThreadSamples {
+  const analysis::Thread* thread = nullptr;
+  std::vector<Sample> samples;
+  std::uint64_t active = 0;  // Running, or waiting for the GIL.
+  bool is_main = false;
+};
+
+std::string amount(const View& view, std::uint64_t value) {
+  if (view.options().metric == analysis::Metric::kSamples)
+    return std::to_string(value);
+  return fmt::format("{:.3f} s", to_seconds(static_cast<Nanos>(value)));
+}
+
+void print_heading(const View& view, Output& output) {
+  const analysis::Profile& profile = view.profile();
+  const analysis::TimeRange& range = view.options().range;
+  output.print("{:.1f} s at {:g} Hz, {}, {}", to_seconds(profile.duration),
+               profile.rate_hz,
+               counted(profile.processes.size(), "process", "processes"),
+               counted(profile.threads.size(), "thread"));
+  if (range.from > 0 || range.to < profile.duration) {
+    output.print(", from {:g} s to {:g} s", to_seconds(range.from),
+                 to_seconds(std::min(range.to, profile.duration)));
+  }
+  output.print("; metric: {}\n", name_of(view.options().metric));
+}
+
+void print_footer(const View& view, Output& output) {
+  const analysis::Quality& quality = view.quality();
+  const analysis::Timing& timing = view.profile().timing;
+  output.print("\nQuality: {}, {} unsettled, {} truncated; {} of {} late",
+               counted(quality.samples, "sample"), quality.unsettled,
+               quality.truncated, timing.late, counted(timing.ticks, "tick"));
+  if (timing.throttled > 0)
+    output.print(", {} put off by --max-pause", timing.throttled);
+  if (timing.unsampled_ns > 0)
+    output.print("; {:.1f} s not sampled",
+                 to_seconds(static_cast<Nanos>(timing.unsampled_ns)));
+  output.print("; longest pause {} µs.\n",
+               timing.longest_pause_ns / kMicrosecond);
+  if (quality.native + quality.native_missing == 0) return;
+  output.print("Native stacks: {} reach the root, {} have a gap",
+               percent(quality.native_rooted, quality.native),
+               percent(quality.native_gaps, quality.native));
+  if (quality.native_missing > 0)
+    output.print("; missing from {}",
+                 counted(quality.native_missing, "sample"));
+  output.write(".\n");
+}
+
+void print_largest(const View& view, const std::vector<Sample>& samples,
+                   Grouping grouping, std::string_view title, Output& output) {
+  const std::uint64_t total = sum(samples);
+  std::size_t printed = 0;
+  for (const Row& row : group(view, samples, grouping)) {
+    if (printed == kSummaryRows || row.self == 0 || row.self < total / 100)
+      break;
+    if (grouping != Grouping::kOwnLine &&
+        row.frame.kind == analysis::Frame::Kind::kMarker)
+      continue;
+    output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? title : "",
+                 percent(row.self, total), describe(row.frame));
+  }
+}
+
+void print_thread(const View& view, const ThreadSamples& thread,
+                  Output& output) {
+  output.print(
+      "  {}: {}\n", describe(*thread.thread),
+      describe(group(view, thread.samples, Grouping::kThread).front().states));
+  const bool has_python =
+      std::ranges::any_of(thread.samples, [&](const Sample& sample) {
+        return view.stacks().innermost(
+            sample.stack, [](const analysis::Frame& frame) {
+              return frame.kind == analysis::Frame::Kind::kPython;
+            });
+      });
+  print_largest(view, thread.samples,
+                has_python ? Grouping::kOwnLine : Grouping::kFunction,
+                has_python ? "lines" : "functions", output);
+  print_largest(view, thread.samples, Grouping::kOperator, "operators", output);
+}
+
+}  // namespace
+
+void print_summary(const View& view, Output& output) {
+  std::map<const analysis::Thread*, ThreadSamples> by_thread;
+  for (const Sample& sample : view.samples()) {
+    ThreadSamples& thread = by_thread[sample.thread];
+    thread.thread = sample.thread;
+    thread.samples.push_back(sample);
+    const analysis::Process& process = view.process_of(*sample.thread);
+    // Workers come and go by the dozen, and would crowd out the loop they feed.
+    thread.is_main = sample.thread->tid == process.pid &&
+                     process.role != "DataLoader worker";
+    const analysis::Activity activity = sample.state->activity;
+    if (activity == analysis::Activity::kRunning ||
+        activity == analysis::Activity::kGilWait)
+      thread.active += sample.value;
+  }
+
+  std::vector<ThreadSamples> shown;
+  for (auto& [key, thread] : by_thread) {
+    if (thread.is_main || !view.options().threads.empty() ||
+        thread.active > sum(thread.samples) / 100) {
+      shown.push_back(std::move(thread));
+    }
+  }
+  // The busiest threads, and the busiest main thread even if it only waits.
+  std::ranges::stable_sort(shown, std::greater(), &ThreadSamples::active);
+  const auto main = std::ranges::find_if(shown, &ThreadSamples::is_main);
+  if (main != shown.end()) std::rotate(shown.begin(), main, main + 1);
+  shown.resize(std::min(shown.size(), kSummaryThreads));
+  std::ranges::stable_sort(shown, {}, [](const ThreadSamples& thread) {
+    return thread.thread->process;
+  });
+
+  print_heading(view, output);
+  if (shown.empty() && by_thread.empty()) output.write("\nNo samples.\n");
+  const analysis::Process* process = nullptr;
+  for (const ThreadSamples& thread : shown) {
+    const analysis::Process* own = &view.process_of(*thread.thread);
+    if (std::exchange(process, own) != own)
+      output.print("\n{}\n", describe(*own));
+    print_thread(view, thread, output);
+  }
+  if (by_thread.size() > shown.size()) {
+    output.print(
+        "\n{} did less, or nothing; see `gpuprof report --by thread`.\n",
+        counted(by_thread.size() - shown.size(), "other thread"));
+  }
+  print_footer(view, output);
+}
+
+void print_table(const View& view, Grouping grouping, std::size_t limit,
+                 Output& output) {
+  const std::vector<Row> rows = group(view, view.samples(), grouping);
+  const std::uint64_t total = sum(view.samples());
+  const std::size_t count =
+      limit == 0 ? rows.size() : std::min(limit, rows.size());
+
+  print_heading(view, output);
+  output.print("\n{:>7} {:>11} {:>7} {:>11}\n", "SELF", "", "TOTAL", "");
+  for (const Row& row : std::span(rows).first(count)) {
+    std::string name = describe(row.frame);
+    if (row.thread != nullptr) {
+      name = fmt::format("{} of process {}", describe(*row.thread),
+                         view.process_of(*row.thread).pid);
+    }
+    if (!row.states.empty()) name += ": " + describe(row.states);
+    output.print("{:>7} {:>11} {:>7} {:>11}  {}\n", percent(row.self, total),
+                 amount(view, row.self), percent(row.total, total),
+                 amount(view, row.total), name);
+  }
+  if (count < rows.size())
+    output.print("and {}; --limit 0 shows all.\n",
+                 counted(rows.size() - count, "more row"));
+  print_footer(view, output);
+}
+
+}  // namespace gpuprof::cli

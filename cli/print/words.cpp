@@ -1,0 +1,133 @@
+#include "cli/print/words.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/analysis/frame_rules.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
+
+namespace gpuprof::cli {
+namespace {
+
+using analysis::Activity;
+
+std::string doing(const analysis::State& state) {
+  if (state.activity == Activity::kGilWait) return "waiting for the GIL";
+  if (state.syscall.empty()) return std::string(name_of(state.activity));
+  return fmt::format("{} in {}", name_of(state.activity),
+                     printable(state.syscall));
+}
+
+void print_with_fix(std::string_view prefix, std::string_view text,
+                    std::string_view fix) {
+  print_note(fmt::format("{}{}", prefix, text));
+  if (!fix.empty()) print_note(fmt::format("  fix: {}", fix));
+}
+
+}  // namespace
+
+std::string percent(std::uint64_t part, std::uint64_t whole) {
+  return fmt::format("{:.1f}%", whole == 0 ? 0
+                                           : 100 * static_cast<double>(part) /
+                                                 static_cast<double>(whole));
+}
+
+std::string counted(std::uint64_t count, std::string_view one,
+                    std::string_view many) {
+  if (count == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", count, one)
+                      : fmt::format("{} {}", count, many);
+}
+
+std::string short_path(std::string_view path) {
+  if (analysis::is_own_code(path)) return printable(base_name(path));
+  for (const std::string_view folder : {"-packages", "/python3"}) {
+    const std::size_t at = path.rfind(folder);
+    if (at != path.npos)
+      return printable(path.substr(path.find('/', at + 1) + 1));
+  }
+  return printable(path);
+}
+
+std::string describe(const analysis::Frame& frame) {
+  if (frame.kind == analysis::Frame::Kind::kPython) {
+    return fmt::format("{} ({}:{})", printable(frame.qualified_name),
+                       short_path(frame.file), frame.line);
+  }
+  std::string text = printable(label(frame));
+  if (frame.kind != analysis::Frame::Kind::kNative) return text;
+  if (frame.address != 0) text += fmt::format(" at {:#x}", frame.address);
+  if (frame.line != 0)
+    text +=
+        fmt::format(" at {}:{}", printable(base_name(frame.file)), frame.line);
+  return frame.inlined ? text + ", inlined" : text;
+}
+
+std::string describe(const analysis::State& state) {
+  return doing(state) + (state.holds_gil ? ", holds the GIL" : "");
+}
+
+std::string command_line(const analysis::Process& process) {
+  constexpr std::size_t kLongest = 100;
+  std::vector<std::string> words = process.command;
+  if (!words.empty()) words.front() = std::string(base_name(words.front()));
+  const std::string line = fmt::format("{}", fmt::join(words, " "));
+  return printable(line.size() <= kLongest ? line
+                                           : line.substr(0, kLongest) + "...");
+}
+
+std::string describe(const analysis::Process& process) {
+  std::string facts = "Python " + process.python_version;
+  if (process.namespace_pid != process.pid)
+    facts += fmt::format(", pid {} in its namespace", process.namespace_pid);
+  if (!process.role.empty() && !(process.role == "rank" && process.rank))
+    facts += ", " + process.role;
+  if (process.rank) facts += fmt::format(", rank {}", *process.rank);
+  if (!process.job.empty()) facts += ", job " + process.job;
+  return fmt::format("Process {}: {} ({})", process.pid, command_line(process),
+                     printable(facts));
+}
+
+std::string describe(const analysis::Thread& thread) {
+  return fmt::format("Thread {} \"{}\"", thread.tid, printable(thread.name));
+}
+
+std::string describe(const std::map<analysis::State, std::uint64_t>& states) {
+  constexpr std::size_t kListed = 3;
+  std::map<std::string, std::uint64_t> by_text;
+  std::uint64_t total = 0;
+  for (const auto& [state, value] : states) {
+    by_text[doing(state)] += value;
+    total += value;
+  }
+  std::vector<std::pair<std::uint64_t, std::string>> largest;
+  largest.reserve(by_text.size());
+  for (const auto& [text, value] : by_text) largest.emplace_back(value, text);
+  std::ranges::sort(largest, std::greater());
+
+  std::vector<std::string> parts;
+  for (const auto& [value, text] : largest) {
+    if (parts.size() < kListed && value >= total / 200)
+      parts.push_back(text + " " + percent(value, total));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+void print_note(std::string_view text) {
+  // With nowhere left to report to, a failure here changes nothing.
+  static_cast<void>(os::write_all(STDERR_FILENO, printable(text) + "\n"));
+}
+
+void print_error(const Error& error) {
+  print_with_fix("gpuprof: ", error.cause(), error.fix());
+}
+
+bool print_warnings(const std::vector<analysis::Notice>& notices) {
+  for (const analysis::Notice& notice : notices)
+    print_with_fix("gpuprof: warning: ", notice.text, notice.fix);
+  return std::ranges::any_of(notices, &analysis::Notice::target_failed);
+}
+
+}  // namespace gpuprof::cli

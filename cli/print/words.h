@@ -1,0 +1,39 @@
+// How things are put in text for a terminal. Every result is printable.
+#pragma once
+
+#include <string>
+
+#include "cli/analysis/view.h"
+#include "lib/base/error.h"
+
+namespace gpuprof::cli {
+
+std::string percent(std::uint64_t part, std::uint64_t whole);
+
+// "1 thread", "2 threads".
+std::string counted(std::uint64_t count, std::string_view one,
+                    std::string_view many = {});
+
+// A path without the part that every installed module shares.
+std::string short_path(std::string_view path);
+
+// Like label(), with qualified names and short paths.
+std::string describe(const analysis::Frame& frame);
+
+std::string describe(const analysis::State& state);
+std::string describe(const analysis::Process& process);
+std::string describe(const analysis::Thread& thread);
+
+// "running 80%, blocked in futex 20%".
+std::string describe(const std::map<analysis::State, std::uint64_t>& states);
+
+std::string command_line(const analysis::Process& process);
+
+// These go to the standard error.
+void print_error(const Error& error);
+void print_note(std::string_view text);
+
+// Returns whether one of them says that a target failed.
+bool print_warnings(const std::vector<analysis::Notice>& notices);
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,118 @@
+#include "cli/values.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::cli {
+namespace {
+
+Error bad_value(std::string_view option, std::string_view text,
+                std::string fix) {
+  return {ErrorCode::kUsage, fmt::format("{} cannot be '{}'", option, text),
+          std::move(fix)};
+}
+
+// The number that `text` starts with, and the rest in lower case.
+std::pair<double, std::string> split_number(std::string_view text) {
+  double value = std::nan("");
+  const char* end = text.data() + text.size();
+  std::string rest(std::from_chars(text.data(), end, value).ptr, end);
+  std::erase(rest, ' ');
+  for (char& c : rest)
+    c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return {value, rest};
+}
+
+template <typename T>
+T choose(std::string_view option, std::string_view text,
+         std::initializer_list<std::pair<std::string_view, T>> choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
+  }
+  throw bad_value(option, text, "choose from " + names);
+}
+
+}  // namespace
+
+Nanos parse_duration(std::string_view option, std::string_view text) {
+  constexpr auto kUnits =
+      std::to_array<std::pair<std::string_view, double>>({{"", 1},
+                                                          {"s", 1},
+                                                          {"ms", 1e-3},
+                                                          {"us", 1e-6},
+                                                          {"m", 60},
+                                                          {"min", 60},
+                                                          {"h", 3600}});
+  const auto [value, unit] = split_number(text);
+  for (const auto& [name, seconds] : kUnits) {
+    if (name == unit && control::kDurations.holds(value * seconds))
+      return std::llround(value * seconds * kSecond);
+  }
+  throw bad_value(
+      option, text,
+      "give a time of up to a year, such as 5, 1.5s, 200ms, 2m or 1h");
+}
+
+double parse_number(std::string_view option, std::string_view text,
+                    std::string_view unit, control::Limits limits) {
+  const auto [value, rest] = split_number(text);
+  if ((rest.empty() || rest == unit) && limits.holds(value)) return value;
+  throw bad_value(
+      option, text,
+      fmt::format("give a number from {} to {}", limits.least, limits.most));
+}
+
+std::vector<int> parse_ids(std::string_view option, std::string_view text,
+                           bool ranges) {
+  constexpr int kLongestRange = 1 << 20;
+  std::vector<int> ids;
+  // White space too, so that --pid "$(pgrep python)" works.
+  for (const std::string_view item : split(text, ", \t\r\n")) {
+    const std::size_t dash = ranges ? item.find('-') : item.npos;
+    const auto first = parse_integer<int>(item.substr(0, dash));
+    const auto last =
+        dash == item.npos ? first : parse_integer<int>(item.substr(dash + 1));
+    if (!first || !last || *first < (ranges ? 0 : 1) || *last < *first ||
+        *last - *first > kLongestRange) {
+      ids.clear();
+      break;
+    }
+    for (int step = 0; step <= *last - *first; ++step)
+      ids.push_back(*first + step);
+  }
+  if (ids.empty()) {
+    throw bad_value(option, text,
+                    ranges ? "give numbers or ranges, such as 0,4-7"
+                           : "give process ids, such as 4242,4243");
+  }
+  return ids;
+}
+
+analysis::Metric parse_metric(std::string_view text) {
+  using analysis::Metric;
+  return choose<Metric>("--metric", text,
+                        {{"samples", Metric::kSamples},
+                         {"wall", Metric::kWall},
+                         {"cpu", Metric::kCpu},
+                         {"gil", Metric::kGil}});
+}
+
+analysis::Grouping parse_grouping(std::string_view text) {
+  using analysis::Grouping;
+  return choose<Grouping>("--by", text,
+                          {{"function", Grouping::kFunction},
+                           {"line", Grouping::kLine},
+                           {"op", Grouping::kOperator},
+                           {"stack", Grouping::kStack},
+                           {"thread", Grouping::kThread},
+                           {"rank", Grouping::kRank}});
+}
+
+}  // namespace gpuprof::cli

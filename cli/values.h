@@ -1,0 +1,27 @@
+// Turns the text of an option into its value. Each throws a usage Error that
+// names the option.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/analysis/rows.h"
+#include "lib/control/limits.h"
+
+namespace gpuprof::cli {
+
+// "5", "1.5s", "200ms", "2m" or "1h".
+Nanos parse_duration(std::string_view option, std::string_view text);
+
+// A number within `limits`, which `unit` may follow.
+double parse_number(std::string_view option, std::string_view text,
+                    std::string_view unit, control::Limits limits);
+
+// "1,5,7", and where `ranges` allows, "0-3".
+std::vector<int> parse_ids(std::string_view option, std::string_view text,
+                           bool ranges);
+
+analysis::Metric parse_metric(std::string_view text);
+analysis::Grouping parse_grouping(std::string_view text);
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,61 @@
+// libunwind, run over a copy of a stack and the files of a code map.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "daemon/native/module.h"
+
+namespace gpuprof::native {
+
+// What a thread's registers and stack were at one moment.
+struct StackCopy {
+  os::Registers registers;
+  Address start = 0;  // The address of bytes[0].
+  std::vector<std::byte> bytes;
+  bool clipped = false;  // The stack goes on past the copy.
+
+  std::optional<Address> word_at(Address address) const {
+    const Address offset = address - start;
+    if (offset > bytes.size() || bytes.size() - offset < sizeof(Address))
+      return std::nullopt;
+    return load<Address>(bytes.data() + offset);
+  }
+};
+
+struct NativeFrame {
+  // Within the instruction that is running: in a caller, the call. Zero marks a
+  // gap, where frames may be missing.
+  Address pc = 0;
+  Address sp = 0;
+};
+
+// Follows unwind entries for as long as there are any. It never guesses.
+class CfiStepper {
+ public:
+  explicit CfiStepper(std::shared_ptr<const CodeMap> code);
+  CfiStepper(const CfiStepper&) = delete;
+  CfiStepper& operator=(const CfiStepper&) = delete;
+  ~CfiStepper();
+
+  struct Result {
+    bool reached_root = false;
+    std::optional<Address>
+        frame_pointer;  // In the last frame, if it got stuck.
+  };
+
+  // Appends the frame that `registers` describe, and its callers.
+  Result follow(const StackCopy& stack, const os::Registers& registers,
+                std::vector<NativeFrame>& frames);
+
+  // Where the function at `pc` begins, if it has an unwind entry.
+  std::optional<Address> function_start(Address pc);
+
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpuprof::native

@@ -1,0 +1,91 @@
+#include "daemon/native/module.h"
+
+#include <dwarf.h>
+
+namespace gpuprof::native {
+
+const ElfFile& Module::elf() {
+  if (!elf_) elf_.emplace(std::move(file_));
+  return *elf_;
+}
+
+std::optional<Module::UnwindIndex> Module::unwind_index() {
+  struct Header {
+    std::uint8_t version;
+    std::uint8_t pointer_encoding;
+    std::uint8_t count_encoding;
+    std::uint8_t table_encoding;
+    std::int32_t eh_frame;
+    std::uint32_t count;
+  };
+  const GElf_Phdr* segment = elf().segment(PT_GNU_EH_FRAME);
+  if (segment == nullptr) return std::nullopt;
+  const auto bytes = elf().bytes_at(segment->p_vaddr);
+  if (bytes.size() < sizeof(Header)) return std::nullopt;
+
+  // Every linker writes this one encoding, and libunwind searches no other.
+  const auto header = load<Header>(bytes.data());
+  if (header.version != 1 || (header.pointer_encoding & 7) != DW_EH_PE_udata4 ||
+      header.count_encoding != DW_EH_PE_udata4 ||
+      header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+      header.count > (bytes.size() - sizeof header) / 8) {
+    return std::nullopt;
+  }
+  return UnwindIndex{segment->p_vaddr, segment->p_vaddr + sizeof header,
+                     header.count};
+}
+
+void Module::load_symbols() {
+  const auto has_dwarf = [](const ElfFile& file) {
+    return file.section(".debug_info") != nullptr;
+  };
+  if (!has_dwarf(elf())) debug_file_ = find_debug_file(elf(), path_, roots_);
+  const ElfFile& richest = debug_file_ ? *debug_file_ : elf();
+  symbols_.emplace(richest.section(".symtab") != nullptr ? richest : elf());
+  if (has_dwarf(richest)) {
+    shared_debug_file_ = find_shared_debug_file(richest, roots_);
+    debug_info_.emplace(richest, shared_debug_file_.get());
+  }
+}
+
+std::vector<Location> Module::locate(Address address) {
+  if (!symbols_) load_symbols();
+  std::vector<Location> locations;
+  if (debug_info_) locations = debug_info_->locate(address);
+  if (locations.empty()) locations.emplace_back();
+  // DWARF gives a function with internal linkage no namespace or class.
+  if (std::string name = symbols_->name_at(address); !name.empty())
+    locations.front().function = std::move(name);
+  for (Location& location : locations)
+    location.function = demangle(location.function);
+  return locations;
+}
+
+std::optional<os::Call> Module::call_before(Address address) {
+  constexpr std::size_t kMaxRemembered = 1 << 16;
+  if (calls_.size() > kMaxRemembered) calls_.clear();
+  const auto [entry, added] = calls_.try_emplace(address);
+  std::optional<os::Call>& call = entry->second;
+  std::array<std::byte, os::kLongestCall> code;
+  if (!added || !elf().copy(elf().bytes_at(address - code.size()), code))
+    return call;
+
+  call = os::call_before(code, address);
+  if (call && call->target) {
+    if (!elf().copy(elf().bytes_at(*call->target), code)) {
+      call.reset();
+    } else if (os::is_jump_stub(code)) {
+      call->target.reset();
+    }
+  }
+  return call;
+}
+
+std::optional<Address> CodeRange::bias() const {
+  const auto address =
+      module ? module->elf().address_of_code(file_offset) : std::nullopt;
+  if (!address) return std::nullopt;
+  return start - *address;
+}
+
+}  // namespace gpuprof::native

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "daemon/native/debug_files.h"
+#include "daemon/native/debug_info.h"
+#include "daemon/native/symbol_table.h"
+#include "lib/os/arch.h"
+
+namespace gpuprof::native {
+
+// A file of executable code, which any number of processes may have mapped. It
+// is read on first use, and from then on belongs to the thread that used it.
+// Addresses are the file's own.
+class Module {
+ public:
+  // The sorted index of .eh_frame: pairs of 32-bit offsets from `header`.
+  struct UnwindIndex {
+    Address header = 0;
+    Address table = 0;
+    std::size_t count = 0;
+  };
+
+  // `file` may be closed, if the code's file could not be had.
+  Module(std::string path, os::Fd file, Roots roots)
+      : path_(std::move(path)),
+        file_(std::move(file)),
+        roots_(std::move(roots)) {}
+
+  const std::string& path() const { return path_; }
+  const ElfFile& elf();
+  std::optional<UnwindIndex> unwind_index();
+
+  // The function at `address`, then each one inlined into it. Never empty.
+  std::vector<Location> locate(Address address);
+
+  // The call instruction that returns to `address`, if there is one.
+  std::optional<os::Call> call_before(Address address);
+
+ private:
+  void load_symbols();
+
+  std::string path_;
+  os::Fd file_;
+  Roots roots_;
+  std::optional<ElfFile> elf_;
+  std::unique_ptr<ElfFile> debug_file_;
+  std::unique_ptr<ElfFile> shared_debug_file_;
+  std::optional<SymbolTable> symbols_;
+  std::optional<DebugInfo> debug_info_;
+  std::unordered_map<Address, std::optional<os::Call>> calls_;
+};
+
+// Where a process has executable code.
+struct CodeRange {
+  Address start = 0;
+  Address end = 0;
+  std::uint64_t file_offset = 0;
+  std::shared_ptr<Module> module;  // Null for generated code.
+  bool is_interpreter = false;
+
+  // What to subtract from an address here to get the module's own.
+  std::optional<Address> bias() const;
+
+  bool operator==(const CodeRange&) const = default;
+};
+
+using CodeMap = std::vector<CodeRange>;  // By address.
+
+}  // namespace gpuprof::native

@@ -1,0 +1,141 @@
+#include "daemon/sampler/address_space.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+namespace gpuprof::sampler {
+namespace {
+
+constexpr Address kMaxStackCopy = 8 << 20;
+constexpr Address kBlindStackCopy = 256 << 10;
+constexpr Address kMaxImageCopy = 64 << 20;
+constexpr std::size_t kMaxIdleModules = 2048;
+// One library can replace another of the same size unnoticed, but not for long.
+constexpr Nanos kRefreshAnyway = 2 * kSecond;
+
+bool same_file(const os::Mapping& a, const os::Mapping& b) {
+  return a.inode == b.inode && a.device == b.device && a.path == b.path;
+}
+
+}  // namespace
+
+AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
+                           ModuleCache& modules, Address interpreter)
+    : process_(process),
+      memory_(memory),
+      modules_(modules),
+      interpreter_(interpreter) {
+  for (const char* root : {"root", "/"}) {
+    roots_.push_back(std::make_shared<os::Fd>(
+        os::open_at(process.directory(), root, O_PATH | O_DIRECTORY)));
+  }
+}
+
+bool AddressSpace::refresh(const os::Status& status, Nanos time) {
+  if (!stale_ && status.library_kib == library_kib_ &&
+      time - refreshed_ < kRefreshAnyway)
+    return false;
+  std::vector<os::Mapping> mappings = process_.mappings();
+  if (mappings.empty()) return false;
+  mappings_ = std::move(mappings);
+  library_kib_ = status.library_kib;
+  refreshed_ = time;
+  stale_ = false;
+
+  if (modules_.size() > kMaxIdleModules) {
+    std::erase_if(modules_, [](const auto& entry) {
+      return entry.second.use_count() == 1;
+    });
+  }
+  const os::Mapping* interpreter = os::find_range(mappings_, interpreter_);
+  native::CodeMap code;
+  for (const os::Mapping& mapping : mappings_) {
+    if (!mapping.executable) continue;
+    code.push_back(
+        {mapping.start, mapping.end, mapping.offset, module_of(mapping),
+         interpreter != nullptr && same_file(mapping, *interpreter)});
+  }
+  if (code_ && *code_ == code) return false;
+  code_ = std::make_shared<const native::CodeMap>(std::move(code));
+  return true;
+}
+
+std::shared_ptr<native::Module> AddressSpace::module_of(
+    const os::Mapping& mapping) {
+  if (mapping.inode == 0 && mapping.path != "[vdso]") return nullptr;
+  const std::tuple key(mapping.device, mapping.inode, mapping.path);
+  for (const ModuleCache* cache : {&modules_, &own_modules_}) {
+    if (const auto found = cache->find(key); found != cache->end())
+      return found->second;
+  }
+  os::Fd file = open_file(mapping);
+  ModuleCache& cache = file ? modules_ : own_modules_;
+  if (!file) file = copy_from_memory(mapping);
+  return cache[key] = std::make_shared<native::Module>(mapping.path,
+                                                       std::move(file), roots_);
+}
+
+os::Fd AddressSpace::open_file(const os::Mapping& mapping) const {
+  if (mapping.inode == 0) return {};
+  // Exact even for a deleted file, but only for the privileged.
+  os::Fd file = os::open_regular(
+      process_.directory(),
+      fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end));
+  if (file) return file;
+
+  // The path is as seen from our root, unless the target has other mounts. The
+  // devices differ on overlay file systems, so only the inodes are compared.
+  std::array<os::Fd, 3> candidates = {
+      os::open_regular_in_root(roots_[0]->get(), mapping.path),
+      os::open_regular_in_root(roots_[1]->get(), mapping.path),
+      os::open_regular(process_.directory(), "exe")};
+  for (os::Fd& candidate : candidates) {
+    struct stat status {};
+    if (::fstat(candidate.get(), &status) == 0 &&
+        status.st_ino == mapping.inode)
+      return std::move(candidate);
+  }
+  return {};
+}
+
+// All of the vDSO, or enough of a file that is out of reach to unwind through
+// it.
+os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
+  os::Fd copy(::memfd_create("gpuprof-image", MFD_CLOEXEC));
+  Address copied = 0;
+  for (const os::Mapping& part : mappings_) {
+    if (!same_file(part, mapping)) continue;
+    copied += part.end - part.start;
+    if (copied > kMaxImageCopy || part.offset > kMaxImageCopy) return {};
+    std::vector<std::byte> bytes(part.end - part.start);
+    const std::size_t size = memory_.read_some(part.start, bytes);
+    if (::pwrite(copy.get(), bytes.data(), size,
+                 static_cast<off_t>(part.offset)) < 0)
+      return {};
+  }
+  return copy;
+}
+
+std::unique_ptr<native::StackCopy> AddressSpace::copy_stack(
+    const os::Registers& registers) {
+  const Address sp = registers.sp();
+  const os::Mapping* mapping = os::find_range(mappings_, sp);
+  // A new thread's stack, or one that has grown. Take some, and look it up
+  // later.
+  if (mapping == nullptr || !mapping->writable) stale_ = true;
+  const bool known = mapping != nullptr && mapping->writable;
+  const Address wanted = known ? mapping->end - sp : kBlindStackCopy;
+
+  auto copy = std::make_unique<native::StackCopy>();
+  copy->registers = registers;
+  // The red zone, as far as it is sure to be mapped.
+  copy->start = std::max(sp - std::min(sp, os::kRedZone),
+                         known ? mapping->start : sp & ~(os::kPageSize - 1));
+  copy->bytes.resize(sp - copy->start + std::min(wanted, kMaxStackCopy));
+  copy->bytes.resize(memory_.read_some(copy->start, copy->bytes));
+  copy->clipped = wanted > kMaxStackCopy;
+  return copy;
+}
+
+}  // namespace gpuprof::sampler

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <tuple>
+
+#include "daemon/native/cfi_stepper.h"
+#include "lib/os/memory.h"
+#include "lib/os/process.h"
+
+namespace gpuprof::sampler {
+
+// Lets the processes of a capture share modules, so that PyTorch's symbols are
+// read once. The key is the device, the inode and the path.
+using ModuleCache =
+    std::map<std::tuple<std::uint64_t, std::uint64_t, std::string>,
+             std::shared_ptr<native::Module>>;
+
+// A target's mappings: where its stacks end, and which files its code is from.
+// It opens those files, so that unwinding needs no access to the process.
+class AddressSpace {
+ public:
+  // `interpreter` is any address in the object that holds CPython.
+  AddressSpace(const os::Process& process, os::Memory& memory,
+               ModuleCache& modules, Address interpreter);
+
+  // Reads the mappings again if there is cause to. Returns whether code()
+  // changed.
+  bool refresh(const os::Status& status, Nanos time);
+
+  const std::shared_ptr<const native::CodeMap>& code() const { return code_; }
+
+  // Copies the stack of a thread that is standing still.
+  std::unique_ptr<native::StackCopy> copy_stack(const os::Registers& registers);
+
+ private:
+  std::shared_ptr<native::Module> module_of(const os::Mapping& mapping);
+  os::Fd open_file(const os::Mapping& mapping) const;
+  os::Fd copy_from_memory(const os::Mapping& mapping) const;
+
+  const os::Process& process_;
+  os::Memory& memory_;
+  ModuleCache& modules_;
+  ModuleCache own_modules_;  // Copied from this process's memory.
+  Address interpreter_;
+  native::Roots roots_;
+  std::vector<os::Mapping> mappings_;
+  std::shared_ptr<const native::CodeMap> code_;
+  std::uint64_t library_kib_ = 0;
+  Nanos refreshed_ = 0;
+  bool stale_ = true;
+};
+
+}  // namespace gpuprof::sampler

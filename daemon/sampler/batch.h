@@ -1,0 +1,99 @@
+// What the sampling thread hands to the recording thread.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/native/cfi_stepper.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/cpython/async_tasks.h"
+#include "proto/capture.pb.h"
+
+namespace gpuprof::sampler {
+
+struct Tick {
+  Nanos weight = 0;
+  Nanos unsampled = 0;
+};
+
+// Everything about a sample except its frames.
+struct Condition {
+  v1::Activity activity = v1::ACTIVITY_GONE;
+  long syscall = -1;
+  bool holds_gil = false;
+  bool collecting = false;
+  bool unsettled = false;
+  bool truncated = false;
+  bool native_missing = false;
+
+  bool operator==(const Condition&) const = default;
+};
+
+// A thread's sample, where it differs from the one before.
+struct Change {
+  std::uint32_t tick = 0;
+  std::uint32_t process = 0;
+  std::uint32_t thread = 0;
+  Condition condition;
+  // The thread keeps its outer Python frames, and adds some from Batch::frames.
+  std::size_t kept_frames = 0;
+  std::size_t first_new_frame = 0;
+  std::size_t new_frames = 0;
+  std::unique_ptr<native::StackCopy> native;  // Null if unchanged.
+};
+
+struct EndedProcess {
+  std::uint32_t process;
+  std::uint32_t tick;  // The first in which its threads have no samples.
+};
+
+struct Batch {
+  std::uint64_t first_tick = 0;  // How many ticks the batches before it had.
+  std::vector<Tick> ticks;
+  std::vector<Change> changes;
+  std::vector<cpython::Frame> frames;
+  std::size_t copied_bytes = 0;
+
+  // These hold for all of the batch's changes.
+  std::vector<v1::Process> processes;
+  std::vector<v1::Thread> threads;
+  std::vector<std::pair<std::uint32_t, std::shared_ptr<const native::CodeMap>>>
+      code_maps;
+
+  std::vector<EndedProcess> ended_processes;
+  std::vector<std::pair<std::uint32_t, cpython::AsyncTask>> tasks;
+  std::vector<v1::Notice> notices;
+  v1::Losses losses;
+  std::optional<v1::End::Reason> end;
+
+  // The index of the tick that is being taken.
+  std::uint32_t tick() const {
+    return static_cast<std::uint32_t>(ticks.size());
+  }
+
+  std::size_t bytes() const {
+    return sizeof(Batch) + ticks.size() * sizeof(Tick) +
+           changes.size() * sizeof(Change) +
+           frames.size() * sizeof(cpython::Frame) + copied_bytes;
+  }
+
+  void notify(const Error& error, bool target_failed = false) {
+    v1::Notice& notice = notices.emplace_back();
+    notice.set_text(valid_utf8(error.cause()));
+    notice.set_fix(valid_utf8(error.fix()));
+    notice.set_target_failed(target_failed);
+  }
+};
+
+// Where batches go.
+class BatchSink {
+ public:
+  virtual ~BatchSink() = default;
+
+  // While it is full the sampler takes no samples, and its ticks come late.
+  virtual bool is_full() = 0;
+  virtual void push(Batch batch) = 0;
+};
+
+}  // namespace gpuprof::sampler

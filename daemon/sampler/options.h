@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "lib/os/process.h"
+
+namespace gpuprof::sampler {
+
+struct Options {
+  std::vector<pid_t> pids;
+  bool all = false;
+  bool subprocesses = true;
+  bool starting = false;  // The pids have yet to start Python.
+
+  bool single_sample = false;
+  bool async_tasks = false;
+  Nanos delay = 0;
+  Nanos duration = 0;  // Zero: until the targets exit.
+  double rate_hz = 100;
+  bool native = true;
+  double max_pause = 0.02;  // The share of its time that a thread may lose.
+
+  // Throws Error if whoever asked for the capture may not see this process.
+  std::function<void(const os::Process&, const os::Status&)> check_access =
+      [](const auto&, const auto&) {};
+};
+
+}  // namespace gpuprof::sampler

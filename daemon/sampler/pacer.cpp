@@ -1,0 +1,47 @@
+#include "daemon/sampler/pacer.h"
+
+#include <algorithm>
+
+namespace gpuprof::sampler {
+namespace {
+
+// A sample does not stand for a time in which we were suspended or starved.
+constexpr Nanos kLongestTrustedDelay = 100 * kMillisecond;
+// Unused pause budget is saved for this long, to absorb a single slow stop.
+constexpr Nanos kLongestCredit = 500 * kMillisecond;
+
+}  // namespace
+
+Pacer::Pacer(Nanos start, double rate_hz, double max_pause, std::uint32_t seed)
+    : period_(static_cast<Nanos>(kSecond / rate_hz)),
+      max_pause_(max_pause),
+      random_(seed),
+      last_(start),
+      due_(start + jittered_period()),
+      paid_off_(start) {}
+
+// A fixed period could lock onto a loop in the target.
+Nanos Pacer::jittered_period() {
+  return std::uniform_int_distribution<Nanos>(period_ / 2,
+                                              period_ + period_ / 2)(random_);
+}
+
+Tick Pacer::tick(Nanos time, Nanos pause, v1::Losses& losses) {
+  const Nanos delay = time - due_;
+  const Nanos unsampled =
+      delay > std::max(kLongestTrustedDelay, period_) ? delay : 0;
+  const Tick tick{.weight = time - last_ - unsampled, .unsampled = unsampled};
+  if (delay > period_) losses.set_late_ticks(losses.late_ticks() + 1);
+  if (throttled_) losses.set_throttled_ticks(losses.throttled_ticks() + 1);
+
+  last_ = time;
+  // Keep to the schedule, but never catch up in a burst.
+  due_ = (delay > period_ ? time : due_) + jittered_period();
+  paid_off_ = std::max(paid_off_, time - kLongestCredit) +
+              static_cast<Nanos>(static_cast<double>(pause) / max_pause_);
+  throttled_ = paid_off_ > due_;
+  due_ = std::max(due_, paid_off_);
+  return tick;
+}
+
+}  // namespace gpuprof::sampler

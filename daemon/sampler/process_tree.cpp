@@ -1,0 +1,294 @@
+#include "daemon/sampler/process_tree.h"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "lib/os/refusal.h"
+
+namespace gpuprof::sampler {
+namespace {
+
+constexpr Nanos kFollowPeriod = 2 * kMillisecond;
+constexpr Nanos kDiscoverAnyway = 250 * kMillisecond;
+// A child is a copy of its parent until it execs, which it mostly does at once.
+constexpr Nanos kFirstAttempt = 10 * kMillisecond;
+constexpr Nanos kDormantRetry = 50 * kMillisecond;
+constexpr Nanos kStartupWait = 2 * kSecond;
+
+}  // namespace
+
+ProcessTree::ProcessTree(CaptureContext& capture)
+    : capture_(capture),
+      load_average_(os::open_at(AT_FDCWD, "/proc/loadavg")) {}
+
+void ProcessTree::add_root(pid_t pid) {
+  auto process = os::Process::open(pid);
+  const auto status = process ? process->status() : std::nullopt;
+  if (!status) throw os::no_such_process(pid);
+  if (status->group != pid) {
+    throw Error(ErrorCode::kNotFound,
+                fmt::format("{} is a thread of process {}", pid, status->group),
+                fmt::format("pass --pid {}", status->group));
+  }
+  capture_.options.check_access(*process, *status);
+  members_.try_emplace(pid,
+                       Member{.process = std::move(*process), .root = pid});
+}
+
+void ProcessTree::start(Batch& batch) {
+  const Options& options = capture_.options;
+  std::vector<Error> failures;
+  std::vector<pid_t> roots;
+  for (const pid_t pid : options.pids) {
+    try {
+      add_root(pid);
+      roots.push_back(pid);
+    } catch (const Error& error) {
+      failures.push_back(error);
+    }
+  }
+
+  const Nanos deadline = now() + kStartupWait;
+  while (true) {
+    discover(now());
+    for (auto& [pid, member] : members_) {
+      if (!member.target) attach(member, now());
+    }
+    if (options.starting || now() > deadline ||
+        std::ranges::none_of(roots, [&](pid_t root) {
+          return failure_of(root) && may_start_soon(root);
+        })) {
+      break;
+    }
+    std::this_thread::sleep_for(std::chrono::nanoseconds(kDormantRetry));
+  }
+
+  for (const pid_t root : roots) {
+    const auto failure = failure_of(root);
+    if (!failure ||
+        (options.starting && failure->code() == ErrorCode::kNotPython))
+      continue;
+    failures.push_back(*failure);
+    std::erase_if(members_, [root](const auto& entry) {
+      return entry.second.root == root;
+    });
+  }
+  if (!options.all && failures.size() == options.pids.size()) {
+    if (failures.size() == 1) throw Error(failures.front());
+    std::string causes;
+    for (const Error& failure : failures)
+      causes += (causes.empty() ? "" : "; ") + failure.cause();
+    throw Error(failures.front().code(), causes, failures.front().fix());
+  }
+  for (const Error& failure : failures) batch.notify(failure, true);
+  attach_due(batch, now());
+}
+
+// Why a requested process gives nothing to sample, if so.
+std::optional<Error> ProcessTree::failure_of(pid_t root) const {
+  const auto is_nested_root = [&](const Member& member) {
+    return member.target && member.target->record().parent_pid() == root;
+  };
+  std::optional<Error> problem = members_.at(root).problem;
+  for (const auto& [pid, member] : members_) {
+    if ((member.root == root && member.target) || is_nested_root(member))
+      return std::nullopt;
+    if (member.root == root && !problem && member.problem &&
+        member.problem->code() == ErrorCode::kUnsupported) {
+      problem = member.problem;
+    }
+  }
+  if (problem) return problem;
+
+  const Member& member = members_.at(root);
+  const std::string name = member.process.status().value_or(os::Status{}).name;
+  if (member.dormant) {
+    return Error(
+        ErrorCode::kNotPython,
+        fmt::format(
+            "process {} ({}) has CPython loaded, but no interpreter is running",
+            root, name),
+        "try again once it has started Python");
+  }
+  return Error(
+      ErrorCode::kNotPython,
+      fmt::format(
+          "process {} ({}) is not a Python process{}", root, name,
+          capture_.options.subprocesses ? ", and has none below it" : ""),
+      "list Python processes with `gpuprof ps`");
+}
+
+bool ProcessTree::may_start_soon(pid_t root) const {
+  return std::ranges::any_of(members_, [root](const auto& entry) {
+    const Member& member = entry.second;
+    return member.root == root && !member.problem &&
+           (member.dormant ||
+            member.process.age().value_or(kStartupWait) < kStartupWait);
+  });
+}
+
+void ProcessTree::discover(Nanos time) {
+  const Options& options = capture_.options;
+  if (!options.subprocesses && !options.all) return;
+
+  std::vector<pid_t> pids = os::all_pids();
+  std::vector<pid_t> fresh;
+  std::ranges::set_difference(pids, seen_pids_, std::back_inserter(fresh));
+  seen_pids_ = std::move(pids);
+
+  std::multimap<pid_t, pid_t> children;
+  for (const pid_t pid : fresh) {
+    const auto process = os::Process::open(pid);
+    const auto status = process ? process->status() : std::nullopt;
+    if (status && pid != ::getpid()) children.emplace(status->parent, pid);
+  }
+  const auto adopt = [&](pid_t parent, pid_t pid, pid_t root) {
+    auto process = os::Process::open(pid);
+    // The pid may have gone to another process since it was listed.
+    const auto status = process ? process->status() : std::nullopt;
+    return status && (options.all || status->parent == parent) &&
+           members_
+               .try_emplace(pid, Member{.process = std::move(*process),
+                                        .root = root,
+                                        .next_attempt = time + kFirstAttempt})
+               .second;
+  };
+  if (options.all) {
+    for (const auto& [parent, pid] : children) adopt(parent, pid, 0);
+    return;
+  }
+  std::vector<pid_t> parents;
+  for (const auto& [pid, member] : members_) parents.push_back(pid);
+  while (!parents.empty()) {
+    const pid_t parent = parents.back();
+    parents.pop_back();
+    for (auto [child, end] = children.equal_range(parent); child != end;
+         ++child) {
+      if (adopt(parent, child->second, members_.at(parent).root))
+        parents.push_back(child->second);
+    }
+  }
+}
+
+void ProcessTree::attach(Member& member, Nanos time) {
+  member.backoff =
+      std::max(kFirstAttempt, member.dormant
+                                  ? std::min(2 * member.backoff, kDormantRetry)
+                                  : 2 * member.backoff);
+  member.next_attempt = time + member.backoff;
+  member.problem.reset();
+  try {
+    // The image first: if it is still current after the check, the check was of
+    // the same program.
+    member.image = os::ProgramImage::open(member.process);
+    const auto status = member.process.status();
+    if (!status) throw os::no_such_process(member.process.pid());
+    member.library_kib = status->library_kib;
+    capture_.options.check_access(member.process, *status);
+    if (!member.image) throw os::explain_read_refusal(member.process);
+
+    const auto search =
+        cpython::find_runtime(member.process.pid(), member.image->memory(),
+                              member.process.mappings());
+    member.dormant = search.dormant;
+    if (!search.runtime) return;
+    auto target = std::make_unique<Target>(capture_, member.process,
+                                           *member.image, *search.runtime);
+    member.dormant = true;
+    if (!target->has_python_thread() || !member.image->is_current()) return;
+    member.target = std::move(target);
+    found_python_ = true;
+  } catch (const Error& error) {
+    member.problem = error;
+  }
+}
+
+void ProcessTree::attach_due(Batch& batch, Nanos time) {
+  for (auto& [pid, member] : members_) {
+    if (member.target && member.target->has_ended()) {
+      member.target.reset();
+      member.dormant = false;
+      member.backoff = member.next_attempt = 0;
+    }
+    if (!member.target && time >= member.next_attempt) attach(member, time);
+    if (!member.problem || member.problem_reported) continue;
+    // Of a whole host, most processes are not the caller's and not Python.
+    const ErrorCode code = member.problem->code();
+    if (code == ErrorCode::kUnsupported ||
+        (code == ErrorCode::kDenied && !capture_.options.all)) {
+      batch.notify(*member.problem, pid == member.root);
+      member.problem_reported = true;
+    }
+  }
+  list_targets();
+}
+
+void ProcessTree::list_targets() {
+  targets_.clear();
+  for (const auto& [pid, member] : members_) {
+    if (member.target && !member.target->has_ended())
+      targets_.push_back(member.target.get());
+  }
+}
+
+// The last field of /proc/loadavg is the newest pid or thread id.
+bool ProcessTree::ids_were_allocated() {
+  std::array<char, 128> buffer{};
+  if (::pread(load_average_.get(), buffer.data(), buffer.size() - 1, 0) <= 0)
+    return true;
+  std::string_view id = buffer.data();
+  id.remove_prefix(id.rfind(' ') + 1);
+  return std::exchange(last_allocated_id_, id) != id;
+}
+
+void ProcessTree::follow(Batch& batch, Nanos time) {
+  if (time < next_follow_) return;
+  if (ids_were_allocated() || time >= next_discovery_) {
+    next_discovery_ = time + kDiscoverAnyway;
+    discover(time);
+    for (Target* target : targets_) target->find_new_threads();
+  }
+  // On a host that forks all the time, this must not crowd out the sampling.
+  const Nanos cost = now() - time;
+  next_follow_ = time + std::clamp(4 * cost, kFollowPeriod, kDiscoverAnyway);
+  attach_due(batch, time);
+}
+
+void ProcessTree::review(Batch& batch, Nanos time) {
+  for (auto entry = members_.begin(); entry != members_.end();) {
+    Member& member = entry->second;
+    const auto status = member.process.status();
+    const bool exited = !status || status->ended();
+    if (member.target && exited) member.target->end(batch);
+    if (member.target && member.target->confirm(batch)) {
+      try {
+        capture_.options.check_access(member.process, *status);
+        member.target->describe(batch, *status, time);
+      } catch (const Error&) {
+        member.target->end(batch);  // The next attempt to attach will say why.
+      }
+      const auto parent = members_.find(status->parent);
+      if (member.target->record().has_rank() && parent != members_.end() &&
+          parent->second.target &&
+          !parent->second.target->record().has_rank()) {
+        parent->second.target->mark_as_launcher();
+      }
+    } else if (!exited && member.image &&
+               (!member.image->is_current() ||
+                status->library_kib != member.library_kib)) {
+      member.backoff = member.next_attempt = 0;
+    }
+
+    if (exited && entry->first == member.root && !capture_.options.starting) {
+      batch.notify({ErrorCode::kNotFound,
+                    fmt::format("process {} exited during the capture; its "
+                                "samples until then are kept",
+                                entry->first)});
+    }
+    entry = exited ? members_.erase(entry) : std::next(entry);
+  }
+  list_targets();
+}
+
+}  // namespace gpuprof::sampler

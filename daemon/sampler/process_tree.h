@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "daemon/sampler/target.h"
+
+namespace gpuprof::sampler {
+
+// The processes that a capture covers, as they are born, exec and exit. Those
+// that do not run Python are watched too: they may yet, or their children may.
+class ProcessTree {
+ public:
+  explicit ProcessTree(CaptureContext& capture);
+
+  // Finds the requested processes. Throws Error if none can be sampled; if only
+  // some cannot, leaves notices in `batch`.
+  void start(Batch& batch);
+
+  // Cheap enough for every tick.
+  void follow(Batch& batch, Nanos time);
+
+  // Checks again that each target may be sampled, and describes it.
+  void review(Batch& batch, Nanos time);
+
+  const std::vector<Target*>& targets() const { return targets_; }
+  bool is_empty() const { return members_.empty() && !capture_.options.all; }
+  bool found_python() const { return found_python_; }
+
+ private:
+  struct Member {
+    os::Process process;
+    pid_t root;  // The requested process that it descends from, or zero.
+    std::optional<os::ProgramImage> image = {};
+    std::unique_ptr<Target> target = {};
+    std::optional<Error> problem =
+        {};  // Why it has no target, if not for lack of Python.
+    bool problem_reported = false;
+    bool dormant = false;
+    std::uint64_t library_kib = 0;
+    Nanos next_attempt = 0;
+    Nanos backoff = 0;
+  };
+
+  void add_root(pid_t pid);
+  void discover(Nanos time);
+  bool ids_were_allocated();
+  void attach(Member& member, Nanos time);
+  void attach_due(Batch& batch, Nanos time);
+  std::optional<Error> failure_of(pid_t root) const;
+  bool may_start_soon(pid_t root) const;
+  void list_targets();
+
+  CaptureContext& capture_;
+  std::map<pid_t, Member> members_;
+  std::vector<Target*> targets_;
+  std::vector<pid_t> seen_pids_;
+  os::Fd load_average_;
+  std::string last_allocated_id_;
+  Nanos next_follow_ = 0;
+  Nanos next_discovery_ = 0;
+  bool found_python_ = false;
+};
+
+}  // namespace gpuprof::sampler

@@ -1,0 +1,195 @@
+#include "daemon/sampler/recorder.h"
+
+#include <sys/utsname.h>
+
+#include "lib/capture/format.h"
+
+namespace gpuprof::sampler {
+namespace {
+
+// A killed profiler loses at most this much.
+constexpr Nanos kChunkPeriod = 500 * kMillisecond;
+constexpr int kMaxChunkEntries = 200'000;
+constexpr std::size_t kMaxChunkTableBytes = 4 << 20;
+// Past this the tables start anew, so that memory does not grow with time.
+constexpr std::size_t kMaxTableBytes = 24 << 20;
+
+v1::CaptureInfo capture_info(const Options& options) {
+  utsname system{};
+  ::uname(&system);
+  v1::CaptureInfo info;
+  info.set_tool_version(GPUPROF_VERSION);
+  info.set_host(valid_utf8(system.nodename));
+  info.set_architecture(std::string(os::kArchitecture));
+  info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
+  info.set_native(options.native);
+  return info;
+}
+
+}  // namespace
+
+Recorder::Recorder(const Options& options, Nanos start, Output output)
+    : builder_(capture_info(options), start),
+      interner_(builder_),
+      output_(std::move(output)),
+      time_(start) {
+  output_(capture::file_header());
+}
+
+void Recorder::record(Batch& batch) {
+  describe(batch);
+  auto change = batch.changes.begin();
+  // One round more than there are ticks: a process can end after the last.
+  for (std::uint32_t tick = 0; tick <= batch.ticks.size(); ++tick) {
+    for (; change != batch.changes.end() && change->tick == tick; ++change)
+      apply(*change, batch);
+    for (const EndedProcess& ended : batch.ended_processes) {
+      if (ended.tick == tick) end_process(ended.process);
+    }
+    if (tick == batch.ticks.size()) break;
+
+    const auto [weight, unsampled] = batch.ticks[tick];
+    v1::Samples& samples = *builder_.chunk().mutable_samples();
+    samples.add_weight_ns(weight);
+    samples.add_unsampled_ns(unsampled);
+    time_ += weight + unsampled;
+    if (chunk_is_due()) finish_chunk();
+  }
+
+  for (const auto& [process, task] : batch.tasks) {
+    const capture::StackId stack = interner_.intern(task.awaits);
+    v1::Task& record = *builder_.chunk().add_tasks();
+    record.set_process(process);
+    record.set_name(task.name);
+    record.set_stack(stack);
+  }
+  if (batch.end) builder_.chunk().mutable_end()->set_reason(*batch.end);
+  if (batch.end || now() - chunk_opened_ >= kChunkPeriod) finish_chunk();
+}
+
+void Recorder::describe(const Batch& batch) {
+  v1::Chunk& chunk = builder_.chunk();
+  for (const v1::Process& process : batch.processes)
+    *chunk.add_processes() = processes_[process.id()].record = process;
+  for (const v1::Thread& thread : batch.threads) {
+    threads_[thread.id()].process = thread.process();
+    *chunk.add_threads() = threads_[thread.id()].record = thread;
+  }
+  for (const auto& [process, code] : batch.code_maps) {
+    processes_[process].code = code;
+    processes_[process].unwinder.reset();
+  }
+  for (const v1::Notice& notice : batch.notices) *chunk.add_notices() = notice;
+  add_losses(batch.losses);
+}
+
+void Recorder::add_losses(const v1::Losses& losses) {
+  v1::Losses& total = *builder_.chunk().mutable_losses();
+  total.set_late_ticks(total.late_ticks() + losses.late_ticks());
+  total.set_throttled_ticks(total.throttled_ticks() + losses.throttled_ticks());
+  total.set_pauses(total.pauses() + losses.pauses());
+  total.set_paused_ns(total.paused_ns() + losses.paused_ns());
+  total.set_longest_pause_ns(
+      std::max(total.longest_pause_ns(), losses.longest_pause_ns()));
+}
+
+void Recorder::apply(Change& change, Batch& batch) {
+  ThreadState& thread = threads_[change.thread];
+  thread.process = change.process;
+  ThreadSample& sample = thread.sample;
+
+  const bool same_root =
+      sample.condition.truncated == change.condition.truncated;
+  sample.python_path.resize(
+      same_root ? std::min(sample.python_path.size(), change.kept_frames) : 0);
+  sample.python.resize(change.kept_frames);
+  const auto fresh = std::span(batch.frames)
+                         .subspan(change.first_new_frame, change.new_frames);
+  std::ranges::move(fresh, std::back_inserter(sample.python));
+  sample.condition = change.condition;
+
+  if (change.condition.native_missing) sample.native.reset();
+  if (change.native) {
+    ProcessState& process = processes_[change.process];
+    if (!process.code) process.code = std::make_shared<const native::CodeMap>();
+    if (!process.unwinder)
+      process.unwinder = std::make_unique<native::Unwinder>(process.code);
+    sample.native = process.unwinder->unwind(*change.native);
+    sample.native_clipped = change.native->clipped;
+    sample.code = process.code;
+    change.native.reset();
+  }
+  write_sample(change.thread, thread);
+  if (change.condition.activity == v1::ACTIVITY_GONE)
+    threads_.erase(change.thread);
+}
+
+void Recorder::end_process(std::uint32_t process) {
+  for (auto& [id, thread] : threads_) {
+    if (thread.process != process) continue;
+    thread.sample = {};
+    write_sample(id, thread);
+  }
+  std::erase_if(threads_, [process](const auto& entry) {
+    return entry.second.process == process;
+  });
+  processes_.erase(process);
+}
+
+void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
+  const Condition& condition = thread.sample.condition;
+  native::Unwinder* unwinder = thread.sample.native
+                                   ? processes_[thread.process].unwinder.get()
+                                   : nullptr;
+  const capture::StackId stack =
+      condition.activity == v1::ACTIVITY_GONE
+          ? capture::kEmptyStack
+          : interner_.intern(thread.sample, unwinder);
+  const capture::StringId syscall =
+      condition.syscall < 0
+          ? 0
+          : builder_.string(os::syscall_name(condition.syscall));
+
+  v1::Samples& samples = *builder_.chunk().mutable_samples();
+  const int tick = samples.weight_ns_size();
+  samples.add_tick_delta(tick - std::exchange(last_change_tick_, tick));
+  samples.add_thread(id);
+  samples.add_stack(stack);
+  samples.add_activity(condition.activity);
+  samples.add_holds_gil(condition.holds_gil);
+  samples.add_syscall(syscall);
+}
+
+bool Recorder::chunk_is_due() {
+  const v1::Chunk& chunk = builder_.chunk();
+  return time_ - chunk.begin_ns() >= kChunkPeriod ||
+         chunk.samples().weight_ns_size() + chunk.samples().thread_size() >=
+             kMaxChunkEntries ||
+         builder_.new_table_bytes() >= kMaxChunkTableBytes;
+}
+
+void Recorder::finish_chunk() {
+  output_(builder_.finish(time_));
+  chunk_opened_ = now();
+  last_change_tick_ = 0;
+
+  if (builder_.table_bytes() > kMaxTableBytes) {
+    builder_.reset();
+    interner_.forget();
+    for (const auto& [id, process] : processes_) {
+      if (process.record.id() != 0)
+        *builder_.chunk().add_processes() = process.record;
+    }
+    for (auto& [id, thread] : threads_) {
+      if (thread.record.id() != 0)
+        *builder_.chunk().add_threads() = thread.record;
+      thread.sample.python_path.clear();
+    }
+  }
+  for (auto& [id, thread] : threads_) {
+    if (thread.sample.condition.activity != v1::ACTIVITY_GONE)
+      write_sample(id, thread);
+  }
+}
+
+}  // namespace gpuprof::sampler

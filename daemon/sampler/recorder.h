@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "daemon/sampler/options.h"
+#include "daemon/sampler/stack_interner.h"
+
+namespace gpuprof::sampler {
+
+// Turns batches into the bytes of a capture file. All the slow work is here,
+// off the sampling thread: unwinding, symbols and compression.
+class Recorder {
+ public:
+  using Output = std::function<void(std::string_view)>;
+
+  Recorder(const Options& options, Nanos start, Output output);
+
+  void record(Batch& batch);
+
+ private:
+  struct ProcessState {
+    v1::Process record;
+    std::shared_ptr<const native::CodeMap> code;
+    std::unique_ptr<native::Unwinder> unwinder;
+  };
+  struct ThreadState {
+    std::uint32_t process = 0;
+    v1::Thread record;
+    ThreadSample sample;
+  };
+
+  void describe(const Batch& batch);
+  void apply(Change& change, Batch& batch);
+  void end_process(std::uint32_t process);
+  void write_sample(std::uint32_t id, ThreadState& thread);
+  void add_losses(const v1::Losses& losses);
+  bool chunk_is_due();
+  void finish_chunk();
+
+  capture::ChunkBuilder builder_;
+  StackInterner interner_;
+  Output output_;
+  std::map<std::uint32_t, ProcessState> processes_;
+  std::map<std::uint32_t, ThreadState> threads_;
+  Nanos time_;
+  Nanos chunk_opened_ = now();
+  int last_change_tick_ = 0;
+};
+
+}  // namespace gpuprof::sampler

@@ -1,0 +1,138 @@
+#include "daemon/sampler/sampler.h"
+
+#include <sys/prctl.h>
+
+#include <limits>
+
+#include "daemon/sampler/pacer.h"
+
+namespace gpuprof::sampler {
+namespace {
+
+constexpr Nanos kBatchPeriod = 50 * kMillisecond;
+constexpr std::size_t kBatchBytes = 1 << 20;
+constexpr Nanos kFullSinkPoll = kMillisecond;
+constexpr Nanos kLastStragglerWait = 100 * kMillisecond;
+
+}  // namespace
+
+Sampler::Sampler(const Options& options, const StopFlag& stop)
+    : options_(options), stop_(stop), capture_{options}, tree_(capture_) {
+  ::prctl(PR_SET_TIMERSLACK, 1000);
+  tree_.start(batch_);
+}
+
+Nanos Sampler::await_window() {
+  // Children must be noticed before their parents exit.
+  const Nanos start = now() + options_.delay;
+  for (Nanos time = now(); time < start && !stop_.is_set() && !tree_.is_empty();
+       time = now()) {
+    sleep_until(std::min(start, time + kBatchPeriod));
+    tree_.follow(batch_, now());
+    tree_.review(batch_, now());
+  }
+  return now();
+}
+
+void Sampler::run(Nanos start, BatchSink& sink) {
+  const v1::End::Reason reason =
+      options_.single_sample ? sample_once() : sample_window(start, sink);
+  tree_.review(batch_, now());
+  if (!tree_.found_python() && (options_.starting || options_.all)) {
+    batch_.notify({ErrorCode::kNotPython, "no Python process was seen",
+                   options_.all ? "other users' processes need sudo"
+                                : "the command must run Python, itself or in a "
+                                  "child, for a few milliseconds at least"});
+  }
+  batch_.end = reason;
+  sink.push(std::move(batch_));
+
+  // The end of this thread frees a straggler too, but cannot restart its call.
+  const Nanos deadline = now() + kLastStragglerWait;
+  while (capture_.stopper.has_stragglers() && now() < deadline) {
+    const timespec pause = to_timespec(os::ThreadStopper::kStragglerPoll);
+    ::nanosleep(&pause, nullptr);
+    capture_.stopper.release_stragglers();
+  }
+}
+
+Nanos Sampler::sample_all(Nanos time) {
+  Nanos longest_pause = 0;
+  for (Target* target : tree_.targets()) {
+    if (!target->has_ended())
+      longest_pause = std::max(longest_pause, target->sample(batch_, time));
+  }
+  return longest_pause;
+}
+
+v1::End::Reason Sampler::sample_once() {
+  sample_all(now());
+  batch_.ticks.emplace_back();
+  for (Target* target : tree_.targets()) {
+    if (options_.async_tasks) target->add_async_tasks(batch_);
+  }
+  // A launcher is known by its children, so the first review may not tell.
+  tree_.review(batch_, now());
+  return v1::End::WINDOW_OVER;
+}
+
+v1::End::Reason Sampler::sample_window(Nanos start, BatchSink& sink) {
+  const Nanos end = options_.duration > 0 ? start + options_.duration
+                                          : std::numeric_limits<Nanos>::max();
+  Pacer pacer(start, options_.rate_hz, options_.max_pause,
+              std::random_device()());
+  Nanos next_batch = start + kBatchPeriod;
+  bool sink_full = false;
+
+  while (!stop_.is_set()) {
+    if (tree_.is_empty()) return v1::End::TARGETS_EXITED;
+    const Nanos time = now();
+    if (sink_full) {
+      if (time >= end) return v1::End::WINDOW_OVER;
+      sleep_until(time + kFullSinkPoll);
+      sink_full = sink.is_full();
+      continue;
+    }
+
+    // A last tick at the very end makes the weights add up to the window.
+    if (time >= pacer.due() || (time >= end && !pacer.is_throttled())) {
+      tree_.follow(batch_, time);
+      const Nanos pause = sample_all(time);
+      batch_.ticks.push_back(pacer.tick(time, pause, batch_.losses));
+    }
+    if (time >= end) return v1::End::WINDOW_OVER;
+    if (time >= next_batch || batch_.bytes() > kBatchBytes) {
+      hand_on(sink);
+      next_batch = time + kBatchPeriod;
+      sink_full = sink.is_full();
+    }
+    const Nanos wake = std::min({pacer.due(), next_batch, end});
+    // At full speed the tick took longer than the period; spare the clock.
+    if (wake - time > 2 * kMicrosecond || capture_.stopper.has_stragglers())
+      sleep_until(wake);
+  }
+  return v1::End::STOPPED;
+}
+
+void Sampler::hand_on(BatchSink& sink) {
+  tree_.follow(batch_, now());
+  tree_.review(batch_, now());
+  Batch next;
+  next.first_tick = batch_.first_tick + batch_.ticks.size();
+  next.ticks.reserve(batch_.ticks.size());
+  next.changes.reserve(batch_.changes.size());
+  sink.push(std::exchange(batch_, std::move(next)));
+}
+
+void Sampler::sleep_until(Nanos time) {
+  capture_.stopper.release_stragglers();
+  for (Nanos left = time - now(); left > 0 && !stop_.is_set();
+       left = time - now()) {
+    stop_.wait(capture_.stopper.has_stragglers()
+                   ? std::min(left, os::ThreadStopper::kStragglerPoll)
+                   : left);
+    capture_.stopper.release_stragglers();
+  }
+}
+
+}  // namespace gpuprof::sampler

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+
+#include "daemon/sampler/process_tree.h"
+
+namespace gpuprof::sampler {
+
+// Ends a capture early, from any thread.
+class StopFlag {
+ public:
+  void set() {
+    set_ = true;
+    event_.set();
+  }
+  bool is_set() const { return set_; }
+  void wait(Nanos timeout) const { event_.wait(timeout); }
+
+ private:
+  std::atomic<bool> set_ = false;
+  os::Event event_;
+};
+
+// The sampling loop. It needs a thread of its own that ends after it, because
+// that thread becomes a tracer.
+class Sampler {
+ public:
+  // Attaches to the targets. Throws Error if there is nothing to sample.
+  Sampler(const Options& options, const StopFlag& stop);
+
+  // Waits out the delay, and returns when the window begins.
+  Nanos await_window();
+
+  // The last batch has `end` set.
+  void run(Nanos start, BatchSink& sink);
+
+ private:
+  v1::End::Reason sample_window(Nanos start, BatchSink& sink);
+  v1::End::Reason sample_once();
+  Nanos sample_all(Nanos time);
+  void hand_on(BatchSink& sink);
+  void sleep_until(Nanos time);
+
+  const Options& options_;
+  const StopFlag& stop_;
+  CaptureContext capture_;
+  ProcessTree tree_;
+  Batch batch_;
+};
+
+}  // namespace gpuprof::sampler

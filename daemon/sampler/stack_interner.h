@@ -1,0 +1,68 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "daemon/native/unwinder.h"
+#include "daemon/sampler/batch.h"
+#include "lib/capture/chunk_builder.h"
+
+namespace gpuprof::sampler {
+
+// A thread's latest sample, as the recording thread knows it.
+struct ThreadSample {
+  Condition condition;
+  std::vector<cpython::Frame> python;
+  std::optional<native::NativeStack> native;
+  bool native_clipped = false;
+  std::shared_ptr<const native::CodeMap> code;  // Under which it was unwound.
+
+  // The stack that ends at each outer Python frame, where no native frames mix
+  // in.
+  std::vector<capture::StackId> python_path;
+};
+
+// Names a sample's frames, merges them, and interns the result.
+class StackInterner {
+ public:
+  explicit StackInterner(capture::ChunkBuilder& builder) : builder_(builder) {}
+
+  // `unwinder` is that of the thread's process, if it has one.
+  capture::StackId intern(ThreadSample& sample, native::Unwinder* unwinder);
+  capture::StackId intern(const std::vector<cpython::Frame>& frames);
+
+  // To be called when the builder is reset.
+  void forget();
+
+ private:
+  struct Symbols {
+    std::vector<capture::FrameId> frames;  // The function, then those inlined.
+    bool is_evaluator = false;
+  };
+  struct PairHash {
+    std::size_t operator()(const std::pair<std::uint64_t, int>& key) const {
+      return hash_of(key.first, key.second);
+    }
+  };
+
+  capture::StackId with_marker(capture::StackId stack, std::string_view marker);
+  capture::StackId with_python(capture::StackId stack,
+                               const cpython::Frame& frame);
+  capture::StackId with_inner_markers(capture::StackId stack,
+                                      const Condition& condition);
+  capture::StackId intern_python(ThreadSample& sample);
+  capture::StackId intern_merged(const ThreadSample& sample,
+                                 native::Unwinder* unwinder);
+  const Symbols& symbols_at(Address pc, const native::CodeMap& code,
+                            native::Unwinder* unwinder);
+
+  capture::ChunkBuilder& builder_;
+  std::unordered_map<std::pair<std::uint64_t, int>, capture::FrameId, PairHash>
+      python_frames_;
+  std::unordered_map<std::shared_ptr<native::Module>,
+                     std::unordered_map<Address, Symbols>>
+      symbols_;
+  std::unordered_map<std::string_view, capture::FrameId> markers_;
+  std::size_t remembered_ = 0;
+};
+
+}  // namespace gpuprof::sampler

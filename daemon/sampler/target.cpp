@@ -1,0 +1,352 @@
+#include "daemon/sampler/target.h"
+
+#include <fmt/core.h>
+
+#include "daemon/sampler/labels.h"
+#include "lib/os/refusal.h"
+
+namespace gpuprof::sampler {
+namespace {
+
+// At higher rates, threads that have not touched the GIL are looked at this
+// often.
+constexpr Nanos kObservationPeriod = kMillisecond;
+constexpr Nanos kNamingPeriod = kSecond;
+constexpr std::size_t kLongestCommand = 4096;
+
+bool is_in_finalizer(const cpython::Stack& stack) {
+  return std::ranges::any_of(stack.frames, [](const cpython::Frame& frame) {
+    return frame.code->name == "__del__";
+  });
+}
+
+}  // namespace
+
+Target::Target(CaptureContext& capture, const os::Process& process,
+               os::ProgramImage& image, const cpython::Runtime& runtime)
+    : capture_(capture),
+      process_(process),
+      image_(image),
+      runtime_(runtime),
+      objects_(image.memory(), runtime_.layout),
+      codes_(image.memory(), runtime_),
+      context_{.pid = process.pid(),
+               .process_id = ++capture.last_id,
+               .memory = image.memory(),
+               .layout = runtime_.layout,
+               .codes = codes_,
+               .address_space = nullptr,
+               .stopper = capture.stopper,
+               .patient = capture.options.single_sample} {
+  const os::Status status = process.status().value_or(os::Status{});
+  record_.set_id(context_.process_id);
+  record_.set_pid(process.pid());
+  record_.set_namespace_pid(status.inner_id);
+  record_.set_parent_pid(status.parent);
+  record_.set_uid(status.uids[0]);
+  record_.set_python_version(runtime.version.text());
+  std::size_t room = kLongestCommand;
+  for (const std::string& word : process.command()) {
+    record_.add_command(valid_utf8(word.substr(0, room)) +
+                        (word.size() > room ? "..." : ""));
+    if (word.size() >= room) break;
+    room -= word.size() + 1;
+  }
+  context_.job_stopped = status.state == 'T';
+
+  if (capture.options.native) {
+    context_.address_space = &address_space_.emplace(
+        process, image.memory(), capture.modules, runtime.module);
+    address_space_->refresh(status, now());
+  }
+  find_new_threads();
+  list_python_threads();
+  label();
+}
+
+bool Target::has_python_thread() const {
+  return std::ranges::any_of(
+      threads_, [](const auto& entry) { return entry.second.pthread() != 0; });
+}
+
+void Target::find_new_threads() {
+  for (const pid_t tid : process_.threads()) {
+    if (threads_.contains(tid)) continue;
+    auto probe = os::ThreadProbe::open(process_, tid);
+    const auto status = probe ? process_.thread_status(tid) : std::nullopt;
+    if (!status && (errno == EMFILE || errno == ENFILE))
+      missing_threads_ = true;
+    if (!status || status->ended()) continue;
+
+    v1::Thread record;
+    record.set_id(++capture_.last_id);
+    record.set_process(record_.id());
+    record.set_tid(tid);
+    record.set_namespace_tid(status->inner_id);
+    record.set_name(valid_utf8(status->name));
+    unreported_threads_.push_back(record);
+    by_namespace_tid_[status->inner_id] =
+        &threads_.try_emplace(tid, context_, record, std::move(*probe))
+             .first->second;
+  }
+}
+
+TargetThread* Target::thread_of(const cpython::ThreadState& state) {
+  if (const auto found = by_namespace_tid_.find(state.tid);
+      found != by_namespace_tid_.end())
+    return found->second;
+  // CPython does not record the id before 3.11, and early 3.11 not after a
+  // fork.
+  for (const Address offset : os::kPthreadTidOffsets) {
+    const auto found = by_namespace_tid_.find(
+        context_.memory.value<pid_t>(state.pthread + offset).value_or(0));
+    if (found != by_namespace_tid_.end()) return found->second;
+  }
+  return nullptr;
+}
+
+void Target::list_python_threads() {
+  auto interpreters = cpython::list_interpreters(context_.memory, runtime_);
+  // A thread came or went just then.
+  if (!interpreters)
+    interpreters = cpython::list_interpreters(context_.memory, runtime_);
+  if (!interpreters) return;
+
+  context_.interpreters.clear();
+  for (auto& [tid, thread] : threads_) thread.begin_states();
+  for (cpython::Interpreter& interpreter : *interpreters) {
+    for (const cpython::ThreadState& state : interpreter.threads) {
+      if (TargetThread* thread = thread_of(state)) thread->add_state(state);
+    }
+    context_.interpreters.push_back({std::move(interpreter), {}});
+  }
+  for (auto& [tid, thread] : threads_) thread.end_states();
+}
+
+bool Target::locks_changed() {
+  bool changed = false;
+  for (auto& [interpreter, locks] : context_.interpreters) {
+    const cpython::Locks current =
+        cpython::read_locks(context_.memory, runtime_.layout, interpreter);
+    changed = std::exchange(locks, current) != current || changed;
+  }
+  return changed;
+}
+
+Nanos Target::sample(Batch& batch, Nanos time) {
+  if (!sampled_tick_ && address_space_)
+    batch.code_maps.emplace_back(record_.id(), address_space_->code());
+  sampled_tick_ = batch.first_tick + batch.tick();
+  // Only a GIL's holder changes its frames, so while no lock changes hands the
+  // cost does not depend on how many threads there are.
+  if (time - observed_ < kObservationPeriod && !capture_.options.native &&
+      !runtime_.version.free_threaded && !locks_changed()) {
+    for (TargetThread* thread : last_holders_) {
+      thread->observe_python();
+      thread->report(batch);
+    }
+    return 0;
+  }
+
+  observed_ = time;
+  list_python_threads();
+  locks_changed();
+  const Nanos longest_pause = observe_all(batch);
+  find_collector();
+
+  last_holders_.clear();
+  for (auto& [tid, thread] : threads_) {
+    thread.report(batch);
+    if (thread.is_gone()) {
+      const auto entry =
+          by_namespace_tid_.find(thread.record().namespace_tid());
+      if (entry != by_namespace_tid_.end() && entry->second == &thread)
+        by_namespace_tid_.erase(entry);
+    } else if (thread.is_last_holder()) {
+      last_holders_.push_back(&thread);
+    }
+  }
+  std::erase_if(threads_,
+                [](const auto& entry) { return entry.second.is_gone(); });
+  // A thread of a pool may be gone again before the batch is handed on.
+  if (confirm(batch) && !unreported_threads_.empty())
+    name_threads(batch, false);
+  return longest_pause;
+}
+
+Nanos Target::observe_all(Batch& batch) {
+  Nanos longest_pause = 0;
+  for (auto& [tid, thread] : threads_) {
+    const auto stop = thread.observe();
+    if (!stop) continue;
+    if (stop->outcome == os::ThreadStopper::Outcome::kVisited) {
+      longest_pause = std::max(longest_pause, stop->pause);
+      batch.losses.set_pauses(batch.losses.pauses() + 1);
+      batch.losses.set_paused_ns(batch.losses.paused_ns() + stop->pause);
+    } else if (stop->outcome == os::ThreadStopper::Outcome::kRefused &&
+               !refusal_reported_) {
+      if (const auto refusal = os::explain_stop_refusal(process_, tid)) {
+        batch.notify({refusal->code(),
+                      refusal->cause() + ", so they have Python stacks only",
+                      refusal->fix()});
+        refusal_reported_ = true;
+      }
+    }
+  }
+  batch.losses.set_longest_pause_ns(
+      std::max<std::uint64_t>(batch.losses.longest_pause_ns(), longest_pause));
+  return longest_pause;
+}
+
+// CPython records that a collection is under way, but not by whom. It is the
+// GIL's holder, unless the collector has run Python code and lost the GIL
+// there.
+void Target::find_collector() {
+  std::vector<Address> callbacks;
+  bool collecting = false;
+  for (const auto& [interpreter, locks] : context_.interpreters) {
+    if (!locks.collecting) continue;
+    collecting = true;
+    std::ranges::copy(cpython::gc_callback_code(objects_, interpreter),
+                      std::back_inserter(callbacks));
+  }
+  const auto is_in_callback = [&](const cpython::Stack& stack) {
+    return std::ranges::any_of(stack.frames, [&](const cpython::Frame& frame) {
+      return std::ranges::count(callbacks, frame.code->address) > 0;
+    });
+  };
+
+  pid_t in_callback = 0;
+  pid_t in_finalizer = 0;
+  for (const auto& [tid, thread] : threads_) {
+    if (collecting && thread.any_stack(is_in_callback)) in_callback = tid;
+    if (collecting && thread.any_stack(is_in_finalizer)) in_finalizer = tid;
+  }
+  // Without a GIL, the collector shows itself only while it stops the world.
+  if (!collecting || !runtime_.version.free_threaded) collector_ = 0;
+  for (const auto& [tid, thread] : threads_) {
+    // Any thread may be in a finalizer, so that leaves the question open.
+    if (thread.held_gil_in_collection() &&
+        (in_finalizer == 0 || in_finalizer == tid))
+      collector_ = tid;
+  }
+  if (in_callback != 0) collector_ = in_callback;
+  for (auto& [tid, thread] : threads_) thread.set_collecting(tid == collector_);
+}
+
+void Target::name_threads(Batch& batch, bool all) {
+  std::ranges::move(unreported_threads_, std::back_inserter(batch.threads));
+  unreported_threads_.clear();
+  if (context_.interpreters.empty()) return;
+
+  const auto names = cpython::thread_names(
+      objects_, context_.interpreters.front().interpreter.address);
+  const std::size_t before = batch.threads.size();
+  for (auto& [tid, thread] : threads_) {
+    std::string name;
+    if (const auto found = names.find(thread.pthread()); found != names.end()) {
+      name = found->second;
+    } else if (all && thread.pthread() == 0) {
+      name =
+          valid_utf8(process_.thread_status(tid).value_or(os::Status{}).name);
+    }
+    if (name.empty() || name == thread.record().name()) continue;
+    thread.record().set_name(name);
+    batch.threads.push_back(thread.record());
+  }
+  if (!image_.is_current()) batch.threads.resize(before);
+  // A new thread takes a moment to register its name.
+  if (!all) next_naming_ = 0;
+}
+
+void Target::mark_as_launcher() {
+  if (record_.role().empty()) record_.set_role(std::string(kLauncher));
+}
+
+void Target::label() {
+  if (context_.interpreters.empty()) return;
+  v1::Process labelled = record_;
+  label_from_environment(process_, objects_,
+                         context_.interpreters.front().interpreter.address,
+                         labelled);
+  if (image_.is_current()) record_ = labelled;
+}
+
+void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
+  if (!sampled_tick_) return;
+  context_.job_stopped = status.state == 'T' || status.state == 't';
+  if (address_space_ && address_space_->refresh(status, time) &&
+      image_.is_current()) {
+    batch.code_maps.emplace_back(record_.id(), address_space_->code());
+  }
+  if (time >= next_naming_) {
+    // Often at first, when a program sets itself up.
+    next_naming_ = time + std::min(time - attached_, kNamingPeriod);
+    name_threads(batch, true);
+    label();
+  }
+
+  if (const auto main = threads_.find(process_.pid()); main != threads_.end()) {
+    main->second.any_stack([&](const cpython::Stack& stack) {
+      if (const auto role = role_from_stack(stack); !role.empty())
+        record_.set_role(std::string(role));
+      return true;
+    });
+  }
+  if (missing_threads_ && !std::exchange(missing_threads_reported_, true)) {
+    batch.notify(
+        {ErrorCode::kFailed,
+         fmt::format(
+             "some threads of process {} are left out: too many open files",
+             process_.pid()),
+         "raise the hard limit on open files (ulimit -Hn)"});
+  }
+  report_record(batch);
+}
+
+void Target::report_record(Batch& batch) {
+  v1::Process record = record_;
+  // Under Slurm a launcher has a rank variable too, which numbers the nodes.
+  if (record.role() == kLauncher) record.clear_rank();
+  if (record.role().empty() && record.has_rank())
+    record.set_role(std::string(kRank));
+  if (std::string bytes = record.SerializeAsString();
+      bytes != reported_record_) {
+    reported_record_ = std::move(bytes);
+    batch.processes.push_back(std::move(record));
+  }
+}
+
+void Target::add_async_tasks(Batch& batch) {
+  const std::size_t before = batch.tasks.size();
+  for (const InterpreterView& view : context_.interpreters) {
+    for (cpython::AsyncTask& task :
+         cpython::suspended_tasks(objects_, codes_, view.interpreter)) {
+      batch.tasks.emplace_back(record_.id(), std::move(task));
+    }
+  }
+  if (!image_.is_current()) batch.tasks.resize(before);
+}
+
+bool Target::confirm(Batch& batch) {
+  if (!ended_ && !image_.is_current()) end(batch);
+  // Samples before this tick are confirmed, and so are those already in it.
+  unconfirmed_tick_ =
+      batch.first_tick + batch.tick() +
+      (sampled_tick_ == batch.first_tick + batch.tick() ? 1 : 0);
+  return !ended_;
+}
+
+void Target::end(Batch& batch) {
+  if (std::exchange(ended_, true)) return;
+  const auto since = static_cast<std::uint32_t>(std::min<std::uint64_t>(
+      std::max(unconfirmed_tick_, batch.first_tick) - batch.first_tick,
+      batch.tick()));
+  std::erase_if(batch.changes, [&](const Change& change) {
+    return change.process == record_.id() && change.tick >= since;
+  });
+  if (sampled_tick_) report_record(batch);
+  batch.ended_processes.push_back({record_.id(), since});
+}
+
+}  // namespace gpuprof::sampler

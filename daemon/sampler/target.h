@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "daemon/sampler/options.h"
+#include "daemon/sampler/target_thread.h"
+#include "lib/os/program_image.h"
+
+namespace gpuprof::sampler {
+
+// What the targets of one capture share.
+struct CaptureContext {
+  const Options& options;
+  os::ThreadStopper stopper = {};
+  ModuleCache modules = {};
+  std::uint32_t last_id = 0;  // Of processes and threads.
+};
+
+// One Python program in one process, from our attaching until it execs or
+// exits.
+class Target {
+ public:
+  // `process` and `image` must outlive the target.
+  Target(CaptureContext& capture, const os::Process& process,
+         os::ProgramImage& image, const cpython::Runtime& runtime);
+
+  const v1::Process& record() const { return record_; }
+
+  // A vfork() child sees its parent's interpreter, but has no thread in it.
+  bool has_python_thread() const;
+
+  void find_new_threads();
+  void mark_as_launcher();
+
+  // Samples every thread, and returns the longest pause that this caused.
+  Nanos sample(Batch& batch, Nanos time);
+
+  // The slower work that is due before a batch is handed on: names, labels and
+  // mappings.
+  void describe(Batch& batch, const os::Status& status, Nanos time);
+
+  void add_async_tasks(Batch& batch);
+
+  // Whether the process still runs this program. If not, takes back whatever
+  // was read since it last did, and the target must be dropped.
+  [[nodiscard]] bool confirm(Batch& batch);
+  bool has_ended() const { return ended_; }
+  void end(Batch& batch);
+
+ private:
+  bool locks_changed();
+  void list_python_threads();
+  TargetThread* thread_of(const cpython::ThreadState& state);
+  Nanos observe_all(Batch& batch);
+  void find_collector();
+  void name_threads(Batch& batch, bool all);
+  void label();
+  void report_record(Batch& batch);
+
+  CaptureContext& capture_;
+  const os::Process& process_;
+  os::ProgramImage& image_;
+  cpython::Runtime runtime_;
+  cpython::Objects objects_;
+  cpython::CodeCache codes_;
+  std::optional<AddressSpace> address_space_;
+  TargetContext context_;
+
+  v1::Process record_;
+  std::string reported_record_;
+  std::map<pid_t, TargetThread> threads_;
+  std::unordered_map<pid_t, TargetThread*> by_namespace_tid_;
+  std::vector<TargetThread*> last_holders_;
+  std::vector<v1::Thread> unreported_threads_;
+  pid_t collector_ = 0;
+
+  Nanos observed_ = 0;
+  Nanos attached_ = now();
+  Nanos next_naming_ = 0;
+  // Counted from the start of the capture.
+  std::optional<std::uint64_t> sampled_tick_;
+  std::uint64_t unconfirmed_tick_ = 0;
+  bool refusal_reported_ = false;
+  bool missing_threads_ = false;
+  bool missing_threads_reported_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace gpuprof::sampler

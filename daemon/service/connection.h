@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/service/service.h"
+
+namespace gpuprof::service {
+
+// Serves gRPC to one caller over one connected socket.
+//
+// gRPC tells a handler only its peer's descriptor number, which another user's
+// connection may have taken over by then. With a server for each connection,
+// there is nothing to look up.
+class Connection {
+ public:
+  Connection(Service& service, const Caller& caller, os::Fd socket);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  // Gives running calls a moment to finish, then cancels them.
+  ~Connection();
+
+ private:
+  struct Server;
+  std::unique_ptr<Server> server_;
+};
+
+}  // namespace gpuprof::service

@@ -1,0 +1,119 @@
+#include "daemon/service/diagnosis.h"
+
+#include <fmt/core.h>
+
+#include "daemon/sampler/session.h"
+#include "lib/os/refusal.h"
+
+namespace gpuprof::service {
+namespace {
+
+using Check = v1::DiagnoseResponse::Check;
+
+class Checks {
+ public:
+  void add(const std::string& name, Check::Result result,
+           const std::string& text, const std::string& fix = {}) {
+    Check& check = *response_.add_checks();
+    check.set_name(name);
+    check.set_result(result);
+    check.set_text(valid_utf8(text));
+    check.set_fix(valid_utf8(fix));
+  }
+  const v1::DiagnoseResponse& response() const { return response_; }
+
+ private:
+  v1::DiagnoseResponse response_;
+};
+
+void check_host(Checks& checks) {
+  const os::Privileges self = os::Privileges::current();
+  if (self.can_trace_any()) {
+    checks.add("privileges", Check::OK, "the sampler has CAP_SYS_PTRACE");
+  } else {
+    checks.add(
+        "privileges", Check::LIMITED,
+        fmt::format(
+            "without CAP_SYS_PTRACE, only processes of uid {} can be read",
+            self.status.uids[1]),
+        self.in_container ? "start the container with --cap-add SYS_PTRACE"
+                          : "use sudo for the others");
+  }
+
+  const std::string yama = fmt::format("ptrace_scope is {}", self.yama_scope);
+  if (self.yama_scope >= 3) {
+    checks.add("Yama", Check::FAILED, yama + ": nobody may attach",
+               "lower kernel.yama.ptrace_scope and reboot");
+  } else if (self.yama_scope == 0 || self.can_trace_any()) {
+    checks.add("Yama", Check::OK, "no restriction applies");
+  } else {
+    checks.add("Yama", self.yama_scope == 1 ? Check::LIMITED : Check::FAILED,
+               yama + (self.yama_scope == 1 ? ": only `gpuprof run` works"
+                                            : ": only root may attach"),
+               "start gpuprofd as root, use sudo, or sysctl "
+               "kernel.yama.ptrace_scope=0");
+  }
+
+  if (self.memory_reads_filtered) {
+    checks.add("seccomp", Check::FAILED, "a filter forbids process_vm_readv()",
+               "allow it in the seccomp profile");
+  } else if (self.ptrace_filtered) {
+    checks.add(
+        "seccomp", Check::LIMITED,
+        "a filter forbids ptrace(), so running threads have no native stacks",
+        "allow it in the seccomp profile, or pass --no-native");
+  } else {
+    checks.add("seccomp", Check::OK,
+               "process_vm_readv() and ptrace() are allowed");
+  }
+
+  if (os::read_file("/proc/self/schedstat").value_or("0 0 0\n") != "0 0 0\n") {
+    checks.add("scheduler", Check::OK,
+               "sleeping threads are recognised, and cost almost nothing");
+  } else {
+    checks.add("scheduler", Check::LIMITED,
+               "without schedstat, sleeping threads are read at every tick",
+               "use a kernel with CONFIG_SCHED_INFO, or a lower --rate");
+  }
+}
+
+void check_targets(const sampler::Options& options, Checks& checks) {
+  sampler::Batch batch;
+  try {
+    batch = sampler::sample_once(options);
+  } catch (const Error& error) {
+    return checks.add("Python stacks", Check::FAILED, error.cause(),
+                      error.fix());
+  }
+  std::map<pid_t, std::string> versions;
+  for (const v1::Process& process : batch.processes)
+    versions[process.pid()] = process.python_version();
+  for (const auto& [pid, version] : versions) {
+    checks.add("Python stacks", Check::OK,
+               fmt::format("process {} runs Python {}", pid, version));
+    // A sample stops only running threads, so ask even if it met no refusal.
+    const auto process = os::Process::open(pid);
+    const auto refusal =
+        process ? os::explain_stop_refusal(*process, pid) : std::nullopt;
+    if (refusal) {
+      checks.add("native stacks", Check::LIMITED, refusal->cause(),
+                 refusal->fix());
+    } else {
+      checks.add("native stacks", Check::OK,
+                 fmt::format("nothing else is tracing process {}", pid));
+    }
+  }
+  for (const v1::Notice& notice : batch.notices)
+    checks.add("other processes", Check::LIMITED, notice.text(), notice.fix());
+}
+
+}  // namespace
+
+v1::DiagnoseResponse diagnose(const sampler::Options& options) {
+  Checks checks;
+  check_host(checks);
+  if (!options.pids.empty()) check_targets(options, checks);
+  return checks.response();
+}
+
+}  // namespace gpuprof::service

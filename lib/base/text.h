@@ -1,0 +1,39 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuprof {
+
+// The pieces of `text` between any of the `separators`, without empty ones.
+std::vector<std::string_view> split(std::string_view text,
+                                    std::string_view separators);
+
+std::string_view base_name(std::string_view path);
+
+// The number that `text` spells, if it spells one and nothing else.
+template <typename T>
+std::optional<T> parse_integer(std::string_view text, int base = 10) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value, base);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+// Surrogates and values past U+10FFFF become U+FFFD.
+void append_utf8(std::string& text, char32_t code_point);
+
+// Replaces each byte that is not part of a UTF-8 sequence with U+FFFD.
+std::string valid_utf8(std::string_view text);
+
+// Valid UTF-8 with control characters spelled out, so that a name taken from a
+// target can neither break a line nor drive a terminal.
+std::string printable(std::string_view text);
+
+std::string errno_text(int error);
+
+}  // namespace gpuprof

@@ -1,0 +1,86 @@
+#include "lib/capture/chunk_builder.h"
+
+#include <random>
+
+#include "lib/capture/format.h"
+
+namespace gpuprof::capture {
+namespace {
+
+constexpr std::size_t kEntryOverhead = 48;
+
+}  // namespace
+
+ChunkBuilder::ChunkBuilder(v1::CaptureInfo info, Nanos start)
+    : info_(std::move(info)) {
+  std::random_device random;
+  chunk_.set_producer(std::uniform_int_distribution<std::uint64_t>()(random));
+  chunk_.set_begin_ns(start);
+  reset();
+}
+
+StringId ChunkBuilder::string(std::string_view text) {
+  if (text.empty()) return 0;
+  const auto [entry, added] =
+      strings_.try_emplace(std::string(text), strings_.size() + 1);
+  if (added) {
+    chunk_.add_strings(entry->first);
+    table_bytes_ += kEntryOverhead + text.size();
+  }
+  return entry->second;
+}
+
+FrameId ChunkBuilder::frame(const v1::Frame& frame) {
+  const auto [entry, added] =
+      frames_.try_emplace(frame.SerializeAsString(), frames_.size() + 1);
+  if (added) {
+    *chunk_.add_frames() = frame;
+    table_bytes_ += 2 * kEntryOverhead;
+  }
+  return entry->second;
+}
+
+FrameId ChunkBuilder::marker(std::string_view name) {
+  v1::Frame marker;
+  marker.set_kind(v1::Frame::MARKER);
+  marker.set_name(string(name));
+  return frame(marker);
+}
+
+StackId ChunkBuilder::stack(StackId caller, FrameId frame) {
+  const auto [entry, added] = stacks_.try_emplace(
+      std::uint64_t{caller} << 32 | frame, stacks_.size() + 1);
+  if (added) {
+    chunk_.add_stack_parents(caller);
+    chunk_.add_stack_frames(frame);
+    table_bytes_ += kEntryOverhead;
+  }
+  return entry->second;
+}
+
+std::string ChunkBuilder::finish(Nanos end) {
+  chunk_.set_end_ns(end);
+  chunk_.mutable_clock()->set_monotonic_ns(now());
+  chunk_.mutable_clock()->set_realtime_ns(now(CLOCK_REALTIME));
+  std::string encoded = encode_chunk(chunk_);
+
+  const std::uint64_t producer = chunk_.producer();
+  const std::uint64_t sequence = chunk_.sequence();
+  chunk_.Clear();
+  chunk_.set_producer(producer);
+  chunk_.set_sequence(sequence + 1);
+  chunk_.set_begin_ns(end);
+  table_bytes_at_begin_ = table_bytes_;
+  return encoded;
+}
+
+void ChunkBuilder::reset() {
+  strings_.clear();
+  frames_.clear();
+  stacks_.clear();
+  table_bytes_ = table_bytes_at_begin_ = 0;
+  chunk_.set_reset(true);
+  *chunk_.mutable_info() = info_;
+}
+
+}  // namespace gpuprof::capture

@@ -1,0 +1,16 @@
+// The names of marker frames. docs/capture-format.md says what each means.
+#pragma once
+
+#include <string_view>
+
+namespace gpuprof::capture {
+
+inline constexpr std::string_view kUnsettled = "[unsettled]";
+inline constexpr std::string_view kTruncated = "[truncated]";
+inline constexpr std::string_view kGc = "[gc]";
+inline constexpr std::string_view kGap = "[gap]";
+inline constexpr std::string_view kUnwindFailed = "[unwind failed]";
+inline constexpr std::string_view kNoNativeStack = "[no native stack]";
+inline constexpr std::string_view kNoPythonFrames = "[no Python frames]";
+
+}  // namespace gpuprof::capture

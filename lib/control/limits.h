@@ -1,0 +1,19 @@
+// What a request may ask for. The CLI checks first, for a better message.
+#pragma once
+
+namespace gpuprof::control {
+
+struct Limits {
+  double least;
+  double most;
+
+  constexpr bool holds(double value) const {
+    return value >= least && value <= most;
+  }
+};
+
+inline constexpr Limits kDurations = {0, 366.0 * 24 * 3600};  // In seconds.
+inline constexpr Limits kRates = {0.01, 1'000'000};
+inline constexpr Limits kPausePercents = {0.01, 100};
+
+}  // namespace gpuprof::control

@@ -1,0 +1,146 @@
+#include "lib/cpython/code_cache.h"
+
+#include <atomic>
+
+namespace gpuprof::cpython {
+namespace {
+
+constexpr std::size_t kMaxCacheBytes = 32 << 20;
+constexpr std::size_t kMaxRoundBytes = 4 * kMaxCacheBytes;
+constexpr std::size_t kMaxLineTableBytes = 16 << 20;
+constexpr std::size_t kEntryOverhead = 512;
+
+std::atomic<std::uint64_t> next_serial = 1;
+
+std::size_t evidence_size(const Code& code) {
+  std::size_t size = 0;
+  for (const Evidence& evidence : code.evidence) size += evidence.bytes.size();
+  return size;
+}
+
+}  // namespace
+
+void CodeCache::begin_round() {
+  ++round_;
+  unverified_.clear();
+  if (bytes_ > kMaxCacheBytes) {
+    entries_.clear();
+    bytes_ = 0;
+  }
+}
+
+const std::shared_ptr<const Code>& CodeCache::get(Address address) {
+  Entry& entry = entries_[address];
+  if (entry.round == round_) return entry.code;
+  entry.round = round_;
+  if (entry.code) {
+    unverified_.push_back(&entry);
+  } else {
+    bytes_ += kEntryOverhead;
+    if (bytes_ < kMaxRoundBytes) entry.code = read(address);
+  }
+  return entry.code;
+}
+
+bool CodeCache::verify() {
+  std::size_t size = 0;
+  for (const Entry* entry : unverified_) size += evidence_size(*entry->code);
+  if (buffer_.size() < size) buffer_.resize(size);
+
+  requests_.clear();
+  std::span<std::byte> space = buffer_;
+  for (const Entry* entry : unverified_) {
+    for (const Evidence& evidence : entry->code->evidence) {
+      requests_.push_back(
+          {evidence.address, space.first(evidence.bytes.size())});
+      space = space.subspan(evidence.bytes.size());
+    }
+  }
+  objects_.memory().read_all(requests_);
+
+  bool all_stand = true;
+  auto request = requests_.begin();
+  for (Entry* entry : unverified_) {
+    bool stands = true;
+    for (const Evidence& evidence : entry->code->evidence) {
+      stands = stands && request->done &&
+               std::memcmp(request->into.data(), evidence.bytes.data(),
+                           evidence.bytes.size()) == 0;
+      ++request;
+    }
+    if (!stands) *entry = {};
+    all_stand = all_stand && stands;
+  }
+  unverified_.clear();
+  return all_stand;
+}
+
+bool CodeCache::is_code_type(Address object, Address type) {
+  if (code_type_ == 0 && objects_.type_name(object) == "code")
+    code_type_ = type;
+  return type != 0 && type == code_type_;
+}
+
+std::shared_ptr<const Code> CodeCache::read(Address address) {
+  const Layout& layout = objects_.layout();
+  std::string header(layout.code_size, '\0');
+  const auto header_bytes = std::as_writable_bytes(std::span(header));
+  const auto pointer = [&](Offset field) {
+    return load<Address>(header_bytes.data(), field);
+  };
+  const auto number = [&](Offset field) -> std::uint64_t {
+    return field == kAbsent ? 0
+                            : load<std::uint32_t>(header_bytes.data(), field);
+  };
+  if (!objects_.memory().read(address, header_bytes) ||
+      !is_code_type(address, pointer(layout.object_type))) {
+    return nullptr;
+  }
+
+  const auto name = objects_.string(pointer(layout.code_name));
+  const auto file = objects_.string(pointer(layout.code_file));
+  const auto qualified = layout.code_qualname == kAbsent
+                             ? name
+                             : objects_.string(pointer(layout.code_qualname));
+  const auto lines =
+      objects_.bytes(pointer(layout.code_lines), kMaxLineTableBytes);
+  if (!name || !file || !qualified || !lines) return nullptr;
+
+  auto code = std::make_shared<Code>();
+  code->serial = next_serial++;
+  code->address = address;
+  code->name = name->utf8;
+  code->qualified_name = qualified->utf8;
+  code->file = file->utf8;
+  code->first_line = load<int>(header_bytes.data(), layout.code_first_line);
+  code->lines = LineTable(lines->bytes, code->first_line, minor_);
+  code->truncated = name->truncated || file->truncated ||
+                    lines->bytes.size() == kMaxLineTableBytes;
+  if (layout.code_first_traceable != kAbsent) {
+    code->bytecode_size = 2 * pointer(layout.object_length);
+    code->first_traceable = 2 * number(layout.code_first_traceable);
+    code->frame_size =
+        layout.frame_size + sizeof(Address) * (number(layout.code_locals) +
+                                               number(layout.code_stack));
+  }
+
+  // These fields lie together, and include co_version where there is one.
+  const std::size_t fixed_size =
+      layout.code_lines + sizeof(Address) - layout.code_first_line;
+  code->evidence.push_back({address + layout.code_first_line,
+                            header.substr(layout.code_first_line, fixed_size)});
+  if (number(layout.code_version) == 0) {
+    // Strings and tables are reused along with the code object, so only their
+    // contents tell old from new.
+    code->evidence.insert(code->evidence.end(),
+                          {name->source, file->source, *lines});
+    if (qualified->source.address != name->source.address)
+      code->evidence.push_back(qualified->source);
+  }
+  bytes_ += evidence_size(*code) + code->name.size() +
+            code->qualified_name.size() + code->file.size() +
+            sizeof(Address) * code->lines.size();
+  return code;
+}
+
+}  // namespace gpuprof::cpython

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "lib/cpython/line_table.h"
+#include "lib/cpython/objects.h"
+#include "lib/cpython/runtime.h"
+
+namespace gpuprof::cpython {
+
+// What a code object said when it was read. It never changes, so other threads
+// may hold it.
+struct Code {
+  std::uint64_t serial = 0;  // Unique in this process, unlike the address.
+  Address address = 0;
+  std::string name;
+  std::string qualified_name;
+  std::string file;
+  int first_line = 0;
+  LineTable lines;
+  bool truncated = false;  // A name or the line table was over its limit.
+
+  // In bytes. Zero until 3.10.
+  std::uint64_t bytecode_size = 0;
+  std::uint64_t first_traceable = 0;
+  std::uint64_t frame_size = 0;
+
+  std::vector<Evidence> evidence;
+};
+
+// The code objects of one target, by address. Recompiled code takes over the
+// addresses of the old, so each entry is checked again in each round that uses
+// it.
+class CodeCache {
+ public:
+  CodeCache(os::Memory& memory, const Runtime& runtime)
+      : objects_(memory, runtime.layout), minor_(runtime.version.minor) {}
+
+  // Starts a round. What get() returned before may be freed.
+  void begin_round();
+
+  // Null if no code object lies there. The result is provisional until
+  // verify().
+  const std::shared_ptr<const Code>& get(Address address);
+
+  // Checks what this round has used against the target, in one call. Returns
+  // false if something was stale; get() then gives what is there now.
+  [[nodiscard]] bool verify();
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Code> code;
+    std::uint64_t round = 0;
+  };
+
+  bool is_code_type(Address object, Address type);
+  std::shared_ptr<const Code> read(Address address);
+
+  Objects objects_;
+  int minor_;
+  Address code_type_ = 0;
+  std::unordered_map<Address, Entry> entries_;
+  std::size_t bytes_ = 0;
+  std::uint64_t round_ = 0;
+  std::vector<Entry*> unverified_;
+  std::vector<os::ReadRequest> requests_;
+  std::vector<std::byte> buffer_;
+};
+
+}  // namespace gpuprof::cpython

@@ -1,0 +1,56 @@
+// The interpreters of a runtime: their threads, GILs and garbage collectors.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "lib/cpython/objects.h"
+#include "lib/cpython/runtime.h"
+#include "lib/cpython/stack_reader.h"
+
+namespace gpuprof::cpython {
+
+struct ThreadState {
+  ThreadStateId id;
+  Address pthread = 0;
+  pid_t tid = 0;  // In the target's pid namespace. Zero before 3.11.
+};
+
+struct Interpreter {
+  Address address = 0;
+  Address gil = 0;  // Interpreters may share one.
+  Address gc = 0;
+  std::vector<ThreadState> threads;
+};
+
+// An interpreter's locks at one moment.
+struct Locks {
+  // The thread state that last had the GIL, or that is stopping the world in a
+  // free-threaded build.
+  Address last_holder = 0;
+  // Counts changes of the last holder. Only a holder changes its frames.
+  std::uint64_t switches = 0;
+  bool gil_held = false;
+  bool collecting = false;
+
+  bool operator==(const Locks&) const = default;
+};
+
+// Oldest first. Empty if a list changed under the walk; a finalized runtime has
+// an empty list instead.
+std::optional<std::vector<Interpreter>> list_interpreters(
+    os::Memory& memory, const Runtime& runtime);
+
+Locks read_locks(os::Memory& memory, const Layout& layout,
+                 const Interpreter& interpreter);
+
+// The code objects of the Python functions in gc.callbacks.
+std::vector<Address> gc_callback_code(const Objects& objects,
+                                      const Interpreter& interpreter);
+
+// The names that the threading module gives, by pthread_t.
+std::unordered_map<Address, std::string> thread_names(const Objects& objects,
+                                                      Address interpreter);
+
+}  // namespace gpuprof::cpython

@@ -1,0 +1,213 @@
+#include "lib/cpython/objects.h"
+
+#include <algorithm>
+#include <array>
+
+#include "lib/base/text.h"
+
+namespace gpuprof::cpython {
+namespace {
+
+constexpr std::size_t kMaxItems = 1 << 20;
+constexpr Address kWord = sizeof(Address);
+
+bool has_bit(std::uint64_t flags, Offset mask) {
+  return mask != kAbsent && (flags & static_cast<std::uint64_t>(mask)) != 0;
+}
+
+}  // namespace
+
+std::optional<Evidence> Objects::copy(Address address, std::size_t size) const {
+  Evidence copy{address, std::string(size, '\0')};
+  if (!memory_.read(address, std::as_writable_bytes(std::span(copy.bytes))))
+    return std::nullopt;
+  return copy;
+}
+
+std::vector<Address> Objects::words(Address address, std::size_t count) const {
+  if (count > 3 * kMaxItems) return {};
+  std::vector<Address> words(count);
+  if (!memory_.read(address, std::as_writable_bytes(std::span(words))))
+    return {};
+  return words;
+}
+
+std::string Objects::name_of_type(Address type) const {
+  std::array<char, 64> name{};
+  memory_.read_some(memory_.pointer(type + layout_.type_name),
+                    bytes_of(name).first(name.size() - 1));
+  return name.data();
+}
+
+std::string Objects::type_name(Address object) const {
+  return name_of_type(memory_.pointer(object + layout_.object_type));
+}
+
+bool Objects::is_instance(Address object, std::string_view type) const {
+  constexpr int kMaxBases = 32;
+  Address base = memory_.pointer(object + layout_.object_type);
+  for (int i = 0; base != 0 && i < kMaxBases; ++i) {
+    if (name_of_type(base) == type) return true;
+    base = memory_.pointer(base + layout_.type_base);
+  }
+  return false;
+}
+
+std::optional<String> Objects::string(Address object) const {
+  const auto header = copy(object, layout_.string_ascii_data);
+  if (!header) return std::nullopt;
+  const std::byte* fields = std::as_bytes(std::span(header->bytes)).data();
+  const auto length = load<std::uint64_t>(fields, layout_.string_length);
+  const auto state = load<std::uint32_t>(fields, layout_.string_state);
+  const std::size_t width = state >> layout_.string_kind_bit & 7;
+  if (width != 1 && width != 2 && width != 4) return std::nullopt;
+
+  Address data = object + layout_.string_compact_data;
+  if ((state >> layout_.string_compact_bit & 1) == 0) {
+    data = memory_.pointer(data);
+  } else if ((state >> layout_.string_ascii_bit & 1) != 0) {
+    data = object + layout_.string_ascii_data;
+  }
+  // The terminator makes the evidence tell a name from one that extends it.
+  const std::size_t kept = std::min(length, kMaxStringLength);
+  auto source = copy(data, (kept + 1) * width);
+  if (!source) return std::nullopt;
+
+  String result{
+      .utf8 = {}, .truncated = kept < length, .source = std::move(*source)};
+  for (std::size_t i = 0; i <= kept; ++i) {
+    char32_t code_point = 0;
+    std::memcpy(&code_point, result.source.bytes.data() + i * width, width);
+    if (i < kept) {
+      append_utf8(result.utf8, code_point);
+    } else if (code_point != 0 && !result.truncated) {
+      return std::nullopt;
+    }
+  }
+  return result;
+}
+
+std::optional<Evidence> Objects::bytes(Address object,
+                                       std::size_t limit) const {
+  const auto length =
+      memory_.value<std::uint64_t>(object + layout_.object_length);
+  if (!length) return std::nullopt;
+  return copy(object + layout_.bytes_data, std::min(*length, limit));
+}
+
+std::optional<std::uint64_t> Objects::natural_number(Address object) const {
+  constexpr int kDigitBits = 30;
+  const std::uint64_t count =
+      layout_.long_tag == kAbsent
+          ? memory_.pointer(object + layout_.object_length)
+          : memory_.pointer(object + layout_.long_tag) >> 3;
+  std::array<std::uint32_t, 3> digits{};
+  if (count > digits.size() ||
+      !memory_.read(object + layout_.long_digits,
+                    bytes_of(digits).first(count * sizeof digits[0]))) {
+    return std::nullopt;
+  }
+  return digits[0] | std::uint64_t{digits[1]} << kDigitBits |
+         std::uint64_t{digits[2]} << 2 * kDigitBits;
+}
+
+std::vector<Address> Objects::list_items(Address list) const {
+  return words(memory_.pointer(list + layout_.list_items),
+               memory_.pointer(list + layout_.object_length));
+}
+
+std::vector<Address> Objects::set_items(Address set) const {
+  const std::size_t slots = memory_.pointer(set + layout_.set_mask) + 1;
+  if (slots > kMaxItems) return {};
+  const auto table = words(memory_.pointer(set + layout_.set_table), 2 * slots);
+  std::vector<Address> items;
+  for (std::size_t i = 0; i < table.size(); i += 2) {
+    const bool deleted = table[i + 1] == ~Address{0};
+    if (table[i] != 0 && !deleted) items.push_back(table[i]);
+  }
+  return items;
+}
+
+// `values` is null unless the keys are shared between instances.
+std::vector<Objects::Item> Objects::items(Address keys, Address values) const {
+  const std::size_t count = memory_.pointer(keys + layout_.keys_entry_count);
+  if (count > kMaxItems) return {};
+
+  Address index_bytes = 0;
+  bool has_hashes = true;
+  if (layout_.keys_size != kAbsent) {
+    const Address size = memory_.pointer(keys + layout_.keys_size);
+    index_bytes = size * (size <= 0xFF ? 1 : size <= 0xFFFF ? 2 : 4);
+  } else {
+    const auto byte = [&](Offset field) {
+      return memory_.value<std::uint8_t>(keys + field).value_or(0);
+    };
+    index_bytes = Address{1} << (byte(layout_.keys_log2_index_bytes) & 63);
+    has_hashes = byte(layout_.keys_kind) == 0;
+  }
+  const std::size_t width = has_hashes ? 3 : 2;
+  const auto entries =
+      words(keys + layout_.keys_indices + index_bytes, count * width);
+
+  std::vector<Item> items;
+  for (std::size_t i = 0; i < entries.size() / width; ++i) {
+    const Address key = entries[(i + 1) * width - 2];
+    const Address value =
+        values == 0
+            ? entries[(i + 1) * width - 1]
+            : memory_.pointer(values + layout_.values_items + i * kWord);
+    if (key != 0 && value != 0) items.push_back({key, value});
+  }
+  return items;
+}
+
+std::vector<Objects::Item> Objects::dict_items(Address dict) const {
+  return items(memory_.pointer(dict + layout_.dict_keys),
+               memory_.pointer(dict + layout_.dict_values));
+}
+
+Address Objects::find(const std::vector<Item>& items,
+                      std::string_view key) const {
+  for (const Item& item : items) {
+    if (memory_.pointer(item.key + layout_.string_length) != key.size())
+      continue;
+    const auto text = string(item.key);
+    if (text && text->utf8 == key) return item.value;
+  }
+  return 0;
+}
+
+Address Objects::dict_item(Address dict, std::string_view key) const {
+  return find(dict_items(dict), key);
+}
+
+Address Objects::attribute(Address object, std::string_view name) const {
+  const Address type = memory_.pointer(object + layout_.object_type);
+  const Address flags = memory_.pointer(type + layout_.type_flags);
+  if (!has_bit(flags, layout_.flag_managed_dict)) {
+    const Address offset = memory_.pointer(type + layout_.type_dict_offset);
+    return offset == 0 ? 0 : dict_item(memory_.pointer(object + offset), name);
+  }
+
+  // An instance has no dict until someone asks for it. Until then each version
+  // has another place for the values.
+  const Address dict = memory_.pointer(object - layout_.managed_dict_before);
+  if (dict != 0 && dict % 2 == 0) return dict_item(dict, name);
+  Address values = 0;
+  if (dict != 0) {
+    values = dict + 1;
+  } else if (layout_.managed_values_before != kAbsent) {
+    values = memory_.pointer(object - layout_.managed_values_before);
+  } else if (has_bit(flags, layout_.flag_inline_values)) {
+    values = object + memory_.pointer(type + layout_.type_basic_size);
+  }
+  if (values == 0) return 0;
+  return find(items(memory_.pointer(type + layout_.type_shared_keys), values),
+              name);
+}
+
+Address Objects::module(Address interpreter, std::string_view name) const {
+  return dict_item(memory_.pointer(interpreter + layout_.interp_modules), name);
+}
+
+}  // namespace gpuprof::cpython

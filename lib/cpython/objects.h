@@ -1,0 +1,72 @@
+// Reads Python objects out of a target. A bad pointer or an object of the wrong
+// shape gives an empty result, and every length has a limit.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/cpython/layout.h"
+#include "lib/os/memory.h"
+
+namespace gpuprof::cpython {
+
+inline constexpr std::size_t kMaxStringLength = 65'536;
+
+// Bytes as they stood in the target. While they still stand there, whatever was
+// worked out from them holds.
+struct Evidence {
+  Address address = 0;
+  std::string bytes;
+};
+
+struct String {
+  std::string utf8;
+  bool truncated = false;
+  Evidence source;
+};
+
+class Objects {
+ public:
+  struct Item {
+    Address key;
+    Address value;
+  };
+
+  Objects(os::Memory& memory, const Layout& layout)
+      : memory_(memory), layout_(layout) {}
+
+  os::Memory& memory() const { return memory_; }
+  const Layout& layout() const { return layout_; }
+
+  std::string type_name(Address object) const;
+
+  // Whether the object's type, or one of its primary bases, has this name.
+  bool is_instance(Address object, std::string_view type) const;
+
+  std::optional<String> string(Address object) const;
+  std::optional<Evidence> bytes(Address object, std::size_t limit) const;
+  std::optional<std::uint64_t> natural_number(Address object) const;
+
+  std::vector<Address> list_items(Address list) const;
+  std::vector<Address> set_items(Address set) const;
+  std::vector<Item> dict_items(Address dict) const;
+
+  // These give null when there is no such entry.
+  Address dict_item(Address dict, std::string_view key) const;
+  Address attribute(Address object,
+                    std::string_view name) const;  // Its own, not its class's.
+  Address module(Address interpreter, std::string_view name) const;
+
+ private:
+  std::string name_of_type(Address type) const;
+  std::optional<Evidence> copy(Address address, std::size_t size) const;
+  std::vector<Address> words(Address address, std::size_t count) const;
+  std::vector<Item> items(Address keys, Address values) const;
+  Address find(const std::vector<Item>& items, std::string_view key) const;
+
+  os::Memory& memory_;
+  const Layout& layout_;
+};
+
+}  // namespace gpuprof::cpython

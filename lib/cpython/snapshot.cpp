@@ -1,0 +1,148 @@
+#include "lib/cpython/snapshot.h"
+
+#include <algorithm>
+
+#include "lib/os/arch.h"
+
+namespace gpuprof::cpython {
+namespace {
+
+// Copying this many unwanted bytes costs about as much as one more range. It is
+// under a page, so a merged range never spans an unmapped one.
+constexpr Address kMergeGap = 2048;
+constexpr int kTakesBetweenPruning = 32;
+constexpr std::size_t kEagerPruningBytes = 1 << 20;
+constexpr std::size_t kMaxBytes = 64 << 20;
+
+}  // namespace
+
+void Snapshot::replan() {
+  const bool prune = ++takes_since_pruning_ >= kTakesBetweenPruning ||
+                     size_ > kEagerPruningBytes;
+  if (!prune && ranges_.size() == planned_) return;
+  if (prune) takes_since_pruning_ = 0;
+
+  for (std::size_t i = 0; i < ranges_.size(); ++i) {
+    Range& range = ranges_[i];
+    if (!range.readable) {
+      range.end = 0;
+    } else if (prune || i >= planned_) {
+      range.start = range.used_start;
+      range.end = range.used_end;
+    }
+    if (prune) range = {.start = range.start, .end = range.end};
+  }
+  std::erase_if(ranges_, [](const Range& range) { return range.end == 0; });
+  std::ranges::sort(ranges_, {}, &Range::start);
+
+  planned_ = 0;
+  for (const Range& range : ranges_) {
+    if (planned_ > 0 && range.start <= ranges_[planned_ - 1].end + kMergeGap) {
+      Range& last = ranges_[planned_ - 1];
+      last.end = std::max(last.end, range.end);
+      last.used_start = std::min(last.used_start, range.used_start);
+      last.used_end = std::max(last.used_end, range.used_end);
+    } else {
+      ranges_[planned_++] = range;
+    }
+  }
+  ranges_.resize(planned_);
+
+  size_ = 0;
+  for (Range& range : ranges_) {
+    range.position = static_cast<Position>(size_);
+    size_ += range.end - range.start;
+  }
+  first_.resize(std::max(first_.size(), size_));
+  second_.resize(first_.size());
+}
+
+void Snapshot::request(const Range& range, std::vector<std::byte>& copy) {
+  requests_.push_back(
+      {range.start,
+       std::span(copy).subspan(range.position, range.end - range.start)});
+}
+
+// An older copy left in place could agree with the first by accident.
+void Snapshot::blank_failures(std::size_t first_request) {
+  for (const os::ReadRequest& request :
+       std::span(requests_).subspan(first_request)) {
+    if (!request.done) std::ranges::fill(request.into, std::byte{0xFF});
+  }
+}
+
+void Snapshot::take(std::span<os::ReadRequest> pivot, bool twice, Address hot) {
+  replan();
+  // The ranges go in a circle that ends with the hot one, and back again.
+  const std::size_t count = ranges_.size();
+  const auto start = static_cast<std::size_t>(
+      std::ranges::upper_bound(ranges_, hot, {}, &Range::start) -
+      ranges_.begin());
+  const auto in_turn = [&](std::size_t turn) -> Range& {
+    return ranges_[(start + turn) % count];
+  };
+
+  requests_.clear();
+  for (std::size_t i = 0; i < count; ++i) request(in_turn(i), first_);
+  requests_.insert(requests_.end(), pivot.begin(), pivot.end());
+  for (std::size_t i = count; twice && i > 0; --i)
+    request(in_turn(i - 1), second_);
+  memory_.read_all(requests_);
+
+  for (std::size_t i = 0; i < count; ++i)
+    in_turn(i).readable = requests_[i].done;
+  for (std::size_t i = 0; i < pivot.size(); ++i)
+    pivot[i].done = requests_[count + i].done;
+  blank_failures(count + pivot.size());
+}
+
+std::optional<Snapshot::Position> Snapshot::search(Address address,
+                                                   std::size_t size) {
+  const auto planned = std::span(ranges_).first(planned_);
+  const auto after =
+      std::ranges::upper_bound(planned, address, {}, &Range::start);
+  recent_ = after - planned.begin() - 1;
+  if (after != planned.begin() && ranges_[recent_].holds(address, size)) {
+    return ranges_[recent_].use(address, size);
+  }
+  // Only the last few, or a deep stack would take quadratic time.
+  constexpr std::size_t kFetchesSearched = 8;
+  for (recent_ = std::max(planned_ + kFetchesSearched, ranges_.size()) -
+                 kFetchesSearched;
+       recent_ < ranges_.size(); ++recent_) {
+    if (ranges_[recent_].holds(address, size))
+      return ranges_[recent_].use(address, size);
+  }
+  return fetch(address, size);
+}
+
+std::optional<Snapshot::Position> Snapshot::fetch(Address address,
+                                                  std::size_t size) {
+  // A walk goes from callee to caller, and callers mostly lie just below.
+  const Address start = std::max(address & ~(os::kPageSize - 1),
+                                 address - std::min(address, kMergeGap));
+  Range range{.start = start,
+              .end = address + size,
+              .position = static_cast<Position>(size_)};
+  const std::size_t length = range.end - range.start;
+  if (range.end < address || size_ + length > kMaxBytes) return std::nullopt;
+
+  first_.resize(std::max(first_.size(), size_ + length));
+  second_.resize(first_.size());
+  if (!memory_.read(start, std::span(first_).subspan(size_, length)))
+    return std::nullopt;
+  size_ += length;
+  recent_ = ranges_.size();
+  return ranges_.emplace_back(range).use(address, size);
+}
+
+void Snapshot::complete_second_copy() {
+  if (ranges_.size() == planned_) return;
+  requests_.clear();
+  for (auto range = ranges_.rbegin(); range != ranges_.rend(); ++range)
+    request(*range, second_);
+  memory_.read_all(requests_);
+  blank_failures(0);
+}
+
+}  // namespace gpuprof::cpython

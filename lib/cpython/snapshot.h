@@ -1,0 +1,80 @@
+#pragma once
+
+#include <vector>
+
+#include "lib/os/memory.h"
+
+namespace gpuprof::cpython {
+
+// Two copies of the memory that holds a thread's frames, one from just before a
+// pivotal read and one from just after. A field that is the same in both had
+// that value at the pivot.
+//
+// A system call costs more than the bytes, so it learns which ranges are used
+// and reads them all in one call. Anything else is fetched when asked for.
+class Snapshot {
+ public:
+  // Where some bytes lie in both copies. Valid until the next take().
+  using Position = std::uint32_t;
+
+  explicit Snapshot(os::Memory& memory) : memory_(memory) {}
+
+  // Reads the ranges, then `pivot`, then the ranges again if `twice`. The range
+  // that holds `hot` changes fastest, and is read closest to the pivot.
+  void take(std::span<os::ReadRequest> pivot, bool twice, Address hot);
+
+  std::optional<Position> find(Address address, std::size_t size) {
+    if (recent_ < ranges_.size() && ranges_[recent_].holds(address, size)) {
+      return ranges_[recent_].use(address, size);
+    }
+    return search(address, size);
+  }
+
+  // If find() had to fetch anything, takes the second copy anew, so that it
+  // follows all of the first.
+  void complete_second_copy();
+
+  // A later find() invalidates these pointers, but not the positions.
+  const std::byte* first(Position position) const { return &first_[position]; }
+  const std::byte* second(Position position) const {
+    return &second_[position];
+  }
+
+ private:
+  struct Range {
+    Address start = 0;
+    Address end = 0;
+    Position position = 0;
+    bool readable = true;
+    Address used_start = ~Address{0};
+    Address used_end = 0;
+
+    bool holds(Address address, std::size_t size) const {
+      return readable && address >= start && address < end &&
+             size <= end - address;
+    }
+    Position use(Address address, std::size_t size) {
+      used_start = std::min(used_start, address);
+      used_end = std::max(used_end, address + size);
+      return position + static_cast<Position>(address - start);
+    }
+  };
+
+  void replan();
+  std::optional<Position> search(Address address, std::size_t size);
+  std::optional<Position> fetch(Address address, std::size_t size);
+  void request(const Range& range, std::vector<std::byte>& copy);
+  void blank_failures(std::size_t first_request);
+
+  os::Memory& memory_;
+  std::vector<Range> ranges_;  // The planned ones by address, then the fetched.
+  std::size_t planned_ = 0;
+  std::size_t recent_ = 0;
+  std::size_t size_ = 0;
+  int takes_since_pruning_ = 0;
+  std::vector<std::byte> first_;
+  std::vector<std::byte> second_;
+  std::vector<os::ReadRequest> requests_;
+};
+
+}  // namespace gpuprof::cpython

@@ -1,0 +1,261 @@
+#include "lib/cpython/stack_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace gpuprof::cpython {
+
+std::size_t thread_state_size(const Layout& layout) {
+  return sizeof(Address) +
+         std::max({layout.thread_next, layout.thread_interp,
+                   layout.thread_serial, layout.thread_pthread,
+                   layout.thread_tid, layout.thread_frame, layout.thread_cframe,
+                   layout.thread_chunk, layout.thread_chunk_top});
+}
+
+StackReader::StackReader(os::Memory& memory, const Layout& layout,
+                         CodeCache& codes, ThreadStateId id)
+    : memory_(memory),
+      layout_(layout),
+      codes_(codes),
+      id_(id),
+      snapshot_(memory),
+      state_(thread_state_size(layout)) {}
+
+std::size_t StackReader::read(Motion motion) {
+  codes_.begin_round();
+  chain_.clear();
+  cframes_.clear();
+  stack_.unsettled = false;
+  stack_.truncated = false;
+
+  // There is no second attempt. It would favour stacks that are easy to read,
+  // and so bias the profile.
+  if (take_snapshot(motion)) {
+    const auto innermost = current_frame();
+    last_leaf_ = innermost.value_or(last_leaf_);
+    if (!innermost || !walk(*innermost)) {
+      stack_.unsettled = true;
+      if (!salvage()) chain_.clear();
+    }
+    if (motion == Motion::kMoving) {
+      keep_settled();
+    } else {
+      read_cframes();
+    }
+  }
+
+  std::size_t unchanged = stack_.frames.size();
+  bool whole = resolve(unchanged);
+  // Each failure empties a cache entry, and fresh entries need no check.
+  while (!codes_.verify()) whole = resolve(unchanged);
+  if (!whole) stack_.unsettled = true;
+  return unchanged;
+}
+
+bool StackReader::take_snapshot(Motion motion) {
+  // In 3.11 and 3.12 the current frame is one pointer further on. Read that
+  // pointer where it was last time, in the hope that it still is.
+  Address frame = 0;
+  std::array<os::ReadRequest, 2> pivot = {
+      {{id_.address, state_},
+       {cframe_ + layout_.cframe_frame, bytes_of(frame)}}};
+  snapshot_.take(std::span(pivot).first(cframe_ == 0 ? 1 : 2),
+                 motion == Motion::kMoving, last_leaf_);
+  cframe_frame_ = pivot[1].done ? std::optional(frame) : std::nullopt;
+  return pivot[0].done &&
+         load<Address>(state_.data(), layout_.thread_interp) ==
+             id_.interpreter &&
+         load<std::uint64_t>(state_.data(), layout_.thread_serial) ==
+             id_.serial;
+}
+
+std::optional<Address> StackReader::current_frame() {
+  if (layout_.thread_frame != kAbsent)
+    return load<Address>(state_.data(), layout_.thread_frame);
+  const auto cframe = load<Address>(state_.data(), layout_.thread_cframe);
+  if (std::exchange(cframe_, cframe) == cframe) return cframe_frame_;
+  return memory_.value<Address>(cframe + layout_.cframe_frame);
+}
+
+// Follows the callers of `innermost` through the first copy, and returns
+// whether they end where a stack can end.
+bool StackReader::walk(Address innermost) {
+  chain_.clear();
+  Address milestone = 0;
+  for (Address address = innermost; address != 0;) {
+    if (chain_.size() == kMaxDepth) {
+      stack_.truncated = true;
+      break;
+    }
+    // A cycle comes back to the milestone, which moves on at each power of two.
+    if (address == milestone || address % sizeof(Address) != 0) return false;
+    if (std::has_single_bit(chain_.size())) milestone = address;
+    const auto position = snapshot_.find(address, layout_.frame_size);
+    if (!position) return false;
+    address = first(chain_.emplace_back(Link{address, *position})).previous();
+  }
+  std::ranges::reverse(chain_);
+  if (chain_.empty() || stack_.truncated) return true;
+
+  // A generator that has yielded points to no caller, and so looks like a root.
+  // It can be one only in a thread that has never used its data stack.
+  const FrameFields root = first(chain_.front());
+  return root.starts_evaluation() &&
+         !(root.is_generator() &&
+           load<Address>(state_.data(), layout_.thread_chunk) != 0);
+}
+
+// When the innermost frames are garbage, the outer ones can still be found from
+// below: frames lie end to end in the data stack, up to its top.
+bool StackReader::salvage() {
+  if (layout_.thread_chunk == kAbsent) return false;
+  const auto chunk = load<Address>(state_.data(), layout_.thread_chunk);
+  const auto top = load<Address>(state_.data(), layout_.thread_chunk_top);
+  const auto older_chunk =
+      memory_.value<Address>(chunk + layout_.chunk_previous);
+  if (!older_chunk) return false;
+
+  // The first chunk leaves one slot free, so that it is never released.
+  Address address =
+      chunk + layout_.chunk_data + (*older_chunk == 0 ? sizeof(Address) : 0);
+  std::vector<Address> frames;
+  while (address < top && frames.size() < kMaxDepth) {
+    const auto position = snapshot_.find(address, layout_.frame_size);
+    if (!position) break;
+    const auto& code = codes_.get(first({address, *position}).code());
+    if (!code) break;
+    frames.push_back(address);
+    address += code->frame_size;
+  }
+  constexpr int kAttempts = 4;
+  for (int i = 0; i < kAttempts && !frames.empty(); ++i, frames.pop_back()) {
+    if (walk(frames.back())) return true;
+  }
+  return false;
+}
+
+// The first copy is older than the thread state, so the chain may run through
+// slots that were not yet in use. Drops those, and returns whether the copy
+// itself shows that the rest were.
+bool StackReader::drop_returned() {
+  if (layout_.frame_stacktop == kAbsent) {
+    while (!chain_.empty() && !first(chain_.back()).is_live()) {
+      chain_.pop_back();
+      // Until 3.10 a dead frame may name a caller from long ago.
+      if (layout_.thread_chunk == kAbsent) stack_.unsettled = true;
+    }
+    return true;
+  }
+  for (std::size_t count = chain_.size(); count > 0; --count) {
+    const FrameFields frame = first(chain_[count - 1]);
+    if (!frame.is_entry_shim() && frame.is_executing()) {
+      chain_.resize(count);
+      return true;
+    }
+    if (frame.starts_evaluation()) break;
+  }
+  return false;
+}
+
+// Keeps the outer frames that provably belong together. A caller that is at the
+// same call in both copies was there while its callee was copied.
+void StackReader::keep_settled() {
+  const bool all_live = drop_returned();
+  snapshot_.complete_second_copy();
+  for (std::size_t i = 0; i < chain_.size(); ++i) {
+    const FrameFields before = first(chain_[i]);
+    const FrameFields after = second(chain_[i]);
+    const bool same_frame =
+        before.code() == after.code() && before.previous() == after.previous();
+    const bool is_leaf = i + 1 == chain_.size();
+    if (is_leaf ? all_live || same_frame
+                : same_frame && before.instruction() == after.instruction()) {
+      continue;
+    }
+    chain_.resize(all_live || same_frame ? i + 1 : i);
+    stack_.unsettled = true;
+    return;
+  }
+}
+
+// In 3.10 and 3.11, each call of the evaluator links a CFrame on the C stack.
+void StackReader::read_cframes() {
+  if (layout_.thread_cframe == kAbsent ||
+      layout_.owner_first_entry != kAbsent || stack_.truncated)
+    return;
+  auto cframe = load<Address>(state_.data(), layout_.thread_cframe);
+  while (cframe != 0 && cframes_.size() < kMaxDepth) {
+    const auto position = snapshot_.find(cframe, layout_.cframe_size);
+    if (!position) break;
+    const auto previous =
+        load<Address>(snapshot_.first(*position), layout_.cframe_previous);
+    // The last one is part of the thread state, and evaluates nothing.
+    if (previous != 0) cframes_.push_back(cframe);
+    cframe = previous;
+  }
+  if (cframe != 0) cframes_.clear();
+  std::ranges::reverse(cframes_);
+}
+
+// Turns the chain into code and lines, and lowers `unchanged` to the number of
+// frames that it left alone. Returns false if it met a frame that makes no
+// sense.
+bool StackReader::resolve(std::size_t& unchanged) {
+  std::vector<Frame>& frames = stack_.frames;
+  bool whole = true;
+  std::size_t count = 0;
+  std::size_t evaluations = 0;
+  Address anchor = 0;
+  const std::shared_ptr<const Code>* code = nullptr;
+
+  for (const Link& link : chain_) {
+    const FrameFields fields = first(link);
+    if (fields.is_entry_shim()) {
+      anchor = link.address;
+      continue;
+    }
+    if (!cframes_.empty() && fields.starts_evaluation()) {
+      anchor = cframes_[std::min(evaluations++, cframes_.size() - 1)];
+    }
+    if (code == nullptr || (*code)->address != fields.code())
+      code = &codes_.get(fields.code());
+    if (*code && count < frames.size() && frames[count].code == *code &&
+        frames[count].anchor == anchor &&
+        instructions_[count] == fields.instruction()) {
+      ++count;
+      continue;
+    }
+
+    const auto offset =
+        *code ? fields.bytecode_offset(memory_, **code) : std::nullopt;
+    if (!offset) {
+      whole = false;
+      break;
+    }
+    // Like CPython, hide a frame that is still being set up.
+    if (layout_.code_first_traceable != kAbsent && !fields.is_generator() &&
+        *offset < static_cast<std::int64_t>((*code)->first_traceable)) {
+      continue;
+    }
+    const int line =
+        *offset < 0 ? (*code)->first_line : (*code)->lines.line_at(*offset);
+    if (count == frames.size()) {
+      frames.emplace_back();
+      instructions_.emplace_back();
+    }
+    Frame& frame = frames[count];
+    if (frame.code != *code || frame.line != line || frame.anchor != anchor) {
+      frame = {*code, line, anchor};
+      unchanged = std::min(unchanged, count);
+    }
+    instructions_[count++] = fields.instruction();
+  }
+  frames.resize(count);
+  instructions_.resize(count);
+  unchanged = std::min(unchanged, count);
+  return whole;
+}
+
+}  // namespace gpuprof::cpython

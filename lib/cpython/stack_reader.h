@@ -1,0 +1,98 @@
+// The frame walk, one for every version.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lib/cpython/code_cache.h"
+#include "lib/cpython/frame_fields.h"
+#include "lib/cpython/snapshot.h"
+
+namespace gpuprof::cpython {
+
+// A deeper stack keeps its innermost frames.
+inline constexpr std::size_t kMaxDepth = 100'000;
+
+struct Frame {
+  std::shared_ptr<const Code> code;
+  int line = 0;
+  // An address within the native frame that evaluates this one. Zero before
+  // 3.10, and until 3.11 for a thread that was not standing still.
+  Address anchor = 0;
+};
+
+struct Stack {
+  std::vector<Frame> frames;  // Outermost first.
+  bool unsettled = false;     // Inner frames were changing, and are left out.
+  bool truncated = false;     // Outer frames are left out.
+};
+
+// Which thread state this is. Their addresses are reused; serials are not.
+struct ThreadStateId {
+  Address address = 0;
+  Address interpreter = 0;
+  std::uint64_t serial = 0;
+
+  bool operator==(const ThreadStateId&) const = default;
+};
+
+// Reads the stack of one thread state, again and again.
+class StackReader {
+ public:
+  enum class Motion {
+    kStill,   // The thread is stopped or asleep, and one copy is exact.
+    kMoving,  // It may be running. Only frames that were provably there count.
+  };
+
+  StackReader(os::Memory& memory, const Layout& layout, CodeCache& codes,
+              ThreadStateId id);
+
+  const ThreadStateId& id() const { return id_; }
+  const Stack& stack() const { return stack_; }
+
+  // Updates stack(), and returns how many outer frames stayed as they were.
+  // The stack is empty once the thread state is gone.
+  std::size_t read(Motion motion);
+
+ private:
+  // A frame in the snapshot, before any code object is consulted.
+  struct Link {
+    Address address;
+    Snapshot::Position position;
+  };
+
+  bool take_snapshot(Motion motion);
+  std::optional<Address> current_frame();
+  FrameFields first(const Link& link) const {
+    return {snapshot_.first(link.position), layout_};
+  }
+  FrameFields second(const Link& link) const {
+    return {snapshot_.second(link.position), layout_};
+  }
+  bool walk(Address innermost);
+  bool salvage();
+  bool drop_returned();
+  void keep_settled();
+  void read_cframes();
+  bool resolve(std::size_t& unchanged);
+
+  os::Memory& memory_;
+  const Layout& layout_;
+  CodeCache& codes_;
+  ThreadStateId id_;
+  Snapshot snapshot_;
+
+  std::vector<std::byte> state_;  // The PyThreadState.
+  Address cframe_ = 0;
+  std::optional<Address> cframe_frame_;
+  Address last_leaf_ = 0;
+  std::vector<Link> chain_;            // Outermost first.
+  std::vector<Address> cframes_;       // Likewise.
+  std::vector<Address> instructions_;  // Behind each line in stack_.
+  Stack stack_;
+};
+
+// The size of a PyThreadState up to the last field that we read.
+std::size_t thread_state_size(const Layout& layout);
+
+}  // namespace gpuprof::cpython

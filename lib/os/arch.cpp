@@ -1,0 +1,102 @@
+#include "lib/os/arch.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace gpuprof::os {
+namespace {
+
+// The kernel's own code for "start again, unless a signal handler runs". A
+// real signal that arrives beside our stop thus still gives its EINTR.
+constexpr long kRestartUnlessHandled = 514;
+
+// Calls that the kernel fails rather than restarts after a stop, and that have
+// had no effect when they do. (close() has: the descriptor is gone.)
+constexpr std::array kRestartable = {
+    SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+    SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
+    SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
+    SYS_recvmmsg,   SYS_write,       SYS_writev,       SYS_sendto,
+    SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
+    SYS_connect,    SYS_sendfile,    SYS_splice,
+};
+
+struct SyscallName {
+  long number;
+  const char* name;
+};
+
+constexpr auto kSyscallNames = std::to_array<SyscallName>({
+#include "syscall_names.inc"
+});
+
+// The length of an FF /2 instruction, from its ModRM and SIB bytes.
+std::size_t indirect_call_length(unsigned modrm, unsigned sib) {
+  const unsigned mode = modrm >> 6;
+  if (mode == 3) return 2;
+  const bool has_sib = (modrm & 7) == 4;
+  const bool absolute = mode == 0 && ((has_sib ? sib : modrm) & 7) == 5;
+  const std::size_t displacement = mode == 2 || absolute ? 4 : mode;
+  return (has_sib ? 3 : 2) + displacement;
+}
+
+}  // namespace
+
+std::optional<Registers> take_over_stopped_thread(pid_t tid) {
+  user_regs_struct r{};
+  if (::ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0) return std::nullopt;
+  if (static_cast<long>(r.rax) == -EINTR &&
+      std::ranges::count(kRestartable, static_cast<long>(r.orig_rax)) > 0) {
+    ::ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax),
+             -kRestartUnlessHandled);
+  }
+  Registers registers;
+  int number = 0;
+  for (const Address value :
+       {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
+        r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}) {
+    registers.set(number++, value);
+  }
+  return registers;
+}
+
+std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
+                                Address end) {
+  const auto from_end = [&](std::size_t distance) {
+    return distance == 0
+               ? 0U
+               : std::to_integer<unsigned>(code[code.size() - distance]);
+  };
+  if (from_end(5) == 0xE8) {
+    return Call{end + load<std::int32_t>(code.last<4>().data())};
+  }
+  for (std::size_t length = 2; length <= kLongestCall; ++length) {
+    const unsigned modrm = from_end(length - 1);
+    if (from_end(length) == 0xFF && (modrm >> 3 & 7) == 2 &&
+        indirect_call_length(modrm, from_end(length - 2)) == length) {
+      return Call{};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_jump_stub(std::span<const std::byte> code) {
+  std::string_view text(reinterpret_cast<const char*>(code.data()),
+                        code.size());
+  if (text.starts_with("\xF3\x0F\x1E\xFA")) text.remove_prefix(4);  // endbr64
+  if (text.starts_with("\xF2")) text.remove_prefix(1);              // bnd
+  return text.starts_with("\xFF\x25");
+}
+
+std::string syscall_name(long number) {
+  const auto* found =
+      std::ranges::find(kSyscallNames, number, &SyscallName::number);
+  if (found != kSyscallNames.end()) return found->name;
+  return "syscall " + std::to_string(number);
+}
+
+}  // namespace gpuprof::os

@@ -1,0 +1,99 @@
+// What /proc says about a process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/bytes.h"
+#include "lib/os/file.h"
+
+namespace gpuprof::os {
+
+struct Status {
+  std::string name;
+  char state = '?';
+  pid_t group = 0;  // The process that this thread belongs to.
+  pid_t parent = 0;
+  pid_t tracer = 0;
+  pid_t inner_id = 0;           // Its id in its own pid namespace.
+  std::array<uid_t, 4> uids{};  // Real, effective, saved and file system.
+  std::array<gid_t, 4> gids{};
+  std::uint64_t permitted_capabilities = 0;
+  std::uint64_t effective_capabilities = 0;
+  std::uint64_t library_kib = 0;
+  bool has_memory = false;
+  bool seccomp = false;
+
+  bool ended() const { return state == 'Z' || state == 'X'; }
+};
+
+Status parse_status(std::string_view text);
+
+struct Mapping {
+  Address start = 0;
+  Address end = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  bool readable = false;
+  bool writable = false;
+  bool executable = false;
+  bool deleted = false;
+  std::string path;
+};
+
+std::vector<Mapping> parse_mappings(std::string_view text);
+
+// The element whose [start, end) holds `address`, in a vector sorted by start.
+template <typename Range>
+const Range* find_range(const std::vector<Range>& ranges, Address address) {
+  const auto after = std::partition_point(
+      ranges.begin(), ranges.end(),
+      [address](const Range& range) { return range.start <= address; });
+  if (after == ranges.begin() || address >= after[-1].end) return nullptr;
+  return &after[-1];
+}
+
+// Holds one process by its /proc directory. Once that process is gone every
+// query comes back empty, even if its pid has been used again.
+class Process {
+ public:
+  static std::optional<Process> open(pid_t pid);
+  static Process self();
+
+  pid_t pid() const { return pid_; }
+  int directory() const { return directory_.get(); }
+  Process duplicate() const { return {pid_, directory_.duplicate()}; }
+
+  std::optional<Status> status() const;
+  std::optional<Status> thread_status(pid_t tid) const;
+  std::vector<pid_t> threads() const;
+  std::vector<Mapping> mappings() const;
+  std::vector<std::string> command() const;
+  std::vector<std::string> environment() const;  // As of its exec.
+  std::optional<Nanos> age() const;
+
+  // Whether its owner may trace it. A setuid exec and prctl() turn this off.
+  bool dumpable() const;
+
+  // `kind` is "pid", "user" and so on. Empty if the kernel will not say.
+  std::string namespace_id(std::string_view kind) const;
+
+ private:
+  Process(pid_t pid, Fd directory)
+      : pid_(pid), directory_(std::move(directory)) {}
+
+  std::vector<std::string> read_list(const std::string& file) const;
+
+  pid_t pid_;
+  Fd directory_;
+};
+
+std::vector<pid_t> all_pids();
+
+}  // namespace gpuprof::os

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "lib/os/process.h"
+
+namespace gpuprof::os {
+
+// Tells what a thread is doing without disturbing it.
+class ThreadProbe {
+ public:
+  enum class State {
+    kRunning,       // On a CPU, or queued for one.
+    kBlocked,       // Asleep, and may have run since the last look.
+    kStillBlocked,  // Has not run since the last look, which found it asleep.
+    kGone,
+  };
+
+  // Where a blocked thread sleeps.
+  struct Wait {
+    long syscall = -1;  // Negative outside a system call, as in a page fault.
+    Address first_argument = 0;
+    Address sp = 0;
+    Address pc = 0;
+  };
+
+  // Fails with errno set.
+  static std::optional<ThreadProbe> open(const Process& process, pid_t tid);
+
+  State look();
+  const Wait& wait() const { return wait_; }
+
+  // After a look that found it blocked: whether it has stayed where it was.
+  bool stayed();
+
+ private:
+  ThreadProbe() = default;
+
+  bool schedule_moved();
+  State read_wait();
+
+  Fd schedstat_;
+  Fd syscall_;
+  std::string schedule_;
+  bool blocked_ = false;
+  Wait wait_;
+};
+
+}  // namespace gpuprof::os

@@ -1,0 +1,79 @@
+# shellcheck shell=bash
+# Installs what the scripts in tools/ need. Each step does nothing the second time.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Interpreters and PyTorch take 8 GB, so checkouts share them.
+export GPUPROF_DEV_CACHE=${GPUPROF_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuprof-dev}
+cache=$GPUPROF_DEV_CACHE
+
+build_packages=(
+  ca-certificates cmake g++ ninja-build pkg-config
+  libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libprotobuf-dev libspdlog-dev
+  libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+)
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu. Install the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "packages are missing. As root: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+    "${missing[@]}" >/dev/null
+}
+
+# configure DIRECTORY CMAKE_OPTION...
+configure() {
+  local directory=$1
+  shift
+  if command -v ccache >/dev/null; then
+    export CCACHE_BASEDIR=$root
+    set -- "$@" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+  fi
+  [[ -z ${CI:-} ]] || set -- "$@" -DGPUPROF_WERROR=ON
+  cmake -S "$root" -B "$directory" -G Ninja --log-level=WARNING "$@" >/dev/null
+}
+
+# install_venv NAME makes $cache/NAME from tools/requirements/NAME.txt.
+install_venv() {
+  local venv=$cache/$1 requirements=$root/tools/requirements/$1.txt
+  cmp -s "$requirements" "$venv/requirements.txt" && return
+  install_packages python3 python3-venv
+  say "Installing the Python packages of tools/requirements/$1.txt"
+  /usr/bin/python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --requirement "$requirements"
+  cp "$requirements" "$venv/requirements.txt"
+}
+
+# install_conda_pythons SERIES... makes $cache/conda-SERIES for each, such as 3.12 or 3.14t.
+install_conda_pythons() {
+  command -v micromamba >/dev/null || return 0
+  local series number build
+  for series in "$@"; do
+    [[ ! -e $cache/conda-$series/installed ]] || continue
+    number=${series%t}
+    build=cp${series/./}
+    ((${number#3.} >= 13)) || build=cpython
+    say "Installing Python $series from conda-forge"
+    micromamba create --quiet --yes --prefix "$cache/conda-$series" --override-channels --channel conda-forge \
+      "python=$number.*=*_$build" >/dev/null
+    touch "$cache/conda-$series/installed"
+  done
+}
