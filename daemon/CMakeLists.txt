@@ -1,5 +1,5 @@
 gpuprof_library(native
-  SOURCES native/cfi_stepper.cpp native/debug_files.cpp native/debug_info.cpp native/elf_file.cpp
+  SOURCES native/call_checker.cpp native/cfi_stepper.cpp native/debug_files.cpp native/debug_info.cpp native/elf_file.cpp
           native/mapped_file.cpp native/merge.cpp native/module.cpp native/symbol_table.cpp
           native/unwinder.cpp
   LINKS gpuprof_os PkgConfig::dw PkgConfig::unwind ZLIB::ZLIB ${IBERTY_LIBRARY})

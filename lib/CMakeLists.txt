@@ -10,8 +10,8 @@ list(JOIN syscalls "\n" syscalls)
 file(CONFIGURE OUTPUT syscall_names.inc CONTENT "${syscalls}\n")
 
 gpuprof_library(os
-  SOURCES os/arch.cpp os/file.cpp os/loaded_elf.cpp os/memory.cpp os/process.cpp
-          os/program_image.cpp os/refusal.cpp os/thread_probe.cpp os/thread_stopper.cpp
+  SOURCES os/arch.cpp os/file.cpp os/instructions.cpp os/loaded_elf.cpp os/memory.cpp os/process.cpp
+          os/program_image.cpp os/refusal.cpp os/scheduling.cpp os/thread_probe.cpp os/thread_stopper.cpp
   LINKS gpuprof_base Threads::Threads)
 target_include_directories(gpuprof_os PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

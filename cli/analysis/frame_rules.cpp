@@ -108,7 +108,9 @@ std::optional<std::string> operator_entered_by(std::string_view function) {
 }
 
 bool is_plumbing(const Frame& frame) {
-  if (starts_with_any(frame.name, kDispatcherPrefixes)) return true;
+  if (frame.name.starts_with(".plt") ||
+      starts_with_any(frame.name, kDispatcherPrefixes))
+    return true;
   return frame.interpreter &&
          (frame.name.empty() || frame.inlined ||
           starts_with_any(frame.name, kInterpreterPrefixes) ||

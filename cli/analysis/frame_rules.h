@@ -15,7 +15,8 @@ std::optional<std::string> operator_entered_by(std::string_view function);
 // Whether it passes an operator on to its next layer, and so repeats its name.
 bool is_redispatch(std::string_view function);
 
-// Whether the frame only passes calls on, in CPython or PyTorch's dispatcher.
+// Whether the frame only passes calls on, in CPython, PyTorch's dispatcher or a
+// PLT.
 bool is_plumbing(const Frame& frame);
 
 // "std::vector<int>::push_back" becomes "std::vector<>::push_back".

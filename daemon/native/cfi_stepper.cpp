@@ -17,7 +17,7 @@ namespace gpuprof::native {
 struct CfiStepper::State {
   std::shared_ptr<const CodeMap> code;
   unw_addr_space_t space = nullptr;
-  std::unordered_map<Address, std::optional<Address>> function_starts;
+  std::unordered_map<Address, std::optional<Function>> functions;
 
   // What libunwind is working on.
   const StackCopy* stack = nullptr;
@@ -131,15 +131,14 @@ CfiStepper::~CfiStepper() {
   unw_destroy_addr_space(state_->space);
 }
 
-std::optional<Address> CfiStepper::function_start(Address pc) {
-  if (state_->function_starts.size() > kMaxRemembered)
-    state_->function_starts.clear();
-  const auto [entry, added] = state_->function_starts.try_emplace(pc);
+std::optional<Function> CfiStepper::function_at(Address pc) {
+  if (state_->functions.size() > kMaxRemembered) state_->functions.clear();
+  const auto [entry, added] = state_->functions.try_emplace(pc);
   if (added) {
     unw_proc_info_t info{};
     state_->reads_left = kReadsPerStep;
     if (find_proc_info(state_->space, pc, &info, 0, state_.get()) == 0)
-      entry->second = info.start_ip;
+      entry->second = {info.start_ip, info.end_ip};
   }
   return entry->second;
 }
@@ -156,7 +155,7 @@ CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
   if (unw_init_remote(&cursor, state_->space, state_.get()) != 0) return result;
   // Where there is no entry libunwind would guess from the frame pointer, and
   // call it the root when the guess fails.
-  while (frames.size() < kMaxFrames && function_start(frames.back().pc)) {
+  while (frames.size() < kMaxFrames && function_at(frames.back().pc)) {
     state_->select(frames.back().pc);
     state_->reads_left = kReadsPerStep;
     if (unw_step(&cursor) < 0) break;
@@ -174,8 +173,8 @@ CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
     if (sp < frames.back().sp + (frames.size() > 1 ? 1 : 0) ||
         os::find_range(*state_->code, pc) == nullptr)
       break;
-    // A frame that a signal interrupted is not at a call.
-    frames.push_back({unw_is_signal_frame(&cursor) > 0 ? pc : pc - 1, sp});
+    const bool interrupted = unw_is_signal_frame(&cursor) > 0;
+    frames.push_back({interrupted ? pc : pc - 1, sp, interrupted});
     result.frame_pointer = register_of(cursor, os::Registers::kFramePointer);
   }
   state_->stack = nullptr;

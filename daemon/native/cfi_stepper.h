@@ -29,6 +29,12 @@ struct NativeFrame {
   // gap, where frames may be missing.
   Address pc = 0;
   Address sp = 0;
+  bool interrupted = false;  // By a signal, and so not at a call.
+};
+
+struct Function {
+  Address start;
+  Address end;
 };
 
 // Follows unwind entries for as long as there are any. It never guesses.
@@ -49,8 +55,8 @@ class CfiStepper {
   Result follow(const StackCopy& stack, const os::Registers& registers,
                 std::vector<NativeFrame>& frames);
 
-  // Where the function at `pc` begins, if it has an unwind entry.
-  std::optional<Address> function_start(Address pc);
+  // The function at `pc`, if it has an unwind entry.
+  std::optional<Function> function_at(Address pc);
 
   struct State;
 

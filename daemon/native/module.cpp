@@ -3,6 +3,17 @@
 #include <dwarf.h>
 
 namespace gpuprof::native {
+namespace {
+
+template <typename Entry>
+std::optional<Entry> entry_of(const ElfFile::Section* table,
+                              std::size_t index) {
+  if (table == nullptr || index >= table->bytes.size() / sizeof(Entry))
+    return std::nullopt;
+  return load<Entry>(&table->bytes[index * sizeof(Entry)]);
+}
+
+}  // namespace
 
 const ElfFile& Module::elf() {
   if (!elf_) elf_.emplace(std::move(file_));
@@ -56,6 +67,12 @@ std::vector<Location> Module::locate(Address address) {
   // DWARF gives a function with internal linkage no namespace or class.
   if (std::string name = symbols_->name_at(address); !name.empty())
     locations.front().function = std::move(name);
+  for (const char* name : {".plt", ".plt.sec", ".plt.got"}) {
+    const ElfFile::Section* stubs = elf().section(name);
+    if (stubs != nullptr &&
+        address - stubs->header.sh_addr < stubs->header.sh_size)
+      locations.front().function = name;
+  }
   for (Location& location : locations)
     location.function = demangle(location.function);
   return locations;
@@ -71,14 +88,35 @@ std::optional<os::Call> Module::call_before(Address address) {
     return call;
 
   call = os::call_before(code, address);
-  if (call && call->target) {
-    if (!elf().copy(elf().bytes_at(*call->target), code)) {
-      call.reset();
-    } else if (os::is_jump_stub(code)) {
-      call->target.reset();
-    }
-  }
   return call;
+}
+
+std::optional<Address> Module::symbol_start(Address address) {
+  if (!symbols_) load_symbols();
+  return symbols_->start_of(address);
+}
+
+std::optional<Module::Import> Module::import_at(Address address) {
+  std::array<std::byte, os::kLongestStub> code;
+  const auto slot = elf().copy(elf().bytes_at(address), code)
+                        ? os::stub_slot(code, address)
+                        : std::nullopt;
+  if (!slot) return std::nullopt;
+
+  // Slots and their relocations are in the same order.
+  const ElfFile::Section* relocations = elf().section(".rela.plt");
+  const ElfFile::Section* symbols = elf().section(".dynsym");
+  const auto first = entry_of<Elf64_Rela>(relocations, 0);
+  const auto relocation =
+      first ? entry_of<Elf64_Rela>(relocations,
+                                   (*slot - first->r_offset) / sizeof(Address))
+            : std::nullopt;
+  // Not a PLT entry, but a jump through a variable. It is code like any other.
+  if (!relocation || relocation->r_offset != *slot) return std::nullopt;
+  const auto symbol =
+      entry_of<Elf64_Sym>(symbols, ELF64_R_SYM(relocation->r_info));
+  if (!symbol || symbol->st_shndx == SHN_UNDEF) return Import{};
+  return Import{symbol->st_value};
 }
 
 std::optional<Address> CodeRange::bias() const {

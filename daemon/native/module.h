@@ -8,6 +8,7 @@
 #include "daemon/native/debug_info.h"
 #include "daemon/native/symbol_table.h"
 #include "lib/os/arch.h"
+#include "lib/os/instructions.h"
 
 namespace gpuprof::native {
 
@@ -38,6 +39,14 @@ class Module {
 
   // The call instruction that returns to `address`, if there is one.
   std::optional<os::Call> call_before(Address address);
+
+  std::optional<Address> symbol_start(Address address);
+
+  struct Import {
+    std::optional<Address> definition;  // If this module has one itself.
+  };
+  // What the PLT entry at `address` stands for, if there is one.
+  std::optional<Import> import_at(Address address);
 
  private:
   void load_symbols();

@@ -93,6 +93,14 @@ std::string SymbolTable::name_of(const Elf64_Sym& symbol) const {
   return name.substr(0, name.find_first_of(std::string_view("@\0", 2)));
 }
 
+std::optional<Address> SymbolTable::start_of(Address address) const {
+  const auto after =
+      std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
+  if (after == symbols_.begin() || address - after[-1].start >= after[-1].size)
+    return std::nullopt;
+  return after[-1].start;
+}
+
 std::string SymbolTable::name_at(Address address) const {
   constexpr int kMaxAliases = 16;
   auto symbol = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);

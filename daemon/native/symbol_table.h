@@ -16,6 +16,7 @@ class SymbolTable {
   // Mangled. Empty unless a symbol covers the address: in a stripped file, the
   // nearest one is mostly the wrong one.
   std::string name_at(Address address) const;
+  std::optional<Address> start_of(Address address) const;
 
  private:
   struct Symbol {

@@ -1,85 +1,109 @@
 #include "daemon/native/unwinder.h"
 
-#include "lib/os/process.h"
-
 namespace gpuprof::native {
 namespace {
 
-constexpr int kMaxScans = 8;    // In one stack.
-constexpr int kMaxTrials = 64;  // Of candidates, in one stack.
+using Fit = CallChecker::Fit;
+
+// In one stack.
+constexpr int kMaxScans = 64;
+constexpr int kMaxTrials = 512;
+
 constexpr Address kWord = sizeof(Address);
 
 }  // namespace
 
 NativeStack Unwinder::unwind(const StackCopy& stack) {
   NativeStack result;
+  const CfiStepper::Result followed =
+      stepper_.follow(stack, stack.registers, result.frames);
   trials_left_ = kMaxTrials;
-  result.reached_root =
-      continue_from(stack, stack.registers, kMaxScans, result.frames);
+
+  // Without the root in the copy, no candidate could be proved.
+  result.reached_root = followed.reached_root ||
+                        (!stack.clipped && scan(stack, followed.frame_pointer,
+                                                kMaxScans, result.frames));
   return result;
 }
 
-bool Unwinder::continue_from(const StackCopy& stack,
-                             const os::Registers& registers, int scans_left,
-                             std::vector<NativeFrame>& frames) {
-  const CfiStepper::Result result = stepper_.follow(stack, registers, frames);
-  // Without the root in the copy, no candidate could be proved.
-  return result.reached_root ||
-         (scans_left > 0 && !stack.clipped &&
-          scan(stack, result.frame_pointer, scans_left - 1, frames));
+bool Unwinder::calls_fit(std::span<const NativeFrame> frames) {
+  for (std::size_t i = 1; i < frames.size(); ++i) {
+    // The kernel, not a call, put a handler's return address there.
+    const bool by_signal = frames[i].interrupted ||
+                           (i + 1 < frames.size() && frames[i + 1].interrupted);
+    if (!by_signal &&
+        calls_.fit(frames[i].pc + 1, frames[i - 1].pc) == Fit::kImpossible) {
+      return false;
+    }
+  }
+  return true;
 }
 
-// Whether the call before `return_address` can have led to `callee_pc`.
-Unwinder::Fit Unwinder::fit(Address return_address, Address callee_pc) {
-  const CodeRange* range = os::find_range(*code_, return_address);
-  const auto bias = range == nullptr ? std::nullopt : range->bias();
-  const auto call =
-      bias ? range->module->call_before(return_address - *bias) : std::nullopt;
-  if (!call) return Fit::kImpossible;
-  if (!call->target) return Fit::kPossible;
+// A large frame holds whole call chains that are long over, and those often
+// unwind to the root too. But such a chain must join the true one somewhere,
+// mostly at a call of some other function. So every call on the way has to fit.
+// Rejecting a true candidate only widens the gap.
+std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
+                                                      const Stuck& stuck,
+                                                      Address slot) {
+  const Address return_address = stack.word_at(slot).value_or(0);
+  const Fit fit = calls_.fit(return_address, stuck.frame.pc);
+  if (fit < Fit::kPossible || !function_at(return_address - 1) ||
+      trials_left_-- <= 0)
+    return std::nullopt;
 
-  const Address target = *call->target + *bias;
-  const auto callee = function_start(callee_pc);
-  if (callee == target) return Fit::kCertain;
-  // Two pieces of code without entries may be one function, or call each other.
-  return !callee && !function_start(target) ? Fit::kPossible : Fit::kImpossible;
+  // Code with a frame pointer pushes the caller's first; other code may not
+  // have touched it. Either way it points up the stack, if it is one at all.
+  os::Registers registers(slot + kWord, return_address - 1);
+  for (const auto& guess : {stuck.frame_pointer, stack.word_at(slot - kWord)}) {
+    if (guess && *guess > slot && stack.word_at(*guess))
+      registers.set(os::Registers::kFramePointer, *guess);
+  }
+  Candidate candidate{.frames = {}, .certain = fit == Fit::kCertain};
+  std::vector<NativeFrame>& frames = candidate.frames;
+  const CfiStepper::Result followed = stepper_.follow(stack, registers, frames);
+  if (!calls_fit(frames)) return std::nullopt;
+  if (followed.reached_root) return candidate;
+
+  // A stale chain gets stuck too, so scan again only for a good reason.
+  const bool has_cause = !function_at(frames.back().pc) ||
+                         (candidate.certain && !followed.frame_pointer);
+  if (has_cause &&
+      scan(stack, followed.frame_pointer, stuck.scans_left - 1, frames))
+    return candidate;
+  return std::nullopt;
 }
 
-// Unused parts of a frame hold return addresses from calls that are long over,
-// and those often unwind to the root too. So a candidate must also fit the
-// frame below it, and its own caller must fit the candidate. Rejecting a true
-// one (at a tail call, say) only widens the gap.
 bool Unwinder::scan(const StackCopy& stack,
                     std::optional<Address> frame_pointer, int scans_left,
                     std::vector<NativeFrame>& frames) {
-  const NativeFrame stuck = frames.back();
-  const std::size_t known = frames.size();
-  for (Address slot = stuck.sp; trials_left_ > 0; slot += kWord) {
-    const auto candidate = stack.word_at(slot);
-    if (!candidate) break;
-    const Fit below = fit(*candidate, stuck.pc);
-    if (below == Fit::kImpossible || !function_start(*candidate - 1)) continue;
-    --trials_left_;
-
-    // Code with a frame pointer pushes the caller's first; other code may not
-    // have touched it. Either way it points up the stack, if it is one at all.
-    os::Registers registers(slot + kWord, *candidate - 1);
-    for (const auto& guess : {frame_pointer, stack.word_at(slot - kWord)}) {
-      if (guess && *guess > slot && stack.word_at(*guess))
-        registers.set(os::Registers::kFramePointer, *guess);
-    }
-    if (below != Fit::kCertain) frames.push_back({.pc = 0, .sp = slot});
-    const std::size_t found = frames.size();
-    if (continue_from(stack, registers, scans_left, frames)) {
-      const bool has_caller =
-          frames.size() > found + 1 && frames[found + 1].pc != 0;
-      if (!has_caller ||
-          fit(frames[found + 1].pc + 1, frames[found].pc) != Fit::kImpossible)
-        return true;
-    }
-    frames.resize(known);
+  const Stuck stuck{frames.back(), frame_pointer, scans_left};
+  std::optional<Candidate> found;
+  Address slot = stuck.frame.sp;
+  for (; !found && scans_left > 0 && trials_left_ > 0 && stack.word_at(slot);
+       slot += kWord) {
+    found = try_slot(stack, stuck, slot);
   }
-  return false;
+  if (!found) return false;
+
+  // Where one call through a pointer led to either of two functions, both fit.
+  // The stale one's frame then overlaps the true one's, and neither is shown.
+  std::vector<NativeFrame>& chain = found->frames;
+  if (!found->certain && chain.size() > 1 &&
+      calls_.fit(chain[1].pc + 1, chain[0].pc) != Fit::kCertain) {
+    for (; slot + kWord < chain[1].sp; slot += kWord) {
+      const auto rival = try_slot(stack, stuck, slot);
+      if (!rival || rival->frames.size() < 2 ||
+          rival->frames[1].sp != chain[1].sp)
+        continue;
+      chain.erase(chain.begin());
+      break;
+    }
+  }
+  if (!found->certain)
+    frames.push_back({.pc = 0, .sp = chain.front().sp - kWord});
+  frames.insert(frames.end(), chain.begin(), chain.end());
+  return true;
 }
 
 }  // namespace gpuprof::native

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/native/cfi_stepper.h"
+#include "daemon/native/call_checker.h"
 
 namespace gpuprof::native {
 
@@ -14,26 +14,34 @@ struct NativeStack {
 class Unwinder {
  public:
   explicit Unwinder(const std::shared_ptr<const CodeMap>& code)
-      : code_(code), stepper_(code) {}
+      : stepper_(code), calls_(*code, stepper_) {}
 
   NativeStack unwind(const StackCopy& stack);
 
-  // Where the function at `pc` begins, if it has an unwind entry.
-  std::optional<Address> function_start(Address pc) {
-    return stepper_.function_start(pc);
+  // The function at `pc`, if it has an unwind entry.
+  std::optional<Function> function_at(Address pc) {
+    return stepper_.function_at(pc);
   }
 
  private:
-  enum class Fit { kImpossible, kPossible, kCertain };
+  struct Stuck {
+    NativeFrame frame;
+    std::optional<Address> frame_pointer;
+    int scans_left;
+  };
+  struct Candidate {
+    std::vector<NativeFrame> frames;  // Up to the root.
+    bool certain;  // The first of them calls the stuck function by name.
+  };
 
-  bool continue_from(const StackCopy& stack, const os::Registers& registers,
-                     int scans_left, std::vector<NativeFrame>& frames);
+  std::optional<Candidate> try_slot(const StackCopy& stack, const Stuck& stuck,
+                                    Address slot);
   bool scan(const StackCopy& stack, std::optional<Address> frame_pointer,
             int scans_left, std::vector<NativeFrame>& frames);
-  Fit fit(Address return_address, Address callee_pc);
+  bool calls_fit(std::span<const NativeFrame> frames);
 
-  std::shared_ptr<const CodeMap> code_;
   CfiStepper stepper_;
+  CallChecker calls_;
   int trials_left_ = 0;
 };
 

@@ -1,10 +1,9 @@
 #include "daemon/sampler/sampler.h"
 
-#include <sys/prctl.h>
-
 #include <limits>
 
 #include "daemon/sampler/pacer.h"
+#include "lib/os/scheduling.h"
 
 namespace gpuprof::sampler {
 namespace {
@@ -18,7 +17,7 @@ constexpr Nanos kLastStragglerWait = 100 * kMillisecond;
 
 Sampler::Sampler(const Options& options, const StopFlag& stop)
     : options_(options), stop_(stop), capture_{options}, tree_(capture_) {
-  ::prctl(PR_SET_TIMERSLACK, 1000);
+  os::run_promptly();
   tree_.start(batch_);
 }
 

@@ -1,5 +1,7 @@
 #include "daemon/sampler/session.h"
 
+#include "lib/os/scheduling.h"
+
 namespace gpuprof::sampler {
 namespace {
 
@@ -58,6 +60,7 @@ void Session::sample(std::promise<void> attached, std::promise<Nanos> window) {
 
 void Session::record(std::future<Nanos> window) {
   ::pthread_setname_np(::pthread_self(), "recorder");
+  os::run_in_background();
   try {
     Recorder recorder(options_, window.get(), output_);
     for (bool ended = false; !ended;) {

@@ -79,10 +79,11 @@ const StackInterner::Symbols& StackInterner::symbols_at(
     record.set_line(std::max(location.line, 0));
     record.set_inlined(location.inlined);
     // One frame for a nameless function, rather than one for each instruction.
-    const auto start = bias && location.function.empty() && unwinder != nullptr
-                           ? unwinder->function_start(pc)
-                           : std::nullopt;
-    record.set_address(start ? *start - *bias : 0);
+    const auto function =
+        bias && location.function.empty() && unwinder != nullptr
+            ? unwinder->function_at(pc)
+            : std::nullopt;
+    record.set_address(function ? function->start - *bias : 0);
     symbols.frames.push_back(builder_.frame(record));
     symbols.is_evaluator =
         symbols.is_evaluator || location.function == "_PyEval_EvalFrameDefault";

@@ -50,7 +50,7 @@ void Snapshot::replan() {
 
   size_ = 0;
   for (Range& range : ranges_) {
-    range.position = static_cast<Position>(size_);
+    range.position = size_;
     size_ += range.end - range.start;
   }
   first_.resize(std::max(first_.size(), size_));
@@ -121,9 +121,7 @@ std::optional<Snapshot::Position> Snapshot::fetch(Address address,
   // A walk goes from callee to caller, and callers mostly lie just below.
   const Address start = std::max(address & ~(os::kPageSize - 1),
                                  address - std::min(address, kMergeGap));
-  Range range{.start = start,
-              .end = address + size,
-              .position = static_cast<Position>(size_)};
+  Range range{.start = start, .end = address + size, .position = size_};
   const std::size_t length = range.end - range.start;
   if (range.end < address || size_ + length > kMaxBytes) return std::nullopt;
 

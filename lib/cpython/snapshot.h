@@ -15,7 +15,7 @@ namespace gpuprof::cpython {
 class Snapshot {
  public:
   // Where some bytes lie in both copies. Valid until the next take().
-  using Position = std::uint32_t;
+  using Position = std::size_t;
 
   explicit Snapshot(os::Memory& memory) : memory_(memory) {}
 
@@ -56,7 +56,7 @@ class Snapshot {
     Position use(Address address, std::size_t size) {
       used_start = std::min(used_start, address);
       used_end = std::max(used_end, address + size);
-      return position + static_cast<Position>(address - start);
+      return position + (address - start);
     }
   };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 namespace gpuprof::cpython {
 
@@ -84,6 +83,7 @@ std::optional<Address> StackReader::current_frame() {
 bool StackReader::walk(Address innermost) {
   chain_.clear();
   Address milestone = 0;
+  std::size_t next_milestone = 1;
   for (Address address = innermost; address != 0;) {
     if (chain_.size() == kMaxDepth) {
       stack_.truncated = true;
@@ -91,10 +91,16 @@ bool StackReader::walk(Address innermost) {
     }
     // A cycle comes back to the milestone, which moves on at each power of two.
     if (address == milestone || address % sizeof(Address) != 0) return false;
-    if (std::has_single_bit(chain_.size())) milestone = address;
+    if (chain_.size() == next_milestone) {
+      milestone = address;
+      next_milestone *= 2;
+    }
     const auto position = snapshot_.find(address, layout_.frame_size);
     if (!position) return false;
-    address = first(chain_.emplace_back(Link{address, *position})).previous();
+    Link& link = chain_.emplace_back();
+    link.address = address;
+    link.position = *position;
+    address = first(link).previous();
   }
   std::ranges::reverse(chain_);
   if (chain_.empty() || stack_.truncated) return true;

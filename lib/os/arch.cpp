@@ -34,16 +34,6 @@ constexpr auto kSyscallNames = std::to_array<SyscallName>({
 #include "syscall_names.inc"
 });
 
-// The length of an FF /2 instruction, from its ModRM and SIB bytes.
-std::size_t indirect_call_length(unsigned modrm, unsigned sib) {
-  const unsigned mode = modrm >> 6;
-  if (mode == 3) return 2;
-  const bool has_sib = (modrm & 7) == 4;
-  const bool absolute = mode == 0 && ((has_sib ? sib : modrm) & 7) == 5;
-  const std::size_t displacement = mode == 2 || absolute ? 4 : mode;
-  return (has_sib ? 3 : 2) + displacement;
-}
-
 }  // namespace
 
 std::optional<Registers> take_over_stopped_thread(pid_t tid) {
@@ -62,34 +52,6 @@ std::optional<Registers> take_over_stopped_thread(pid_t tid) {
     registers.set(number++, value);
   }
   return registers;
-}
-
-std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
-                                Address end) {
-  const auto from_end = [&](std::size_t distance) {
-    return distance == 0
-               ? 0U
-               : std::to_integer<unsigned>(code[code.size() - distance]);
-  };
-  if (from_end(5) == 0xE8) {
-    return Call{end + load<std::int32_t>(code.last<4>().data())};
-  }
-  for (std::size_t length = 2; length <= kLongestCall; ++length) {
-    const unsigned modrm = from_end(length - 1);
-    if (from_end(length) == 0xFF && (modrm >> 3 & 7) == 2 &&
-        indirect_call_length(modrm, from_end(length - 2)) == length) {
-      return Call{};
-    }
-  }
-  return std::nullopt;
-}
-
-bool is_jump_stub(std::span<const std::byte> code) {
-  std::string_view text(reinterpret_cast<const char*>(code.data()),
-                        code.size());
-  if (text.starts_with("\xF3\x0F\x1E\xFA")) text.remove_prefix(4);  // endbr64
-  if (text.starts_with("\xF2")) text.remove_prefix(1);              // bnd
-  return text.starts_with("\xFF\x25");
 }
 
 std::string syscall_name(long number) {

@@ -1,4 +1,4 @@
-// All that depends on the CPU's architecture. Only x86-64 is supported.
+// With instructions.h, all that depends on the CPU's architecture.
 #pragma once
 
 #include <sys/types.h>
@@ -54,20 +54,6 @@ class Registers {
 // Reads the registers of a thread in a ptrace stop. If the stop made a system
 // call fail with EINTR, arranges for that call to start again.
 std::optional<Registers> take_over_stopped_thread(pid_t tid);
-
-struct Call {
-  std::optional<Address> target;  // Empty for an indirect call.
-};
-
-inline constexpr std::size_t kLongestCall = 7;
-
-// The call instruction that `code` ends with, if any. `end` is the address of
-// the first byte after it.
-std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
-                                Address end);
-
-// Whether `code` starts with an indirect jump, as a PLT entry does.
-bool is_jump_stub(std::span<const std::byte> code);
 
 std::string syscall_name(long number);
 

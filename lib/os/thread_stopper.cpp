@@ -1,6 +1,5 @@
 #include "lib/os/thread_stopper.h"
 
-#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -15,9 +14,9 @@ namespace gpuprof::os {
 namespace {
 
 // A thread that has a CPU stops within microseconds. Sleeping until then would
-// add our own wake-up to its pause.
-constexpr Nanos kSpinLimit = 100 * kMicrosecond;
-constexpr Nanos kPoll = 50 * kMicrosecond;
+// add our own wake-up to its pause, and yielding someone else's time slice.
+constexpr Nanos kSpinLimit = 30 * kMicrosecond;
+constexpr Nanos kPoll = 30 * kMicrosecond;
 constexpr Nanos kWaitLimit = 20 * kMillisecond;
 
 std::shared_timed_mutex tracing_mutex;
@@ -107,9 +106,7 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
          Progress::kNotYet) {
     last_seen_running = now();
     if (last_seen_running - start > kWaitLimit) break;
-    if (last_seen_running - start < kSpinLimit) {
-      ::sched_yield();
-    } else {
+    if (last_seen_running - start > kSpinLimit) {
       const timespec pause = to_timespec(kPoll);
       ::nanosleep(&pause, nullptr);
       poll_stragglers();
@@ -124,11 +121,14 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
   Stop stop(tracee.tid, status);
   const auto registers = take_over_stopped_thread(tracee.tid);
   if (registers) visit(*registers);
+  // Not after detaching: the thread may then take our CPU.
+  const Nanos resumed = now();
   if (!stop.detach()) stragglers_.push_back(tracee);
+
   // Time in the run queue before the stop is not of our making.
-  const Nanos paused_since =
-      last_seen_running - start < kSpinLimit ? start : last_seen_running;
-  return {registers ? Outcome::kVisited : Outcome::kGone, now() - paused_since};
+  const Nanos paused_since = std::max(start, last_seen_running - kSpinLimit);
+  return {registers ? Outcome::kVisited : Outcome::kGone,
+          resumed - paused_since};
 }
 
 void ThreadStopper::release_stragglers() {

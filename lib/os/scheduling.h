@@ -1,0 +1,13 @@
+// Hints to the scheduler for the calling thread. None needs privileges, and
+// each is ignored where the kernel does not know it.
+#pragma once
+
+namespace gpuprof::os {
+
+// Wake on time, and take a CPU at once. A stopped target may be waiting for us.
+void run_promptly();
+
+// Give way to threads that do the opposite.
+void run_in_background();
+
+}  // namespace gpuprof::os

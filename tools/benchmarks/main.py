@@ -1,0 +1,139 @@
+"""Prints the tables of docs/performance.md. Exits with 1 if a requirement is missed."""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import overhead
+import sampling
+from profilers import CACHE, NoResult, observe
+
+SPIES = ["py-spy", "py-spy --nonblocking"]
+
+
+@dataclass
+class Limit:
+    """A bound on gpuprof's figure, or with a peer on its ratio to that peer's."""
+
+    at_least: bool
+    value: float
+    peer: str = ""
+
+    def judge(self, figures: dict[str, float | None]) -> tuple[str, bool]:
+        ours, theirs = figures["gpuprof"], figures.get(self.peer, 1.0)
+        text = f"{'≥' if self.at_least else '≤'} {self.value:g}" + (f"× {self.peer}" if self.peer else "")
+        if ours is None or not theirs:
+            return text, False
+        ratio = ours / theirs
+        met = ratio >= self.value if self.at_least else ratio <= self.value
+        return text + (f" (is {ratio:.2f}×)" if self.peer else ""), met
+
+
+@dataclass
+class Comparison:
+    measure: Callable[[sampling.Run], float]
+    python: str
+    peers: list[str]
+    limit: Limit
+
+
+# Each peer runs on the newest of these interpreters that it can read.
+COMPARISONS = [
+    Comparison(sampling.rate, "3.15", ["Tachyon"], Limit(True, 1.5, "Tachyon")),
+    Comparison(sampling.rate, "3.12", ["Austin", "py-spy"], Limit(True, 8, "Austin")),
+    *(Comparison(sampling.rate, old, ["Austin"], Limit(True, 2, "Austin")) for old in ("3.10", "3.9", "3.8")),
+    Comparison(sampling.rate32, "3.15", ["Tachyon"], Limit(True, 8, "Tachyon")),
+    Comparison(sampling.native, "3.12", ["py-spy"], Limit(True, 6, "py-spy")),
+    Comparison(sampling.stall, "3.12", ["py-spy"], Limit(False, 0.2, "py-spy")),
+    Comparison(sampling.torn, "3.15", ["Tachyon"], Limit(False, 0.1)),
+    Comparison(sampling.torn, "3.12", ["Austin", *SPIES], Limit(False, 0.1)),
+    Comparison(sampling.whole, "3.15", [], Limit(True, 60)),
+    Comparison(sampling.whole, "3.12", [], Limit(True, 60)),
+    Comparison(sampling.bias, "3.15", ["Tachyon"], Limit(False, 3)),
+    Comparison(sampling.bias, "3.12", ["Austin", *SPIES], Limit(False, 3)),
+]
+
+Cost = tuple[str, float, Limit]
+
+
+def slowdown() -> Iterator[Cost]:
+    percent, _ = overhead.slowdown(overhead.TORCH, ["train"])
+    yield "slowdown of train_transformer.py, %", percent, Limit(False, 3)
+
+
+def parked() -> Iterator[Cost]:
+    percent, ticks = overhead.slowdown(CACHE / "conda-3.12/bin/python", ["spin", "--parked", "160"])
+    yield "slowdown beside 160 parked native threads, %", percent, Limit(False, 3)
+    yield "its rate, Hz", ticks, Limit(True, 95)
+
+
+def memory() -> Iterator[Cost]:
+    short, long, wait = overhead.footprint()
+    yield "peak memory for 5 s of train_transformer.py, MB", short, Limit(False, 200)
+    yield "the same for 50 s, MB", long, Limit(False, 200)
+    yield "time beyond the window until the summary, s", wait, Limit(False, 2)
+
+
+def operators() -> Iterator[Cost]:
+    error, rooted = overhead.operators()
+    yield "worst of the five largest operators against torch.profiler, points", error, Limit(False, 5)
+    yield "native stacks that reach the root, %", rooted, Limit(True, 99)
+
+
+COSTS = [slowdown, parked, memory, operators]
+
+
+def number(value: float | None) -> str:
+    return "no result" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
+
+
+def compare(comparison: Comparison, rounds: int) -> dict[str, float | None]:
+    """The median of several rounds, in each of which the profilers take turns."""
+    python = CACHE / f"conda-{comparison.python}/bin/python"
+    values: dict[str, list[float]] = {name: [] for name in ["gpuprof", *comparison.peers]}
+    for _ in range(rounds):
+        for name, results in values.items():
+            try:
+                results.append(comparison.measure(partial(observe, python, name)))
+            except (NoResult, ZeroDivisionError):
+                print(f"{name} gave no result in one round", file=sys.stderr)
+    return {name: statistics.median(results) if results else None for name, results in values.items()}
+
+
+def print_row(cells: list[str], limit: Limit, figures: dict[str, float | None]) -> bool:
+    required, met = limit.judge(figures)
+    print("| " + " | ".join([*cells, required, "yes" if met else "NO"]) + " |", flush=True)
+    return met
+
+
+def main() -> int:
+    names = [*dict.fromkeys(c.measure.__name__ for c in COMPARISONS), *(cost.__name__ for cost in COSTS)]
+    parser = argparse.ArgumentParser("tools/bench", description=__doc__)
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(names)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=3, help="of each comparison (default: 3)")
+    args = parser.parse_args()
+    if unknown := set(args.measures) - set(names):
+        parser.error(f"unknown measure {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
+    wanted = args.measures or names
+
+    results = []
+    if comparisons := [c for c in COMPARISONS if c.measure.__name__ in wanted]:
+        print("| Measure | Python | gpuprof | Peers | Required | Met |\n|---|---|---|---|---|---|")
+    for comparison in comparisons:
+        figures = compare(comparison, args.rounds)
+        peers = "; ".join(f"{peer} {number(figures[peer])}" for peer in comparison.peers)
+        cells = [f"`{comparison.measure.__name__}`", comparison.python, number(figures["gpuprof"]), peers]
+        results.append(print_row(cells, comparison.limit, figures))
+    if costs := [cost for cost in COSTS if cost.__name__ in wanted]:
+        print("\n| Measure | What | gpuprof | Required | Met |\n|---|---|---|---|---|")
+    for cost in costs:
+        for text, value, limit in cost():
+            results.append(print_row([f"`{cost.__name__}`", text, number(value)], limit, {"gpuprof": value}))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
