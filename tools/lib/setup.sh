@@ -6,11 +6,15 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export GPUPROF_DEV_CACHE=${GPUPROF_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuprof-dev}
 cache=$GPUPROF_DEV_CACHE
 
+# shellcheck disable=SC2034 # The scripts use it.
 build_packages=(
   ca-certificates cmake g++ ninja-build pkg-config
   libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libprotobuf-dev libspdlog-dev
   libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
 )
+
+# shellcheck disable=SC2034 # The scripts use it.
+test_packages=(catch2 clang dwz libexpat1-dev libjemalloc2 python3-dev)
 
 say() { printf '== %s\n' "$*" >&2; }
 

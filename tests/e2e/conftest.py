@@ -1,0 +1,57 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import interpreters
+import pytest
+from support import GPUPROF, Processes, run, unavailable
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the soaks")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.fixture(autouse=True)
+def folder(monkeypatch):
+    """The working directory. Other users can enter it, and its path is short enough for a socket."""
+    with tempfile.TemporaryDirectory(prefix="gpuprof-test-", dir="/tmp") as name:
+        os.chmod(name, 0o1777)
+        monkeypatch.chdir(name)
+        monkeypatch.setenv("TMPDIR", name)
+        yield Path(name)
+
+
+@pytest.fixture
+def processes(folder):
+    started = Processes()
+    yield started
+    started.end_all()
+
+
+@pytest.fixture(params=interpreters.ALL)
+def python(request):
+    return interpreters.find(request.param)
+
+
+@pytest.fixture
+def torch_python():
+    return interpreters.find("torch")
+
+
+@pytest.fixture(scope="session")
+def root():
+    """For tests that switch users and make namespaces."""
+    if os.geteuid() != 0 or run("unshare", "-mpfn", "--mount-proc", "true", status=None).returncode != 0:
+        unavailable("needs root, with the right to make namespaces")
+
+
+@pytest.fixture
+def public_gpuprof(folder, root):
+    """A copy that other users can run, wherever the checkout is."""
+    return Path(shutil.copy(GPUPROF, folder))

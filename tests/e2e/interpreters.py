@@ -1,0 +1,32 @@
+"""The interpreters that the tests run on."""
+
+import os
+from pathlib import Path
+
+from support import DEBIAN, unavailable
+
+CACHE = Path(os.environ.get("GPUPROF_DEV_CACHE") or Path.home() / ".cache/gpuprof-dev")
+PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+
+ALL = [
+    "debian",
+    *(f"pyenv-3.{minor}" for minor in range(8, 14)),
+    *(f"conda-3.{minor}" for minor in range(8, 16)),
+    "conda-3.13t",
+    "conda-3.14t",
+]
+
+
+def since(minor):
+    return [name for name in ALL if name == "debian" or int(name.partition("3.")[2].rstrip("t")) >= minor]
+
+
+def find(name):
+    if name == "debian":
+        return DEBIAN
+    source, _, series = name.partition("-")
+    if source == "pyenv":
+        found = sorted(PYENV.glob(f"versions/{series}.*[0-9]/bin/python"))
+        return found[-1] if found else unavailable(f"pyenv has no Python {series}")
+    python = CACHE / name / "bin/python"
+    return python if python.exists() else unavailable(f"{name} is not installed (conda-forge's need micromamba)")

@@ -1,0 +1,189 @@
+"""Starts targets and runs gpuprof as a user would."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+GPUPROF = ROOT / "build/bin/gpuprof"
+GPUPROFD = ROOT / "build/bin/gpuprofd"
+PROGRAMS = ROOT / "build/tests/programs"
+WORKLOADS = ROOT / "tests/workloads"
+DEBIAN = Path("/usr/bin/python3")
+
+# Generous, since only a hang should ever reach it.
+PATIENCE = 120
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+SPINNER = """
+    def spin():
+        print("ready", flush=True)
+        while True: pass
+    spin()
+"""
+SLEEPER = """
+    import time
+    def nap():
+        print("ready", flush=True); time.sleep(1000)
+    nap()
+"""
+
+
+def unavailable(reason):
+    """CI has everything, so there a missing requirement is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def words(*parts):
+    return [str(word) for part in parts for word in (part if isinstance(part, (list, tuple)) else [part])]
+
+
+def run(*command, status=0, **options):
+    result = subprocess.run(words(*command), capture_output=True, text=True, timeout=PATIENCE, **options)
+    assert status is None or result.returncode == status, f"{result.stdout}\n{result.stderr}"
+    return result
+
+
+def gpuprof_command(command, *arguments, binary=GPUPROF):
+    """Never uses a daemon that the test did not start."""
+    arguments = words(*arguments)
+    alone = command not in ("report", "export") and "--socket" not in arguments
+    return words(binary, command, ["--no-daemon"] * alone, arguments)
+
+
+def gpuprof(*arguments, **options):
+    return run(gpuprof_command(*arguments), **options)
+
+
+def capture(pid, *flags, seconds=0.5):
+    gpuprof("capture", "-p", pid, "-d", seconds, "-o", "capture.gpuprof", *flags)
+    return Path("capture.gpuprof")
+
+
+def report(file, *flags):
+    return json.loads(gpuprof("report", file, "--json", *flags).stdout)
+
+
+def folded(file, *flags):
+    """The value of each stack, as a tuple of frames."""
+    lines = gpuprof("export", file, "-f", "folded", *flags).stdout.split("\n")[:-1]
+    return {tuple(line.rpartition(" ")[0].split(";")): int(line.rpartition(" ")[2]) for line in lines}
+
+
+def function_names(stack):
+    return [frame.rpartition(" (")[0] or frame for frame in stack]
+
+
+def dump(pid, *flags):
+    return json.loads(gpuprof("dump", "-p", pid, "--json", *flags).stdout)
+
+
+def stack_of(dumped, thread):
+    """`thread` is a name or an id."""
+    return next(s for s in dumped["stacks"] if any(thread in (t["name"], t["tid"]) for t in s["threads"]))
+
+
+def names(stack, kind=None):
+    return [frame["name"] for frame in stack["frames"] if kind in (None, frame["kind"])]
+
+
+def is_subsequence(wanted, found):
+    rest = iter(found)
+    return all(item in rest for item in wanted)
+
+
+def marked_line(workload, mark):
+    lines = (WORKLOADS / workload).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(f"# {mark}"))
+
+
+def line_share(rows_report, workload, mark, key="total"):
+    line = marked_line(workload, mark)
+    rows = [row for row in rows_report["rows"] if row["file"].endswith(workload) and row["line"] == line]
+    return max((row[key] for row in rows), default=0) / rows_report["total"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+def status_of(pid, tid=None):
+    text = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
+
+
+def wait_asleep(pid, tid=None):
+    wait_until(lambda: status_of(pid, tid)["State"].startswith("S"))
+
+
+def children_of(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+class Processes:
+    """Each runs in a process group of its own, which ends with the test."""
+
+    def __init__(self):
+        self.started = []
+
+    def start(self, *command, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "process_group": 0, **options}
+        self.started.append(subprocess.Popen(words(*command), **options))
+        return self.started[-1]
+
+    def ready(self, *command, **options):
+        process = self.start(*command, **options)
+        assert process.stdout.readline().startswith("ready")
+        return process
+
+    def python(self, python, source, *arguments, **options):
+        script = Path(f"script{len(self.started)}.py").absolute()
+        script.write_text(textwrap.dedent(source))
+        return self.ready(python, script, *arguments, **options)
+
+    def profiler(self, pid, *flags, file="capture.gpuprof"):
+        """Returns once its window has begun."""
+        Path(file).unlink(missing_ok=True)
+        command = gpuprof_command("capture", "-p", pid, "-d", "unlimited", "-o", file, *flags)
+        process = self.start(command, stderr=subprocess.PIPE)
+        wait_until(lambda: process.poll() is not None or (Path(file).exists() and Path(file).stat().st_size > 0))
+        return process
+
+    def daemon(self, folder, prefix=()):
+        socket = folder / "gpuprofd.sock"
+        process = self.start(prefix, GPUPROFD, "--socket", socket, "--state-dir", folder / "state", stderr=subprocess.PIPE)
+        assert "listening" in process.stderr.readline()
+        process.socket = socket
+        return process
+
+    def end_all(self):
+        for process in self.started:
+            # Once it has been waited for, its id may be someone else's.
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def interrupt(profiler):
+    """Ends a capture as Ctrl-C does, and returns what it printed."""
+    profiler.send_signal(signal.SIGINT)
+    output = profiler.communicate(timeout=PATIENCE)
+    assert profiler.returncode == 0, output
+    return output
+
+
+def wait_for_samples(file="capture.gpuprof"):
+    wait_until(lambda: report(file)["quality"]["samples"] > 0)

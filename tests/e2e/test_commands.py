@@ -1,0 +1,197 @@
+"""Flags, outputs and exit statuses."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support import (
+    DEBIAN,
+    GPUPROF,
+    ROOT,
+    SPINNER,
+    WORKLOADS,
+    capture,
+    dump,
+    folded,
+    function_names,
+    gpuprof,
+    gpuprof_command,
+    report,
+    run,
+    wait_asleep,
+)
+
+FIXTURE = ROOT / "tests/fixtures/format-1.gpuprof"
+COMMANDS = ["capture", "run", "dump", "report", "export", "ps", "doctor"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_and_the_manual_has_every_flag(command):
+    text = run(GPUPROF, command, "--help").stdout
+    assert f"Example:\n  gpuprof {command}" in text
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [flag for flag in set(re.findall(r"--[a-z][a-z-]+", text)) if flag not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "frobnicate",
+        "capture",
+        "capture -p x",
+        "capture -p 1 --all",
+        "capture -p 1 2",
+        "capture -p 1 -d 0",
+        "capture -p 1 -d soon",
+        "capture -p 1 -r 0",
+        "capture -p 1 --max-pause 101",
+        "capture -p 1 -f raw",
+        "run",
+        "report",
+        "report x --by colour",
+        "report x --metric weight",
+        "report x --from 2 --to 1",
+        "export x",
+        "export x -f png",
+    ],
+)
+def test_wrong_usage(arguments):
+    result = run(GPUPROF, arguments.split(), status=2)
+    assert result.stdout == "" and re.fullmatch("gpuprof: .+\n  fix: .+\n", result.stderr)
+
+
+def test_the_json_report_has_the_promised_keys():
+    for grouping in ("function", "line", "op", "stack", "thread", "rank"):
+        result = report(FIXTURE, "--by", grouping, "--metric", "samples")
+        assert {"rows", "gpus", "findings", "quality"} <= result.keys()
+        assert {"samples", "late", "unsettled", "truncated", "dropped_events", "longest_pause_us"} <= result["quality"].keys()
+        assert all({"name", "file", "line", "self", "total"} <= row.keys() for row in result["rows"])
+        assert sum(row["self"] for row in result["rows"]) == result["quality"]["samples"]
+        assert "Quality: " in gpuprof("report", FIXTURE, "--by", grouping).stdout
+
+
+def test_time_ranges_divide_the_samples():
+    def count(*flags):
+        return sum(folded(FIXTURE, "--metric", "samples", *flags).values())
+
+    parts = [count("--to", "300ms"), count("--from", "300ms", "--to", 0.7), count("--from", 0.7)]
+    assert min(parts) > 0 and sum(parts) == count()
+    assert "past the end" in gpuprof("report", FIXTURE, "--from", "1h", status=1).stderr
+
+
+def test_thread_filters():
+    rows = {row["name"]: row for row in report(FIXTURE, "--by", "thread")["rows"]}
+    for pattern in ("checksum", "check*", rows["checksum"]["tid"]):
+        assert [row["name"] for row in report(FIXTURE, "--by", "thread", "--thread", pattern)["rows"]] == ["checksum"]
+    assert "MainThread, checksum" in gpuprof("report", FIXTURE, "--thread", "nobody", status=1).stderr
+    assert "no ranks" in gpuprof("report", FIXTURE, "--rank", 1, status=1).stderr
+
+
+def test_several_captures_add_up(processes):
+    other = capture(processes.python(DEBIAN, SPINNER).pid)
+    Path("joined.gpuprof").write_bytes(FIXTURE.read_bytes() + other.read_bytes())
+    expected = sum(report(file)["quality"]["samples"] for file in (FIXTURE, other))
+    assert report(FIXTURE, other)["quality"]["samples"] == report("joined.gpuprof")["quality"]["samples"] == expected
+
+
+def test_py_spy_command_lines_work(processes):
+    target = processes.python(DEBIAN, SPINNER)
+    gpuprof("record", "-p", target.pid, "-d", 0.3, "--nonblocking", "-s", "-g", "-t", "-i", "-f", "raw", "-o", "out.txt")
+    stack = Path("out.txt").read_text().rpartition(" ")[0].split(";")
+    assert function_names(stack) == [f"[process {target.pid}]", f"[thread {target.pid} MainThread]", "<module>", "spin"]
+    assert report("out.txt.gpuprof")["quality"]["longest_pause_us"] == 0
+
+    gpuprof("record", "-f", "flamegraph", "-F", "-o", "out.svg", "--", DEBIAN, "-c", "import time; time.sleep(0.3)")
+    titles = [title.text for title in ElementTree.parse("out.svg").iterfind(".//{*}title")]
+    assert any(title.startswith("<module> (<string>): ") for title in titles)
+
+
+def test_hostile_names_stay_text(processes):
+    target = processes.python(
+        DEBIAN,
+        r"""
+        import threading, time
+        name = "a;b\n\x1b[2J</svg>\udcff\uffff"
+        def nap(): print("ready", flush=True); time.sleep(1000)
+        nap.__code__ = nap.__code__.replace(co_name=name, co_qualname=name, co_filename=name)
+        threading.current_thread().name = name
+        nap()
+        """,
+    )
+    wait_asleep(target.pid)
+    file = capture(target.pid)
+    for command in (["report", file], ["report", file, "--by", "stack"], ["report", file, "-j"], ["dump", "-p", target.pid]):
+        assert "\x1b" not in gpuprof(*command).stdout
+    (stack,) = folded(file, "--no-native")
+    assert function_names(stack) == ["<module>", "a,b\\x0a\\x1b[2J</svg>\ufffd\uffff"]
+    assert ElementTree.fromstring(gpuprof("export", file, "-f", "svg").stdout).tag.endswith("svg")
+
+
+def test_dump_merges_equal_stacks(processes):
+    target = processes.ready(DEBIAN, WORKLOADS / "deep_threads.py", "--idle-threads", 5, "--seconds", 100)
+    assert [len(stack["threads"]) for stack in dump(target.pid)["stacks"]] == [1, 5]
+    assert gpuprof("dump", "-p", target.pid).stdout.count("descend (deep_threads.py:20), 61 times") == 2
+
+
+def test_defaults_and_a_delay(processes):
+    target = processes.python(
+        DEBIAN, "import time\ndef early(): time.sleep(0.3)\nprint('ready', flush=True); early(); time.sleep(1000)"
+    )
+    said = gpuprof("capture", "-p", target.pid, "--delay", 0.6)
+    (file,) = Path().glob(f"{target.pid}-*.gpuprof")
+    assert said.stderr == f"Saved {file}\n" and " s at 100 Hz" in said.stdout
+    assert report(file)["duration_us"] >= 5e6 and "early" not in said.stdout
+
+
+def test_a_terminal_gets_a_progress_bar(processes):
+    target = processes.python(DEBIAN, SPINNER)
+    ours, theirs = pty.openpty()
+    subprocess.run(gpuprof_command("capture", "-p", target.pid, "-d", 1), stderr=theirs, stdout=subprocess.DEVNULL, check=True)
+    assert re.search(rb"\rSampling \[#+ +\] 0\.\d of 1\.0 s.*\r\x1b\[KSaved", os.read(ours, 1 << 16), re.S)
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([GPUPROF, "export", FIXTURE, "-f", "folded"], stdout=writer, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_export_guards_its_input_and_reports_a_full_disk():
+    Path("own.gpuprof").write_bytes(FIXTURE.read_bytes())
+    gpuprof("export", "own.gpuprof", "-f", "folded", "-o", "./own.gpuprof", status=2)
+    assert Path("own.gpuprof").read_bytes() == FIXTURE.read_bytes()
+    assert "No space left" in gpuprof("export", FIXTURE, "-f", "folded", "-o", "/dev/full", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "status"), [("pass", 0), ("exit(7)", 7), ("import os; os.kill(os.getpid(), 9)", 128 + signal.SIGKILL)]
+)
+def test_run_passes_on_the_status(source, status):
+    gpuprof("run", "-r", 100_000, "--max-pause", 100, "--", DEBIAN, "-c", f"sum(range(5_000_000)); {source}", status=status)
+
+
+def test_run_of_what_is_missing_or_not_python():
+    assert "cannot run nonesuch" in gpuprof("run", "-o", "out.gpuprof", "--", "nonesuch", status=127).stderr
+    assert not Path("out.gpuprof").exists()
+    assert "no Python process was seen" in gpuprof("run", "--", "true").stderr
+
+
+def test_run_changes_nothing_for_its_command():
+    script = "cat; grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd; env | sort | cksum; echo \"$0\" \"$@\""
+    command = ["sh", "-c", script, "-d", "--", "a b", "", "[x,y]"]
+    alone = run(command, input="typed\n").stdout
+    assert gpuprof("run", "--", command, input="typed\n").stdout.startswith(alone)
+
+
+def test_run_outlasts_its_window_and_forwards_termination(processes):
+    source = "import signal, time; signal.signal(15, lambda *_: exit(9)); time.sleep(0.6); print('ready', flush=True); input()"
+    runner = processes.ready(gpuprof_command("run", "-d", 0.2, "-o", "out.gpuprof", "--", DEBIAN, "-c", source))
+    runner.terminate()
+    assert runner.wait() == 9
+    assert report("out.gpuprof")["warnings"] == []

@@ -1,0 +1,106 @@
+"""Real jobs on PyTorch's official wheel."""
+
+import json
+import re
+
+import pytest
+from support import WORKLOADS, capture, folded, function_names, gpuprof, is_subsequence, line_share, marked_line, report, run
+
+TRAINING = "train_transformer.py"
+
+
+@pytest.mark.parametrize("with_daemon", [True, False])
+def test_the_training_lines_hold_the_main_thread(processes, folder, torch_python, with_daemon):
+    daemon = ["--socket", processes.daemon(folder).socket] if with_daemon else []
+    target = processes.ready(torch_python, WORKLOADS / TRAINING, "--seconds", 100)
+    summary = gpuprof("capture", "--pid", target.pid, "-d", 3, "-o", "job.gpuprof", daemon).stdout
+
+    lines = report("job.gpuprof", "--by", "line", "--thread", "MainThread")
+    marks = ["FORWARD", "BACKWARD", "OPTIMIZER"]
+    assert sum(line_share(lines, TRAINING, mark) for mark in marks) >= 0.9
+    assert all(f"train_step ({TRAINING}:{marked_line(TRAINING, mark)})" in summary for mark in marks)
+
+
+def test_operators_agree_with_torch_profiler(processes, torch_python):
+    reference = json.loads(run(torch_python, WORKLOADS / "torch_reference.py").stdout)
+    target = processes.ready(torch_python, WORKLOADS / TRAINING, "--seconds", 100)
+    file = capture(target.pid, "-r", 500, "--max-pause", 20, seconds=6)
+
+    result = report(file, "--by", "op", "--thread", "main")
+    shares = {row["name"]: row["self"] / result["total"] for row in result["rows"]}
+    for name in {"aten::mm", *sorted(reference, key=reference.get)[-5:]}:
+        assert shares[name] == pytest.approx(reference[name], abs=0.05), name
+    assert result["quality"]["native_rooted"] >= 0.99 * result["quality"]["samples"]
+
+    stacks = [function_names(stack) for stack in folded(file)]
+    assert any(is_subsequence(["train_step", "backward", "AddmmBackward0", "aten::mm"], stack) for stack in stacks)
+    assert not any(name.startswith("c10::impl::") for stack in stacks for name in stack)
+    # The scan once put whole stale call chains, such as a copy's, above MKL's kernels.
+    for stack in stacks:
+        if "sgemm_kernel" in stack[-1]:
+            assert [name for name in stack if name.startswith("aten::")][-1].endswith("mm"), stack
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_of_every_epoch_are_followed(processes, torch_python, method):
+    seconds = 3 if method == "fork" else 10
+    target = processes.ready(torch_python, WORKLOADS / "slow_loader.py", "--seconds", seconds, "--start-method", method)
+    gpuprof("capture", "-p", target.pid, "-d", "unlimited", "-o", "job.gpuprof")
+    worker_count = int(re.search(r"(\d+) workers", target.communicate()[0])[1])
+
+    workers = {p["pid"] for p in report("job.gpuprof")["processes"] if p["role"] == "DataLoader worker"}
+    assert len(workers) == worker_count
+    planted = f"slow_loader.py:{marked_line('slow_loader.py', 'PLANTED')})"
+    stacks = folded("job.gpuprof", "--threads", "--metric", "cpu")
+    for pid in workers:
+        own = {s: value for s, value in stacks.items() if s[0] == f"[process {pid}]" and "_worker_loop" in function_names(s)}
+        assert sum(value for s, value in own.items() if any(f.endswith(planted) for f in s)) > 0.6 * sum(own.values()) > 0
+
+
+def test_compilation_under_cprofile(processes, torch_python):
+    target = processes.ready(torch_python, WORKLOADS / "compile_model.py", "--seconds", 5, "--cprofile")
+    file = capture(target.pid, seconds=3)
+    assert re.search(r"function calls.*\d+ recompiles", target.communicate()[0], re.S)
+
+    lines = report(file, "--by", "line", "--thread", "main")
+    assert line_share(lines, "compile_model.py", "RECOMPILE") > 0.8
+    assert lines["quality"]["native_rooted"] >= 0.99 * lines["quality"]["samples"]
+    compiling = [names for stack in folded(file) if "_compile" in (names := function_names(stack))]
+    assert compiling
+    for stack in compiling:
+        hook = next(name for name in stack if "custom_eval_frame" in name)
+        assert is_subsequence(["main", "run", "step", hook, "_compile"], stack)
+
+
+def test_torch_profiler_is_not_disturbed(processes, torch_python):
+    target = processes.python(
+        torch_python,
+        """
+        import torch
+        x = torch.ones(200, 200)
+        def multiply():
+            for _ in range(3000): x @ x
+        print("ready", flush=True); input()
+        with torch.profiler.profile(with_stack=True) as profile: multiply()
+        print([event.count for event in profile.key_averages() if event.key == "aten::mm"])
+        """,
+    )
+    profiler = processes.profiler(target.pid)
+    assert target.communicate("\n")[0] == "[3000]\n"
+    assert profiler.wait() == 0
+    assert any(is_subsequence(["multiply", "aten::mm"], function_names(stack)) for stack in folded("capture.gpuprof"))
+
+
+def test_torchrun_and_its_ranks_are_labelled(processes, folder, torch_python):
+    (folder / "rank.py").write_text("import os, time; os.write(1, b'ready\\n'); time.sleep(1000)")
+    flags = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", 29617, "--rdzv-id", "trial"]
+    launcher = processes.ready(torch_python, "-m", "torch.distributed.run", flags, "rank.py")
+    try:
+        launcher.stdout.readline()
+        file = capture(launcher.pid)
+    finally:
+        launcher.terminate()  # Its ranks are in sessions of their own.
+        launcher.wait()
+    labels = {(p["role"], p["rank"], p["job"]) for p in report(file)["processes"]}
+    assert labels == {("launcher", None, ""), ("rank", 0, "trial"), ("rank", 1, "trial")}
+    assert [row["name"] for row in report(file, "--by", "rank", "--rank", 1)["rows"]] == ["rank 1"]

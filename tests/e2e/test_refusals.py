@@ -1,0 +1,152 @@
+"""A target that cannot be sampled gets a message with its true cause, and the fix for that cause."""
+
+import ctypes
+import os
+import re
+import struct
+from pathlib import Path
+
+import interpreters
+import pytest
+from support import (
+    AS_NOBODY,
+    DEBIAN,
+    PROGRAMS,
+    SLEEPER,
+    SPINNER,
+    folded,
+    function_names,
+    gpuprof,
+    gpuprof_command,
+    report,
+    run,
+)
+
+PTRACE, PROCESS_VM_READV = 101, 310
+
+
+def assert_refused(pid, cause, fix, prefix=(), binary=None, **options):
+    """Both `capture` and `doctor` say it, and no file is left."""
+    chosen = {"binary": binary} if binary else {}
+    said = run(prefix, gpuprof_command("capture", "-p", pid, "-o", "out.gpuprof", **chosen), status=1, **options).stderr
+    assert re.search(f"{cause}.*\n  fix: .*{fix}", said), said
+    assert not Path("out.gpuprof").exists()
+    said = run(prefix, gpuprof_command("doctor", "-p", pid, **chosen), status=1, **options).stdout
+    assert re.search(f"FAILED .*{cause}.*\n +fix: .*{fix}", said), said
+
+
+def forbid(syscall):
+    """A preexec_fn that makes one system call fail with EPERM, as a container's profile does."""
+    program = [(0x20, 0, 0, 0), (0x15, 0, 1, syscall), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    prctl = ctypes.CDLL(None).prctl
+
+    def install():
+        no_new_privileges, seccomp = 38, 22
+        assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
+        assert prctl(seccomp, 2, struct.pack("HP", len(program), ctypes.addressof(code))) == 0
+
+    return install
+
+
+def test_a_missing_pid():
+    assert_refused(2**22 + 1, "there is no process", "gpuprof ps")
+
+
+def test_a_process_that_is_not_python(processes):
+    assert_refused(processes.start("sleep", 1000).pid, r"\(sleep\) is not a Python process", "gpuprof ps")
+
+
+def test_a_process_that_has_exited(processes):
+    zombie = processes.start("true")
+    os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+    assert_refused(zombie.pid, "has exited", "gpuprof run")
+
+
+def test_a_thread_id(processes):
+    target = processes.python(DEBIAN, "import threading; threading.Timer(1000, id).start(); print('ready', flush=True)")
+    tid = max(set(map(int, os.listdir(f"/proc/{target.pid}/task"))) - {target.pid})
+    assert_refused(tid, "is a thread of", f"--pid {target.pid}")
+
+
+@pytest.mark.parametrize("series", ["2.7", "3.7"])
+def test_a_python_that_is_too_old(processes, series):
+    source = "import os, time; os.write(1, b'ready\\n'); time.sleep(1000)"
+    assert_refused(processes.python(interpreters.find(f"pyenv-{series}"), source).pid, f"Python {series}", "3.8 to 3.15")
+
+
+def test_a_python_from_the_future(processes):
+    target = processes.python(
+        DEBIAN,
+        """
+        import ctypes, time
+        with open("/proc/self/mem", "r+b", buffering=0) as memory:
+            memory.seek(ctypes.addressof(ctypes.c_ulong.in_dll(ctypes.pythonapi, "Py_Version")))
+            memory.write((0x036301F0).to_bytes(8, "little"))
+        print("ready", flush=True); time.sleep(1000)
+        """,
+    )
+    assert_refused(target.pid, r"Python 3\.99\.1", "newer gpuprof")
+
+
+def test_another_user(processes, public_gpuprof):
+    assert_refused(processes.python(DEBIAN, SLEEPER).pid, "another user", "sudo", AS_NOBODY, public_gpuprof)
+
+
+def test_a_process_that_is_not_dumpable(processes, public_gpuprof):
+    target = processes.python([*AS_NOBODY, DEBIAN], "    import ctypes; ctypes.CDLL(None).prctl(4, 0)" + SLEEPER)
+    assert_refused(target.pid, "not dumpable", "sudo", AS_NOBODY, public_gpuprof)
+
+
+def test_a_container_without_the_capability(processes, root):
+    target = processes.python([*AS_NOBODY, DEBIAN], SLEEPER)
+    without = ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace"]
+    assert_refused(target.pid, "lacks CAP_SYS_PTRACE", "--cap-add SYS_PTRACE", without)
+
+
+def test_yama(processes, public_gpuprof, folder):
+    target = processes.python([*AS_NOBODY, DEBIAN], SLEEPER)
+    prefix = AS_NOBODY
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if not scope.exists() or scope.read_text() != "1\n":
+        simulate = f"""mount -t tmpfs none /proc/sys/kernel && mkdir {scope.parent} && echo 1 > {scope} &&
+            cp {PROGRAMS}/libyama_shim.so . && LD_PRELOAD={folder}/libyama_shim.so exec "$@" """
+        prefix = ["unshare", "-m", "sh", "-c", simulate, "sh", *AS_NOBODY]
+    assert_refused(target.pid, "Yama's ptrace_scope is 1", "gpuprof run", prefix, public_gpuprof)
+
+
+def test_seccomp_against_reading(processes):
+    target = processes.python(DEBIAN, SLEEPER)
+    assert_refused(target.pid, "seccomp filter forbids process_vm_readv", "allow", preexec_fn=forbid(PROCESS_VM_READV))
+
+
+def assert_python_stacks_only(pid, cause, **options):
+    assert cause in gpuprof("capture", "-p", pid, "-d", 0.3, "-o", "out.gpuprof", **options).stderr
+    assert [function_names(stack) for stack in folded("out.gpuprof")] == [["<module>", "spin", "[no native stack]"]]
+    quality = report("out.gpuprof")["quality"]
+    assert quality["native_missing"] == quality["samples"]
+    assert re.search(f"limited .*{re.escape(cause)}", gpuprof("doctor", "-p", pid, **options).stdout)
+
+
+def test_seccomp_against_stopping(processes):
+    target = processes.python(DEBIAN, SPINNER)
+    assert_python_stacks_only(target.pid, "seccomp filter forbids ptrace", preexec_fn=forbid(PTRACE))
+
+
+def test_another_tracer(processes):
+    target = processes.python(DEBIAN, SPINNER)
+    seize = f"    import ctypes; assert ctypes.CDLL(None).ptrace(0x4206, {target.pid}, None, None) == 0"
+    tracer = processes.python(DEBIAN, seize + SLEEPER)
+    assert_python_stacks_only(target.pid, f"(pid {tracer.pid}) is tracing it")
+
+
+def test_some_targets_failing_is_partial(processes):
+    target = processes.python(DEBIAN, SLEEPER)
+    said = gpuprof("capture", "-p", f"{target.pid},{2**22 + 1}", "-d", 0.2, "-o", "out.gpuprof", status=3).stderr
+    assert "there is no process" in said
+    assert report("out.gpuprof")["quality"]["samples"] > 0
+
+
+def test_doctor_on_a_healthy_target(processes):
+    target = processes.python(DEBIAN, SLEEPER)
+    assert re.search(f"ok .*process {target.pid} runs Python 3", gpuprof("doctor", "-p", target.pid).stdout)

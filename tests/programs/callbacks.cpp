@@ -1,0 +1,66 @@
+// Native frames for Python's to be merged with.
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace {
+
+// Each use keeps a call from becoming a jump.
+volatile int sink = 0;
+
+}  // namespace
+
+extern "C" {
+
+void first_hop(void (*callback)()) {
+  callback();
+  sink = 1;
+}
+
+void second_hop(void (*callback)()) {
+  callback();
+  sink = 2;
+}
+
+[[gnu::noinline]] void native_spin() {
+  while (sink >= 0) {
+  }
+}
+
+[[gnu::noinline]] void native_sleep() {
+  while (sink >= 0) ::pause();
+}
+
+void* pure_native_thread(void* /*unused*/) {
+  ::pthread_setname_np(::pthread_self(), "pure-native");
+  native_sleep();
+  sink = 3;
+  return nullptr;
+}
+
+void start_native_thread() {
+  pthread_t thread{};
+  ::pthread_create(&thread, nullptr, pure_native_thread, nullptr);
+}
+
+void spinning_handler(int /*signal*/) {
+  native_spin();
+  sink = 4;
+}
+
+void spin_in_handler() {
+  std::signal(SIGUSR1, spinning_handler);
+  std::raise(SIGUSR1);
+  sink = 5;
+}
+
+// A vfork() parent sleeps uninterruptibly until its child is done.
+void sleep_uninterruptibly() {
+  if (::vfork() == 0) {
+    char byte = 0;
+    ::_exit(static_cast<int>(::read(STDIN_FILENO, &byte, 1)));
+  }
+  sink = 6;
+}
+}
