@@ -88,10 +88,8 @@ class Flags {
                 parse_number("--max-pause", text, "%", control::kPausePercents);
           });
     flag("--no-agent", "Sample from outside only, with no GPU events", [] {});
-    command_
-        .add_option("command", arguments_.command,
-                    "The command to run, after --")
-        ->type_name("COMMAND");
+    // As a positional, CLI11 would take an argument such as "[a,b]" apart.
+    command_.prefix_command();
     return stacks().metric().exporting(
         "The capture (default: a generated name), or the export if it has a "
         "format");
@@ -225,7 +223,7 @@ int run_command_line(int argc, char** argv) {
       .daemon()
       .command()
       .alias("record");
-  add("run", run_command, "Start a command and sample it",
+  add("run", run_command, "Start the command that follows -- and sample it",
       "run -o train.gpuprof -- python train.py")
       .recording("to the command's end")
       .daemon();
@@ -250,8 +248,23 @@ int run_command_line(int argc, char** argv) {
       .pids("Check this process too")
       .daemon();
 
+  const std::vector<std::string> words(argv, argv + argc);
+  const bool takes_command =
+      argc > 1 &&
+      (words[1] == "run" || words[1] == "capture" || words[1] == "record");
+  const auto dashes =
+      takes_command ? std::ranges::find(words, "--") : words.end();
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - words.begin()), argv);
+    arguments.command = app.remaining(true);
+    if (!arguments.command.empty() &&
+        arguments.command.front().starts_with('-')) {
+      throw CLI::ExtrasError({arguments.command.front()});
+    }
+    // Once the command has begun, the dashes are its own.
+    const bool ours = arguments.command.empty() && dashes != words.end();
+    arguments.command.insert(arguments.command.end(),
+                             ours ? dashes + 1 : dashes, words.end());
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const auto commands = app.get_subcommands();

@@ -37,14 +37,14 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   Client client({arguments_.socket, arguments_.no_daemon});
   std::optional<ProgressBar> progress;
   std::string id;
-  bool stopping = false;
+  
   const auto stop = [&] {
-    if (!std::exchange(stopping, true)) client.stop_capture(id);
+    if (!std::exchange(stopping_, true)) client.stop_capture(id);
   };
   SignalWatcher::Handlers handlers;
   handlers.on_quit = [&](int signal, bool from_terminal) {
     // A second signal ends us at once, unless there is a command to wait for.
-    const bool handled = !stopping || hooks.on_quit;
+    const bool handled = !stopping_ || hooks.on_quit;
     if (hooks.on_quit) hooks.on_quit(signal, from_terminal);
     stop();
     return handled;
@@ -81,6 +81,9 @@ int Recording::conclude() {
 
   const analysis::Profile profile = analysis::load_profile({file_->path()});
   const bool partial = print_warnings(profile.notices);
+  if (profile.stopped_early && !stopping_) {
+    print_warnings({{"gpuprofd ended the capture early; it may be shutting down"}});
+  }
   const analysis::View view(profile, arguments_.view);
   if (format_ != nullptr) {
     export_file_.reset();

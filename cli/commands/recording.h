@@ -36,6 +36,7 @@ class Recording {
       export_file_;  // Opened early, only to find out if it can be.
   std::optional<CaptureFile> file_;
   std::optional<Error> failure_;
+  bool stopping_ = false;
 };
 
 }  // namespace gpuprof::cli

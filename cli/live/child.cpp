@@ -69,7 +69,7 @@ bool Child::has_exited() const {
   // sampler.
   const auto process = os::Process::open(pid_);
   const auto status = process ? process->status() : std::nullopt;
-  return !status || status->ended();
+  return !status || status->process_ended();
 }
 
 int Child::wait() {

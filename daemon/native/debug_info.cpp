@@ -17,6 +17,7 @@ constexpr std::uint64_t kMaxUnpackedBytes = std::uint64_t{1} << 30;
 bool fits_in_memory(const ElfFile& file) {
   std::uint64_t total = 0;
   for (const ElfFile::Section& section : file.sections()) {
+    if (section.name.starts_with(".zdebug")) return false;  // An obsolete kind.
     if ((section.header.sh_flags & SHF_COMPRESSED) != 0 &&
         section.bytes.size() >= sizeof(Elf64_Chdr)) {
       total += std::min(load<Elf64_Chdr>(section.bytes.data()).ch_size,

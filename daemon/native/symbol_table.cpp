@@ -8,6 +8,8 @@
 #include <csetjmp>
 #include <tuple>
 
+#include "lib/base/text.h"
+
 namespace gpuprof::native {
 namespace {
 
@@ -46,6 +48,20 @@ bool demangle_into(const std::string& name, Demangled& result) {
   return ::cplus_demangle_v3_callback(name.c_str(),
                                       DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
                                       append_demangled, &result) != 0;
+}
+
+// libiberty gives up on some of PyTorch's nested lambdas. The scopes that such a
+// name starts with still say more than its mangled form.
+std::string leading_scopes(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of("_ZNK"), name.size()));
+  std::string scopes;
+  while (true) {
+    const std::size_t digits = name.find_first_not_of("0123456789");
+    const auto length = parse_integer<std::size_t>(name.substr(0, digits));
+    if (!length || digits == name.npos || *length > name.size() - digits) return scopes;
+    scopes.append(name.substr(digits, *length)).append("::");
+    name.remove_prefix(digits + *length);
+  }
 }
 
 }  // namespace
@@ -142,7 +158,9 @@ std::string demangle(const std::string& name) {
     return name;
   }
   Demangled result;
-  return demangle_into(plain, result) ? result.text : name;
+  if (demangle_into(plain, result)) return result.text;
+  const std::string scopes = leading_scopes(plain);
+  return scopes.empty() ? name : scopes + "...";
 }
 
 }  // namespace gpuprof::native

@@ -259,7 +259,7 @@ void ProcessTree::review(Batch& batch, Nanos time) {
   for (auto entry = members_.begin(); entry != members_.end();) {
     Member& member = entry->second;
     const auto status = member.process.status();
-    const bool exited = !status || status->ended();
+    const bool exited = !status || status->process_ended();
     if (member.target && exited) member.target->end(batch);
     if (member.target && member.target->confirm(batch)) {
       try {

@@ -76,7 +76,7 @@ void Target::find_new_threads() {
     const auto status = probe ? process_.thread_status(tid) : std::nullopt;
     if (!status && (errno == EMFILE || errno == ENFILE))
       missing_threads_ = true;
-    if (!status || status->ended()) continue;
+    if (!status || status->thread_ended()) continue;
 
     v1::Thread record;
     record.set_id(++capture_.last_id);
@@ -246,6 +246,8 @@ void Target::name_threads(Batch& batch, bool all) {
     std::string name;
     if (const auto found = names.find(thread.pthread()); found != names.end()) {
       name = found->second;
+    } else if (tid == process_.pid() && names.empty()) {
+      name = "MainThread";  // As threading will call it, once it is imported.
     } else if (all && thread.pthread() == 0) {
       name =
           valid_utf8(process_.thread_status(tid).value_or(os::Status{}).name);

@@ -37,6 +37,7 @@ class Finder {
   std::optional<Version> banner_version(const std::vector<StaticData>& data);
   bool has_cookie(Address runtime);
   bool is_interpreter(Address interpreter, const Layout& layout);
+  bool is_main_interpreter(Address interpreter, const Layout& layout);
   void consider(const Module& module, Address address, Version version);
   void refuse(const Version& version, std::string_view kind);
 
@@ -80,6 +81,17 @@ bool Finder::is_interpreter(Address interpreter, const Layout& layout) {
   const Address thread = memory_.pointer(interpreter + layout.interp_threads);
   return thread != 0 &&
          memory_.pointer(thread + layout.thread_interp) == interpreter;
+}
+
+// Any ring of pointers passes for an interpreter. But a pthread_t points to
+// itself.
+bool Finder::is_main_interpreter(Address interpreter, const Layout& layout) {
+  if (!is_interpreter(interpreter, layout) ||
+      memory_.value<std::int64_t>(interpreter + layout.interp_id) != 0)
+    return false;
+  const Address thread = memory_.pointer(interpreter + layout.interp_threads);
+  const Address pthread = memory_.pointer(thread + layout.thread_pthread);
+  return pthread != 0 && memory_.pointer(pthread) == pthread;
 }
 
 void Finder::refuse(const Version& version, std::string_view kind) {
@@ -143,12 +155,19 @@ void Finder::try_exports(const Module& module) {
 
 // For a CPython that is linked in without exporting anything.
 void Finder::try_scan(const Module& module) {
+  if (module.elf.find_export("_PyRuntime")) return;
   const auto data = static_data(module);
   const auto version = banner_version(data);
   if (!version) return;
   const Layout* layout = find_layout(*version);
-  // Any program can hold a version's text, so that alone is no cause to refuse.
-  if (layout == nullptr) return;
+  if (layout == nullptr) {
+    // Any program can hold a version's text, so that alone proves nothing.
+    const auto has_debug_offsets = [](const StaticData& segment) {
+      return segment.bytes.find(kDebugCookie) != std::string::npos;
+    };
+    if (std::ranges::any_of(data, has_debug_offsets)) refuse(*version, "");
+    return;
+  }
   for (const StaticData& segment : data) {
     const std::byte* bytes = std::as_bytes(std::span(segment.bytes)).data();
     for (std::size_t at = 0;
@@ -160,11 +179,10 @@ void Finder::try_scan(const Module& module) {
         }
         continue;
       }
-      // The list's head is followed by the main interpreter, whose id is zero.
+      // The list's head is followed by the main interpreter and the next id.
       const auto main = load<Address>(bytes + at + sizeof(Address));
       if (load<Address>(bytes + at) != 0 && main % 8 == 0 &&
-          is_interpreter(main, *layout) &&
-          memory_.value<std::int64_t>(main + layout->interp_id) == 0 &&
+          is_main_interpreter(main, *layout) &&
           memory_.value<std::int64_t>(here + 2 * sizeof(Address)).value_or(0) >
               0) {
         consider(module, here - layout->runtime_interpreters, *version);

@@ -19,7 +19,8 @@ constexpr std::size_t kMaxBytes = 64 << 20;
 void Snapshot::replan() {
   const bool prune = ++takes_since_pruning_ >= kTakesBetweenPruning ||
                      size_ > kEagerPruningBytes;
-  if (!prune && ranges_.size() == planned_) return;
+  kept_positions_ = !prune && ranges_.size() == planned_;
+  if (kept_positions_) return;
   if (prune) takes_since_pruning_ = 0;
 
   for (std::size_t i = 0; i < ranges_.size(); ++i) {
@@ -71,7 +72,8 @@ void Snapshot::blank_failures(std::size_t first_request) {
   }
 }
 
-void Snapshot::take(std::span<os::ReadRequest> pivot, bool twice, Address hot) {
+void Snapshot::take(os::ReadRequest* before, os::ReadRequest& pivot, bool twice,
+                    Address hot) {
   replan();
   // The ranges go in a circle that ends with the hot one, and back again.
   const std::size_t count = ranges_.size();
@@ -79,21 +81,26 @@ void Snapshot::take(std::span<os::ReadRequest> pivot, bool twice, Address hot) {
       std::ranges::upper_bound(ranges_, hot, {}, &Range::start) -
       ranges_.begin());
   const auto in_turn = [&](std::size_t turn) -> Range& {
-    return ranges_[(start + turn) % count];
+    return ranges_[start + turn < count ? start + turn : start + turn - count];
   };
 
   requests_.clear();
+  if (before != nullptr) requests_.push_back(*before);
+  const std::size_t first = requests_.size();
   for (std::size_t i = 0; i < count; ++i) request(in_turn(i), first_);
-  requests_.insert(requests_.end(), pivot.begin(), pivot.end());
+  requests_.push_back(pivot);
   for (std::size_t i = count; twice && i > 0; --i)
     request(in_turn(i - 1), second_);
   memory_.read_all(requests_);
 
-  for (std::size_t i = 0; i < count; ++i)
-    in_turn(i).readable = requests_[i].done;
-  for (std::size_t i = 0; i < pivot.size(); ++i)
-    pivot[i].done = requests_[count + i].done;
-  blank_failures(count + pivot.size());
+  has_second_ = twice;
+  if (before != nullptr) before->done = requests_.front().done;
+  for (std::size_t i = 0; i < count; ++i) {
+    in_turn(i).readable = requests_[first + i].done;
+    kept_positions_ = kept_positions_ && in_turn(i).readable;
+  }
+  pivot.done = requests_[first + count].done;
+  blank_failures(first + count + 1);
 }
 
 std::optional<Snapshot::Position> Snapshot::search(Address address,
@@ -135,7 +142,7 @@ std::optional<Snapshot::Position> Snapshot::fetch(Address address,
 }
 
 void Snapshot::complete_second_copy() {
-  if (ranges_.size() == planned_) return;
+  if (has_second_ && ranges_.size() == planned_) return;
   requests_.clear();
   for (auto range = ranges_.rbegin(); range != ranges_.rend(); ++range)
     request(*range, second_);

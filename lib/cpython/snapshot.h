@@ -19,9 +19,11 @@ class Snapshot {
 
   explicit Snapshot(os::Memory& memory) : memory_(memory) {}
 
-  // Reads the ranges, then `pivot`, then the ranges again if `twice`. The range
-  // that holds `hot` changes fastest, and is read closest to the pivot.
-  void take(std::span<os::ReadRequest> pivot, bool twice, Address hot);
+  // Reads `before` if it is given, the ranges, `pivot`, and the ranges again if
+  // `twice`. The range that holds `hot` changes fastest, and is read closest to
+  // the pivot.
+  void take(os::ReadRequest* before, os::ReadRequest& pivot, bool twice,
+            Address hot);
 
   std::optional<Position> find(Address address, std::size_t size) {
     if (recent_ < ranges_.size() && ranges_[recent_].holds(address, size)) {
@@ -30,8 +32,11 @@ class Snapshot {
     return search(address, size);
   }
 
-  // If find() had to fetch anything, takes the second copy anew, so that it
-  // follows all of the first.
+  // Whether the positions from before the last take() still hold.
+  bool kept_positions() const { return kept_positions_; }
+
+  // Takes the second copy now, unless there is one that follows all of the
+  // first.
   void complete_second_copy();
 
   // A later find() invalidates these pointers, but not the positions.
@@ -72,6 +77,8 @@ class Snapshot {
   std::size_t recent_ = 0;
   std::size_t size_ = 0;
   int takes_since_pruning_ = 0;
+  bool kept_positions_ = false;
+  bool has_second_ = false;
   std::vector<std::byte> first_;
   std::vector<std::byte> second_;
   std::vector<os::ReadRequest> requests_;

@@ -1,7 +1,7 @@
 #include "lib/cpython/stack_reader.h"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 namespace gpuprof::cpython {
 
@@ -23,47 +23,83 @@ StackReader::StackReader(os::Memory& memory, const Layout& layout,
       state_(thread_state_size(layout)) {}
 
 std::size_t StackReader::read(Motion motion) {
+  // After so many reads in which only the innermost line changed, the next one
+  // is likely to be a repeat too, and one copy is taken instead of two.
+  constexpr int kSteadyReads = 8;
+  const bool expect_repeat =
+      motion == Motion::kMoving && steady_reads_ >= kSteadyReads;
   codes_.begin_round();
-  chain_.clear();
-  cframes_.clear();
   stack_.unsettled = false;
   stack_.truncated = false;
+  cframes_.clear();
 
-  // There is no second attempt. It would favour stacks that are easy to read,
-  // and so bias the profile.
-  if (take_snapshot(motion)) {
-    const auto innermost = current_frame();
-    last_leaf_ = innermost.value_or(last_leaf_);
-    if (!innermost || !walk(*innermost)) {
-      stack_.unsettled = true;
-      if (!salvage()) chain_.clear();
-    }
-    if (motion == Motion::kMoving) {
-      keep_settled();
-    } else {
-      read_cframes();
-    }
+  if (!take_snapshot(motion == Motion::kMoving && !expect_repeat)) {
+    chain_.clear();
+  } else if (const auto innermost = current_frame();
+             !expect_repeat || !is_repeat(innermost)) {
+    find_chain(innermost, motion);
   }
 
-  std::size_t unchanged = stack_.frames.size();
+  const std::size_t depth = stack_.frames.size();
+  std::size_t unchanged = depth;
   bool whole = resolve(unchanged);
   // Each failure empties a cache entry, and fresh entries need no check.
   while (!codes_.verify()) whole = resolve(unchanged);
   if (!whole) stack_.unsettled = true;
+
+  const bool steady = !stack_.unsettled && !stack_.truncated &&
+                      stack_.frames.size() == depth && unchanged + 1 >= depth;
+  steady_reads_ = steady ? std::min(steady_reads_ + 1, kSteadyReads) : 0;
   return unchanged;
 }
 
-bool StackReader::take_snapshot(Motion motion) {
-  // In 3.11 and 3.12 the current frame is one pointer further on. Read that
-  // pointer where it was last time, in the hope that it still is.
-  Address frame = 0;
-  std::array<os::ReadRequest, 2> pivot = {
-      {{id_.address, state_},
-       {cframe_ + layout_.cframe_frame, bytes_of(frame)}}};
-  snapshot_.take(std::span(pivot).first(cframe_ == 0 ? 1 : 2),
-                 motion == Motion::kMoving, last_leaf_);
-  cframe_frame_ = pivot[1].done ? std::optional(frame) : std::nullopt;
-  return pivot[0].done &&
+// Whether the chain that the last read proved is still there, call for call. It
+// then needs no second proof: it cannot be a stack that never existed.
+bool StackReader::is_repeat(std::optional<Address> innermost) const {
+  if (chain_.empty() || innermost != chain_.back().address ||
+      !snapshot_.kept_positions())
+    return false;
+  Address caller = 0;
+  for (const Link& link : chain_) {
+    const FrameFields fields = first(link);
+    if (fields.previous() != caller || fields.code() != link.code ||
+        (fields.instruction() != link.instruction &&
+         link.address != innermost)) {
+      return false;
+    }
+    caller = link.address;
+  }
+  return true;
+}
+
+// There is no second attempt. It would favour stacks that are easy to read, and
+// so bias the profile.
+void StackReader::find_chain(std::optional<Address> innermost, Motion motion) {
+  last_leaf_ = innermost.value_or(last_leaf_);
+  if (!innermost || !walk(*innermost)) {
+    stack_.unsettled = true;
+    if (!salvage()) chain_.clear();
+  }
+  if (motion == Motion::kMoving) {
+    keep_settled();
+  } else {
+    read_cframes();
+  }
+}
+
+bool StackReader::take_snapshot(bool twice) {
+  os::ReadRequest state{id_.address, state_};
+  if (cframe_ == 0) {
+    snapshot_.take(nullptr, state, twice, last_leaf_);
+  } else {
+    // In 3.11 and 3.12 the current frame is one pointer further on. Read that
+    // pointer where it was last time, in the hope that it still is.
+    Address frame = 0;
+    os::ReadRequest pointer{cframe_ + layout_.cframe_frame, bytes_of(frame)};
+    snapshot_.take(&state, pointer, twice, last_leaf_);
+    cframe_frame_ = pointer.done ? std::optional(frame) : std::nullopt;
+  }
+  return state.done &&
          load<Address>(state_.data(), layout_.thread_interp) ==
              id_.interpreter &&
          load<std::uint64_t>(state_.data(), layout_.thread_serial) ==
@@ -100,7 +136,10 @@ bool StackReader::walk(Address innermost) {
     Link& link = chain_.emplace_back();
     link.address = address;
     link.position = *position;
-    address = first(link).previous();
+    const FrameFields fields = first(link);
+    link.code = fields.code();
+    link.instruction = fields.instruction();
+    address = fields.previous();
   }
   std::ranges::reverse(chain_);
   if (chain_.empty() || stack_.truncated) return true;

@@ -57,11 +57,15 @@ class StackReader {
  private:
   // A frame in the snapshot, before any code object is consulted.
   struct Link {
-    Address address;
-    Snapshot::Position position;
+    Address address = 0;
+    Snapshot::Position position = 0;
+    Address code = 0;  // These two as they were at the walk.
+    Address instruction = 0;
   };
 
-  bool take_snapshot(Motion motion);
+  bool take_snapshot(bool twice);
+  bool is_repeat(std::optional<Address> innermost) const;
+  void find_chain(std::optional<Address> innermost, Motion motion);
   std::optional<Address> current_frame();
   FrameFields first(const Link& link) const {
     return {snapshot_.first(link.position), layout_};
@@ -86,6 +90,7 @@ class StackReader {
   Address cframe_ = 0;
   std::optional<Address> cframe_frame_;
   Address last_leaf_ = 0;
+  int steady_reads_ = 0;
   std::vector<Link> chain_;            // Outermost first.
   std::vector<Address> cframes_;       // Likewise.
   std::vector<Address> instructions_;  // Behind each line in stack_.

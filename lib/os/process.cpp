@@ -46,7 +46,8 @@ Status parse_status(std::string_view text) {
     const std::string_view first = words.front();
     if (key == "Name") status.name = value.substr(1);
     if (key == "State") status.state = first.front();
-    if (key == "Tgid") status.group = number<pid_t>(first);
+    if (key == "Threads") status.threads = number<int>(first);
+ if (key == "Tgid") status.group = number<pid_t>(first);
     if (key == "PPid") status.parent = number<pid_t>(first);
     if (key == "TracerPid") status.tracer = number<pid_t>(first);
     if (key == "Pid" || key == "NSpid") {
@@ -59,6 +60,9 @@ Status parse_status(std::string_view text) {
     }
     if (key == "CapEff") {
       status.effective_capabilities = number<std::uint64_t>(first, 16);
+    }
+    if (key == "CapBnd") {
+      status.bounding_capabilities = number<std::uint64_t>(first, 16);
     }
     if (key == "VmLib") status.library_kib = number<std::uint64_t>(first);
     if (key == "VmSize") status.has_memory = true;

@@ -25,11 +25,15 @@ struct Status {
   std::array<gid_t, 4> gids{};
   std::uint64_t permitted_capabilities = 0;
   std::uint64_t effective_capabilities = 0;
+  std::uint64_t bounding_capabilities = 0;
   std::uint64_t library_kib = 0;
+  int threads = 0;
   bool has_memory = false;
   bool seccomp = false;
 
-  bool ended() const { return state == 'Z' || state == 'X'; }
+  bool thread_ended() const { return state == 'Z' || state == 'X'; }
+  // The main thread can end alone, as it does when another thread execs.
+  bool process_ended() const { return thread_ended() && threads <= 1; }
 };
 
 Status parse_status(std::string_view text);

@@ -34,10 +34,9 @@ Privileges Privileges::current() {
   const std::string scope =
       read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0");
   self.yama_scope = parse_integer<int>(scope.substr(0, 1)).value_or(0);
-  // Only something like a container leaves root without this capability.
-  self.in_container = (self.status.uids[1] == 0 && !self.can_trace_any()) ||
-                      ::access("/.dockerenv", F_OK) == 0 ||
-                      ::access("/run/.containerenv", F_OK) == 0;
+  // Then not even sudo can give the capability.
+  self.in_container =
+      (self.status.bounding_capabilities >> CAP_SYS_PTRACE & 1) == 0;
   if (self.status.seccomp) {
     // Neither call can fail with anything else unless a filter answers it.
     self.memory_reads_filtered =
@@ -68,9 +67,13 @@ Error explain_read_refusal(const Process& target) {
   const pid_t pid = target.pid();
   const auto status = target.status();
   if (!status) return no_such_process(pid);
-  if (status->ended()) {
+  if (status->process_ended()) {
     return {ErrorCode::kNotFound, fmt::format("process {} has exited", pid),
             "to profile a short job, start it with `gpuprof run -- COMMAND`"};
+  }
+  if (status->thread_ended()) {
+    return {ErrorCode::kNotFound, fmt::format("the main thread of process {} has exited, and its memory can no longer be read", pid),
+            "keep the main thread alive; join the other threads instead of calling pthread_exit()"};
   }
   if (!status->has_memory) {
     return {ErrorCode::kNotPython,
@@ -132,7 +135,7 @@ Error explain_read_refusal(const Process& target) {
 
 std::optional<Error> explain_stop_refusal(const Process& target, pid_t tid) {
   const auto status = target.thread_status(tid);
-  if (!status || status->ended()) return std::nullopt;
+  if (!status || status->thread_ended()) return std::nullopt;
   if (status->tracer != 0) {
     const auto tracer = Process::open(status->tracer);
     const Status other =

@@ -163,7 +163,9 @@ class Processes:
 
     def daemon(self, folder, prefix=()):
         socket = folder / "gpuprofd.sock"
-        process = self.start(prefix, GPUPROFD, "--socket", socket, "--state-dir", folder / "state", stderr=subprocess.PIPE)
+        process = self.start(
+            prefix, GPUPROFD, "--socket", socket, "--state-dir", folder / "state", stderr=subprocess.PIPE
+        )
         assert "listening" in process.stderr.readline()
         process.socket = socket
         return process
@@ -174,6 +176,8 @@ class Processes:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
+        # Only now: one may be tracing another, and hold up its end.
+        for process in self.started:
             process.wait()
 
 

@@ -85,7 +85,9 @@ def test_a_failed_capture_spares_an_existing_file():
 
 def test_on_a_full_disk_it_goes_on_elsewhere(root, target):
     os.mkdir("small")
-    command = gpuprof_command("capture", "-p", target.pid, "-d", 2, "-r", 5000, "--no-native", "-o", "small/out.gpuprof")
+    command = gpuprof_command(
+        "capture", "-p", target.pid, "-d", 2, "-r", 5000, "--no-native", "-o", "small/out.gpuprof"
+    )
     script = 'mount -t tmpfs -o size=8k none small && exec "$@"'
     said = run("unshare", "-m", "sh", "-c", script, "sh", command, status=1).stderr
     assert "No space left on device\n  fix: free some space" in said
@@ -98,7 +100,9 @@ def test_with_no_room_anywhere_it_keeps_what_fitted(target):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
 
-    said = gpuprof("capture", "-p", target.pid, "-d", "1h", "--no-native", "-o", "out.gpuprof", status=1, preexec_fn=limit)
+    said = gpuprof(
+        "capture", "-p", target.pid, "-d", "1h", "--no-native", "-o", "out.gpuprof", status=1, preexec_fn=limit
+    )
     assert "cannot write out.gpuprof" in said.stderr and "kept in out.gpuprof" in said.stderr
     assert_spins("out.gpuprof", "cut short")
 

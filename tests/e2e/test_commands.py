@@ -10,7 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 from support import (
+    AS_NOBODY,
     DEBIAN,
+
     GPUPROF,
     ROOT,
     SPINNER,
@@ -52,6 +54,7 @@ def test_help_has_an_example_and_the_manual_has_every_flag(command):
         "capture -p 1 --max-pause 101",
         "capture -p 1 -f raw",
         "run",
+        "run --typo -- true",
         "report",
         "report x --by colour",
         "report x --metric weight",
@@ -69,7 +72,9 @@ def test_the_json_report_has_the_promised_keys():
     for grouping in ("function", "line", "op", "stack", "thread", "rank"):
         result = report(FIXTURE, "--by", grouping, "--metric", "samples")
         assert {"rows", "gpus", "findings", "quality"} <= result.keys()
-        assert {"samples", "late", "unsettled", "truncated", "dropped_events", "longest_pause_us"} <= result["quality"].keys()
+        assert {"samples", "late", "unsettled", "truncated", "dropped_events", "longest_pause_us"} <= result[
+            "quality"
+        ].keys()
         assert all({"name", "file", "line", "self", "total"} <= row.keys() for row in result["rows"])
         assert sum(row["self"] for row in result["rows"]) == result["quality"]["samples"]
         assert "Quality: " in gpuprof("report", FIXTURE, "--by", grouping).stdout
@@ -101,7 +106,9 @@ def test_several_captures_add_up(processes):
 
 def test_py_spy_command_lines_work(processes):
     target = processes.python(DEBIAN, SPINNER)
-    gpuprof("record", "-p", target.pid, "-d", 0.3, "--nonblocking", "-s", "-g", "-t", "-i", "-f", "raw", "-o", "out.txt")
+    gpuprof(
+        "record", "-p", target.pid, "-d", 0.3, "--nonblocking", "-s", "-g", "-t", "-i", "-f", "raw", "-o", "out.txt"
+    )
     stack = Path("out.txt").read_text().rpartition(" ")[0].split(";")
     assert function_names(stack) == [f"[process {target.pid}]", f"[thread {target.pid} MainThread]", "<module>", "spin"]
     assert report("out.txt.gpuprof")["quality"]["longest_pause_us"] == 0
@@ -125,7 +132,12 @@ def test_hostile_names_stay_text(processes):
     )
     wait_asleep(target.pid)
     file = capture(target.pid)
-    for command in (["report", file], ["report", file, "--by", "stack"], ["report", file, "-j"], ["dump", "-p", target.pid]):
+    for command in (
+        ["report", file],
+        ["report", file, "--by", "stack"],
+        ["report", file, "-j"],
+        ["dump", "-p", target.pid],
+    ):
         assert "\x1b" not in gpuprof(*command).stdout
     (stack,) = folded(file, "--no-native")
     assert function_names(stack) == ["<module>", "a,b\\x0a\\x1b[2J</svg>\ufffd\uffff"]
@@ -151,7 +163,9 @@ def test_defaults_and_a_delay(processes):
 def test_a_terminal_gets_a_progress_bar(processes):
     target = processes.python(DEBIAN, SPINNER)
     ours, theirs = pty.openpty()
-    subprocess.run(gpuprof_command("capture", "-p", target.pid, "-d", 1), stderr=theirs, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        gpuprof_command("capture", "-p", target.pid, "-d", 1), stderr=theirs, stdout=subprocess.DEVNULL, check=True
+    )
     assert re.search(rb"\rSampling \[#+ +\] 0\.\d of 1\.0 s.*\r\x1b\[KSaved", os.read(ours, 1 << 16), re.S)
 
 
@@ -173,7 +187,16 @@ def test_export_guards_its_input_and_reports_a_full_disk():
     ("source", "status"), [("pass", 0), ("exit(7)", 7), ("import os; os.kill(os.getpid(), 9)", 128 + signal.SIGKILL)]
 )
 def test_run_passes_on_the_status(source, status):
-    gpuprof("run", "-r", 100_000, "--max-pause", 100, "--", DEBIAN, "-c", f"sum(range(5_000_000)); {source}", status=status)
+    gpuprof(
+        "run", "-r", 100_000, "--max-pause", 100, "--", DEBIAN, "-c", f"sum(range(5_000_000)); {source}", status=status
+    )
+
+
+def test_run_needs_no_privileges(public_gpuprof):
+    command = gpuprof_command("run", "-o", "own.gpuprof", "--", DEBIAN, "-c", "sum(range(50_000_000))", binary=public_gpuprof)
+    run(AS_NOBODY, command)
+    assert report("own.gpuprof", "--by", "line")["rows"][0]["file"] == "<string>"
+    assert report("own.gpuprof")["quality"]["pauses"] > 0
 
 
 def test_run_of_what_is_missing_or_not_python():
@@ -183,10 +206,11 @@ def test_run_of_what_is_missing_or_not_python():
 
 
 def test_run_changes_nothing_for_its_command():
-    script = "cat; grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd; env | sort | cksum; echo \"$0\" \"$@\""
+    script = 'cat; grep -E \'Sig(Blk|Ign)\' /proc/self/status; ulimit -n; ls /proc/self/fd; env | sort | cksum; echo "$0" "$@"'
     command = ["sh", "-c", script, "-d", "--", "a b", "", "[x,y]"]
     alone = run(command, input="typed\n").stdout
     assert gpuprof("run", "--", command, input="typed\n").stdout.startswith(alone)
+    assert gpuprof("run", command, input="typed\n").stdout.startswith(alone)
 
 
 def test_run_outlasts_its_window_and_forwards_termination(processes):

@@ -97,7 +97,9 @@ def test_a_setuid_exec_is_not_followed(processes, as_nobody):
     secret = "import os, time\nassert os.geteuid() == 0\ndef secret(): time.sleep(0.7)\nsecret()"
     source = f"import os, time; print('ready', flush=True); time.sleep(1); os.execv('setuid-python', ['{DEBIAN}', '-c', {secret!r}])"
     target = processes.python([*AS_NOBODY, DEBIAN], source)
-    said = as_nobody("capture", "-p", target.pid, "-d", "unlimited", "-r", 50_000, "--no-native", "-o", "out.gpuprof", status=3)
+    said = as_nobody(
+        "capture", "-p", target.pid, "-d", "unlimited", "-r", 50_000, "--no-native", "-o", "out.gpuprof", status=3
+    )
     assert "denied" in said.stderr and target.wait() == 0
     result = report("out.gpuprof")
     assert len(result["processes"]) == 1 and "secret" not in [row["name"] for row in result["rows"]]
@@ -137,7 +139,13 @@ def test_bad_requests_leave_it_serving(processes, daemon, rpc):
     messages, stub = rpc
     target = processes.python(DEBIAN, SLEEPER)
     targets = {"pids": [target.pid]}
-    for fields in ({"rate_hz": float("nan")}, {"rate_hz": -1}, {"duration_ns": -1}, {"delay_ns": 2**63 - 1}, {"targets": {}}):
+    for fields in (
+        {"rate_hz": float("nan")},
+        {"rate_hz": -1},
+        {"duration_ns": -1},
+        {"delay_ns": 2**63 - 1},
+        {"targets": {}},
+    ):
         with pytest.raises(grpc.RpcError) as refusal:
             next(stub.Capture(messages.CaptureRequest(**{"targets": targets, **fields})))
         assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
@@ -175,6 +183,7 @@ def test_stopping_the_daemon_ends_captures_cleanly(processes, daemon):
     wait_for_samples()
     daemon.terminate()
     assert (daemon.wait(), profiler.wait()) == (0, 0)
+    assert "ended the capture early" in profiler.stderr.read()
     assert not daemon.socket.exists()
     assert not any("cut short" in warning["text"] for warning in report("capture.gpuprof")["warnings"])
 

@@ -32,7 +32,9 @@ NAP = textwrap.dedent(SLEEPER)
 
 
 def config(python, *keys):
-    return json.loads(run(python, "-c", f"import sysconfig as s, json; print(json.dumps(s.get_config_vars(*{keys})))").stdout)
+    return json.loads(
+        run(python, "-c", f"import sysconfig as s, json; print(json.dumps(s.get_config_vars(*{keys})))").stdout
+    )
 
 
 def assert_naps(pid):
@@ -92,7 +94,14 @@ def test_a_second_libpython_that_was_never_initialised(processes, python):
 
 def test_a_pyinstaller_bundle(processes):
     Path("app.py").write_text(NAP)
-    run(sys.executable, "-m", "PyInstaller", "--onefile", "app.py", env={**os.environ, "PYINSTALLER_CONFIG_DIR": "cache"})
+    run(
+        sys.executable,
+        "-m",
+        "PyInstaller",
+        "--onefile",
+        "app.py",
+        env={**os.environ, "PYINSTALLER_CONFIG_DIR": "cache"},
+    )
     loader = processes.ready("dist/app")
     (pid,) = children_of(loader.pid)
     wait_asleep(pid)
@@ -167,7 +176,9 @@ def test_the_whole_tree_is_followed(python):
 
 
 def test_no_subprocesses(processes):
-    target = processes.python(DEBIAN, "import os, time\nif os.fork() == 0: print('ready', flush=True)\ntime.sleep(1000)")
+    target = processes.python(
+        DEBIAN, "import os, time\nif os.fork() == 0: print('ready', flush=True)\ntime.sleep(1000)"
+    )
     assert len(dump(target.pid)["processes"]) == 2
     assert len(dump(target.pid, "--no-subprocesses")["processes"]) == 1
 

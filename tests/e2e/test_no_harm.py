@@ -117,7 +117,9 @@ def test_a_stopped_job_stays_stopped(processes):
 
 
 def test_blocked_calls_are_left_alone(processes):
-    target = processes.python(DEBIAN, METERED, "block_in_epoll", "block_in_recv", "block_in_sigtimedwait", "block_in_write")
+    target = processes.python(
+        DEBIAN, METERED, "block_in_epoll", "block_in_recv", "block_in_sigtimedwait", "block_in_write"
+    )
     time.sleep(0.1)
     for tid in os.listdir(f"/proc/{target.pid}/task"):
         wait_asleep(target.pid, tid)

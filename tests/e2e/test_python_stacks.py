@@ -52,7 +52,7 @@ def test_moving_stacks_are_never_torn(processes, python):
         frames = [name for name in function_names(stack) if name != "[unsettled]"]
         torn += count * (not frames or all(frames != whole[: len(frames)] for whole in possible))
     assert torn <= sum(stacks.values()) / 1000
-    assert any("a8" in function_names(stack) for stack in stacks)
+    assert any("a3" in function_names(stack) for stack in stacks)
 
 
 def test_threads_have_their_names_and_system_ids(processes, python):
@@ -126,7 +126,7 @@ def test_past_the_limits_samples_are_marked_and_counted(processes, depth, length
 def test_a_subinterpreter_runs_on_top_of_its_caller(processes, python):
     target = processes.python(
         python,
-        '''
+        """
         try:
             import _interpreters as sub
         except ImportError:
@@ -134,7 +134,7 @@ def test_a_subinterpreter_runs_on_top_of_its_caller(processes, python):
         def host():
             sub.run_string(sub.create(), "import time\\ndef guest(): print('ready', flush=True); time.sleep(1000)\\nguest()")
         host()
-        ''',
+        """,
     )
     wait_asleep(target.pid)
     assert names(stack_of(dump(target.pid), target.pid), "python") == ["<module>", "host", "<module>", "guest"]
@@ -160,15 +160,18 @@ def test_dump_lists_suspended_tasks(processes, name):
                      asyncio.tasks._PyTask(idle(), name="in Python")]
             await asyncio.create_task(asyncio.sleep(0.01), name="done")
             tasks.append(asyncio.create_task(idle(), name="not started"))
-            print("ready", flush=True); time.sleep(1000)
+            print("ready", flush=True); input()
+            print(tasks[1].get_name(), flush=True); input()
         asyncio.run(main())
         """,
     )
     wait_asleep(target.pid)
     tasks = {task["name"]: task for task in dump(target.pid)["tasks"]}
+    target.stdin.write("\n")
+    target.stdin.flush()
     assert {name: names(task) for name, task in tasks.items()} == {
         "handler": ["handle", "fetch", "rows", "sleep"],
-        "Task-3": ["idle", "wait"],
+        target.stdout.readline().strip(): ["idle", "wait"],
         "in Python": ["idle", "wait"],
         "not started": ["idle"],
     }

@@ -4,7 +4,18 @@ import json
 import re
 
 import pytest
-from support import WORKLOADS, capture, folded, function_names, gpuprof, is_subsequence, line_share, marked_line, report, run
+from support import (
+    WORKLOADS,
+    capture,
+    folded,
+    function_names,
+    gpuprof,
+    is_subsequence,
+    line_share,
+    marked_line,
+    report,
+    run,
+)
 
 TRAINING = "train_transformer.py"
 
@@ -53,8 +64,14 @@ def test_workers_of_every_epoch_are_followed(processes, torch_python, method):
     planted = f"slow_loader.py:{marked_line('slow_loader.py', 'PLANTED')})"
     stacks = folded("job.gpuprof", "--threads", "--metric", "cpu")
     for pid in workers:
-        own = {s: value for s, value in stacks.items() if s[0] == f"[process {pid}]" and "_worker_loop" in function_names(s)}
-        assert sum(value for s, value in own.items() if any(f.endswith(planted) for f in s)) > 0.6 * sum(own.values()) > 0
+        own = {
+            s: value
+            for s, value in stacks.items()
+            if s[0] == f"[process {pid}]" and "_worker_loop" in function_names(s)
+        }
+        assert (
+            sum(value for s, value in own.items() if any(f.endswith(planted) for f in s)) > 0.6 * sum(own.values()) > 0
+        )
 
 
 def test_compilation_under_cprofile(processes, torch_python):

@@ -19,7 +19,10 @@ from support import (
     gpuprof,
     gpuprof_command,
     report,
-    run,
+        run,
+    status_of,
+    wait_until,
+
 )
 
 PTRACE, PROCESS_VM_READV = 101, 310
@@ -63,6 +66,13 @@ def test_a_process_that_has_exited(processes):
     assert_refused(zombie.pid, "has exited", "gpuprof run")
 
 
+def test_a_process_that_has_lost_its_main_thread(processes):
+    source = "import ctypes, threading; threading.Timer(1000, id).start(); print('ready', flush=True); ctypes.CDLL(None).syscall(60)"
+    target = processes.python(DEBIAN, source)
+    wait_until(lambda: status_of(target.pid)["State"].startswith("Z"))
+    assert_refused(target.pid, "the main thread of process .* has exited", "keep the main thread alive")
+
+
 def test_a_thread_id(processes):
     target = processes.python(DEBIAN, "import threading; threading.Timer(1000, id).start(); print('ready', flush=True)")
     tid = max(set(map(int, os.listdir(f"/proc/{target.pid}/task"))) - {target.pid})
@@ -72,7 +82,9 @@ def test_a_thread_id(processes):
 @pytest.mark.parametrize("series", ["2.7", "3.7"])
 def test_a_python_that_is_too_old(processes, series):
     source = "import os, time; os.write(1, b'ready\\n'); time.sleep(1000)"
-    assert_refused(processes.python(interpreters.find(f"pyenv-{series}"), source).pid, f"Python {series}", "3.8 to 3.15")
+    assert_refused(
+        processes.python(interpreters.find(f"pyenv-{series}"), source).pid, f"Python {series}", "3.8 to 3.15"
+    )
 
 
 def test_a_python_from_the_future(processes):

@@ -64,8 +64,15 @@ def test_metrics_follow_from_the_states(processes, flags):
         """,
     )
     file = capture(target.pid, *flags)
-    threads = {m: {row["name"] for row in report(file, "--by", "thread", "--metric", m)["rows"]} for m in ("wall", "cpu", "gil")}
-    assert threads == {"wall": {"MainThread", "hasher", "sleeper"}, "cpu": {"MainThread", "hasher"}, "gil": {"MainThread"}}
+    threads = {
+        m: {row["name"] for row in report(file, "--by", "thread", "--metric", m)["rows"]}
+        for m in ("wall", "cpu", "gil")
+    }
+    assert threads == {
+        "wall": {"MainThread", "hasher", "sleeper"},
+        "cpu": {"MainThread", "hasher"},
+        "gil": {"MainThread"},
+    }
     assert len({row["self"] for row in report(file, "--by", "thread")["rows"]}) == 1
 
 
@@ -125,12 +132,16 @@ def test_only_the_collecting_thread_is_in_gc(processes, python):
         while True: pass
         """,
     )
-    in_gc = [function_names(stack) for stack in folded(capture(target.pid, "--no-native", "-r", 1000)) if "[gc]" in stack]
+    in_gc = [
+        function_names(stack) for stack in folded(capture(target.pid, "--no-native", "-r", 1000)) if "[gc]" in stack
+    ]
     assert in_gc and all("collect" in stack for stack in in_gc)
 
 
 def test_gil_hog_and_collections():
-    job = gpuprof("run", "-o", "job.gpuprof", "-r", 500, "--max-pause", 20, "--", DEBIAN, WORKLOADS / "gc_gil.py", "--seconds", 8)
+    job = gpuprof(
+        "run", "-o", "job.gpuprof", "-r", 500, "--max-pause", 20, "--", DEBIAN, WORKLOADS / "gc_gil.py", "--seconds", 8
+    )
     (main,) = report("job.gpuprof", "--by", "thread", "--thread", "MainThread")["rows"]
     assert max(main["states"], key=lambda state: state["value"])["state"] == "gil_wait"
     assert line_share(report("job.gpuprof", "--by", "line", "--thread", "MainThread"), "gc_gil.py", "VICTIM") > 0.7

@@ -43,7 +43,8 @@ long rounds() { return round_count; }
 
 // Real-time signals queue, so each one that is sent must arrive.
 void count_signals() {
-  for (const int signal : {SIGRTMIN, SIGTRAP, SIGCONT, SIGCHLD}) std::signal(signal, [](int) { ++signal_count; });
+  for (const int signal : {SIGRTMIN, SIGTRAP, SIGCONT, SIGCHLD})
+    std::signal(signal, [](int) { ++signal_count; });
 }
 
 void block_in_epoll() {
@@ -60,7 +61,8 @@ void block_in_sigtimedwait() {
   sigset_t never;
   ::sigemptyset(&never);
   ::sigaddset(&never, SIGUSR2);
-  for (const timespec timeout{kLongWaitSeconds, 0};;) note(::sigtimedwait(&never, nullptr, &timeout));
+  for (const timespec timeout{kLongWaitSeconds, 0};;)
+    note(::sigtimedwait(&never, nullptr, &timeout));
 }
 
 // Nobody reads, so the write can return only by being cut short.
@@ -76,7 +78,9 @@ void alternate_work_and_epoll() {
   for (epoll_event event{};; ++round_count) {
     work(round_count % 97 * 30);
     const timespec timeout{0, 20'000};
-    note(round_count % 50 == 0 ? ::epoll_wait(poller, &event, 1, 1) : ::epoll_pwait2(poller, &event, 1, &timeout, nullptr));
+    note(round_count % 50 == 0
+             ? ::epoll_wait(poller, &event, 1, 1)
+             : ::epoll_pwait2(poller, &event, 1, &timeout, nullptr));
   }
 }
 }

@@ -39,7 +39,8 @@ extern "C" {
 }
 
 [[gnu::noinline]] void stale_outer() {
-  [[maybe_unused]] volatile char room[1024];  // NOLINT(modernize-avoid-c-arrays)
+  [[maybe_unused]] volatile char
+      room[1024];  // NOLINT(modernize-avoid-c-arrays)
   room[0] = 0;
   stale_inner();
   sink = room[0] == 0 ? 2 : 3;

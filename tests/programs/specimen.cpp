@@ -17,4 +17,6 @@ namespace specimen {
 
 }  // namespace specimen
 
-extern "C" int enter(Callback callback, int* lines) { return specimen::outer(callback, lines) + 1; }
+extern "C" int enter(Callback callback, int* lines) {
+  return specimen::outer(callback, lines) + 1;
+}

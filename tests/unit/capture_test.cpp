@@ -12,15 +12,19 @@ namespace {
 // Three chunks of five samples, and the one that ends the capture.
 struct Fixture {
   SampleCapture capture;
-  std::string bytes = capture.add("a;b", 5, kSecond / 10).add("a;c", 10, kSecond / 10).finish();
+  std::string bytes =
+      capture.add("a;b", 5, kSecond / 10).add("a;c", 10, kSecond / 10).finish();
 };
 
 void analyse(const std::string& bytes) {
   const analysis::Profile profile = load_bytes(bytes);
   const analysis::View view(profile, {});
-  for (const auto grouping : {analysis::Grouping::kFunction, analysis::Grouping::kStack, analysis::Grouping::kThread}) {
+  for (const auto grouping :
+       {analysis::Grouping::kFunction, analysis::Grouping::kStack,
+        analysis::Grouping::kThread}) {
     std::uint64_t self = 0;
-    for (const analysis::Row& row : group(view, view.samples(), grouping)) self += row.self;
+    for (const analysis::Row& row : group(view, view.samples(), grouping))
+      self += row.self;
     REQUIRE(self == sum(view.samples()));
   }
 }
@@ -34,11 +38,14 @@ TEST_CASE_METHOD(Fixture, "a whole capture opens without a warning") {
   CHECK(profile.notices.empty());
 }
 
-TEST_CASE_METHOD(Fixture, "a capture cut at any byte opens up to its last whole chunk, with a warning") {
+TEST_CASE_METHOD(Fixture,
+                 "a capture cut at any byte opens up to its last whole chunk, "
+                 "with a warning") {
   REQUIRE(capture.pieces.size() == 5);
   std::size_t size = 0;
   for (std::size_t piece = 0; piece < capture.pieces.size(); ++piece) {
-    for (const std::size_t end = size + capture.pieces[piece].size(); size < end; ++size) {
+    for (const std::size_t end = size + capture.pieces[piece].size();
+         size < end; ++size) {
       const analysis::Profile profile = load_bytes(bytes.substr(0, size));
       REQUIRE(samples_in(profile) == 5 * (std::max<std::size_t>(piece, 1) - 1));
       REQUIRE(profile.notices.size() == 1);
@@ -47,41 +54,52 @@ TEST_CASE_METHOD(Fixture, "a capture cut at any byte opens up to its last whole 
   }
 }
 
-TEST_CASE_METHOD(Fixture, "captures concatenate, even after one that was cut anywhere") {
-  const std::string other = SampleCapture().add("d", 100, kMillisecond).finish();
+TEST_CASE_METHOD(Fixture,
+                 "captures concatenate, even after one that was cut anywhere") {
+  const std::string other =
+      SampleCapture().add("d", 100, kMillisecond).finish();
   CHECK(samples_in(load_bytes(bytes + other)) == 115);
   CHECK(load_bytes(bytes + other).notices.empty());
-  for (std::size_t size = capture.pieces[0].size() + 1; size < bytes.size(); ++size) {
+  for (std::size_t size = capture.pieces[0].size() + 1; size < bytes.size();
+       ++size) {
     const analysis::Profile profile = load_bytes(bytes.substr(0, size) + other);
     REQUIRE(samples_in(profile) >= 100);
     REQUIRE_FALSE(profile.notices.empty());
   }
 }
 
-TEST_CASE_METHOD(Fixture, "chunks after a lost one are left out, since their names are unknown") {
+TEST_CASE_METHOD(
+    Fixture,
+    "chunks after a lost one are left out, since their names are unknown") {
   const auto& pieces = capture.pieces;
-  const analysis::Profile profile = load_bytes(pieces[0] + pieces[1] + pieces[3] + pieces[4]);
+  const analysis::Profile profile =
+      load_bytes(pieces[0] + pieces[1] + pieces[3] + pieces[4]);
   CHECK(samples_in(profile) == 5);
   CHECK_THAT(profile.notices.at(0).text, Catch::Contains("damaged"));
 }
 
 TEST_CASE_METHOD(Fixture, "other files and later formats are refused") {
-  CHECK_THROWS_WITH(load_bytes("{\"traceEvents\": []}"), Catch::Contains("not a gpuprof capture"));
+  CHECK_THROWS_WITH(load_bytes("{\"traceEvents\": []}"),
+                    Catch::Contains("not a gpuprof capture"));
   bytes[capture::kMagic.size()] = 2;
   CHECK_THROWS_WITH(load_bytes(bytes), Catch::Contains("format version 2"));
 }
 
-TEST_CASE_METHOD(Fixture, "damaged bytes never give samples that were not taken", "[fuzz]") {
+TEST_CASE_METHOD(Fixture,
+                 "damaged bytes never give samples that were not taken",
+                 "[fuzz]") {
   std::mt19937_64 random(1);
   for (int round = 0; round < fuzz_rounds(1000); ++round) {
     std::string damaged = bytes;
     damage(std::span(damaged).subspan(capture.pieces[0].size()), random);
     const analysis::Profile profile = load_bytes(damaged);
-    REQUIRE((profile.notices.empty() ? samples_in(profile) == 15 : samples_in(profile) <= 15));
+    REQUIRE((profile.notices.empty() ? samples_in(profile) == 15
+                                     : samples_in(profile) <= 15));
   }
 }
 
-TEST_CASE_METHOD(Fixture, "nonsense under a valid checksum is analysed safely", "[fuzz]") {
+TEST_CASE_METHOD(Fixture, "nonsense under a valid checksum is analysed safely",
+                 "[fuzz]") {
   constexpr std::size_t kChunkHeader = 8;
   const google::protobuf::LogSilencer quiet;
   std::mt19937_64 random(2);
@@ -89,10 +107,13 @@ TEST_CASE_METHOD(Fixture, "nonsense under a valid checksum is analysed safely", 
     std::string file = capture.pieces[0];
     for (const std::string& piece : std::span(capture.pieces).subspan(1)) {
       std::string plain(1 << 12, '\0');
-      plain.resize(ZSTD_decompress(plain.data(), plain.size(), &piece[kChunkHeader], piece.size() - kChunkHeader));
+      plain.resize(ZSTD_decompress(plain.data(), plain.size(),
+                                   &piece[kChunkHeader],
+                                   piece.size() - kChunkHeader));
       if (random() % 3 == 0) damage(plain, random);
       v1::Chunk chunk;
-      file += chunk.ParseFromString(plain) ? capture::encode_chunk(chunk) : piece;
+      file +=
+          chunk.ParseFromString(plain) ? capture::encode_chunk(chunk) : piece;
     }
     analyse(file);
   }

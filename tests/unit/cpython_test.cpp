@@ -10,7 +10,8 @@ namespace {
 using Motion = StackReader::Motion;
 
 struct Fixture {
-  const ReleaseLayout& release = release_layouts()[GENERATE(range(std::size_t{0}, release_layouts().size()))];
+  const ReleaseLayout& release = release_layouts()[GENERATE(
+      range(std::size_t{0}, release_layouts().size()))];
   FakePython python{release};
   const Layout& layout = python.runtime.layout;
   CodeCache codes{python, python.runtime};
@@ -24,7 +25,8 @@ struct Fixture {
   std::string read(Motion motion = Motion::kMoving) {
     reader.read(motion);
     std::string text;
-    for (const Frame& frame : reader.stack().frames) text += frame.code->name + ":" + std::to_string(frame.line) + " ";
+    for (const Frame& frame : reader.stack().frames)
+      text += frame.code->name + ":" + std::to_string(frame.line) + " ";
     return reader.stack().unsettled ? text + "unsettled" : text;
   }
 };
@@ -38,25 +40,38 @@ TEST_CASE_METHOD(Fixture, "the walk gives names and lines in every layout") {
   CHECK(reader.read(Motion::kMoving) == 3);
 }
 
-TEST_CASE_METHOD(Fixture, "code that is recompiled at the same addresses is noticed") {
+TEST_CASE_METHOD(Fixture,
+                 "code that is recompiled at the same addresses is noticed") {
   read();
   python.recompile(middle_code, "MIDDLE");
   CHECK(reader.read(Motion::kMoving) == 1);
   CHECK(read() == "outer:11 MIDDLE:22 inner:33 ");
 }
 
-TEST_CASE_METHOD(Fixture, "a caller that moves on during the read loses its callees") {
+TEST_CASE_METHOD(Fixture,
+                 "a caller that moves on during the read loses its callees") {
   read();
   python.before_read = [&](Address address) {
-    if (address != python.thread.address) return;
-    python.put(middle, layout.frame_instruction, middle_code + layout.code_size + 10);
+    if (address != python.pivot()) return;
+    python.put(middle, layout.frame_instruction,
+               middle_code + layout.code_size + 10);
     python.put(middle, layout.frame_lasti, 6);
   };
   CHECK(read() == "outer:11 middle:22 unsettled");
 }
 
+TEST_CASE_METHOD(Fixture, "a change after many equal reads is seen") {
+  for (int i = GENERATE(20, 31, 32); i > 0; --i) read();
+  python.put(middle, layout.frame_instruction,
+             middle_code + layout.code_size + 10);
+  python.put(middle, layout.frame_lasti, release.since.minor == 10 ? 5 : 10);
+  CHECK(read() == "outer:11 middle:25 inner:33 ");
+}
+
 TEST_CASE_METHOD(Fixture, "a cycle or a wild pointer costs the sample") {
-  python.put(outer, layout.frame_previous, GENERATE_COPY(Address{0}, Address{1}) == 0 ? inner : Address{0xDEAD0000});
+  python.put(
+      outer, layout.frame_previous,
+      GENERATE_COPY(Address{0}, Address{1}) == 0 ? inner : Address{0xDEAD0000});
   CHECK(read() == "unsettled");
 }
 
@@ -65,7 +80,8 @@ TEST_CASE_METHOD(Fixture, "a thread state that was reused has no frames") {
   CHECK(read().empty());
 }
 
-TEST_CASE_METHOD(Fixture, "a stack past the limit keeps its inner frames, and says so") {
+TEST_CASE_METHOD(Fixture,
+                 "a stack past the limit keeps its inner frames, and says so") {
   for (std::size_t i = 0; i < kMaxDepth; ++i) python.call(middle_code, 4);
   reader.read(Motion::kMoving);
   CHECK(reader.stack().truncated);
@@ -73,19 +89,27 @@ TEST_CASE_METHOD(Fixture, "a stack past the limit keeps its inner frames, and sa
   CHECK(reader.stack().frames.front().line == 24);
 }
 
-TEST_CASE_METHOD(Fixture, "garbage in the target never crashes, hangs or exhausts the readers", "[fuzz]") {
+TEST_CASE_METHOD(
+    Fixture,
+    "garbage in the target never crashes, hangs or exhausts the readers",
+    "[fuzz]") {
   constexpr std::size_t kMostBytesRead = 256 << 20;
   std::mt19937_64 random(release.since.minor);
   const std::vector<char> sound = python.bytes;
   const Objects objects(python, layout);
-  const std::size_t first_word = (python.thread.address - FakePython::kBase) / 8;
-  const auto any_word = [&] { return FakePython::kBase + 8 * (first_word + random() % (sound.size() / 8 - first_word)); };
+  const std::size_t first_word =
+      (python.thread.address - FakePython::kBase) / 8;
+  const auto any_word = [&] {
+    return FakePython::kBase +
+           8 * (first_word + random() % (sound.size() / 8 - first_word));
+  };
 
   for (int round = 0; round < fuzz_rounds(300); ++round) {
     python.bytes = sound;
     python.bytes_read = 0;
     for (std::size_t hits = 1 + random() % 40; hits > 0; --hits) {
-      const std::array<Address, 5> values = {any_word(), any_word(), random(), random() % 64, ~Address{0}};
+      const std::array<Address, 5> values = {any_word(), any_word(), random(),
+                                             random() % 64, ~Address{0}};
       python.put(any_word(), 0, values[random() % values.size()]);
     }
     read(round % 2 == 0 ? Motion::kMoving : Motion::kStill);
@@ -94,7 +118,8 @@ TEST_CASE_METHOD(Fixture, "garbage in the target never crashes, hangs or exhaust
     objects.dict_items(any_word());
     objects.set_items(any_word());
     objects.natural_number(any_word());
-    const Interpreter anywhere{any_word(), any_word(), any_word(), {{.id = {any_word(), 0, 0}}}};
+    const Interpreter anywhere{
+        any_word(), any_word(), any_word(), {{.id = {any_word(), 0, 0}}}};
     suspended_tasks(objects, codes, anywhere);
     gc_callback_code(objects, anywhere);
     REQUIRE(python.bytes_read < kMostBytesRead);
@@ -110,17 +135,21 @@ TEST_CASE_METHOD(Fixture, "garbage in the target never crashes, hangs or exhaust
 TEST_CASE("line tables of each generation") {
   using namespace std::string_literals;
   const LineTable lnotab("\x04\x01\x00\x7F\x00\x01\x06\xFE"s, 10, 9);
-  CHECK(std::array{lnotab.line_at(3), lnotab.line_at(4), lnotab.line_at(10)} == std::array{10, 139, 137});
+  CHECK(std::array{lnotab.line_at(3), lnotab.line_at(4), lnotab.line_at(10)} ==
+        std::array{10, 139, 137});
 
   const LineTable ranges("\x04\x01\x02\x80\x06\xFF"s, 10, 10);
-  CHECK(std::array{ranges.line_at(3), ranges.line_at(4), ranges.line_at(6), ranges.line_at(12)} == std::array{11, 0, 10, 0});
+  CHECK(std::array{ranges.line_at(3), ranges.line_at(4), ranges.line_at(6),
+                   ranges.line_at(12)} == std::array{11, 0, 10, 0});
 
   // Two units on the first line, one with no line, and one 100 lines back.
   const LineTable locations("\x81\x00\xF8\xE8\x49\x03"s, 200, 11);
-  CHECK(std::array{locations.line_at(3), locations.line_at(4), locations.line_at(6)} == std::array{200, 0, 100});
+  CHECK(std::array{locations.line_at(3), locations.line_at(4),
+                   locations.line_at(6)} == std::array{200, 0, 100});
 }
 
-TEST_CASE("any bytes decode to a line table no larger than they are", "[fuzz]") {
+TEST_CASE("any bytes decode to a line table no larger than they are",
+          "[fuzz]") {
   std::mt19937_64 random(1);
   for (int round = 0; round < fuzz_rounds(3000); ++round) {
     std::string bytes(random() % 200, '\0');
@@ -131,9 +160,11 @@ TEST_CASE("any bytes decode to a line table no larger than they are", "[fuzz]") 
   }
 }
 
-TEST_CASE("versions are read from the banner, and unknown ones have no layout") {
+TEST_CASE(
+    "versions are read from the banner, and unknown ones have no layout") {
   using namespace std::string_literals;
-  const auto found = Version::find_in("3.5 x\0003.9.18 | packaged by someone | (main, Jan 1) \n[GCC 12.2.0]\0"s);
+  const auto found = Version::find_in(
+      "3.5 x\0003.9.18 | packaged by someone | (main, Jan 1) \n[GCC 12.2.0]\0"s);
   REQUIRE(found);
   CHECK(found->text() == "3.9.18");
   CHECK_FALSE(Version::find_in("needs 3.9.18 (or later)"));

@@ -7,8 +7,11 @@ constexpr int kInstructions = 8;
 
 std::string line_table(int minor) {
   using namespace std::string_literals;
-  std::string table = minor < 10 ? "" : minor == 10 ? "\x02\x00"s : "\xD0\x00\x00"s;
-  for (int i = 1; i < kInstructions; ++i) table += minor < 11 ? "\x02\x01"s : "\xD8\x00\x00"s;
+  std::string table = minor < 10    ? ""
+                      : minor == 10 ? "\x02\x00"s
+                                    : "\xD0\x00\x00"s;
+  for (int i = 1; i < kInstructions; ++i)
+    table += minor < 11 ? "\x02\x01"s : "\xD8\x00\x00"s;
   return table;
 }
 
@@ -29,10 +32,12 @@ FakePython::FakePython(const ReleaseLayout& release) {
   put(thread.address, layout.thread_cframe, cframe_);
 
   code_type_ = allocate(layout.type_name + 8);
-  put(code_type_, layout.type_name, add_string("code") + layout.string_ascii_data);
+  put(code_type_, layout.type_name,
+      add_string("code") + layout.string_ascii_data);
   if (layout.owner_first_entry != kAbsent) {
     set_current(allocate(layout.frame_size));
-    put(current_, layout.frame_owner, static_cast<char>(layout.owner_first_entry));
+    put(current_, layout.frame_owner,
+        static_cast<char>(layout.owner_first_entry));
   }
 }
 
@@ -40,7 +45,8 @@ std::size_t FakePython::read_some(Address address, std::span<std::byte> into) {
   if (before_read) before_read(address);
   bytes_read += into.size();
   if (address - kBase >= bytes.size() || into.empty()) return 0;
-  const std::size_t size = std::min(into.size(), bytes.size() - (address - kBase));
+  const std::size_t size =
+      std::min(into.size(), bytes.size() - (address - kBase));
   std::memcpy(into.data(), &bytes[address - kBase], size);
   return size;
 }
@@ -56,7 +62,8 @@ Address FakePython::add_string(const std::string& text) {
   const Address object = allocate(layout.string_ascii_data + text.size() + 1);
   put(object, layout.string_length, text.size());
   put(object, layout.string_state,
-      1 << layout.string_kind_bit | 1 << layout.string_compact_bit | 1 << layout.string_ascii_bit);
+      1 << layout.string_kind_bit | 1 << layout.string_compact_bit |
+          1 << layout.string_ascii_bit);
   text.copy(&bytes[object + layout.string_ascii_data - kBase], text.size());
   return object;
 }
@@ -83,7 +90,9 @@ Address FakePython::add_code(const std::string& name, int first_line) {
 
 void FakePython::recompile(Address code, const std::string& name) {
   const Layout& layout = runtime.layout;
-  name.copy(&bytes[pointer(code + layout.code_name) + layout.string_ascii_data - kBase], name.size());
+  name.copy(&bytes[pointer(code + layout.code_name) + layout.string_ascii_data -
+                   kBase],
+            name.size());
   put(code, layout.code_version, ++versions_);
 }
 
@@ -98,8 +107,10 @@ Address FakePython::call(Address code, int instruction) {
   const Address frame = allocate(layout.frame_size);
   put(frame, layout.frame_previous, current_);
   put(frame, layout.frame_code, code);
-  put(frame, layout.frame_instruction, code + layout.code_size + Address{2} * instruction);
-  put(frame, layout.frame_lasti, runtime.version.minor == 10 ? instruction : 2 * instruction);
+  put(frame, layout.frame_instruction,
+      code + layout.code_size + Address{2} * instruction);
+  put(frame, layout.frame_lasti,
+      runtime.version.minor == 10 ? instruction : 2 * instruction);
   put(frame, layout.frame_state, static_cast<char>(layout.state_executing));
   put(frame, layout.frame_is_entry, current_ == 0);
   put(frame, layout.frame_stacktop, -1);

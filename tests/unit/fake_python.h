@@ -26,9 +26,17 @@ class FakePython final : public os::Memory {
   // Makes the code object at `code` a new one, as a recompilation can.
   void recompile(Address code, const std::string& name);
 
+  // What the reader reads between its two copies.
+  Address pivot() const {
+    return runtime.layout.cframe_frame == kAbsent
+               ? thread.address
+               : cframe_ + runtime.layout.cframe_frame;
+  }
+
   template <typename T>
   void put(Address address, Offset field, T value) {
-    if (field != kAbsent) std::memcpy(&bytes[address + field - kBase], &value, sizeof value);
+    if (field != kAbsent)
+      std::memcpy(&bytes[address + field - kBase], &value, sizeof value);
   }
 
   Runtime runtime;

@@ -8,7 +8,9 @@
 namespace gpuprof::os {
 namespace {
 
-std::span<const std::byte> as_code(std::string_view text) { return std::as_bytes(std::span(text)); }
+std::span<const std::byte> as_code(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
 
 std::optional<Call> call_ending(std::string text) {
   text.insert(0, kLongestCall, '\x90');
@@ -19,7 +21,8 @@ std::optional<Call> call_ending(std::string text) {
 
 TEST_CASE("a status file gives the innermost pid and every uid") {
   const Status status = parse_status(
-      "Name:\ta: b\nState:\tT (stopped)\nTgid:\t70\nPid:\t71\nPPid:\t9\nUid:\t1\t2\t3\t4\n"
+      "Name:\ta: b\nState:\tT "
+      "(stopped)\nTgid:\t70\nPid:\t71\nPPid:\t9\nUid:\t1\t2\t3\t4\n"
       "NSpid:\t71\t33\t5\nCapPrm:\t0000000000080000\n");
   CHECK(status.name == "a: b");
   CHECK(status.state == 'T');
@@ -46,7 +49,9 @@ TEST_CASE("one unreadable range does not hold back the others") {
   std::vector<int> copy(source.size());
   std::vector<ReadRequest> requests;
   for (std::size_t i = 0; i < source.size(); ++i) {
-    requests.push_back({i % 700 == 1 ? 8 : reinterpret_cast<Address>(&source[i]), bytes_of(copy[i])});
+    requests.push_back(
+        {i % 700 == 1 ? 8 : reinterpret_cast<Address>(&source[i]),
+         bytes_of(copy[i])});
   }
   RemoteMemory(::getpid()).read_all(requests);
   CHECK(std::ranges::count(requests, false, &ReadRequest::done) == 5);
@@ -56,7 +61,9 @@ TEST_CASE("one unreadable range does not hold back the others") {
 TEST_CASE("exports are found in a loaded library") {
   RemoteMemory memory(::getpid());
   const auto mappings = Process::self().mappings();
-  const auto libc = std::ranges::find_if(mappings, [](const Mapping& m) { return m.path.ends_with("/libc.so.6"); });
+  const auto libc = std::ranges::find_if(mappings, [](const Mapping& m) {
+    return m.path.ends_with("/libc.so.6");
+  });
   REQUIRE(libc != mappings.end());
   const auto elf = LoadedElf::read(memory, libc->start);
   REQUIRE(elf);
@@ -68,8 +75,9 @@ TEST_CASE("calls are recognised from their last byte") {
   using namespace std::string_literals;
   CHECK(call_ending("\xE8\x10\x00\x00\x00"s)->target == 0x1010);
   CHECK(call_ending("\xE8\xF0\xFF\xFF\xFF"s)->target == 0x0FF0);
-  for (const std::string& indirect : {"\xFF\xD0"s, "\xFF\x50\x08"s, "\xFF\x14\x24"s, "\xFF\x15\x01\x02\x03\x04"s,
-                                      "\xFF\x94\x24\x01\x02\x03\x04"s}) {
+  for (const std::string& indirect :
+       {"\xFF\xD0"s, "\xFF\x50\x08"s, "\xFF\x14\x24"s,
+        "\xFF\x15\x01\x02\x03\x04"s, "\xFF\x94\x24\x01\x02\x03\x04"s}) {
     const auto call = call_ending(indirect);
     CHECK((call && !call->target));
   }
@@ -79,7 +87,8 @@ TEST_CASE("calls are recognised from their last byte") {
 
 TEST_CASE("only jumps that leave a function are exits") {
   using namespace std::string_literals;
-  const Exits exits = tail_jumps(as_code("\xEB\x00\x90\xE9\x00\x01\x00\x00"s), 0x1000);
+  const Exits exits =
+      tail_jumps(as_code("\xEB\x00\x90\xE9\x00\x01\x00\x00"s), 0x1000);
   CHECK(exits.targets == std::vector<Address>{0x1108});
   CHECK_FALSE(exits.indirect);
   CHECK(tail_jumps(as_code("\x5B\xFF\xE0"), 0x1000).indirect);

@@ -5,7 +5,9 @@
 
 namespace gpuprof::sampler {
 
-TEST_CASE("ticks are jittered around the rate, and their weights add up to the time") {
+TEST_CASE(
+    "ticks are jittered around the rate, and their weights add up to the "
+    "time") {
   Pacer pacer(0, 100, 0.02, 1);
   v1::Losses losses;
   std::set<Nanos> weights;
@@ -35,7 +37,8 @@ TEST_CASE("the rate falls before pauses take more than their budget") {
   CHECK(losses.throttled_ticks() == 999);
 }
 
-TEST_CASE("a sample does not stand for a time in which the profiler was suspended") {
+TEST_CASE(
+    "a sample does not stand for a time in which the profiler was suspended") {
   Pacer pacer(0, 100, 0.02, 3);
   v1::Losses losses;
   const Nanos due = pacer.due();

@@ -10,7 +10,10 @@ namespace gpuprof {
 // Records a capture of one thread, from stacks written as "a;b;c".
 class SampleCapture {
  public:
-  SampleCapture() : recorder_({}, 0, [this](std::string_view piece) { pieces.emplace_back(piece); }) {
+  SampleCapture()
+      : recorder_({}, 0, [this](std::string_view piece) {
+          pieces.emplace_back(piece);
+        }) {
     batch_.processes.emplace_back().set_id(1);
     v1::Thread& thread = batch_.threads.emplace_back();
     thread.set_id(2);
@@ -20,14 +23,16 @@ class SampleCapture {
 
   // A name that begins with "lib" is from an installed package.
   SampleCapture& add(std::string_view stack, int ticks, Nanos weight,
-                     sampler::Condition condition = {.activity = v1::ACTIVITY_RUNNING}) {
+                     sampler::Condition condition = {
+                         .activity = v1::ACTIVITY_RUNNING}) {
     const auto names = split(stack, ";");
     batch_.changes.push_back({0, 1, 2, condition, 0, 0, names.size(), nullptr});
     for (const std::string_view name : names) {
       auto code = std::make_shared<cpython::Code>();
       code->serial = ++serial_;
       code->name = code->qualified_name = name;
-      code->file = name.starts_with("lib") ? "/x/site-packages/lib.py" : "own.py";
+      code->file =
+          name.starts_with("lib") ? "/x/site-packages/lib.py" : "own.py";
       batch_.frames.push_back({code, 7});
     }
     batch_.ticks.assign(ticks, {weight, 0});

@@ -11,7 +11,9 @@
 
 namespace gpuprof::native {
 
-inline std::string specimen_path(const std::string& name) { return GPUPROF_SPECIMENS "/" + name + ".so"; }
+inline std::string specimen_path(const std::string& name) {
+  return GPUPROF_SPECIMENS "/" + name + ".so";
+}
 
 inline os::Fd file_with(std::string_view bytes) {
   os::Fd file(::memfd_create("specimen", MFD_CLOEXEC));
@@ -20,7 +22,8 @@ inline os::Fd file_with(std::string_view bytes) {
 
 inline Roots specimen_roots() {
   return {std::make_shared<os::Fd>(os::open_at(AT_FDCWD, "/", O_PATH)),
-          std::make_shared<os::Fd>(os::open_at(AT_FDCWD, GPUPROF_SPECIMENS "/root", O_PATH))};
+          std::make_shared<os::Fd>(
+              os::open_at(AT_FDCWD, GPUPROF_SPECIMENS "/root", O_PATH))};
 }
 
 // Where a specimen calls back from.
@@ -30,7 +33,8 @@ struct CallSite {
 };
 
 // Loads a specimen, and runs `inside` from within its call.
-inline CallSite call_through(const std::string& name, const std::function<void()>& inside = [] {}) {
+inline CallSite call_through(
+    const std::string& name, const std::function<void()>& inside = [] {}) {
   static Address return_address = 0;
   static const std::function<void()>* current = nullptr;
   current = &inside;
@@ -41,13 +45,12 @@ inline CallSite call_through(const std::string& name, const std::function<void()
   CallSite site;
   using Callback = int (*)(const int*);
   const Callback callback = [](const int*) __attribute__((always_inline)) {
- return_address = reinterpret_cast<Address>(__builtin_return_address(0));
- (*current)();
- return 0;
- };
+    return_address = reinterpret_cast<Address>(__builtin_return_address(0));
+    (*current)();
+    return 0;
+  };
   reinterpret_cast<int (*)(Callback, int*)>(::dlsym(library, "enter"))(
-      callback,
-      site.lines.data());
+      callback, site.lines.data());
   site.address = return_address - 1 - loaded->l_addr;
   current = nullptr;
   return site;

@@ -10,8 +10,8 @@ namespace gpuprof {
 TEST_CASE("text in any script is kept, and broken UTF-8 is replaced") {
   CHECK(valid_utf8("aé日本𝒳") == "aé日本𝒳");
   CHECK(valid_utf8("a\xFF") == "a\uFFFD");
-  CHECK(valid_utf8("\xE6\x97") == "\uFFFD\uFFFD");             // Cut short.
-  CHECK(valid_utf8("\xC0\xAF") == "\uFFFD\uFFFD");             // Overlong.
+  CHECK(valid_utf8("\xE6\x97") == "\uFFFD\uFFFD");            // Cut short.
+  CHECK(valid_utf8("\xC0\xAF") == "\uFFFD\uFFFD");            // Overlong.
   CHECK(valid_utf8("\xED\xA0\x80") == "\uFFFD\uFFFD\uFFFD");  // A surrogate.
 }
 
@@ -25,21 +25,26 @@ TEST_CASE("durations take units, and bare numbers are seconds") {
   CHECK(cli::parse_duration("-d", "200ms") == 200 * kMillisecond);
   CHECK(cli::parse_duration("-d", "2 min") == 120 * kSecond);
   CHECK(cli::parse_duration("-d", "1H") == 3600 * kSecond);
-  const auto* bad = GENERATE("", "s", "-1", "nan", "inf", "1e99", "5 parsecs", "1,5");
+  const auto* bad =
+      GENERATE("", "s", "-1", "nan", "inf", "1e99", "5 parsecs", "1,5");
   CHECK_THROWS_AS(cli::parse_duration("-d", bad), Error);
 }
 
 TEST_CASE("lists of ids") {
   CHECK(cli::parse_ids("-p", "3, 4\n5", false) == std::vector{3, 4, 5});
   CHECK(cli::parse_ids("--rank", "0,2-4", true) == std::vector{0, 2, 3, 4});
-  CHECK(cli::parse_ids("--rank", "2147483647", true) == std::vector{2147483647});
+  CHECK(cli::parse_ids("--rank", "2147483647", true) ==
+        std::vector{2147483647});
   const auto* bad = GENERATE("", "0", "-1", "1-2", "12x", "99999999999");
   CHECK_THROWS_AS(cli::parse_ids("-p", bad, false), Error);
 }
 
 TEST_CASE("paths lose the part that installed modules share") {
-  CHECK(cli::short_path("/env/lib/python3.12/site-packages/torch/nn/module.py") == "torch/nn/module.py");
-  CHECK(cli::short_path("/usr/lib/python3.12/json/decoder.py") == "json/decoder.py");
+  CHECK(
+      cli::short_path("/env/lib/python3.12/site-packages/torch/nn/module.py") ==
+      "torch/nn/module.py");
+  CHECK(cli::short_path("/usr/lib/python3.12/json/decoder.py") ==
+        "json/decoder.py");
   CHECK(cli::short_path("/home/me/train.py") == "train.py");
   CHECK(cli::short_path("<frozen runpy>") == "<frozen runpy>");
 }

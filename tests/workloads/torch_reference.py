@@ -11,7 +11,7 @@ model, optimizer = build("cpu")
 for _ in range(10):
     train_step(model, optimizer, "cpu")
 with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-    for _ in range(60):
+    for _ in range(30):
         train_step(model, optimizer, "cpu")
 times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
 print(json.dumps({name: time / sum(times.values()) for name, time in times.items()}))

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from profilers import CACHE, GPUPROF, WORKLOADS, Usage, run_measured, start
+from profilers import CACHE, GPUPROF, WORKLOADS, start
 
 TORCH = CACHE / "torch/bin/python"
 TRAINING = ["train_transformer.py", "--seconds", "600"]
@@ -27,8 +27,11 @@ def job(python: Path, workload: Sequence[str]) -> Iterator[tuple[subprocess.Pope
             target.kill()
 
 
-def capture(pid: int, file: Path, seconds: float) -> Usage:
-    return run_measured([GPUPROF, "capture", "--no-daemon", "--pid", pid, "-d", seconds, "-o", file])
+def capture(pid: int, file: Path, seconds: float) -> float:
+    """Returns its peak megabytes, by way of time(1): our own child would inherit our peak."""
+    command = [GPUPROF, "capture", "--no-daemon", "--pid", pid, "-d", seconds, "-o", file]
+    timed = subprocess.run(["time", "-f", "%M", *map(str, command)], capture_output=True, text=True, check=True)
+    return int(timed.stderr.split()[-1]) / 1024
 
 
 def report(file: Path, *flags: str) -> Any:
@@ -38,19 +41,19 @@ def report(file: Path, *flags: str) -> Any:
 def slowdown(python: Path, workload: Sequence[str]) -> tuple[float, float]:
     """Percent by which steps slow down, and ticks a second.
 
-    A machine's speed drifts by more than the effect, so one process alternates between short
+    A machine's speed drifts by more than the effect, so one process alternates between
     windows with and without a capture. Each capture's start-up falls within its window.
     """
-    pairs, seconds = 40, 1.0
+    pairs, seconds = 20, 5.0
     edges = []
     with job(python, ["timed_steps.py", *workload]) as (target, file):
         for _ in range(pairs):
             edges.append(time.monotonic())
-            time.sleep(seconds)
+            time.sleep(seconds / 2)
             edges.append(time.monotonic())
             capture(target.pid, file.with_suffix(f".{len(edges)}"), seconds)
         edges.append(time.monotonic())
-        time.sleep(seconds)
+        time.sleep(seconds / 2)
         edges.append(time.monotonic())
         target.terminate()
         ends: list[float] = json.loads(target.communicate()[0])
@@ -70,7 +73,7 @@ def footprint() -> tuple[float, float, float]:
         began = time.monotonic()
         short = capture(target.pid, file, 5)
         wait = time.monotonic() - began - 5
-        return short.peak_megabytes, capture(target.pid, file, 50).peak_megabytes, wait
+        return short, capture(target.pid, file, 50), wait
 
 
 def operators() -> tuple[float, float]:

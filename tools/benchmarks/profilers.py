@@ -35,7 +35,21 @@ def gpuprof(r: Request) -> list[Command]:
     frames = ["--native", "--max-pause", "100"] if r.native else ["--no-native"]
     file = f"{r.output}.gpuprof"
     return [
-        [GPUPROF, "capture", "--no-daemon", "--no-agent", "-p", r.pid, "-d", r.seconds, "-r", r.rate, *frames, "-o", file],
+        [
+            GPUPROF,
+            "capture",
+            "--no-daemon",
+            "--no-agent",
+            "-p",
+            r.pid,
+            "-d",
+            r.seconds,
+            "-r",
+            r.rate,
+            *frames,
+            "-o",
+            file,
+        ],
         [GPUPROF, "export", file, "--format", "folded", "--metric", "samples", "-o", r.output],
     ]
 
@@ -43,7 +57,19 @@ def gpuprof(r: Request) -> list[Command]:
 def py_spy(r: Request) -> list[Command]:
     # py-spy counts its duration in samples, so an unreachable rate needs a clock beside it.
     clock: Command = ["timeout", "-s", "INT", r.seconds]
-    record: Command = [CACHE / "peers/bin/py-spy", "record", "-p", r.pid, "-r", r.rate, "-i", "-f", "raw", "-o", r.output]
+    record: Command = [
+        CACHE / "peers/bin/py-spy",
+        "record",
+        "-p",
+        r.pid,
+        "-r",
+        r.rate,
+        "-i",
+        "-f",
+        "raw",
+        "-o",
+        r.output,
+    ]
     return [clock + record + (["--native"] if r.native else [])]
 
 
@@ -52,7 +78,9 @@ def py_spy_nonblocking(r: Request) -> list[Command]:
 
 
 def austin(r: Request) -> list[Command]:
-    return [[CACHE / "peers/bin/austin", "-p", r.pid, "-x", r.seconds, "-i", max(1, 1_000_000 // r.rate), "-o", r.output]]
+    return [
+        [CACHE / "peers/bin/austin", "-p", r.pid, "-x", r.seconds, "-i", max(1, 1_000_000 // r.rate), "-o", r.output]
+    ]
 
 
 def tachyon(r: Request) -> list[Command]:
@@ -70,12 +98,6 @@ PROFILERS: dict[str, Profiler] = {
 
 
 @dataclass
-class Usage:
-    cpu_seconds: float
-    peak_megabytes: float
-
-
-@dataclass
 class Observation:
     stacks: list[tuple[str, int]]
     cpu_seconds: float
@@ -86,13 +108,13 @@ class NoResult(Exception):
     pass
 
 
-def run_measured(command: Command) -> Usage:
+def cpu_seconds_of(command: Command) -> float:
     child = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode != 0 and command[0] == GPUPROF:
         raise NoResult
-    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return usage.ru_utime + usage.ru_stime
 
 
 def start(python: Path, workload: Sequence[str]) -> subprocess.Popen[str]:
@@ -110,9 +132,9 @@ def observe(python: Path, name: str, workload: Sequence[str], seconds: int, rate
         target = start(python, [*workload, "--seconds", str(seconds + 1.5)])
         try:
             record, *conversions = PROFILERS[name](Request(python, target.pid, seconds, rate, native, str(output)))
-            usage = run_measured(record)
+            cpu_seconds = cpu_seconds_of(record)
             for command in conversions:
-                run_measured(command)
+                cpu_seconds_of(command)
             report = target.communicate(timeout=60)[0]
         finally:
             target.kill()
@@ -125,4 +147,4 @@ def observe(python: Path, name: str, workload: Sequence[str], seconds: int, rate
             stacks.append((stack, 1 if name == "Austin" else int(value)))  # Austin writes a line a sample.
     if not stacks:
         raise NoResult
-    return Observation(stacks, usage.cpu_seconds, json.loads(report or "{}"))
+    return Observation(stacks, cpu_seconds, json.loads(report or "{}"))
