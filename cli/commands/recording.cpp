@@ -37,7 +37,7 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   Client client({arguments_.socket, arguments_.no_daemon});
   std::optional<ProgressBar> progress;
   std::string id;
-  
+
   const auto stop = [&] {
     if (!std::exchange(stopping_, true)) client.stop_capture(id);
   };
@@ -82,7 +82,8 @@ int Recording::conclude() {
   const analysis::Profile profile = analysis::load_profile({file_->path()});
   const bool partial = print_warnings(profile.notices);
   if (profile.stopped_early && !stopping_) {
-    print_warnings({{"gpuprofd ended the capture early; it may be shutting down"}});
+    print_warnings(
+        {{"gpuprofd ended the capture early; it may be shutting down"}});
   }
   const analysis::View view(profile, arguments_.view);
   if (format_ != nullptr) {

@@ -50,15 +50,16 @@ bool demangle_into(const std::string& name, Demangled& result) {
                                       append_demangled, &result) != 0;
 }
 
-// libiberty gives up on some of PyTorch's nested lambdas. The scopes that such a
-// name starts with still say more than its mangled form.
+// libiberty gives up on some of PyTorch's nested lambdas. The scopes that such
+// a name starts with still say more than its mangled form.
 std::string leading_scopes(std::string_view name) {
   name.remove_prefix(std::min(name.find_first_not_of("_ZNK"), name.size()));
   std::string scopes;
   while (true) {
     const std::size_t digits = name.find_first_not_of("0123456789");
     const auto length = parse_integer<std::size_t>(name.substr(0, digits));
-    if (!length || digits == name.npos || *length > name.size() - digits) return scopes;
+    if (!length || digits == name.npos || *length > name.size() - digits)
+      return scopes;
     scopes.append(name.substr(digits, *length)).append("::");
     name.remove_prefix(digits + *length);
   }

@@ -36,23 +36,20 @@ std::optional<Caller> Caller::of_socket(int socket) {
 void check_access(const Caller& caller, const os::Process& process,
                   const os::Status& status) {
   if (caller.embedded || caller.uid == 0) return;
-  std::string_view reason;
-  if (!os::owned_by(status, caller.uid, caller.gid)) {
-    reason = "it belongs to another user or group";
-  } else if (!status.has_memory) {
-    return;  // It is exiting, and has nothing left to read.
-  } else if (!process.dumpable()) {
-    reason = "it is not dumpable (a setuid program, or prctl)";
-  } else if (status.permitted_capabilities != 0) {
-    reason = "it holds capabilities";
-  } else {
-    return;
-  }
-  throw Error(
-      ErrorCode::kDenied,
-      fmt::format("permission to profile process {} is denied to uid {}: {}",
-                  process.pid(), caller.uid, reason),
-      "run gpuprof with sudo, or as the process's own user");
+  const auto deny = [&](std::string_view reason) {
+    throw Error(
+        ErrorCode::kDenied,
+        fmt::format("permission to profile process {} is denied to uid {}: {}",
+                    process.pid(), caller.uid, reason),
+        "run gpuprof with sudo, or as the process's own user");
+  };
+  if (!os::owned_by(status, caller.uid, caller.gid))
+    deny("it belongs to another user or group");
+  // It is exiting, and has nothing left to read.
+  if (!status.has_memory) return;
+  if (!process.dumpable())
+    deny("it is not dumpable (a setuid program, or prctl)");
+  if (status.permitted_capabilities != 0) deny("it holds capabilities");
 }
 
 }  // namespace gpuprof::service

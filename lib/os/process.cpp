@@ -47,7 +47,7 @@ Status parse_status(std::string_view text) {
     if (key == "Name") status.name = value.substr(1);
     if (key == "State") status.state = first.front();
     if (key == "Threads") status.threads = number<int>(first);
- if (key == "Tgid") status.group = number<pid_t>(first);
+    if (key == "Tgid") status.group = number<pid_t>(first);
     if (key == "PPid") status.parent = number<pid_t>(first);
     if (key == "TracerPid") status.tracer = number<pid_t>(first);
     if (key == "Pid" || key == "NSpid") {

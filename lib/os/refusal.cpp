@@ -72,8 +72,12 @@ Error explain_read_refusal(const Process& target) {
             "to profile a short job, start it with `gpuprof run -- COMMAND`"};
   }
   if (status->thread_ended()) {
-    return {ErrorCode::kNotFound, fmt::format("the main thread of process {} has exited, and its memory can no longer be read", pid),
-            "keep the main thread alive; join the other threads instead of calling pthread_exit()"};
+    return {ErrorCode::kNotFound,
+            fmt::format("the main thread of process {} has exited, and its "
+                        "memory can no longer be read",
+                        pid),
+            "keep the main thread alive; join the other threads instead of "
+            "calling pthread_exit()"};
   }
   if (!status->has_memory) {
     return {ErrorCode::kNotPython,

@@ -12,7 +12,6 @@ import pytest
 from support import (
     AS_NOBODY,
     DEBIAN,
-
     GPUPROF,
     ROOT,
     SPINNER,
@@ -193,7 +192,9 @@ def test_run_passes_on_the_status(source, status):
 
 
 def test_run_needs_no_privileges(public_gpuprof):
-    command = gpuprof_command("run", "-o", "own.gpuprof", "--", DEBIAN, "-c", "sum(range(50_000_000))", binary=public_gpuprof)
+    command = gpuprof_command(
+        "run", "-o", "own.gpuprof", "--", DEBIAN, "-c", "sum(range(50_000_000))", binary=public_gpuprof
+    )
     run(AS_NOBODY, command)
     assert report("own.gpuprof", "--by", "line")["rows"][0]["file"] == "<string>"
     assert report("own.gpuprof")["quality"]["pauses"] > 0

@@ -19,10 +19,9 @@ from support import (
     gpuprof,
     gpuprof_command,
     report,
-        run,
+    run,
     status_of,
     wait_until,
-
 )
 
 PTRACE, PROCESS_VM_READV = 101, 310
