@@ -32,8 +32,9 @@ class Flags {
 
   Flags& pids(const std::string& help) {
     value("-p,--pid", "PID", help, [&a = arguments_](Text text) {
-      for (const int pid : parse_ids("--pid", text, false))
+      for (const int pid : parse_ids("--pid", text, false)) {
         a.pids.push_back(pid);
+      }
     });
     return *this;
   }
@@ -113,8 +114,9 @@ class Flags {
           [&a = arguments_](Text text) { a.view.threads.push_back(text); });
     value("--rank", "RANKS", "Only these ranks, such as 0,4-7",
           [&a = arguments_](Text text) {
-            for (const int rank : parse_ids("--rank", text, true))
+            for (const int rank : parse_ids("--rank", text, true)) {
               a.view.ranks.push_back(rank);
+            }
           });
     command_.add_flag("--all-frames", arguments_.view.all_frames,
                       "Show CPython's and the dispatcher's own frames too");

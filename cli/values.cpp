@@ -23,8 +23,9 @@ std::pair<double, std::string> split_number(std::string_view text) {
   const char* end = text.data() + text.size();
   std::string rest(std::from_chars(text.data(), end, value).ptr, end);
   std::erase(rest, ' ');
-  for (char& c : rest)
+  for (char& c : rest) {
     c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
   return {value, rest};
 }
 
@@ -52,8 +53,9 @@ Nanos parse_duration(std::string_view option, std::string_view text) {
                                                           {"h", 3600}});
   const auto [value, unit] = split_number(text);
   for (const auto& [name, seconds] : kUnits) {
-    if (name == unit && control::kDurations.holds(value * seconds))
+    if (name == unit && control::kDurations.holds(value * seconds)) {
       return std::llround(value * seconds * kSecond);
+    }
   }
   throw bad_value(
       option, text,
@@ -84,8 +86,9 @@ std::vector<int> parse_ids(std::string_view option, std::string_view text,
       ids.clear();
       break;
     }
-    for (int step = 0; step <= *last - *first; ++step)
+    for (int step = 0; step <= *last - *first; ++step) {
       ids.push_back(*first + step);
+    }
   }
   if (ids.empty()) {
     throw bad_value(option, text,

@@ -23,8 +23,9 @@ os::Fd take_over_quit_signals() {
   ::sigaddset(&signals, SIGTERM);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // Suspended in the middle of a stop, the daemon would freeze a target.
-  for (const int ignored : {SIGPIPE, SIGXFSZ, SIGHUP, SIGTSTP, SIGTTOU})
+  for (const int ignored : {SIGPIPE, SIGXFSZ, SIGHUP, SIGTSTP, SIGTTOU}) {
     ::signal(ignored, SIG_IGN);
+  }
   ::signal(SIGCHLD, SIG_DFL);
   return os::Fd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }

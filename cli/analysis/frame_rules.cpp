@@ -100,17 +100,20 @@ std::optional<std::string> operator_entered_by(std::string_view function) {
                                       : *structure);
   }
   if (const auto node =
-          between(function, "torch::autograd::generated::", "::apply"))
+          between(function, "torch::autograd::generated::", "::apply")) {
     return std::string(*node);
-  if (function == "torch::autograd::AccumulateGrad::apply")
+  }
+  if (function == "torch::autograd::AccumulateGrad::apply") {
     return "torch::autograd::AccumulateGrad";
+  }
   return std::nullopt;
 }
 
 bool is_plumbing(const Frame& frame) {
   if (frame.name.starts_with(".plt") ||
-      starts_with_any(frame.name, kDispatcherPrefixes))
+      starts_with_any(frame.name, kDispatcherPrefixes)) {
     return true;
+  }
   return frame.interpreter &&
          (frame.name.empty() || frame.inlined ||
           starts_with_any(frame.name, kInterpreterPrefixes) ||

@@ -85,8 +85,9 @@ void Loader::read(std::istream& input, const std::string& name) {
     add_samples(producer, chunk);
     add_timing(chunk);
   }
-  for (const std::string& warning : reader.warnings())
+  for (const std::string& warning : reader.warnings()) {
     profile_.notices.push_back({warning});
+  }
 }
 
 Profile Loader::finish() && {
@@ -109,8 +110,9 @@ void Loader::add_tables(Producer& producer, const v1::Chunk& chunk) {
     profile_.rate_hz = std::max(profile_.rate_hz, chunk.info().rate_hz());
   }
   std::vector<std::string>& strings = producer.strings;
-  for (const std::string& text : chunk.strings())
+  for (const std::string& text : chunk.strings()) {
     strings.push_back(valid_utf8(text));
+  }
   for (const v1::Frame& frame : chunk.frames()) {
     producer.frames.push_back(profile_.stacks.intern({
         .kind = frame.kind() == v1::Frame::PYTHON   ? Frame::Kind::kPython
@@ -194,8 +196,9 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
     time += static_cast<Nanos>(samples.unsampled_ns(tick) +
                                samples.weight_ns(tick));
     Total total = totals.back();
-    if (time >= range_.from && time < range_.to)
+    if (time >= range_.from && time < range_.to) {
       total = {total.samples + 1, total.time + samples.weight_ns(tick)};
+    }
     totals.push_back(total);
   }
 
@@ -235,8 +238,9 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
 void Loader::add_timing(const v1::Chunk& chunk) {
   Timing& timing = profile_.timing;
   timing.ticks += chunk.samples().weight_ns_size();
-  for (const std::uint64_t time : chunk.samples().unsampled_ns())
+  for (const std::uint64_t time : chunk.samples().unsampled_ns()) {
     timing.unsampled_ns += time;
+  }
   timing.late += chunk.losses().late_ticks();
   timing.throttled += chunk.losses().throttled_ticks();
   timing.pauses += chunk.losses().pauses();

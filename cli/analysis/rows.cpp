@@ -21,8 +21,9 @@ std::optional<Frame> row_of(const Frame& frame, Grouping grouping) {
   }
   if (grouping != Grouping::kFunction) {
     // The line above this marker is a caller, and must not get the self time.
-    if (frame.kind != Kind::kPython && !frame.is_marker(capture::kUnsettled))
+    if (frame.kind != Kind::kPython && !frame.is_marker(capture::kUnsettled)) {
       return std::nullopt;
+    }
     return frame;
   }
   Frame function = frame;
@@ -69,10 +70,12 @@ std::vector<Row> group_by_frame(const StackTree& stacks,
       Tally* tally = tally_of(stacks.top_id(at));
       if (tally == nullptr) continue;
       if (owner == nullptr ||
-          (grouping == Grouping::kOwnLine && !owner->own && tally->own))
+          (grouping == Grouping::kOwnLine && !owner->own && tally->own)) {
         owner = tally;
-      if (std::exchange(tally->last_stack, stack) != stack)
+      }
+      if (std::exchange(tally->last_stack, stack) != stack) {
         tally->total += value;
+      }
     }
     if (owner == nullptr) (owner = &tallies[none])->total += value;
     owner->self += value;
@@ -80,8 +83,9 @@ std::vector<Row> group_by_frame(const StackTree& stacks,
 
   std::vector<Row> rows;
   rows.reserve(tallies.size());
-  for (const auto& [frame, tally] : tallies)
+  for (const auto& [frame, tally] : tallies) {
     rows.push_back({frame, tally.self, tally.total});
+  }
   return rows;
 }
 
@@ -91,8 +95,9 @@ std::vector<Row> group_by_stack(const StackTree& stacks,
   std::map<std::string, Row> by_text;
   for (const auto& [stack, value] : values_by_stack(samples)) {
     std::string text;
-    for (const FrameId id : stacks.frames(stack))
+    for (const FrameId id : stacks.frames(stack)) {
       text += (text.empty() ? "" : ";") + label(stacks.frame(id));
+    }
     Row& row = by_text[text];
     row.total = row.self += value;
     if (const Frame* line = stacks.innermost(stack, [](const Frame& frame) {
@@ -104,8 +109,9 @@ std::vector<Row> group_by_stack(const StackTree& stacks,
   }
   std::vector<Row> rows;
   rows.reserve(by_text.size());
-  for (auto& [text, row] : by_text)
+  for (auto& [text, row] : by_text) {
     rows.emplace_back(std::move(row)).frame.name = text;
+  }
   return rows;
 }
 

@@ -19,8 +19,9 @@ StackId StackTree::push(StackId caller, FrameId frame) {
 
 std::vector<FrameId> StackTree::frames(StackId stack) const {
   std::vector<FrameId> frames;
-  for (; stack != kEmptyStack; stack = caller(stack))
+  for (; stack != kEmptyStack; stack = caller(stack)) {
     frames.push_back(top_id(stack));
+  }
   std::ranges::reverse(frames);
   return frames;
 }

@@ -82,8 +82,9 @@ std::vector<ShownStack> tidy_all(const StackTree& recorded,
       // A redispatch counts only where a tail call has removed the entry
       // itself.
       if (stack.innermost_operator == frame &&
-          is_redispatch(recorded.top(id).name))
+          is_redispatch(recorded.top(id).name)) {
         continue;
+      }
       stack.innermost_operator = frame;
     }
     stack.stack = shown.push(stack.stack, *frame);
@@ -143,8 +144,9 @@ View::View(const Profile& profile, const ViewOptions& options)
          stack == kEmptyStack ? no_python : stack,
          options.metric == Metric::kSamples ? cell.samples : cell.time_ns});
   }
-  for (const Task& task : profile.tasks)
+  for (const Task& task : profile.tasks) {
     tasks_.push_back({task.process, task.name, shown[task.stack].stack});
+  }
 }
 
 std::vector<bool> View::select_threads() const {
@@ -169,8 +171,9 @@ std::vector<bool> View::select_threads() const {
   }
 
   if (selected.empty() ||
-      std::find(selected.begin(), selected.end(), true) != selected.end())
+      std::find(selected.begin(), selected.end(), true) != selected.end()) {
     return selected;
+  }
   if (!any_in_rank) {
     throw Error(ErrorCode::kFailed,
                 fmt::format("no process has rank {}",

@@ -8,9 +8,10 @@ namespace gpuprof::cli {
 int export_command(const Arguments& arguments) {
   const Format* format =
       choose_format(arguments.exporting.format, arguments.output);
-  if (format == nullptr)
+  if (format == nullptr) {
     throw Error(ErrorCode::kUsage, "no format was given",
                 "pass --format folded or --format svg");
+  }
   for (const std::string& file : arguments.files) {
     std::error_code ignored;
     if (std::filesystem::equivalent(file, arguments.output, ignored)) {

@@ -29,16 +29,19 @@ void print_processes(const std::vector<analysis::Process>& processes,
                      Output& output) {
   std::vector<Cells> table = {
       {"PID", "NSPID", "UID", "PYTHON", "RANK", "JOB", "ROLE", "COMMAND"}};
-  for (const analysis::Process& process : processes)
+  for (const analysis::Process& process : processes) {
     table.push_back(cells_of(process));
+  }
   std::vector<std::size_t> widths(table.front().size() - 1);
   for (const Cells& row : table) {
-    for (std::size_t i = 0; i < widths.size(); ++i)
+    for (std::size_t i = 0; i < widths.size(); ++i) {
       widths[i] = std::max(widths[i], row[i].size());
+    }
   }
   for (const Cells& row : table) {
-    for (std::size_t i = 0; i < widths.size(); ++i)
+    for (std::size_t i = 0; i < widths.size(); ++i) {
       output.print("{:<{}}  ", row[i], widths[i]);
+    }
     output.print("{}\n", row.back());
   }
 }
@@ -48,11 +51,13 @@ void print_processes(const std::vector<analysis::Process>& processes,
 int ps_command(const Arguments& arguments) {
   const v1::ListProcessesResponse response =
       Client({arguments.socket, arguments.no_daemon}).list_processes();
-  for (const v1::Notice& notice : response.notices())
+  for (const v1::Notice& notice : response.notices()) {
     print_warnings({{notice.text(), notice.fix()}});
+  }
   std::vector<analysis::Process> processes;
-  for (const v1::Process& process : response.processes())
+  for (const v1::Process& process : response.processes()) {
     processes.push_back(analysis::to_process(process));
+  }
 
   Output output;
   (arguments.json ? print_processes_json : print_processes)(processes, output);

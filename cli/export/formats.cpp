@@ -20,8 +20,9 @@ const Format* choose_format(std::string_view name, std::string_view path) {
   std::string known;
   for (const Format& format : kFormats) {
     if (name.empty() ? path.ends_with(format.extension)
-                     : name == format.name || name == format.alias)
+                     : name == format.name || name == format.alias) {
       return &format;
+    }
     known += fmt::format("{}{} (or {})", known.empty() ? "" : ", ", format.name,
                          format.alias);
   }
@@ -56,15 +57,17 @@ LabelledStacks label_stacks(const analysis::View& view,
                 id_of(fmt::format("[thread {} {}]", sample.thread->tid,
                                   sample.thread->name))};
     }
-    for (const analysis::FrameId id : tree.frames(sample.stack))
+    for (const analysis::FrameId id : tree.frames(sample.stack)) {
       labels.push_back(frame_labels[id]);
+    }
     values[std::move(labels)] += sample.value;
   }
   while (!values.empty()) {
     auto node = values.extract(values.begin());
-    if (view.shown(node.mapped()) > 0)
+    if (view.shown(node.mapped()) > 0) {
       result.stacks.push_back(
           {std::move(node.key()), view.shown(node.mapped())});
+    }
   }
   std::ranges::sort(result.stacks, [&](const auto& a, const auto& b) {
     return std::ranges::lexicographical_compare(

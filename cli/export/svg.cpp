@@ -40,8 +40,9 @@ std::vector<Box> lay_out(const LabelledStacks& labelled, std::uint64_t& total) {
   for (const auto& [labels, value] : labelled.stacks) {
     std::size_t shared = 0;
     while (shared < std::min(open.size(), labels.size()) &&
-           boxes[open[shared]].label == labels[shared])
+           boxes[open[shared]].label == labels[shared]) {
       ++shared;
+    }
     open.resize(shared);
     while (open.size() < labels.size()) {
       boxes.push_back({labels[open.size()], open.size(), total, 0});

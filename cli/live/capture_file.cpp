@@ -18,8 +18,9 @@ constexpr std::string_view kExtension = ".gpuprof";
 CaptureFile::CaptureFile(std::string path) : path_(std::move(path)) {
   file_ = os::open_at(AT_FDCWD, path_, O_WRONLY | O_CREAT | O_EXCL, 0666);
   created_ = static_cast<bool>(file_);
-  if (!file_ && errno == EEXIST)
+  if (!file_ && errno == EEXIST) {
     file_ = os::open_at(AT_FDCWD, path_, O_WRONLY | O_CREAT, 0666);
+  }
   struct stat status {};
   if (!file_ || ::fstat(file_.get(), &status) != 0) throw write_error(path_);
   is_regular_ = S_ISREG(status.st_mode);
@@ -70,8 +71,9 @@ std::string generate_capture_name(std::string_view subject) {
   const std::string stem = fmt::format("{}-{:%Y%m%d-%H%M%S}", subject,
                                        fmt::localtime(std::time(nullptr)));
   std::string name = stem + std::string(kExtension);
-  for (int attempt = 2; ::access(name.c_str(), F_OK) == 0; ++attempt)
+  for (int attempt = 2; ::access(name.c_str(), F_OK) == 0; ++attempt) {
     name = fmt::format("{}-{}{}", stem, attempt, kExtension);
+  }
   return name;
 }
 

@@ -28,9 +28,10 @@ void check(const grpc::Status& status, const grpc::ClientContext& context,
                 status.error_message(),
                 {fix->second.data(), fix->second.size()});
   }
-  if (socket.empty())
+  if (socket.empty()) {
     throw Error(ErrorCode::kFailed,
                 "internal error: " + status.error_message());
+  }
   throw Error(
       ErrorCode::kUnavailable,
       fmt::format("lost gpuprofd at {}: {}", socket, status.error_message()),

@@ -19,8 +19,9 @@ inline std::array<Disposition, 3> dispositions = {
     {{SIGPIPE, true}, {SIGXFSZ, true}, {SIGCHLD, false}}};
 
 inline void swap_dispositions() {
-  for (auto& [signal, ignored] : dispositions)
+  for (auto& [signal, ignored] : dispositions) {
     ignored = std::signal(signal, ignored ? SIG_IGN : SIG_DFL) == SIG_IGN;
+  }
 }
 
 }  // namespace detail

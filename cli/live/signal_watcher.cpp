@@ -24,8 +24,9 @@ void let_through(int signal) {
 
 SignalWatcher::SignalWatcher() {
   ::sigemptyset(&watched_);
-  for (const int signal : {SIGINT, SIGTERM, SIGTSTP, SIGTTOU, SIGTTIN, kWake})
+  for (const int signal : {SIGINT, SIGTERM, SIGTSTP, SIGTTOU, SIGTTIN, kWake}) {
     ::sigaddset(&watched_, signal);
+  }
   // Under nohup, a hang-up must go on meaning nothing.
   struct sigaction hangup {};
   ::sigaction(SIGHUP, nullptr, &hangup);
@@ -54,8 +55,9 @@ void SignalWatcher::watch() {
     const std::lock_guard lock(mutex_);
     if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) {
       if (!handlers_.on_quit ||
-          !handlers_.on_quit(signal, info.si_code == SI_KERNEL))
+          !handlers_.on_quit(signal, info.si_code == SI_KERNEL)) {
         let_through(signal);
+      }
     } else if (signal > 0 && signal != kWake) {
       let_through(signal);
     }

@@ -21,8 +21,9 @@ Json to_json(const analysis::Frame& frame) {
                {"file", frame.file},
                {"line", frame.line},
                {"kind", kKinds[static_cast<std::size_t>(frame.kind)]}};
-  if (frame.kind == analysis::Frame::Kind::kPython)
+  if (frame.kind == analysis::Frame::Kind::kPython) {
     json["qualified_name"] = frame.qualified_name;
+  }
   if (frame.kind == analysis::Frame::Kind::kNative) {
     json["library"] = frame.library;
     json["inlined"] = frame.inlined;
@@ -33,8 +34,9 @@ Json to_json(const analysis::Frame& frame) {
 
 Json to_json(const analysis::StackTree& stacks, analysis::StackId stack) {
   Json frames = Json::array();
-  for (const analysis::FrameId id : stacks.frames(stack))
+  for (const analysis::FrameId id : stacks.frames(stack)) {
     frames.push_back(to_json(stacks.frame(id)));
+  }
   return frames;
 }
 
@@ -74,8 +76,9 @@ Json to_json(const analysis::State& state) {
 Json to_json(const analysis::View& view, const analysis::Row& row,
              analysis::Grouping grouping) {
   Json json = to_json(row.frame);
-  if (grouping == analysis::Grouping::kStack || !row.states.empty())
+  if (grouping == analysis::Grouping::kStack || !row.states.empty()) {
     json.erase("kind");
+  }
   json["self"] = view.shown(row.self);
   json["total"] = view.shown(row.total);
   if (row.thread != nullptr) json.update(to_json(view, *row.thread));
@@ -107,8 +110,9 @@ Json quality_of(const analysis::View& view) {
 
 Json warnings_of(const analysis::Profile& profile) {
   Json warnings = Json::array();
-  for (const analysis::Notice& notice : profile.notices)
+  for (const analysis::Notice& notice : profile.notices) {
     warnings.push_back({{"text", notice.text}, {"fix", notice.fix}});
+  }
   return warnings;
 }
 
@@ -139,8 +143,9 @@ void print_dump_json(const analysis::View& view, Output& output) {
   Json stacks = Json::array();
   for (const StackGroup& group : merge_equal_stacks(view)) {
     Json& stack = stacks.emplace_back(to_json(*group.state));
-    for (const analysis::Thread* thread : group.threads)
+    for (const analysis::Thread* thread : group.threads) {
       stack["threads"].push_back(to_json(view, *thread));
+    }
     stack["frames"] = to_json(view.stacks(), group.stack);
   }
   Json tasks = Json::array();

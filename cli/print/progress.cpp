@@ -20,8 +20,9 @@ bool replace_line(const std::string& text) {
 void ProgressBar::draw() {
   const pid_t foreground = ::tcgetpgrp(STDERR_FILENO);
   if (::isatty(STDERR_FILENO) == 0 ||
-      (foreground > 0 && foreground != ::getpgrp()))
+      (foreground > 0 && foreground != ::getpgrp())) {
     return;
+  }
 
   const Nanos elapsed = now() - start_;
   std::string text;

@@ -16,8 +16,9 @@ void print_frames(const analysis::StackTree& stacks, analysis::StackId stack,
     const analysis::FrameId frame = stacks.top_id(stack);
     std::size_t repeats = 0;
     for (; stack != analysis::kEmptyStack && stacks.top_id(stack) == frame;
-         stack = stacks.caller(stack))
+         stack = stacks.caller(stack)) {
       ++repeats;
+    }
     output.print("    {}{}\n", describe(stacks.frame(frame)),
                  repeats > 1 ? fmt::format(", {} times", repeats) : "");
   }
@@ -27,8 +28,9 @@ void print_tasks(const analysis::View& view, Output& output) {
   constexpr std::size_t kNamesListed = 8;
   std::map<std::pair<std::size_t, analysis::StackId>, std::vector<std::string>>
       groups;
-  for (const analysis::Task& task : view.tasks())
+  for (const analysis::Task& task : view.tasks()) {
     groups[{task.process, task.stack}].push_back(printable(task.name));
+  }
   for (auto& [key, names] : groups) {
     const std::size_t count = names.size();
     if (count > kNamesListed) {
@@ -64,8 +66,9 @@ std::vector<StackGroup> merge_equal_stacks(const analysis::View& view) {
 
 void print_dump(const analysis::View& view, Output& output) {
   const std::vector<analysis::Process>& processes = view.profile().processes;
-  for (const analysis::Process& process : processes)
+  for (const analysis::Process& process : processes) {
     output.print("{}\n", describe(process));
+  }
   for (const StackGroup& group : merge_equal_stacks(view)) {
     output.write("\n");
     for (const analysis::Thread* thread : group.threads) {

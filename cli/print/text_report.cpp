@@ -24,8 +24,9 @@ struct ThreadSamples {
 };
 
 std::string amount(const View& view, std::uint64_t value) {
-  if (view.options().metric == analysis::Metric::kSamples)
+  if (view.options().metric == analysis::Metric::kSamples) {
     return std::to_string(value);
+  }
   return fmt::format("{:.3f} s", to_seconds(static_cast<Nanos>(value)));
 }
 
@@ -49,20 +50,23 @@ void print_footer(const View& view, Output& output) {
   output.print("\nQuality: {}, {} unsettled, {} truncated; {} of {} late",
                counted(quality.samples, "sample"), quality.unsettled,
                quality.truncated, timing.late, counted(timing.ticks, "tick"));
-  if (timing.throttled > 0)
+  if (timing.throttled > 0) {
     output.print(", {} put off by --max-pause", timing.throttled);
-  if (timing.unsampled_ns > 0)
+  }
+  if (timing.unsampled_ns > 0) {
     output.print("; {:.1f} s not sampled",
                  to_seconds(static_cast<Nanos>(timing.unsampled_ns)));
+  }
   output.print("; longest pause {} µs.\n",
                timing.longest_pause_ns / kMicrosecond);
   if (quality.native + quality.native_missing == 0) return;
   output.print("Native stacks: {} reach the root, {} have a gap",
                percent(quality.native_rooted, quality.native),
                percent(quality.native_gaps, quality.native));
-  if (quality.native_missing > 0)
+  if (quality.native_missing > 0) {
     output.print("; missing from {}",
                  counted(quality.native_missing, "sample"));
+  }
   output.write(".\n");
 }
 
@@ -71,11 +75,13 @@ void print_largest(const View& view, const std::vector<Sample>& samples,
   const std::uint64_t total = sum(samples);
   std::size_t printed = 0;
   for (const Row& row : group(view, samples, grouping)) {
-    if (printed == kSummaryRows || row.self == 0 || row.self < total / 100)
+    if (printed == kSummaryRows || row.self == 0 || row.self < total / 100) {
       break;
+    }
     if (grouping != Grouping::kOwnLine &&
-        row.frame.kind == analysis::Frame::Kind::kMarker)
+        row.frame.kind == analysis::Frame::Kind::kMarker) {
       continue;
+    }
     output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? title : "",
                  percent(row.self, total), describe(row.frame));
   }
@@ -113,8 +119,9 @@ void print_summary(const View& view, Output& output) {
                      process.role != "DataLoader worker";
     const analysis::Activity activity = sample.state->activity;
     if (activity == analysis::Activity::kRunning ||
-        activity == analysis::Activity::kGilWait)
+        activity == analysis::Activity::kGilWait) {
       thread.active += sample.value;
+    }
   }
 
   std::vector<ThreadSamples> shown;
@@ -138,8 +145,9 @@ void print_summary(const View& view, Output& output) {
   const analysis::Process* process = nullptr;
   for (const ThreadSamples& thread : shown) {
     const analysis::Process* own = &view.process_of(*thread.thread);
-    if (std::exchange(process, own) != own)
+    if (std::exchange(process, own) != own) {
       output.print("\n{}\n", describe(*own));
+    }
     print_thread(view, thread, output);
   }
   if (by_thread.size() > shown.size()) {
@@ -170,9 +178,10 @@ void print_table(const View& view, Grouping grouping, std::size_t limit,
                  amount(view, row.self), percent(row.total, total),
                  amount(view, row.total), name);
   }
-  if (count < rows.size())
+  if (count < rows.size()) {
     output.print("and {}; --limit 0 shows all.\n",
                  counted(rows.size() - count, "more row"));
+  }
   print_footer(view, output);
 }
 

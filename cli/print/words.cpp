@@ -45,8 +45,9 @@ std::string short_path(std::string_view path) {
   if (analysis::is_own_code(path)) return printable(base_name(path));
   for (const std::string_view folder : {"-packages", "/python3"}) {
     const std::size_t at = path.rfind(folder);
-    if (at != path.npos)
+    if (at != path.npos) {
       return printable(path.substr(path.find('/', at + 1) + 1));
+    }
   }
   return printable(path);
 }
@@ -59,9 +60,10 @@ std::string describe(const analysis::Frame& frame) {
   std::string text = printable(label(frame));
   if (frame.kind != analysis::Frame::Kind::kNative) return text;
   if (frame.address != 0) text += fmt::format(" at {:#x}", frame.address);
-  if (frame.line != 0)
+  if (frame.line != 0) {
     text +=
         fmt::format(" at {}:{}", printable(base_name(frame.file)), frame.line);
+  }
   return frame.inlined ? text + ", inlined" : text;
 }
 
@@ -80,10 +82,12 @@ std::string command_line(const analysis::Process& process) {
 
 std::string describe(const analysis::Process& process) {
   std::string facts = "Python " + process.python_version;
-  if (process.namespace_pid != process.pid)
+  if (process.namespace_pid != process.pid) {
     facts += fmt::format(", pid {} in its namespace", process.namespace_pid);
-  if (!process.role.empty() && !(process.role == "rank" && process.rank))
+  }
+  if (!process.role.empty() && !(process.role == "rank" && process.rank)) {
     facts += ", " + process.role;
+  }
   if (process.rank) facts += fmt::format(", rank {}", *process.rank);
   if (!process.job.empty()) facts += ", job " + process.job;
   return fmt::format("Process {}: {} ({})", process.pid, command_line(process),
@@ -109,8 +113,9 @@ std::string describe(const std::map<analysis::State, std::uint64_t>& states) {
 
   std::vector<std::string> parts;
   for (const auto& [value, text] : largest) {
-    if (parts.size() < kListed && value >= total / 200)
+    if (parts.size() < kListed && value >= total / 200) {
       parts.push_back(text + " " + percent(value, total));
+    }
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -125,8 +130,9 @@ void print_error(const Error& error) {
 }
 
 bool print_warnings(const std::vector<analysis::Notice>& notices) {
-  for (const analysis::Notice& notice : notices)
+  for (const analysis::Notice& notice : notices) {
     print_with_fix("gpuprof: warning: ", notice.text, notice.fix);
+  }
   return std::ranges::any_of(notices, &analysis::Notice::target_failed);
 }
 

@@ -84,8 +84,9 @@ CallChecker::Fit CallChecker::reaches_by_jump(const Place& place,
   std::vector<std::byte> code(
       std::min(function->end - target, kMaxFunctionBytes));
   const ElfFile& elf = place.module.elf();
-  if (!elf.copy(elf.bytes_at(target - place.bias), code))
+  if (!elf.copy(elf.bytes_at(target - place.bias), code)) {
     return Fit::kImpossible;
+  }
 
   os::Exits exits = os::tail_jumps(code, target);
   std::erase_if(exits.targets, [this](Address exit) {
@@ -97,8 +98,9 @@ CallChecker::Fit CallChecker::reaches_by_jump(const Place& place,
     // A tail call leaves no frame, so nothing is missing. Nor is it when the
     // jump goes into the middle of the function's own cold part.
     const auto entered = stepper_.function_at(exit);
-    if (entered && entered->start == function_start(callee_pc))
+    if (entered && entered->start == function_start(callee_pc)) {
       return Fit::kCertain;
+    }
     best = std::max(best, reaches(place, exit, callee_pc, jumps_left));
   }
   return best;

@@ -137,8 +137,9 @@ std::optional<Function> CfiStepper::function_at(Address pc) {
   if (added) {
     unw_proc_info_t info{};
     state_->reads_left = kReadsPerStep;
-    if (find_proc_info(state_->space, pc, &info, 0, state_.get()) == 0)
+    if (find_proc_info(state_->space, pc, &info, 0, state_.get()) == 0) {
       entry->second = {info.start_ip, info.end_ip};
+    }
   }
   return entry->second;
 }
@@ -171,8 +172,9 @@ CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
       break;
     }
     if (sp < frames.back().sp + (frames.size() > 1 ? 1 : 0) ||
-        os::find_range(*state_->code, pc) == nullptr)
+        os::find_range(*state_->code, pc) == nullptr) {
       break;
+    }
     const bool interrupted = unw_is_signal_frame(&cursor) > 0;
     frames.push_back({interrupted ? pc : pc - 1, sp, interrupted});
     result.frame_pointer = register_of(cursor, os::Registers::kFramePointer);

@@ -18,8 +18,9 @@ struct StackCopy {
 
   std::optional<Address> word_at(Address address) const {
     const Address offset = address - start;
-    if (offset > bytes.size() || bytes.size() - offset < sizeof(Address))
+    if (offset > bytes.size() || bytes.size() - offset < sizeof(Address)) {
       return std::nullopt;
+    }
     return load<Address>(bytes.data() + offset);
   }
 };

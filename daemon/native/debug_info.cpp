@@ -39,9 +39,10 @@ std::string function_name(Dwarf_Die& die) {
   for (const unsigned name :
        {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
     Dwarf_Attribute attribute;
-    if (const char* found =
-            ::dwarf_formstring(::dwarf_attr_integrate(&die, name, &attribute)))
+    if (const char* found = ::dwarf_formstring(
+            ::dwarf_attr_integrate(&die, name, &attribute))) {
       return found;
+    }
   }
   return {};
 }

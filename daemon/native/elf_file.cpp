@@ -11,8 +11,9 @@ namespace gpuprof::native {
 
 std::string to_hex(std::span<const std::byte> bytes) {
   std::string text;
-  for (const std::byte byte : bytes)
+  for (const std::byte byte : bytes) {
     text += fmt::format("{:02x}", std::to_integer<int>(byte));
+  }
   return text;
 }
 
@@ -35,8 +36,9 @@ ElfFile::ElfFile(os::Fd file) : file_(std::move(file)), mapping_(file_) {
   ::elf_getphdrnum(elf_, &count);
   for (std::size_t i = 0; i < std::min(count, kMaxHeaders); ++i) {
     GElf_Phdr header;
-    if (::gelf_getphdr(elf_, static_cast<int>(i), &header) != nullptr)
+    if (::gelf_getphdr(elf_, static_cast<int>(i), &header) != nullptr) {
       segments_.push_back(header);
+    }
   }
 
   std::size_t names = 0;

@@ -10,14 +10,16 @@ std::vector<MergedFrame> merge(const NativeStack& native,
   merged.reserve(native.frames.size() + anchors.size());
   std::size_t next = 0;
   const auto add_python_above = [&](Address address) {
-    for (; next < anchors.size() && anchors[next] >= address; ++next)
+    for (; next < anchors.size() && anchors[next] >= address; ++next) {
       merged.push_back({true, next});
+    }
   };
 
   // The outermost frame that was found has no known extent, so what lies above
   // its stack pointer may be its caller's.
-  if (!native.reached_root && !native.frames.empty())
+  if (!native.reached_root && !native.frames.empty()) {
     add_python_above(native.frames.back().sp);
+  }
   for (std::size_t i = native.frames.size(); i-- > 0;) {
     merged.push_back({false, i});
     add_python_above(native.frames[i].sp);

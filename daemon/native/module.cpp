@@ -8,8 +8,9 @@ namespace {
 template <typename Entry>
 std::optional<Entry> entry_of(const ElfFile::Section* table,
                               std::size_t index) {
-  if (table == nullptr || index >= table->bytes.size() / sizeof(Entry))
+  if (table == nullptr || index >= table->bytes.size() / sizeof(Entry)) {
     return std::nullopt;
+  }
   return load<Entry>(&table->bytes[index * sizeof(Entry)]);
 }
 
@@ -65,16 +66,19 @@ std::vector<Location> Module::locate(Address address) {
   if (debug_info_) locations = debug_info_->locate(address);
   if (locations.empty()) locations.emplace_back();
   // DWARF gives a function with internal linkage no namespace or class.
-  if (std::string name = symbols_->name_at(address); !name.empty())
+  if (std::string name = symbols_->name_at(address); !name.empty()) {
     locations.front().function = std::move(name);
+  }
   for (const char* name : {".plt", ".plt.sec", ".plt.got"}) {
     const ElfFile::Section* stubs = elf().section(name);
     if (stubs != nullptr &&
-        address - stubs->header.sh_addr < stubs->header.sh_size)
+        address - stubs->header.sh_addr < stubs->header.sh_size) {
       locations.front().function = name;
+    }
   }
-  for (Location& location : locations)
+  for (Location& location : locations) {
     location.function = demangle(location.function);
+  }
   return locations;
 }
 
@@ -84,8 +88,9 @@ std::optional<os::Call> Module::call_before(Address address) {
   const auto [entry, added] = calls_.try_emplace(address);
   std::optional<os::Call>& call = entry->second;
   std::array<std::byte, os::kLongestCall> code;
-  if (!added || !elf().copy(elf().bytes_at(address - code.size()), code))
+  if (!added || !elf().copy(elf().bytes_at(address - code.size()), code)) {
     return call;
+  }
 
   call = os::call_before(code, address);
   return call;

@@ -58,8 +58,9 @@ std::string leading_scopes(std::string_view name) {
   while (true) {
     const std::size_t digits = name.find_first_not_of("0123456789");
     const auto length = parse_integer<std::size_t>(name.substr(0, digits));
-    if (!length || digits == name.npos || *length > name.size() - digits)
+    if (!length || digits == name.npos || *length > name.size() - digits) {
       return scopes;
+    }
     scopes.append(name.substr(digits, *length)).append("::");
     name.remove_prefix(digits + *length);
   }
@@ -80,8 +81,9 @@ SymbolTable::SymbolTable(const ElfFile& file) : file_(file) {
   for (std::size_t first = 0; first < count; first += block.size()) {
     block.resize(std::min<std::size_t>(count - first, 4096));
     if (!file.copy(table_.subspan(first * sizeof(Elf64_Sym)),
-                   std::as_writable_bytes(std::span(block))))
+                   std::as_writable_bytes(std::span(block)))) {
       break;
+    }
     add_functions(first, block);
   }
   std::ranges::sort(symbols_, {}, &Symbol::start);
@@ -113,8 +115,10 @@ std::string SymbolTable::name_of(const Elf64_Sym& symbol) const {
 std::optional<Address> SymbolTable::start_of(Address address) const {
   const auto after =
       std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
-  if (after == symbols_.begin() || address - after[-1].start >= after[-1].size)
+  if (after == symbols_.begin() ||
+      address - after[-1].start >= after[-1].size) {
     return std::nullopt;
+  }
   return after[-1].start;
 }
 

@@ -49,15 +49,17 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
   const Address return_address = stack.word_at(slot).value_or(0);
   const Fit fit = calls_.fit(return_address, stuck.frame.pc);
   if (fit < Fit::kPossible || !function_at(return_address - 1) ||
-      trials_left_-- <= 0)
+      trials_left_-- <= 0) {
     return std::nullopt;
+  }
 
   // Code with a frame pointer pushes the caller's first; other code may not
   // have touched it. Either way it points up the stack, if it is one at all.
   os::Registers registers(slot + kWord, return_address - 1);
   for (const auto& guess : {stuck.frame_pointer, stack.word_at(slot - kWord)}) {
-    if (guess && *guess > slot && stack.word_at(*guess))
+    if (guess && *guess > slot && stack.word_at(*guess)) {
       registers.set(os::Registers::kFramePointer, *guess);
+    }
   }
   Candidate candidate{.frames = {}, .certain = fit == Fit::kCertain};
   std::vector<NativeFrame>& frames = candidate.frames;
@@ -69,8 +71,9 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
   const bool has_cause = !function_at(frames.back().pc) ||
                          (candidate.certain && !followed.frame_pointer);
   if (has_cause &&
-      scan(stack, followed.frame_pointer, stuck.scans_left - 1, frames))
+      scan(stack, followed.frame_pointer, stuck.scans_left - 1, frames)) {
     return candidate;
+  }
   return std::nullopt;
 }
 
@@ -94,14 +97,16 @@ bool Unwinder::scan(const StackCopy& stack,
     for (; slot + kWord < chain[1].sp; slot += kWord) {
       const auto rival = try_slot(stack, stuck, slot);
       if (!rival || rival->frames.size() < 2 ||
-          rival->frames[1].sp != chain[1].sp)
+          rival->frames[1].sp != chain[1].sp) {
         continue;
+      }
       chain.erase(chain.begin());
       break;
     }
   }
-  if (!found->certain)
+  if (!found->certain) {
     frames.push_back({.pc = 0, .sp = chain.front().sp - kWord});
+  }
   frames.insert(frames.end(), chain.begin(), chain.end());
   return true;
 }

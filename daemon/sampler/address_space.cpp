@@ -34,8 +34,9 @@ AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
 
 bool AddressSpace::refresh(const os::Status& status, Nanos time) {
   if (!stale_ && status.library_kib == library_kib_ &&
-      time - refreshed_ < kRefreshAnyway)
+      time - refreshed_ < kRefreshAnyway) {
     return false;
+  }
   std::vector<os::Mapping> mappings = process_.mappings();
   if (mappings.empty()) return false;
   mappings_ = std::move(mappings);
@@ -66,8 +67,9 @@ std::shared_ptr<native::Module> AddressSpace::module_of(
   if (mapping.inode == 0 && mapping.path != "[vdso]") return nullptr;
   const std::tuple key(mapping.device, mapping.inode, mapping.path);
   for (const ModuleCache* cache : {&modules_, &own_modules_}) {
-    if (const auto found = cache->find(key); found != cache->end())
+    if (const auto found = cache->find(key); found != cache->end()) {
       return found->second;
+    }
   }
   os::Fd file = open_file(mapping);
   ModuleCache& cache = file ? modules_ : own_modules_;
@@ -93,8 +95,9 @@ os::Fd AddressSpace::open_file(const os::Mapping& mapping) const {
   for (os::Fd& candidate : candidates) {
     struct stat status {};
     if (::fstat(candidate.get(), &status) == 0 &&
-        status.st_ino == mapping.inode)
+        status.st_ino == mapping.inode) {
       return std::move(candidate);
+    }
   }
   return {};
 }
@@ -111,8 +114,9 @@ os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
     std::vector<std::byte> bytes(part.end - part.start);
     const std::size_t size = memory_.read_some(part.start, bytes);
     if (::pwrite(copy.get(), bytes.data(), size,
-                 static_cast<off_t>(part.offset)) < 0)
+                 static_cast<off_t>(part.offset)) < 0) {
       return {};
+    }
   }
   return copy;
 }

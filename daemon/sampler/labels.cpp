@@ -54,9 +54,10 @@ Environment read_environment(const os::Process& process,
   if (!environment.empty()) return environment;
   for (const std::string& entry : process.environment()) {
     const std::size_t equals = entry.find('=');
-    if (equals != entry.npos)
+    if (equals != entry.npos) {
       environment.emplace(entry.substr(0, equals),
                           entry.substr(equals + 1, kLongest));
+    }
   }
   return environment;
 }
@@ -65,8 +66,9 @@ std::string_view first_set(const Environment& environment,
                            std::span<const char* const> names) {
   for (const char* name : names) {
     const auto found = environment.find(name);
-    if (found != environment.end() && !found->second.empty())
+    if (found != environment.end() && !found->second.empty()) {
       return found->second;
+    }
   }
   return {};
 }
@@ -96,8 +98,9 @@ std::string_view role_from_stack(const cpython::Stack& stack) {
        ++frame) {
     for (const RoleFrame& known : kRoleFrames) {
       if (frame->code->name == known.function &&
-          frame->code->file.ends_with(known.file))
+          frame->code->file.ends_with(known.file)) {
         return known.role;
+      }
     }
   }
   return {};

@@ -67,8 +67,9 @@ void ProcessTree::start(Batch& batch) {
   for (const pid_t root : roots) {
     const auto failure = failure_of(root);
     if (!failure ||
-        (options.starting && failure->code() == ErrorCode::kNotPython))
+        (options.starting && failure->code() == ErrorCode::kNotPython)) {
       continue;
+    }
     failures.push_back(*failure);
     std::erase_if(members_, [root](const auto& entry) {
       return entry.second.root == root;
@@ -77,11 +78,14 @@ void ProcessTree::start(Batch& batch) {
   if (!options.all && failures.size() == options.pids.size()) {
     if (failures.size() == 1) throw Error(failures.front());
     std::string causes;
-    for (const Error& failure : failures)
+    for (const Error& failure : failures) {
       causes += (causes.empty() ? "" : "; ") + failure.cause();
+    }
     throw Error(failures.front().code(), causes, failures.front().fix());
   }
   for (const Error& failure : failures) batch.notify(failure, true);
+  // A dump has no second chance.
+  for (auto& [pid, member] : members_) member.problem_lasts = true;
   attach_due(batch, now());
 }
 
@@ -92,8 +96,9 @@ std::optional<Error> ProcessTree::failure_of(pid_t root) const {
   };
   std::optional<Error> problem = members_.at(root).problem;
   for (const auto& [pid, member] : members_) {
-    if ((member.root == root && member.target) || is_nested_root(member))
+    if ((member.root == root && member.target) || is_nested_root(member)) {
       return std::nullopt;
+    }
     if (member.root == root && !problem && member.problem &&
         member.problem->code() == ErrorCode::kUnsupported) {
       problem = member.problem;
@@ -165,8 +170,9 @@ void ProcessTree::discover(Nanos time) {
     parents.pop_back();
     for (auto [child, end] = children.equal_range(parent); child != end;
          ++child) {
-      if (adopt(parent, child->second, members_.at(parent).root))
+      if (adopt(parent, child->second, members_.at(parent).root)) {
         parents.push_back(child->second);
+      }
     }
   }
 }
@@ -177,16 +183,25 @@ void ProcessTree::attach(Member& member, Nanos time) {
                                   ? std::min(2 * member.backoff, kDormantRetry)
                                   : 2 * member.backoff);
   member.next_attempt = time + member.backoff;
-  member.problem.reset();
+  member.problem_lasts =
+      std::exchange(member.problem, std::nullopt).has_value();
   try {
     // The image first: if it is still current after the check, the check was of
     // the same program.
     member.image = os::ProgramImage::open(member.process);
+    const bool refused =
+        !member.image && (errno == EPERM || errno == EACCES || errno == ENOSYS);
     const auto status = member.process.status();
     if (!status) throw os::no_such_process(member.process.pid());
     member.library_kib = status->library_kib;
     capture_.options.check_access(member.process, *status);
-    if (!member.image) throw os::explain_read_refusal(member.process);
+    if (!member.image) {
+      if (refused || !status->has_memory) {
+        throw os::explain_read_refusal(member.process);
+      }
+      member.dormant = true;  // In the middle of an exec.
+      return;
+    }
 
     const auto search =
         cpython::find_runtime(member.process.pid(), member.image->memory(),
@@ -212,7 +227,10 @@ void ProcessTree::attach_due(Batch& batch, Nanos time) {
       member.backoff = member.next_attempt = 0;
     }
     if (!member.target && time >= member.next_attempt) attach(member, time);
-    if (!member.problem || member.problem_reported) continue;
+    // A process that execs or exits can be out of reach for a moment.
+    if (!member.problem || !member.problem_lasts || member.problem_reported) {
+      continue;
+    }
     // Of a whole host, most processes are not the caller's and not Python.
     const ErrorCode code = member.problem->code();
     if (code == ErrorCode::kUnsupported ||
@@ -227,16 +245,18 @@ void ProcessTree::attach_due(Batch& batch, Nanos time) {
 void ProcessTree::list_targets() {
   targets_.clear();
   for (const auto& [pid, member] : members_) {
-    if (member.target && !member.target->has_ended())
+    if (member.target && !member.target->has_ended()) {
       targets_.push_back(member.target.get());
+    }
   }
 }
 
 // The last field of /proc/loadavg is the newest pid or thread id.
 bool ProcessTree::ids_were_allocated() {
   std::array<char, 128> buffer{};
-  if (::pread(load_average_.get(), buffer.data(), buffer.size() - 1, 0) <= 0)
+  if (::pread(load_average_.get(), buffer.data(), buffer.size() - 1, 0) <= 0) {
     return true;
+  }
   std::string_view id = buffer.data();
   id.remove_prefix(id.rfind(' ') + 1);
   return std::exchange(last_allocated_id_, id) != id;
@@ -270,9 +290,8 @@ void ProcessTree::review(Batch& batch, Nanos time) {
       }
       const auto parent = members_.find(status->parent);
       if (member.target->record().has_rank() && parent != members_.end() &&
-          parent->second.target &&
-          !parent->second.target->record().has_rank()) {
-        parent->second.target->mark_as_launcher();
+          parent->second.target) {
+        parent->second.target->note_child_with_rank();
       }
     } else if (!exited && member.image &&
                (!member.image->is_current() ||

@@ -35,6 +35,7 @@ class ProcessTree {
     std::unique_ptr<Target> target = {};
     std::optional<Error> problem =
         {};  // Why it has no target, if not for lack of Python.
+    bool problem_lasts = false;  // The attempt before had one too.
     bool problem_reported = false;
     bool dormant = false;
     std::uint64_t library_kib = 0;

@@ -41,8 +41,9 @@ void Recorder::record(Batch& batch) {
   auto change = batch.changes.begin();
   // One round more than there are ticks: a process can end after the last.
   for (std::uint32_t tick = 0; tick <= batch.ticks.size(); ++tick) {
-    for (; change != batch.changes.end() && change->tick == tick; ++change)
+    for (; change != batch.changes.end() && change->tick == tick; ++change) {
       apply(*change, batch);
+    }
     for (const EndedProcess& ended : batch.ended_processes) {
       if (ended.tick == tick) end_process(ended.process);
     }
@@ -69,8 +70,9 @@ void Recorder::record(Batch& batch) {
 
 void Recorder::describe(const Batch& batch) {
   v1::Chunk& chunk = builder_.chunk();
-  for (const v1::Process& process : batch.processes)
+  for (const v1::Process& process : batch.processes) {
     *chunk.add_processes() = processes_[process.id()].record = process;
+  }
   for (const v1::Thread& thread : batch.threads) {
     threads_[thread.id()].process = thread.process();
     *chunk.add_threads() = threads_[thread.id()].record = thread;
@@ -112,16 +114,18 @@ void Recorder::apply(Change& change, Batch& batch) {
   if (change.native) {
     ProcessState& process = processes_[change.process];
     if (!process.code) process.code = std::make_shared<const native::CodeMap>();
-    if (!process.unwinder)
+    if (!process.unwinder) {
       process.unwinder = std::make_unique<native::Unwinder>(process.code);
+    }
     sample.native = process.unwinder->unwind(*change.native);
     sample.native_clipped = change.native->clipped;
     sample.code = process.code;
     change.native.reset();
   }
   write_sample(change.thread, thread);
-  if (change.condition.activity == v1::ACTIVITY_GONE)
+  if (change.condition.activity == v1::ACTIVITY_GONE) {
     threads_.erase(change.thread);
+  }
 }
 
 void Recorder::end_process(std::uint32_t process) {
@@ -177,18 +181,21 @@ void Recorder::finish_chunk() {
     builder_.reset();
     interner_.forget();
     for (const auto& [id, process] : processes_) {
-      if (process.record.id() != 0)
+      if (process.record.id() != 0) {
         *builder_.chunk().add_processes() = process.record;
+      }
     }
     for (auto& [id, thread] : threads_) {
-      if (thread.record.id() != 0)
+      if (thread.record.id() != 0) {
         *builder_.chunk().add_threads() = thread.record;
+      }
       thread.sample.python_path.clear();
     }
   }
   for (auto& [id, thread] : threads_) {
-    if (thread.sample.condition.activity != v1::ACTIVITY_GONE)
+    if (thread.sample.condition.activity != v1::ACTIVITY_GONE) {
       write_sample(id, thread);
+    }
   }
 }
 

@@ -58,8 +58,9 @@ void Sampler::run(Nanos start, BatchSink& sink) {
 Nanos Sampler::sample_all(Nanos time) {
   Nanos longest_pause = 0;
   for (Target* target : tree_.targets()) {
-    if (!target->has_ended())
+    if (!target->has_ended()) {
       longest_pause = std::max(longest_pause, target->sample(batch_, time));
+    }
   }
   return longest_pause;
 }
@@ -107,8 +108,9 @@ v1::End::Reason Sampler::sample_window(Nanos start, BatchSink& sink) {
     }
     const Nanos wake = std::min({pacer.due(), next_batch, end});
     // At full speed the tick took longer than the period; spare the clock.
-    if (wake - time > 2 * kMicrosecond || capture_.stopper.has_stragglers())
+    if (wake - time > 2 * kMicrosecond || capture_.stopper.has_stragglers()) {
       sleep_until(wake);
+    }
   }
   return v1::End::STOPPED;
 }

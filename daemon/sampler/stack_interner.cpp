@@ -115,8 +115,9 @@ StackId StackInterner::intern_python(ThreadSample& sample) {
     path.push_back(stack);
   }
   stack = with_inner_markers(stack, sample.condition);
-  if (sample.condition.native_missing)
+  if (sample.condition.native_missing) {
     return with_marker(stack, capture::kNoNativeStack);
+  }
   return stack == capture::kEmptyStack
              ? with_marker(stack, capture::kNoPythonFrames)
              : stack;
@@ -135,22 +136,25 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
 
   std::vector<Address> anchors;
   anchors.reserve(sample.python.size());
-  for (const cpython::Frame& frame : sample.python)
+  for (const cpython::Frame& frame : sample.python) {
     anchors.push_back(frame.anchor);
+  }
   if (!anchors.empty() && anchors.back() == 0) {
     anchors = native::anchors_by_count(evaluators, anchors.size(),
                                        native.reached_root);
   }
 
   StackId stack = capture::kEmptyStack;
-  if (sample.condition.truncated)
+  if (sample.condition.truncated) {
     stack = with_marker(stack, capture::kTruncated);
+  }
   if (anchors.empty()) stack = with_inner_markers(stack, sample.condition);
   for (const auto [is_python, index] : native::merge(native, anchors)) {
     if (is_python) {
       stack = with_python(stack, sample.python[index]);
-      if (index + 1 == anchors.size())
+      if (index + 1 == anchors.size()) {
         stack = with_inner_markers(stack, sample.condition);
+      }
       continue;
     }
     if (index + 1 == native.frames.size() && !native.reached_root) {
@@ -162,8 +166,9 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
       stack = with_marker(stack, capture::kGap);
       continue;
     }
-    for (const capture::FrameId frame : symbols[index]->frames)
+    for (const capture::FrameId frame : symbols[index]->frames) {
       stack = builder_.stack(stack, frame);
+    }
   }
   return stack;
 }

@@ -74,8 +74,9 @@ void Target::find_new_threads() {
     if (threads_.contains(tid)) continue;
     auto probe = os::ThreadProbe::open(process_, tid);
     const auto status = probe ? process_.thread_status(tid) : std::nullopt;
-    if (!status && (errno == EMFILE || errno == ENFILE))
+    if (!status && (errno == EMFILE || errno == ENFILE)) {
       missing_threads_ = true;
+    }
     if (!status || status->thread_ended()) continue;
 
     v1::Thread record;
@@ -93,8 +94,9 @@ void Target::find_new_threads() {
 
 TargetThread* Target::thread_of(const cpython::ThreadState& state) {
   if (const auto found = by_namespace_tid_.find(state.tid);
-      found != by_namespace_tid_.end())
+      found != by_namespace_tid_.end()) {
     return found->second;
+  }
   // CPython does not record the id before 3.11, and early 3.11 not after a
   // fork.
   for (const Address offset : os::kPthreadTidOffsets) {
@@ -108,8 +110,9 @@ TargetThread* Target::thread_of(const cpython::ThreadState& state) {
 void Target::list_python_threads() {
   auto interpreters = cpython::list_interpreters(context_.memory, runtime_);
   // A thread came or went just then.
-  if (!interpreters)
+  if (!interpreters) {
     interpreters = cpython::list_interpreters(context_.memory, runtime_);
+  }
   if (!interpreters) return;
 
   context_.interpreters.clear();
@@ -134,8 +137,9 @@ bool Target::locks_changed() {
 }
 
 Nanos Target::sample(Batch& batch, Nanos time) {
-  if (!sampled_tick_ && address_space_)
+  if (!sampled_tick_ && address_space_) {
     batch.code_maps.emplace_back(record_.id(), address_space_->code());
+  }
   sampled_tick_ = batch.first_tick + batch.tick();
   // Only a GIL's holder changes its frames, so while no lock changes hands the
   // cost does not depend on how many threads there are.
@@ -160,8 +164,9 @@ Nanos Target::sample(Batch& batch, Nanos time) {
     if (thread.is_gone()) {
       const auto entry =
           by_namespace_tid_.find(thread.record().namespace_tid());
-      if (entry != by_namespace_tid_.end() && entry->second == &thread)
+      if (entry != by_namespace_tid_.end() && entry->second == &thread) {
         by_namespace_tid_.erase(entry);
+      }
     } else if (thread.is_last_holder()) {
       last_holders_.push_back(&thread);
     }
@@ -169,8 +174,9 @@ Nanos Target::sample(Batch& batch, Nanos time) {
   std::erase_if(threads_,
                 [](const auto& entry) { return entry.second.is_gone(); });
   // A thread of a pool may be gone again before the batch is handed on.
-  if (confirm(batch) && !unreported_threads_.empty())
+  if (confirm(batch) && !unreported_threads_.empty()) {
     name_threads(batch, false);
+  }
   return longest_pause;
 }
 
@@ -227,8 +233,9 @@ void Target::find_collector() {
   for (const auto& [tid, thread] : threads_) {
     // Any thread may be in a finalizer, so that leaves the question open.
     if (thread.held_gil_in_collection() &&
-        (in_finalizer == 0 || in_finalizer == tid))
+        (in_finalizer == 0 || in_finalizer == tid)) {
       collector_ = tid;
+    }
   }
   if (in_callback != 0) collector_ = in_callback;
   for (auto& [tid, thread] : threads_) thread.set_collecting(tid == collector_);
@@ -261,10 +268,6 @@ void Target::name_threads(Batch& batch, bool all) {
   if (!all) next_naming_ = 0;
 }
 
-void Target::mark_as_launcher() {
-  if (record_.role().empty()) record_.set_role(std::string(kLauncher));
-}
-
 void Target::label() {
   if (context_.interpreters.empty()) return;
   v1::Process labelled = record_;
@@ -276,7 +279,7 @@ void Target::label() {
 
 void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
   if (!sampled_tick_) return;
-  context_.job_stopped = status.state == 'T' || status.state == 't';
+  context_.job_stopped = status.state == 'T';
   if (address_space_ && address_space_->refresh(status, time) &&
       image_.is_current()) {
     batch.code_maps.emplace_back(record_.id(), address_space_->code());
@@ -290,8 +293,9 @@ void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
 
   if (const auto main = threads_.find(process_.pid()); main != threads_.end()) {
     main->second.any_stack([&](const cpython::Stack& stack) {
-      if (const auto role = role_from_stack(stack); !role.empty())
+      if (const auto role = role_from_stack(stack); !role.empty()) {
         record_.set_role(std::string(role));
+      }
       return true;
     });
   }
@@ -310,8 +314,12 @@ void Target::report_record(Batch& batch) {
   v1::Process record = record_;
   // Under Slurm a launcher has a rank variable too, which numbers the nodes.
   if (record.role() == kLauncher) record.clear_rank();
-  if (record.role().empty() && record.has_rank())
+  if (record.role().empty() && record.has_rank()) {
     record.set_role(std::string(kRank));
+  }
+  if (record.role().empty() && has_child_with_rank_) {
+    record.set_role(std::string(kLauncher));
+  }
   if (std::string bytes = record.SerializeAsString();
       bytes != reported_record_) {
     reported_record_ = std::move(bytes);

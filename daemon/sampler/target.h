@@ -32,7 +32,7 @@ class Target {
   bool has_python_thread() const;
 
   void find_new_threads();
-  void mark_as_launcher();
+  void note_child_with_rank() { has_child_with_rank_ = true; }
 
   // Samples every thread, and returns the longest pause that this caused.
   Nanos sample(Batch& batch, Nanos time);
@@ -82,6 +82,7 @@ class Target {
   // Counted from the start of the capture.
   std::optional<std::uint64_t> sampled_tick_;
   std::uint64_t unconfirmed_tick_ = 0;
+  bool has_child_with_rank_ = false;
   bool refusal_reported_ = false;
   bool missing_threads_ = false;
   bool missing_threads_reported_ = false;

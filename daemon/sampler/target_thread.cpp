@@ -141,8 +141,9 @@ void TargetThread::report(Batch& batch) {
   std::size_t depth = 0;
   for (const auto& reader : readers_) depth += reader->stack().frames.size();
   if (kept_frames_ == reported_depth_ && depth == reported_depth_ &&
-      condition_ == reported_ && !native_)
+      condition_ == reported_ && !native_) {
     return;
+  }
 
   if (native_) batch.copied_bytes += native_->bytes.capacity();
   batch.changes.push_back({batch.tick(), context_.process_id, record_.id(),

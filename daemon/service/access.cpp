@@ -18,8 +18,9 @@ Caller Caller::self() {
 std::optional<Caller> Caller::of_socket(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     return std::nullopt;
+  }
   // A peer outside our namespace has no pid here; one below it has two.
   const auto process = os::Process::open(peer.pid);
   const auto status = process ? process->status() : std::nullopt;
@@ -43,12 +44,14 @@ void check_access(const Caller& caller, const os::Process& process,
                     process.pid(), caller.uid, reason),
         "run gpuprof with sudo, or as the process's own user");
   };
-  if (!os::owned_by(status, caller.uid, caller.gid))
+  if (!os::owned_by(status, caller.uid, caller.gid)) {
     deny("it belongs to another user or group");
+  }
   // It is exiting, and has nothing left to read.
   if (!status.has_memory) return;
-  if (!process.dumpable())
+  if (!process.dumpable()) {
     deny("it is not dumpable (a setuid program, or prctl)");
+  }
   if (status.permitted_capabilities != 0) deny("it holds capabilities");
 }
 

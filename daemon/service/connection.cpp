@@ -111,8 +111,9 @@ Connection::Connection(Service& service, const Caller& caller, os::Fd socket)
       .SetMaxReceiveMessageSize(kMaxRequestBytes)
       .SetResourceQuota(quota);
   server_->grpc = builder.BuildAndStart();
-  if (!server_->grpc)
+  if (!server_->grpc) {
     throw Error(ErrorCode::kFailed, "cannot start a gRPC server");
+  }
   grpc::AddInsecureChannelFromFd(server_->grpc.get(), socket.release());
 }
 

@@ -86,8 +86,9 @@ void check_targets(const sampler::Options& options, Checks& checks) {
                       error.fix());
   }
   std::map<pid_t, std::string> versions;
-  for (const v1::Process& process : batch.processes)
+  for (const v1::Process& process : batch.processes) {
     versions[process.pid()] = process.python_version();
+  }
   for (const auto& [pid, version] : versions) {
     checks.add("Python stacks", Check::OK,
                fmt::format("process {} runs Python {}", pid, version));
@@ -103,8 +104,9 @@ void check_targets(const sampler::Options& options, Checks& checks) {
                  fmt::format("nothing else is tracing process {}", pid));
     }
   }
-  for (const v1::Notice& notice : batch.notices)
+  for (const v1::Notice& notice : batch.notices) {
     checks.add("other processes", Check::LIMITED, notice.text(), notice.fix());
+  }
 }
 
 }  // namespace

@@ -57,8 +57,9 @@ Listener::Listener(std::string path) : path_(std::move(path)) {
   // Left by a daemon that was killed.
   struct stat status {};
   if (errno == ECONNREFUSED && ::lstat(path_.c_str(), &status) == 0 &&
-      S_ISSOCK(status.st_mode))
+      S_ISSOCK(status.st_mode)) {
     ::unlink(path_.c_str());
+  }
 
   socket_ =
       os::Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -86,8 +87,9 @@ void Listener::serve(Service& service, int quit) {
     clients.remove_if([](const Client& client) { return client.done.load(); });
     os::Fd socket(::accept4(socket_.get(), nullptr, nullptr,
                             SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!socket && (errno == EMFILE || errno == ENFILE))
+    if (!socket && (errno == EMFILE || errno == ENFILE)) {
       os::wait_readable(quit, 100 * kMillisecond);
+    }
     const auto caller = socket ? Caller::of_socket(socket.get()) : std::nullopt;
     if (!caller) continue;
     if (std::ranges::count(clients, caller->uid, &Client::uid) >=

@@ -101,8 +101,9 @@ void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
   options.delay = request.delay_ns();
   options.native = !request.no_native();
   if (request.rate_hz() != 0) options.rate_hz = request.rate_hz();
-  if (request.max_pause_percent() != 0)
+  if (request.max_pause_percent() != 0) {
     options.max_pause = request.max_pause_percent() / 100;
+  }
   require(control::kDurations.holds(to_seconds(options.duration)) &&
               control::kDurations.holds(to_seconds(options.delay)),
           "duration_ns or delay_ns is out of range");
@@ -146,8 +147,9 @@ void Service::stream_session(const Caller& caller, sampler::Options options,
   if (!stream.send(event)) return;
   while (auto bytes = spool.take(kCancellationPoll)) {
     event.set_data(std::move(*bytes));
-    if (event.data().empty() ? stream.is_cancelled() : !stream.send(event))
+    if (event.data().empty() ? stream.is_cancelled() : !stream.send(event)) {
       return;
+    }
   }
 }
 
@@ -169,12 +171,14 @@ v1::ListProcessesResponse Service::list_processes(const Caller& caller) {
   const sampler::Batch batch = sampler::sample_once(options);
 
   std::map<pid_t, v1::Process> latest;
-  for (const v1::Process& process : batch.processes)
+  for (const v1::Process& process : batch.processes) {
     latest[process.pid()] = process;
+  }
   v1::ListProcessesResponse response;
   for (const auto& [pid, process] : latest) *response.add_processes() = process;
-  for (const v1::Notice& notice : batch.notices)
+  for (const v1::Notice& notice : batch.notices) {
     *response.add_notices() = notice;
+  }
   return response;
 }
 

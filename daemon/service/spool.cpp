@@ -12,8 +12,9 @@ constexpr off_t kMaxBacklog = 256 << 20;
 constexpr off_t kMaxPiece = 1 << 20;
 
 os::Fd create_nameless(const std::string& directory) {
-  if (directory.empty())
+  if (directory.empty()) {
     return os::Fd(::memfd_create("gpuprof-spool", MFD_CLOEXEC));
+  }
   // Not O_TMPFILE, which network file systems lack.
   std::string path = directory + "/spool-XXXXXX";
   os::Fd file(::mkostemp(path.data(), O_CLOEXEC));
@@ -44,11 +45,13 @@ void Spool::append(std::string_view bytes) {
                 "do not suspend gpuprof during a long capture");
   }
   // The file starts over whenever the client has caught up.
-  if (taken_ == written_ && ::ftruncate(file_.get(), 0) == 0)
+  if (taken_ == written_ && ::ftruncate(file_.get(), 0) == 0) {
     taken_ = written_ = 0;
+  }
   if (::lseek(file_.get(), written_, SEEK_SET) < 0 ||
-      !os::write_all(file_.get(), bytes))
+      !os::write_all(file_.get(), bytes)) {
     throw spool_error(place_);
+  }
   written_ += std::ssize(bytes);
   changed_.notify_one();
 }
@@ -70,8 +73,9 @@ std::optional<std::string> Spool::take(Nanos timeout) {
   }
   std::string bytes(std::min(written_ - taken_, kMaxPiece), '\0');
   if (::pread(file_.get(), bytes.data(), bytes.size(), taken_) !=
-      std::ssize(bytes))
+      std::ssize(bytes)) {
     throw spool_error(place_);
+  }
   taken_ += std::ssize(bytes);
   return bytes;
 }

@@ -11,8 +11,9 @@ namespace {
 
 std::string little_endian(std::size_t value) {
   std::string bytes;
-  for (int shift = 0; shift < 32; shift += 8)
+  for (int shift = 0; shift < 32; shift += 8) {
     bytes += static_cast<char>(value >> shift);
+  }
   return bytes;
 }
 

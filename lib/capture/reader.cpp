@@ -132,8 +132,9 @@ bool Reader::admit(const v1::Chunk& chunk) {
   Producer& producer = producers_[chunk.producer()];
   const bool follows = chunk.sequence() == producer.next_sequence;
   if (chunk.reset()) {
-    if (chunk.sequence() > producer.next_sequence)
+    if (chunk.sequence() > producer.next_sequence) {
       skipped_chunks_ += chunk.sequence() - producer.next_sequence;
+    }
     producer = {.in_step = true};
   } else if (!follows) {
     producer.in_step = false;
@@ -147,15 +148,17 @@ bool Reader::admit(const v1::Chunk& chunk) {
                chunk.stack_parents_size() == chunk.stack_frames_size() &&
                all_within(chunk.stack_frames(), producer.frames) &&
                has_sound_timeline(chunk);
-  for (const std::uint32_t parent : chunk.stack_parents())
+  for (const std::uint32_t parent : chunk.stack_parents()) {
     sound = parent <= producer.stacks++ && sound;
+  }
   for (const v1::Frame& frame : chunk.frames()) {
     sound = sound &&
             std::max({frame.name(), frame.qualified_name(), frame.file(),
                       frame.library(), frame.build_id()}) <= producer.strings;
   }
-  for (const v1::Task& task : chunk.tasks())
+  for (const v1::Task& task : chunk.tasks()) {
     sound = sound && task.stack() <= producer.stacks;
+  }
   producer.in_step = sound &&
                      all_within(chunk.samples().stack(), producer.stacks) &&
                      all_within(chunk.samples().syscall(), producer.strings);
@@ -177,8 +180,9 @@ bool Reader::next(v1::Chunk& chunk) {
 
 void Reader::finish() {
   warnings_.clear();
-  if (input_.bad())
+  if (input_.bad()) {
     warnings_.push_back(fmt::format("{} could not be read to its end", name_));
+  }
   if (skipped_bytes_ > 0 || skipped_chunks_ > 0) {
     warnings_.push_back(
         fmt::format("{} is damaged: {} bytes and {} more chunks were left out",

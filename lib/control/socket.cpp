@@ -25,8 +25,9 @@ os::Fd connect_to(const std::string& path) {
   os::Fd socket(
       ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address),
-                sizeof address) != 0)
+                sizeof address) != 0) {
     return {};
+  }
   return socket;
 }
 

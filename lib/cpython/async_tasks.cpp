@@ -110,8 +110,9 @@ std::vector<Frame> await_chain(const Objects& objects, CodeCache& codes,
         objects.memory().value<std::int8_t>(coroutine + layout.generator_state);
     const Address frame = coroutine + layout.generator_frame;
     if (!state || *state >= layout.generator_executing ||
-        !objects.memory().read(frame, bytes))
+        !objects.memory().read(frame, bytes)) {
       break;
+    }
 
     const FrameFields fields(bytes.data(), layout);
     codes.begin_round();

@@ -76,8 +76,9 @@ bool CodeCache::verify() {
 }
 
 bool CodeCache::is_code_type(Address object, Address type) {
-  if (code_type_ == 0 && objects_.type_name(object) == "code")
+  if (code_type_ == 0 && objects_.type_name(object) == "code") {
     code_type_ = type;
+  }
   return type != 0 && type == code_type_;
 }
 
@@ -134,8 +135,9 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
     // contents tell old from new.
     code->evidence.insert(code->evidence.end(),
                           {name->source, file->source, *lines});
-    if (qualified->source.address != name->source.address)
+    if (qualified->source.address != name->source.address) {
       code->evidence.push_back(qualified->source);
+    }
   }
   bytes_ += evidence_size(*code) + code->name.size() +
             code->qualified_name.size() + code->file.size() +

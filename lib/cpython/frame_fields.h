@@ -35,8 +35,9 @@ class FrameFields {
 
   // Whether a call of the evaluator from C starts with this frame.
   bool starts_evaluation() const {
-    if (layout_.frame_is_entry != kAbsent)
+    if (layout_.frame_is_entry != kAbsent) {
       return byte(layout_.frame_is_entry) != 0;
+    }
     return layout_.frame_owner == kAbsent || is_entry_shim();
   }
 
@@ -53,8 +54,9 @@ class FrameFields {
 
   // In the other versions a frame shows whether it is on a stack at all.
   bool is_live() const {
-    if (layout_.frame_state != kAbsent)
+    if (layout_.frame_state != kAbsent) {
       return byte(layout_.frame_state) == layout_.state_executing;
+    }
     return is_entry_shim() || code() != 0;
   }
 
@@ -79,8 +81,9 @@ class FrameFields {
       }
     }
     const auto offset = static_cast<std::int64_t>(instruction() - bytecode);
-    if (offset < -2 || offset > static_cast<std::int64_t>(code.bytecode_size))
+    if (offset < -2 || offset > static_cast<std::int64_t>(code.bytecode_size)) {
       return std::nullopt;
+    }
     return offset;
   }
 

@@ -94,8 +94,9 @@ std::vector<Address> gc_callback_code(const Objects& objects,
       objects.list_items(memory.pointer(interpreter.gc + layout.gc_callbacks));
   callbacks.resize(std::min(callbacks.size(), kMaxCallbacks));
   for (Address& callback : callbacks) {
-    if (objects.type_name(callback) == "method")
+    if (objects.type_name(callback) == "method") {
       callback = memory.pointer(callback + layout.method_function);
+    }
     callback = objects.type_name(callback) == "function"
                    ? memory.pointer(callback + layout.function_code)
                    : 0;
@@ -111,8 +112,9 @@ std::unordered_map<Address, std::string> thread_names(const Objects& objects,
   for (const auto& [key, thread] : objects.dict_items(active)) {
     const auto pthread = objects.natural_number(key);
     if (!pthread || names.size() == kMaxThreads) break;
-    if (auto name = objects.string(objects.attribute(thread, "_name")))
+    if (auto name = objects.string(objects.attribute(thread, "_name"))) {
       names[*pthread] = std::move(name->utf8);
+    }
   }
   return names;
 }

@@ -70,8 +70,9 @@ bool apply_debug_offsets(Layout& layout, std::span<const std::byte> published) {
     return load<std::uint64_t>(published.data(), layout.*entry.position);
   };
   for (const Published& entry : kFixed) {
-    if (value(entry) != static_cast<std::uint64_t>(layout.*entry.field))
+    if (value(entry) != static_cast<std::uint64_t>(layout.*entry.field)) {
       return false;
+    }
   }
   for (const Published& entry : kMovable) {
     if (value(entry) > kLargestOffset) return false;

@@ -19,16 +19,18 @@ bool has_bit(std::uint64_t flags, Offset mask) {
 
 std::optional<Evidence> Objects::copy(Address address, std::size_t size) const {
   Evidence copy{address, std::string(size, '\0')};
-  if (!memory_.read(address, std::as_writable_bytes(std::span(copy.bytes))))
+  if (!memory_.read(address, std::as_writable_bytes(std::span(copy.bytes)))) {
     return std::nullopt;
+  }
   return copy;
 }
 
 std::vector<Address> Objects::words(Address address, std::size_t count) const {
   if (count > 3 * kMaxItems) return {};
   std::vector<Address> words(count);
-  if (!memory_.read(address, std::as_writable_bytes(std::span(words))))
+  if (!memory_.read(address, std::as_writable_bytes(std::span(words)))) {
     return {};
+  }
   return words;
 }
 
@@ -169,8 +171,9 @@ std::vector<Objects::Item> Objects::dict_items(Address dict) const {
 Address Objects::find(const std::vector<Item>& items,
                       std::string_view key) const {
   for (const Item& item : items) {
-    if (memory_.pointer(item.key + layout_.string_length) != key.size())
+    if (memory_.pointer(item.key + layout_.string_length) != key.size()) {
       continue;
+    }
     const auto text = string(item.key);
     if (text && text->utf8 == key) return item.value;
   }

@@ -87,8 +87,9 @@ bool Finder::is_interpreter(Address interpreter, const Layout& layout) {
 // itself.
 bool Finder::is_main_interpreter(Address interpreter, const Layout& layout) {
   if (!is_interpreter(interpreter, layout) ||
-      memory_.value<std::int64_t>(interpreter + layout.interp_id) != 0)
+      memory_.value<std::int64_t>(interpreter + layout.interp_id) != 0) {
     return false;
+  }
   const Address thread = memory_.pointer(interpreter + layout.interp_threads);
   const Address pthread = memory_.pointer(thread + layout.thread_pthread);
   return pthread != 0 && memory_.pointer(pthread) == pthread;
@@ -111,8 +112,9 @@ void Finder::consider(const Module& module, Address address, Version version) {
         memory_.pointer(address + known->debug_free_threaded) != 0;
     known = find_layout(version);
   }
-  if (known == nullptr)
+  if (known == nullptr) {
     return refuse(version, version.preview ? "a preview of " : "");
+  }
 
   Layout layout = *known;
   if (layout.debug_size != kAbsent) {

@@ -89,8 +89,9 @@ void Snapshot::take(os::ReadRequest* before, os::ReadRequest& pivot, bool twice,
   const std::size_t first = requests_.size();
   for (std::size_t i = 0; i < count; ++i) request(in_turn(i), first_);
   requests_.push_back(pivot);
-  for (std::size_t i = count; twice && i > 0; --i)
+  for (std::size_t i = count; twice && i > 0; --i) {
     request(in_turn(i - 1), second_);
+  }
   memory_.read_all(requests_);
 
   has_second_ = twice;
@@ -117,8 +118,9 @@ std::optional<Snapshot::Position> Snapshot::search(Address address,
   for (recent_ = std::max(planned_ + kFetchesSearched, ranges_.size()) -
                  kFetchesSearched;
        recent_ < ranges_.size(); ++recent_) {
-    if (ranges_[recent_].holds(address, size))
+    if (ranges_[recent_].holds(address, size)) {
       return ranges_[recent_].use(address, size);
+    }
   }
   return fetch(address, size);
 }
@@ -134,8 +136,9 @@ std::optional<Snapshot::Position> Snapshot::fetch(Address address,
 
   first_.resize(std::max(first_.size(), size_ + length));
   second_.resize(first_.size());
-  if (!memory_.read(start, std::span(first_).subspan(size_, length)))
+  if (!memory_.read(start, std::span(first_).subspan(size_, length))) {
     return std::nullopt;
+  }
   size_ += length;
   recent_ = ranges_.size();
   return ranges_.emplace_back(range).use(address, size);
@@ -144,8 +147,9 @@ std::optional<Snapshot::Position> Snapshot::fetch(Address address,
 void Snapshot::complete_second_copy() {
   if (has_second_ && ranges_.size() == planned_) return;
   requests_.clear();
-  for (auto range = ranges_.rbegin(); range != ranges_.rend(); ++range)
+  for (auto range = ranges_.rbegin(); range != ranges_.rend(); ++range) {
     request(*range, second_);
+  }
   memory_.read_all(requests_);
   blank_failures(0);
 }

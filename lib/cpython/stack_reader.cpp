@@ -57,8 +57,9 @@ std::size_t StackReader::read(Motion motion) {
 // then needs no second proof: it cannot be a stack that never existed.
 bool StackReader::is_repeat(std::optional<Address> innermost) const {
   if (chain_.empty() || innermost != chain_.back().address ||
-      !snapshot_.kept_positions())
+      !snapshot_.kept_positions()) {
     return false;
+  }
   Address caller = 0;
   for (const Link& link : chain_) {
     const FrameFields fields = first(link);
@@ -107,8 +108,9 @@ bool StackReader::take_snapshot(bool twice) {
 }
 
 std::optional<Address> StackReader::current_frame() {
-  if (layout_.thread_frame != kAbsent)
+  if (layout_.thread_frame != kAbsent) {
     return load<Address>(state_.data(), layout_.thread_frame);
+  }
   const auto cframe = load<Address>(state_.data(), layout_.thread_cframe);
   if (std::exchange(cframe_, cframe) == cframe) return cframe_frame_;
   return memory_.value<Address>(cframe + layout_.cframe_frame);
@@ -228,8 +230,9 @@ void StackReader::keep_settled() {
 // In 3.10 and 3.11, each call of the evaluator links a CFrame on the C stack.
 void StackReader::read_cframes() {
   if (layout_.thread_cframe == kAbsent ||
-      layout_.owner_first_entry != kAbsent || stack_.truncated)
+      layout_.owner_first_entry != kAbsent || stack_.truncated) {
     return;
+  }
   auto cframe = load<Address>(state_.data(), layout_.thread_cframe);
   while (cframe != 0 && cframes_.size() < kMaxDepth) {
     const auto position = snapshot_.find(cframe, layout_.cframe_size);
@@ -264,8 +267,9 @@ bool StackReader::resolve(std::size_t& unchanged) {
     if (!cframes_.empty() && fields.starts_evaluation()) {
       anchor = cframes_[std::min(evaluations++, cframes_.size() - 1)];
     }
-    if (code == nullptr || (*code)->address != fields.code())
+    if (code == nullptr || (*code)->address != fields.code()) {
       code = &codes_.get(fields.code());
+    }
     if (*code && count < frames.size() && frames[count].code == *code &&
         frames[count].anchor == anchor &&
         instructions_[count] == fields.instruction()) {

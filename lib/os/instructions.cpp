@@ -48,8 +48,9 @@ std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
                ? 0U
                : std::to_integer<unsigned>(code[code.size() - distance]);
   };
-  if (from_end(5) == kCall)
+  if (from_end(5) == kCall) {
     return Call{end + load<std::int32_t>(code.last<4>().data())};
+  }
   for (std::size_t length = 2; length <= kLongestCall; ++length) {
     const unsigned modrm = from_end(length - 1);
     if (from_end(length) == kIndirect && operation_of(modrm) == 2 &&

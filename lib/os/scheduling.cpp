@@ -28,8 +28,9 @@ struct Attributes {
 void set_policy(std::uint32_t policy, Nanos slice) {
   Attributes attributes{};
   if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-      attributes.policy != SCHED_OTHER)
+      attributes.policy != SCHED_OTHER) {
     return;
+  }
   attributes.policy = policy;
   attributes.slice = slice;
   ::syscall(SYS_sched_setattr, 0, &attributes, 0);

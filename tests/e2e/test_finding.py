@@ -154,6 +154,25 @@ def test_from_start_through_an_exec_to_the_end(python):
     assert ["<module>", "hello"] in stacks and ["goodbye"] in stacks
 
 
+def test_a_process_that_execs_all_the_time_gives_no_false_refusal():
+    Path("again.sh").write_text(
+        '[ "$1" = 0 ] && exec "$2" -c "import time; time.sleep(0.3)"; exec sh again.sh $(($1 - 1)) "$2"'
+    )
+    said = gpuprof("run", "-r", 5000, "-o", "job.gpuprof", "--", "sh", "again.sh", 3000, DEBIAN).stderr
+    assert said == "Saved job.gpuprof\n"
+    assert len(report("job.gpuprof")["processes"]) == 1
+
+
+def test_a_rank_that_is_set_late_and_its_launcher():
+    Path("rank.py").write_text("import os, time; time.sleep(0.6); os.environ['RANK'] = '2'; os.fork(); time.sleep(1.5)")
+    gpuprof(
+        "run", "-o", "job.gpuprof", "--", DEBIAN, "-c", f"import subprocess; subprocess.run(['{DEBIAN}', 'rank.py'])"
+    )
+    ranks = [(p["role"], p["rank"]) for p in report("job.gpuprof")["processes"] if p["command"][-1] == "rank.py"]
+    assert ranks[-2:] == [("rank", 2), ("rank", 2)]
+    assert report("job.gpuprof")["processes"][0]["role"] == "launcher"
+
+
 def test_the_whole_tree_is_followed(python):
     Path("job.py").write_text(
         textwrap.dedent("""

@@ -43,8 +43,9 @@ long rounds() { return round_count; }
 
 // Real-time signals queue, so each one that is sent must arrive.
 void count_signals() {
-  for (const int signal : {SIGRTMIN, SIGTRAP, SIGCONT, SIGCHLD})
+  for (const int signal : {SIGRTMIN, SIGTRAP, SIGCONT, SIGCHLD}) {
     std::signal(signal, [](int) { ++signal_count; });
+  }
 }
 
 void block_in_epoll() {
@@ -61,8 +62,9 @@ void block_in_sigtimedwait() {
   sigset_t never;
   ::sigemptyset(&never);
   ::sigaddset(&never, SIGUSR2);
-  for (const timespec timeout{kLongWaitSeconds, 0};;)
+  for (const timespec timeout{kLongWaitSeconds, 0};;) {
     note(::sigtimedwait(&never, nullptr, &timeout));
+  }
 }
 
 // Nobody reads, so the write can return only by being cut short.

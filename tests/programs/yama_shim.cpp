@@ -10,9 +10,10 @@ extern "C" ssize_t process_vm_readv(pid_t pid, const void* local,
                                     const void* remote,
                                     unsigned long remote_count,
                                     unsigned long flags) {
-  if (pid == ::getpid())
+  if (pid == ::getpid()) {
     return ::syscall(SYS_process_vm_readv, pid, local, local_count, remote,
                      remote_count, flags);
+  }
   errno = EPERM;
   return -1;
 }

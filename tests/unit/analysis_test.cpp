@@ -39,8 +39,9 @@ Profile with_native_stack(const std::vector<std::string>& functions) {
 std::vector<std::string> shown_labels(const Profile& profile) {
   const cli::LabelledStacks labelled = cli::label_stacks(View(profile, {}), {});
   std::vector<std::string> labels;
-  for (const std::uint32_t id : labelled.stacks.at(0).labels)
+  for (const std::uint32_t id : labelled.stacks.at(0).labels) {
     labels.push_back(labelled.labels[id]);
+  }
   return labels;
 }
 

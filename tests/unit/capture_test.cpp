@@ -23,8 +23,9 @@ void analyse(const std::string& bytes) {
        {analysis::Grouping::kFunction, analysis::Grouping::kStack,
         analysis::Grouping::kThread}) {
     std::uint64_t self = 0;
-    for (const analysis::Row& row : group(view, view.samples(), grouping))
+    for (const analysis::Row& row : group(view, view.samples(), grouping)) {
       self += row.self;
+    }
     REQUIRE(self == sum(view.samples()));
   }
 }

@@ -25,8 +25,9 @@ struct Fixture {
   std::string read(Motion motion = Motion::kMoving) {
     reader.read(motion);
     std::string text;
-    for (const Frame& frame : reader.stack().frames)
+    for (const Frame& frame : reader.stack().frames) {
       text += frame.code->name + ":" + std::to_string(frame.line) + " ";
+    }
     return reader.stack().unsettled ? text + "unsettled" : text;
   }
 };

@@ -10,8 +10,9 @@ std::string line_table(int minor) {
   std::string table = minor < 10    ? ""
                       : minor == 10 ? "\x02\x00"s
                                     : "\xD0\x00\x00"s;
-  for (int i = 1; i < kInstructions; ++i)
+  for (int i = 1; i < kInstructions; ++i) {
     table += minor < 11 ? "\x02\x01"s : "\xD8\x00\x00"s;
+  }
   return table;
 }
 

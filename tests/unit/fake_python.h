@@ -35,8 +35,9 @@ class FakePython final : public os::Memory {
 
   template <typename T>
   void put(Address address, Offset field, T value) {
-    if (field != kAbsent)
+    if (field != kAbsent) {
       std::memcpy(&bytes[address + field - kBase], &value, sizeof value);
+    }
   }
 
   Runtime runtime;

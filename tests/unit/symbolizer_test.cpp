@@ -51,8 +51,9 @@ TEST_CASE("a debug file of another build is ignored") {
   std::string bytes = os::read_file(specimen_path("linked")).value();
   const std::string id = open_specimen("linked").elf().build_id();
   std::string raw;
-  for (std::size_t i = 0; i < id.size(); i += 2)
+  for (std::size_t i = 0; i < id.size(); i += 2) {
     raw += static_cast<char>(std::stoi(id.substr(i, 2), nullptr, 16));
+  }
   bytes.at(bytes.find(raw)) ^= 1;
   Module module(specimen_path("linked"), file_with(bytes), specimen_roots());
   CHECK(module.locate(call_through("linked").address).at(0).function.empty());

@@ -49,8 +49,9 @@ struct Fixture {
 
 std::string order(const std::vector<MergedFrame>& merged) {
   std::string text;
-  for (const auto [is_python, index] : merged)
+  for (const auto [is_python, index] : merged) {
     text += (is_python ? "p" : "n") + std::to_string(index) + " ";
+  }
   return text;
 }
 
