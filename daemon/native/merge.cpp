@@ -22,7 +22,9 @@ std::vector<MergedFrame> merge(const NativeStack& native,
   }
   for (std::size_t i = native.frames.size(); i-- > 0;) {
     merged.push_back({false, i});
-    add_python_above(native.frames[i].sp);
+    // A gap reaches down to the frame below it, whose extent is unknown.
+    const bool is_gap = native.frames[i].pc == 0 && i > 0;
+    add_python_above(native.frames[is_gap ? i - 1 : i].sp);
   }
   add_python_above(0);
   return merged;

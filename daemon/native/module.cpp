@@ -101,6 +101,39 @@ std::optional<Address> Module::symbol_start(Address address) {
   return symbols_->start_of(address);
 }
 
+std::optional<std::size_t> Module::symbol_of_slot(Address slot) {
+  // Lazy slots and their relocations are in the same order.
+  const ElfFile::Section* lazy = elf().section(".rela.plt");
+  if (const auto first = entry_of<Elf64_Rela>(lazy, 0)) {
+    const auto relocation =
+        entry_of<Elf64_Rela>(lazy, (slot - first->r_offset) / sizeof(Address));
+    if (relocation && relocation->r_offset == slot) {
+      return ELF64_R_SYM(relocation->r_info);
+    }
+  }
+
+  // A function whose address is also taken has its slot among the data. Linkers
+  // put these relocations after the relative ones, of which there are millions.
+  if (!data_slots_) {
+    data_slots_.emplace();
+    const ElfFile::Section* eager = elf().section(".rela.dyn");
+    std::size_t left =
+        eager == nullptr ? 0 : eager->bytes.size() / sizeof(Elf64_Rela);
+    while (left > 0) {
+      const auto relocation = entry_of<Elf64_Rela>(eager, --left);
+      if (!relocation || ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE)
+        break;
+      if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_GLOB_DAT) {
+        data_slots_->emplace(relocation->r_offset,
+                             ELF64_R_SYM(relocation->r_info));
+      }
+    }
+  }
+  const auto found = data_slots_->find(slot);
+  if (found == data_slots_->end()) return std::nullopt;
+  return found->second;
+}
+
 std::optional<Module::Import> Module::import_at(Address address) {
   std::array<std::byte, os::kLongestStub> code;
   const auto slot = elf().copy(elf().bytes_at(address), code)
@@ -108,18 +141,10 @@ std::optional<Module::Import> Module::import_at(Address address) {
                         : std::nullopt;
   if (!slot) return std::nullopt;
 
-  // Slots and their relocations are in the same order.
-  const ElfFile::Section* relocations = elf().section(".rela.plt");
-  const ElfFile::Section* symbols = elf().section(".dynsym");
-  const auto first = entry_of<Elf64_Rela>(relocations, 0);
-  const auto relocation =
-      first ? entry_of<Elf64_Rela>(relocations,
-                                   (*slot - first->r_offset) / sizeof(Address))
-            : std::nullopt;
+  const auto index = symbol_of_slot(*slot);
   // Not a PLT entry, but a jump through a variable. It is code like any other.
-  if (!relocation || relocation->r_offset != *slot) return std::nullopt;
-  const auto symbol =
-      entry_of<Elf64_Sym>(symbols, ELF64_R_SYM(relocation->r_info));
+  if (!index) return std::nullopt;
+  const auto symbol = entry_of<Elf64_Sym>(elf().section(".dynsym"), *index);
   if (!symbol || symbol->st_shndx == SHN_UNDEF) return Import{};
   return Import{symbol->st_value};
 }

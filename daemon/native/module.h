@@ -50,6 +50,7 @@ class Module {
 
  private:
   void load_symbols();
+  std::optional<std::size_t> symbol_of_slot(Address slot);
 
   std::string path_;
   os::Fd file_;
@@ -60,6 +61,7 @@ class Module {
   std::optional<SymbolTable> symbols_;
   std::optional<DebugInfo> debug_info_;
   std::unordered_map<Address, std::optional<os::Call>> calls_;
+  std::optional<std::unordered_map<Address, std::size_t>> data_slots_;
 };
 
 // Where a process has executable code.

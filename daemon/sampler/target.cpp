@@ -210,9 +210,15 @@ Nanos Target::observe_all(Batch& batch) {
 void Target::find_collector() {
   std::vector<Address> callbacks;
   bool collecting = false;
+  // Since the locks were read. The collector may then have left its callback.
+  bool gil_moved = false;
   for (const auto& [interpreter, locks] : context_.interpreters) {
     if (!locks.collecting) continue;
     collecting = true;
+    gil_moved = gil_moved || locks.switches != cpython::read_locks(
+                                                   context_.memory,
+                                                   runtime_.layout, interpreter)
+                                                   .switches;
     std::ranges::copy(cpython::gc_callback_code(objects_, interpreter),
                       std::back_inserter(callbacks));
   }
@@ -232,7 +238,7 @@ void Target::find_collector() {
   if (!collecting || !runtime_.version.free_threaded) collector_ = 0;
   for (const auto& [tid, thread] : threads_) {
     // Any thread may be in a finalizer, so that leaves the question open.
-    if (thread.held_gil_in_collection() &&
+    if (thread.held_gil_in_collection() && !gil_moved &&
         (in_finalizer == 0 || in_finalizer == tid)) {
       collector_ = tid;
     }

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -41,6 +42,10 @@ void set_policy(std::uint32_t policy, Nanos slice) {
 void run_promptly() {
   ::prctl(PR_SET_TIMERSLACK, kMicrosecond);
   set_policy(SCHED_OTHER, 300 * kMicrosecond);
+  // On a full machine, a sampler that is preempted during a stop keeps the
+  // target waiting too. Only the privileged can do anything about it.
+  constexpr int kNice = -15;
+  ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), kNice);
 }
 
 void run_in_background() { set_policy(SCHED_BATCH, 0); }

@@ -1,5 +1,5 @@
-// Hints to the scheduler for the calling thread. None needs privileges, and
-// each is ignored where the kernel does not know it.
+// Hints to the scheduler for the calling thread. Each is ignored where the
+// kernel does not know it or allow it.
 #pragma once
 
 namespace gpuprof::os {

@@ -146,7 +146,7 @@ def test_hostile_names_stay_text(processes):
 def test_dump_merges_equal_stacks(processes):
     target = processes.ready(DEBIAN, WORKLOADS / "deep_threads.py", "--idle-threads", 5, "--seconds", 100)
     assert [len(stack["threads"]) for stack in dump(target.pid)["stacks"]] == [1, 5]
-    assert gpuprof("dump", "-p", target.pid).stdout.count("descend (deep_threads.py:20), 61 times") == 2
+    assert gpuprof("dump", "-p", target.pid).stdout.count("descend (deep_threads.py:21), 61 times") == 2
 
 
 def test_defaults_and_a_delay(processes):

@@ -63,15 +63,10 @@ def test_workers_of_every_epoch_are_followed(processes, torch_python, method):
     assert len(workers) == worker_count
     planted = f"slow_loader.py:{marked_line('slow_loader.py', 'PLANTED')})"
     stacks = folded("job.gpuprof", "--threads", "--metric", "cpu")
-    for pid in workers:
-        own = {
-            s: value
-            for s, value in stacks.items()
-            if s[0] == f"[process {pid}]" and "_worker_loop" in function_names(s)
-        }
-        assert (
-            sum(value for s, value in own.items() if any(f.endswith(planted) for f in s)) > 0.6 * sum(own.values()) > 0
-        )
+    working = {stack: value for stack, value in stacks.items() if "_worker_loop" in function_names(stack)}
+    slow = {stack: value for stack, value in working.items() if any(frame.endswith(planted) for frame in stack)}
+    assert {stack[0] for stack in slow} == {f"[process {pid}]" for pid in workers}
+    assert sum(slow.values()) > 0.7 * sum(working.values())
 
 
 def test_compilation_under_cprofile(processes, torch_python):

@@ -118,6 +118,12 @@ TEST_CASE("Python frames follow the native frame that holds their anchor") {
   CHECK(order(merge(native, anchors)) == "p0 p1 n1 n0 p2 ");
 }
 
+TEST_CASE("Python frames whose evaluator lies in a gap are its callees") {
+  const NativeStack native{.frames = {{1, 100}, {0, 392}, {1, 400}},
+                           .reached_root = true};
+  CHECK(order(merge(native, std::vector<Address>{250})) == "n2 n1 p0 n0 ");
+}
+
 TEST_CASE(
     "without anchors, evaluators are counted from the end that is known") {
   const std::vector<Address> evaluators = {300, 200};
