@@ -1,0 +1,79 @@
+// The driver's calls that launch, capture and wait.
+#include "tests/fakecuda/driver/calls.h"
+#include "tests/fakecuda/driver/streams.h"
+
+using namespace fakecuda;
+
+namespace {
+
+CUresult launch(uint32_t id, const Kernel& kernel, std::array<unsigned, 3> grid,
+                std::array<unsigned, 3> block, unsigned shared_bytes,
+                CUstream stream) {
+  const Work work{.duration = kernel.duration,
+                  .name = kernel.name,
+                  .grid = grid,
+                  .block = block,
+                  .shared_bytes = shared_bytes};
+  return driver_call(
+      id, [&] { submit(work, stream); }, kernel.name);
+}
+
+}  // namespace
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY,
+                        unsigned gridDimZ, unsigned blockDimX,
+                        unsigned blockDimY, unsigned blockDimZ,
+                        unsigned sharedMemBytes, CUstream hStream, void**,
+                        void**) {
+  return launch(DRIVER_ID(cuLaunchKernel), *f, {gridDimX, gridDimY, gridDimZ},
+                {blockDimX, blockDimY, blockDimZ}, sharedMemBytes, hStream);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void**,
+                          void**) {
+  return launch(DRIVER_ID(cuLaunchKernelEx), *f,
+                {config->gridDimX, config->gridDimY, config->gridDimZ},
+                {config->blockDimX, config->blockDimY, config->blockDimZ},
+                config->sharedMemBytes, config->hStream);
+}
+
+CUresult cuStreamCreate(CUstream* phStream, unsigned) {
+  return driver_call(DRIVER_ID(cuStreamCreate),
+                     [&] { *phStream = create_stream(); });
+}
+
+CUresult cuStreamSynchronize(CUstream hStream) {
+  return driver_call(DRIVER_ID(cuStreamSynchronize),
+                     [&] { return synchronize(hStream); });
+}
+
+CUresult cuCtxSynchronize() {
+  return driver_call(DRIVER_ID(cuCtxSynchronize),
+                     [] { return synchronize(current_device()); });
+}
+
+CUresult cuEventSynchronize(CUevent hEvent) {
+  return driver_call(DRIVER_ID(cuEventSynchronize),
+                     [&] { wait_until(hEvent->time); });
+}
+
+CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode) {
+  return driver_call(DRIVER_ID(cuStreamBeginCapture_v2),
+                     [&] { return begin_capture(hStream); });
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
+  return driver_call(DRIVER_ID(cuStreamEndCapture),
+                     [&] { return end_capture(hStream, phGraph); });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
+                                     unsigned long long) {
+  return driver_call(DRIVER_ID(cuGraphInstantiateWithFlags),
+                     [&] { *phGraphExec = instantiate(*hGraph); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
+  return driver_call(DRIVER_ID(cuGraphLaunch),
+                     [&] { submit(*hGraphExec, hStream); });
+}

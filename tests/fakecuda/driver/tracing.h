@@ -1,0 +1,111 @@
+// What the driver tells CUPTI. It names no NVIDIA type, because each CUPTI is
+// built against the headers of another release.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace fakecuda {
+
+inline constexpr int kHost = -1;
+
+struct Kernel {
+  const char* name;  // Mangled. It outlives every launch.
+  uint64_t duration;
+};
+
+// One thing that a device does.
+struct Work {
+  enum class Kind { kKernel, kCopy, kMemset };
+  Kind kind = Kind::kKernel;
+  uint64_t duration = 0;
+
+  const char* name = nullptr;
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> block{};
+  unsigned shared_bytes = 0;
+
+  void* destination =
+      nullptr;  // If null, the work takes its time but touches no memory.
+  const void* source = nullptr;
+  uint64_t bytes = 0;
+  int from = kHost;
+  int to = kHost;
+  bool pinned = false;
+  uint8_t value = 0;
+
+  // Set on submission.
+  int device = 0;
+  uint32_t stream = 0;
+  uint32_t correlation = 0;
+  uint32_t graph = 0;
+  uint64_t node = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
+struct MemoryChange {
+  bool released;
+  bool asynchronous;
+  int device;  // kHost for pinned memory.
+  uint64_t address;
+  uint64_t bytes;
+  uint32_t correlation;
+};
+
+// The values are those of CUpti_CallbackDomain.
+enum class Domain { kDriver = 1, kRuntime = 2 };
+
+struct ApiCall {
+  Domain domain;
+  uint32_t id;
+  const char* symbol = nullptr;
+  int result = 0;
+  uint32_t correlation = 0;
+  bool nested = false;
+
+  // The tracer's own, from entry to exit.
+  uint64_t client_data = 0;
+  uint64_t subscription = 0;
+  uint64_t start = 0;
+};
+
+// The driver holds no lock while it calls these, except that of initialisation.
+class Tracer {
+ public:
+  virtual ~Tracer() = default;
+  virtual void on_initialised() = 0;
+  virtual void on_enter(ApiCall& call) = 0;
+  virtual void on_exit(ApiCall& call) = 0;
+  virtual void on_work(const Work& work) = 0;
+  virtual void on_memory(const MemoryChange& change) = 0;
+  virtual void on_fatal_error() = 0;
+};
+
+struct Counters {
+  std::atomic<uint64_t> kernels, copies, memsets, traced, finalizes, subscribed,
+      enabled_kinds, enabled_callbacks, buffers_held;
+};
+Counters& counters();
+
+void attach(Tracer& tracer);
+Tracer* tracer();
+
+// Which of the client's callbacks this thread is in.
+enum class Callback { kNone, kEnter, kExit, kBuffer, kState };
+Callback& current_callback();
+
+int& current_device();
+void* context_of(int device);
+
+bool initialised();
+// Whether this process was forked from one that had initialised CUDA.
+bool forked();
+bool capturing();
+bool graphs_used();
+// Whether the program has waited for all that it submitted.
+bool synchronized();
+void wait_for_all_devices();
+
+}  // namespace fakecuda

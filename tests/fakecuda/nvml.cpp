@@ -1,0 +1,109 @@
+// NVML, with the fixed readings that README.md lists.
+#include <nvml.h>
+
+#include <algorithm>
+#include <atomic>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "tests/fakecuda/common.h"
+
+using namespace fakecuda;
+
+struct nvmlDevice_st {};
+
+namespace {
+
+std::atomic<int> users = 0;
+std::array<nvmlDevice_st, 256> devices;
+
+int index_of(nvmlDevice_t device) {
+  return static_cast<int>(device - devices.data());
+}
+nvmlReturn_t status() {
+  return users > 0 ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
+
+nvmlReturn_t copy_text(const std::string& text, char* output, unsigned length) {
+  if (text.size() >= length) return NVML_ERROR_INSUFFICIENT_SIZE;
+  std::copy_n(text.c_str(), text.size() + 1, output);
+  return status();
+}
+
+}  // namespace
+
+nvmlReturn_t nvmlInit_v2() {
+  if (setting("FAKECUDA_NO_DRIVER") != 0) return NVML_ERROR_DRIVER_NOT_LOADED;
+  ++users;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlShutdown() {
+  if (users == 0) return NVML_ERROR_UNINITIALIZED;
+  --users;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* deviceCount) {
+  *deviceCount = device_count();
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index,
+                                           nvmlDevice_t* device) {
+  if (index >= static_cast<unsigned>(device_count()))
+    return NVML_ERROR_INVALID_ARGUMENT;
+  *device = &devices.at(index);
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid,
+                               unsigned length) {
+  constexpr const char* kDigits = "0123456789abcdef";
+  std::string text = "GPU";
+  const auto bytes = device_uuid(index_of(device));
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    if (at == 0 || at == 4 || at == 6 || at == 8 || at == 10) text += '-';
+    text += {kDigits[bytes[at] >> 4], kDigits[bytes[at] & 15]};
+  }
+  return copy_text(text, uuid, length);
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* name, unsigned length) {
+  return copy_text(kDeviceName, name, length);
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t,
+                                           nvmlUtilization_t* utilization) {
+  *utilization = {.gpu = 75, .memory = 40};
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t, nvmlMemory_t* memory) {
+  const uint64_t total = device_capacity();
+  *memory = {.total = total, .free = total - total / 4, .used = total / 4};
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t, unsigned* power) {
+  *power = 250'000;
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device,
+                                                     unsigned* infoCount,
+                                                     nvmlProcessInfo_t* infos) {
+  const char* pids = std::getenv("FAKECUDA_NVML_PIDS");
+  std::istringstream list(pids != nullptr && index_of(device) == 0 ? pids : "");
+  std::vector<nvmlProcessInfo_t> found;
+  for (std::string pid; std::getline(list, pid, ',');) {
+    found.push_back(
+        {static_cast<unsigned>(std::stoul(pid)), 1ULL << 30, ~0U, ~0U});
+  }
+  const unsigned room = *infoCount;
+  *infoCount = found.size();
+  if (found.size() > room) return NVML_ERROR_INSUFFICIENT_SIZE;
+  std::copy(found.begin(), found.end(), infos);
+  return status();
+}
