@@ -52,8 +52,9 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* deviceCount) {
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index,
                                            nvmlDevice_t* device) {
-  if (index >= static_cast<unsigned>(device_count()))
+  if (index >= static_cast<unsigned>(device_count())) {
     return NVML_ERROR_INVALID_ARGUMENT;
+  }
   *device = &devices.at(index);
   return status();
 }

@@ -40,8 +40,9 @@ std::atomic<bool>& traced(const ApiCall& call) {
 
 void set_kind(size_t kind, bool on) {
   const auto lock = state().buffers.lock();
-  if (state().kinds[kind].exchange(on) != on)
+  if (state().kinds[kind].exchange(on) != on) {
     counters().enabled_kinds += on ? 1 : -1;
+  }
   if (kind == CUPTI_ACTIVITY_KIND_DRIVER) {
     for (auto& call : state().driver_calls) call = on;
   } else if (kind == CUPTI_ACTIVITY_KIND_RUNTIME) {
@@ -82,8 +83,10 @@ void add_work(Record& record, const Work& work,
   const UnknownRecord unknown;
   auto lock = all.buffers.lock();
   if (!enabled ||
-      !all.buffers.make_room(sizeof record + sizeof unknown, lock) || !enabled)
+      !all.buffers.make_room(sizeof record + sizeof unknown, lock) ||
+      !enabled) {
     return;
+  }
   ++counters().traced;
   ++all.work_records;
   if (faults().unknown && all.work_records % 3 == 1) {
@@ -95,8 +98,9 @@ void add_work(Record& record, const Work& work,
   }
   if constexpr (std::is_same_v<Record, KernelRecord>) {
     record.name = shared_name(work.name);
-    if (faults().incomplete && ++all.kernel_records % 10 == 0)
+    if (faults().incomplete && ++all.kernel_records % 10 == 0) {
       record.start = record.end = 0;
+    }
   }
   all.buffers.append(&record, sizeof record, work.end);
 }
@@ -169,8 +173,9 @@ CUptiResult switch_kind(const char* function, CUpti_ActivityKind kind,
       kind >= CUPTI_ACTIVITY_KIND_COUNT) {
     return CUPTI_ERROR_INVALID_KIND;
   }
-  if (on && kind == CUPTI_ACTIVITY_KIND_KERNEL)
+  if (on && kind == CUPTI_ACTIVITY_KIND_KERNEL) {
     rule_broken("the kind KERNEL serializes kernels");
+  }
   set_kind(kind, on);
   return CUPTI_SUCCESS;
 }
@@ -265,8 +270,9 @@ void activity::reset() {
   const auto lock = all.buffers.lock();
   // Spoiled but not freed, so that a client that still reads one fails the same
   // way every time.
-  for (const auto& [original, copy] : all.names)
+  for (const auto& [original, copy] : all.names) {
     std::memset(copy, '?', std::strlen(copy));
+  }
   all.names.clear();
   all.work_records = all.kernel_records = all.dropped = 0;
 }
@@ -305,8 +311,9 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
   if (const CUptiResult error = switch_kind(__func__, kind, true)) return error;
-  if (kind == CUPTI_ACTIVITY_KIND_DEVICE && initialised())
+  if (kind == CUPTI_ACTIVITY_KIND_DEVICE && initialised()) {
     activity::record_devices();
+  }
   return CUPTI_SUCCESS;
 }
 
@@ -352,8 +359,9 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attr, size_t*,
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId cbid,
                                           uint8_t enable) {
   if (const CUptiResult error = attach_for(__func__, cbid)) return error;
-  if (cbid >= CUPTI_RUNTIME_TRACE_CBID_SIZE)
+  if (cbid >= CUPTI_RUNTIME_TRACE_CBID_SIZE) {
     return CUPTI_ERROR_INVALID_PARAMETER;
+  }
   state().runtime_calls[cbid] = enable != 0;
   return CUPTI_SUCCESS;
 }
@@ -361,8 +369,9 @@ CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId cbid,
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId cbid,
                                          uint8_t enable) {
   if (const CUptiResult error = attach_for(__func__, cbid)) return error;
-  if (cbid >= CUPTI_DRIVER_TRACE_CBID_SIZE)
+  if (cbid >= CUPTI_DRIVER_TRACE_CBID_SIZE) {
     return CUPTI_ERROR_INVALID_PARAMETER;
+  }
   state().driver_calls[cbid] = enable != 0;
   return CUPTI_SUCCESS;
 }

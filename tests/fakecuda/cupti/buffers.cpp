@@ -35,12 +35,15 @@ bool Buffers::make_room(size_t bytes, std::unique_lock<std::mutex>& held) {
     const InCallback scope(Callback::kBuffer);
     request(&fresh.data, &fresh.capacity, &max_records);
   }
-  if (fresh.data == nullptr || fresh.capacity == 0)
+  if (fresh.data == nullptr || fresh.capacity == 0) {
     rule_broken("a buffer request was declined");
-  if (std::bit_cast<uintptr_t>(fresh.data) % 8 != 0)
+  }
+  if (std::bit_cast<uintptr_t>(fresh.data) % 8 != 0) {
     rule_broken("a buffer is misaligned");
-  if (fresh.capacity < bytes)
+  }
+  if (fresh.capacity < bytes) {
     rule_broken("a buffer is too small for one record");
+  }
   held.lock();
 
   ++counters().buffers_held;
@@ -87,8 +90,9 @@ void Buffers::hand_back(Which which) {
   const uint64_t delay = faults().late ? 300'000'000 : 0;
   std::vector<Buffer> due;
   const auto take = [&](const Buffer& buffer) {
-    if (which != Which::kAll && buffer.complete_at + delay > present)
+    if (which != Which::kAll && buffer.complete_at + delay > present) {
       return false;
+    }
     if (buffer.data != nullptr) due.push_back(buffer);
     return true;
   };

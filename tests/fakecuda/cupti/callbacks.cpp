@@ -18,10 +18,12 @@ struct Name {
 
 const Name* find_name(CUpti_CallbackDomain domain, uint32_t id) {
   if (id == 0) return nullptr;
-  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kDriverNames.size())
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kDriverNames.size()) {
     return &kDriverNames[id];
-  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && id < kRuntimeNames.size())
+  }
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && id < kRuntimeNames.size()) {
     return &kRuntimeNames[id];
+  }
   return nullptr;
 }
 
@@ -64,8 +66,9 @@ bool is_current(CUpti_SubscriberHandle handle) {
 }
 
 void set_enabled(size_t domain, uint32_t id, bool on) {
-  if (enabled[domain][id].exchange(on) != on)
+  if (enabled[domain][id].exchange(on) != on) {
     counters().enabled_callbacks += on ? 1 : -1;
+  }
 }
 
 void unsubscribe() {
@@ -132,8 +135,9 @@ void callbacks::announce_fatal_error() {
 #if CUPTI_API_VERSION > 18
   const Subscriber* subscriber = current;
   if (subscriber == nullptr ||
-      !enabled[CUPTI_CB_DOMAIN_STATE][CUPTI_CBID_STATE_FATAL_ERROR])
+      !enabled[CUPTI_CB_DOMAIN_STATE][CUPTI_CBID_STATE_FATAL_ERROR]) {
     return;
+  }
   CUpti_StateData data{};
   data.notification.result = CUPTI_ERROR_UNKNOWN;
   data.notification.message = "a simulated fatal error";
@@ -197,10 +201,12 @@ CUptiResult cuptiEnableDomain(uint32_t enable,
         "Update 1");
   }
   const std::lock_guard lock(changes);
-  if (!is_current(subscriber) || id_limit(domain) == 0)
+  if (!is_current(subscriber) || id_limit(domain) == 0) {
     return CUPTI_ERROR_INVALID_PARAMETER;
-  for (uint32_t id = 1; id < id_limit(domain); ++id)
+  }
+  for (uint32_t id = 1; id < id_limit(domain); ++id) {
     set_enabled(domain, id, enable != 0);
+  }
   return CUPTI_SUCCESS;
 }
 

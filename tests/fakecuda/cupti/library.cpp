@@ -98,8 +98,9 @@ bool refuse_subscriber() {
 
 void check_may_flush() {
   if (forked()) rule_broken("a flush in a forked child");
-  if (current_callback() == Callback::kBuffer)
+  if (current_callback() == Callback::kBuffer) {
     rule_broken("a flush inside a buffer callback");
+  }
 }
 
 }  // namespace fakecuda

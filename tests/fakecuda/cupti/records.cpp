@@ -84,10 +84,12 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer,
                                        CUpti_Activity** record) {
   fakecuda::note_call(__func__);
   uint8_t* next = buffer;
-  if (*record != nullptr)
+  if (*record != nullptr) {
     next = reinterpret_cast<uint8_t*>(*record) + fakecuda::size_of(*record);
-  if (next >= buffer + validBufferSizeBytes)
+  }
+  if (next >= buffer + validBufferSizeBytes) {
     return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  }
   if (fakecuda::size_of(next) == 0) return CUPTI_ERROR_INVALID_KIND;
   *record = reinterpret_cast<CUpti_Activity*>(next);
   return CUPTI_SUCCESS;

@@ -62,8 +62,9 @@ CUresult initialise() {
 
 void begin_call(ApiCall& call) {
   call.nested = depth++ > 0;
-  if (!call.nested)
+  if (!call.nested) {
     correlation = last_correlation.fetch_add(1, std::memory_order_relaxed) + 1;
+  }
   call.correlation = correlation;
   if (current_callback() == Callback::kNone) {
     if (Tracer* listener = tracer()) listener->on_enter(call);
@@ -77,15 +78,17 @@ void begin_call(ApiCall& call) {
 
 void end_call(ApiCall& call) {
   Tracer* listener = tracer();
-  if (listener != nullptr && current_callback() == Callback::kNone)
+  if (listener != nullptr && current_callback() == Callback::kNone) {
     listener->on_exit(call);
+  }
   --depth;
 }
 
 void attach(Tracer& tracer) {
   Tracer* before = attached.exchange(&tracer);
-  if (before != nullptr && before != &tracer)
+  if (before != nullptr && before != &tracer) {
     rule_broken("two copies of CUPTI are in use");
+  }
 }
 
 Tracer* tracer() { return attached; }

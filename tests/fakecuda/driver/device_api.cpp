@@ -128,8 +128,9 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags,
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
   return driver_call(DRIVER_ID(cuDevicePrimaryCtxRetain), [&] {
-    if (check(dev) == CUDA_SUCCESS)
+    if (check(dev) == CUDA_SUCCESS) {
       *pctx = static_cast<CUcontext>(context_of(dev));
+    }
     return check(dev);
   });
 }

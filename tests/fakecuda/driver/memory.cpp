@@ -46,8 +46,9 @@ CUresult allocate(CUdeviceptr* address, uint64_t bytes, int device,
   {
     const std::lock_guard lock(memory().mutex);
     uint64_t& used = memory().used[device];
-    if (device != kHost && bytes > device_capacity() - used)
+    if (device != kHost && bytes > device_capacity() - used) {
       return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     void* mapped = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapped == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -221,8 +222,9 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N,
 CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute,
                                CUdeviceptr ptr) {
   return driver_call(DRIVER_ID(cuPointerGetAttribute), [&] {
-    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
       return CUDA_ERROR_NOT_SUPPORTED;
+    }
     *static_cast<CUdeviceptr*>(data) = ptr;
     return owner_of(pointer(ptr)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   });

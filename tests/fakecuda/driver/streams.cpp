@@ -16,8 +16,9 @@ namespace {
 
 struct Devices {
   Devices() {
-    for (int device = 0; device < device_count(); ++device)
+    for (int device = 0; device < device_count(); ++device) {
       contexts.push_back({device});
+    }
   }
 
   std::vector<CUctx_st> contexts;
@@ -65,13 +66,15 @@ void execute(Work& work, const CUstream_st& stream, uint64_t start) {
       break;
     case Work::Kind::kCopy:
       ++counters().copies;
-      if (work.destination != nullptr)
+      if (work.destination != nullptr) {
         std::memmove(work.destination, work.source, work.bytes);
+      }
       break;
     case Work::Kind::kMemset:
       ++counters().memsets;
-      if (work.destination != nullptr)
+      if (work.destination != nullptr) {
         std::memset(work.destination, work.value, work.bytes);
+      }
       break;
   }
   if (Tracer* listener = tracer()) listener->on_work(work);

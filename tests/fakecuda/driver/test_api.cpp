@@ -73,8 +73,9 @@ uint64_t fakecuda_count(const char* name) {
 void fakecuda_launch(const char* name, uint64_t duration_ns, int device,
                      int stream, int count) {
   if (initialise() != CUDA_SUCCESS) return;
-  if (device < 0 || device >= device_count())
+  if (device < 0 || device >= device_count()) {
     rule_broken("a launch on a device that is not there");
+  }
   CUfunc_st kernel{{keep(name), duration_ns}};
   CUstream handle = stream_with_id(device, kDefaultStreamId + stream);
   const int before = std::exchange(current_device(), device);
@@ -122,8 +123,9 @@ void fakecuda_end_capture() {
 }
 
 void fakecuda_fatal_error() {
-  if (initialise() == CUDA_SUCCESS && tracer() != nullptr)
+  if (initialise() == CUDA_SUCCESS && tracer() != nullptr) {
     tracer()->on_fatal_error();
+  }
 }
 
 }  // extern "C"

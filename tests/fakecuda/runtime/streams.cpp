@@ -118,8 +118,9 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start,
                                  cudaEvent_t end) {
   return runtime_call(RUNTIME_ID(cudaEventElapsedTime_v12080), [&] {
-    if (std::max(start->time.load(), end->time.load()) > now())
+    if (std::max(start->time.load(), end->time.load()) > now()) {
       return cudaErrorNotReady;
+    }
     *ms = static_cast<float>(static_cast<int64_t>(end->time - start->time)) /
           1e6F;
     return cudaSuccess;
