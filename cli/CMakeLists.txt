@@ -1,6 +1,7 @@
 # What works on captures alone, and never sees a live process.
 gpuprof_library(analysis
-  SOURCES analysis/frame_rules.cpp analysis/profile.cpp analysis/rows.cpp analysis/stack_tree.cpp
+  SOURCES analysis/event_loader.cpp analysis/frame_rules.cpp analysis/gpu_time.cpp
+          analysis/profile.cpp analysis/rows.cpp analysis/stack_tree.cpp
           analysis/view.cpp
   LINKS gpuprof_capture)
 
@@ -9,7 +10,8 @@ gpuprof_library(export
   LINKS gpuprof_analysis gpuprof_os)
 
 gpuprof_library(print
-  SOURCES print/json.cpp print/progress.cpp print/stack_dump.cpp print/text_report.cpp print/words.cpp
+  SOURCES print/gpu_summary.cpp print/json.cpp print/progress.cpp print/stack_dump.cpp
+          print/text_report.cpp print/words.cpp
   LINKS gpuprof_export nlohmann_json::nlohmann_json)
 
 gpuprof_library(values SOURCES values.cpp LINKS gpuprof_analysis)
@@ -20,6 +22,7 @@ gpuprof_library(live
 
 add_executable(gpuprof
   main.cpp command_line.cpp
-  commands/capture.cpp commands/doctor.cpp commands/dump.cpp commands/export.cpp commands/ps.cpp
+  commands/agent_path.cpp commands/capture.cpp commands/doctor.cpp commands/dump.cpp
+  commands/export.cpp commands/ps.cpp
   commands/recording.cpp commands/report.cpp commands/run.cpp)
 target_link_libraries(gpuprof PRIVATE gpuprof_live gpuprof_print gpuprof_values CLI11::CLI11)

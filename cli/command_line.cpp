@@ -88,7 +88,17 @@ class Flags {
             a.max_pause_percent =
                 parse_number("--max-pause", text, "%", control::kPausePercents);
           });
-    flag("--no-agent", "Sample from outside only, with no GPU events", [] {});
+    CLI::Option* no_agent =
+        command_.add_flag("--no-agent", arguments_.no_agent,
+                          "Sample from outside only, with no GPU events");
+    command_
+        .add_flag("--inject", arguments_.inject,
+                  "Load the agent into a job that has none, to get GPU events")
+        ->excludes(no_agent);
+    command_
+        .add_flag("--native-events", arguments_.native_events,
+                  "Give GPU events native frames too, and so operators")
+        ->excludes(no_agent);
     // As a positional, CLI11 would take an argument such as "[a,b]" apart.
     command_.prefix_command();
     return stacks().metric().exporting(
@@ -97,10 +107,15 @@ class Flags {
   }
 
   Flags& metric() {
-    value("--metric", "METRIC", "wall (the default), cpu, gil or samples",
-          [&a = arguments_](Text text) { a.view.metric = parse_metric(text); });
+    value("--metric", "METRIC",
+          "wall (the default), cpu, gil, samples, gpu, api or nvtx",
+          [&a = arguments_](Text text) {
+            a.view.metric = parse_metric(text);
+            a.metric_given = true;
+          });
     flag("-g,--gil", "The same as --metric gil", [&a = arguments_] {
       a.view.metric = analysis::Metric::kGil;
+      a.metric_given = true;
     })->group(kPySpy);
     flag("-i,--idle", "Include waiting threads (the default)", [] {
     })->group(kPySpy);
@@ -159,7 +174,7 @@ class Flags {
 
   Flags& table() {
     value("--by", "WHAT",
-          "A table by function, line, op, stack, thread or rank",
+          "A table by function, line, op, kernel, stack, thread or rank",
           [&a = arguments_](Text text) { a.grouping = parse_grouping(text); });
     value("--limit", "N",
           "At most this many rows, or 0 for all (default: 30, or all with "
@@ -249,6 +264,9 @@ int run_command_line(int argc, char** argv) {
       "Tell what works here, and how to fix what does not", "doctor --pid 4242")
       .pids("Check this process too")
       .daemon();
+  add("agent-path", agent_path_command,
+      "Print where the agent is, for LD_PRELOAD",
+      "agent-path\n  LD_PRELOAD=$(gpuprof agent-path) python train.py");
 
   const std::vector<std::string> words(argv, argv + argc);
   const bool takes_command =
@@ -283,6 +301,18 @@ int run_command_line(int argc, char** argv) {
   if (arguments.view.range.from >= arguments.view.range.to) {
     throw Error(ErrorCode::kUsage, "--to must be later than --from",
                 "both count from the start of the capture");
+  }
+  if (arguments.native_events && !arguments.native) {
+    throw Error(ErrorCode::kUsage, "--native-events needs native frames",
+                "leave out --no-native");
+  }
+  if (arguments.grouping == analysis::Grouping::kKernel) {
+    if (arguments.metric_given &&
+        arguments.view.metric != analysis::Metric::kGpu) {
+      throw Error(ErrorCode::kUsage, "kernels have only the metric gpu",
+                  "leave out --metric");
+    }
+    arguments.view.metric = analysis::Metric::kGpu;
   }
   return chosen(arguments);
 }

@@ -104,7 +104,10 @@ analysis::Metric parse_metric(std::string_view text) {
                         {{"samples", Metric::kSamples},
                          {"wall", Metric::kWall},
                          {"cpu", Metric::kCpu},
-                         {"gil", Metric::kGil}});
+                         {"gil", Metric::kGil},
+                         {"gpu", Metric::kGpu},
+                         {"api", Metric::kApi},
+                         {"nvtx", Metric::kNvtx}});
 }
 
 analysis::Grouping parse_grouping(std::string_view text) {
@@ -113,6 +116,7 @@ analysis::Grouping parse_grouping(std::string_view text) {
                           {{"function", Grouping::kFunction},
                            {"line", Grouping::kLine},
                            {"op", Grouping::kOperator},
+                           {"kernel", Grouping::kKernel},
                            {"stack", Grouping::kStack},
                            {"thread", Grouping::kThread},
                            {"rank", Grouping::kRank}});

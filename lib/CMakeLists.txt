@@ -11,7 +11,8 @@ file(CONFIGURE OUTPUT syscall_names.inc CONTENT "${syscalls}\n")
 
 gpuprof_library(os
   SOURCES os/arch.cpp os/file.cpp os/instructions.cpp os/loaded_elf.cpp os/memory.cpp os/process.cpp
-          os/program_image.cpp os/refusal.cpp os/scheduling.cpp os/thread_probe.cpp os/thread_stopper.cpp
+          os/program_image.cpp os/refusal.cpp os/scheduling.cpp os/thread_borrowing.cpp
+          os/thread_probe.cpp os/thread_stopper.cpp
   LINKS gpuprof_base Threads::Threads)
 target_include_directories(gpuprof_os PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -25,4 +26,10 @@ gpuprof_library(capture
   SOURCES capture/chunk_builder.cpp capture/format.cpp capture/reader.cpp
   LINKS gpuprof_base gpuprof_proto PkgConfig::zstd)
 
-gpuprof_library(control SOURCES control/socket.cpp LINKS gpuprof_os)
+gpuprof_library(control SOURCES control/agent_file.cpp control/socket.cpp LINKS gpuprof_os)
+
+# The agent takes the few functions that it needs from these.
+foreach(target gpuprof_base gpuprof_os gpuprof_cpython)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
+endforeach()

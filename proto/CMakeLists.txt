@@ -1,16 +1,19 @@
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(out ${PROJECT_BINARY_DIR}/generated)
-set(messages ${out}/proto/capture.pb.cc ${out}/proto/control.pb.cc)
-set(stubs ${out}/proto/control.grpc.pb.cc)
-set(headers ${out}/proto/capture.pb.h ${out}/proto/control.pb.h ${out}/proto/control.grpc.pb.h)
+set(schemas proto/capture.proto proto/control.proto proto/agent.proto)
+set(services proto/control.proto proto/agent.proto)
+list(TRANSFORM schemas REPLACE "(.*)proto$" "${out}/\\1pb.cc" OUTPUT_VARIABLE messages)
+list(TRANSFORM services REPLACE "(.*)proto$" "${out}/\\1grpc.pb.cc" OUTPUT_VARIABLE stubs)
+set(headers ${messages} ${stubs})
+list(TRANSFORM headers REPLACE "cc$" "h")
 file(MAKE_DIRECTORY ${out})
 
 add_custom_command(
   OUTPUT ${messages} ${stubs} ${headers}
-  COMMAND protobuf::protoc -I. --cpp_out=${out} proto/capture.proto proto/control.proto
-  COMMAND protobuf::protoc -I. --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} proto/control.proto
-  DEPENDS capture.proto control.proto
+  COMMAND protobuf::protoc -I. --cpp_out=${out} ${schemas}
+  COMMAND protobuf::protoc -I. --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${services}
+  DEPENDS agent.proto capture.proto control.proto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 add_library(gpuprof_proto STATIC ${messages})

@@ -1,6 +1,9 @@
 find_package(Catch2 2 REQUIRED)
 
 add_subdirectory(programs)
+if(NOT GPUPROF_SANITIZE)
+  add_subdirectory(fakecuda)
+endif()
 
 add_executable(unit_tests
   unit/analysis_test.cpp unit/capture_test.cpp unit/cpython_test.cpp unit/fake_python.cpp

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <tuple>
 
+#include "cli/analysis/event_loader.h"
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -26,6 +27,19 @@ Activity to_activity(int activity) {
       return Activity::kStopped;
     default:
       return Activity::kUnknown;
+  }
+}
+
+Frame::Kind to_kind(int kind) {
+  switch (kind) {
+    case v1::Frame::PYTHON:
+      return Frame::Kind::kPython;
+    case v1::Frame::NATIVE:
+      return Frame::Kind::kNative;
+    case v1::Frame::RANGE:
+      return Frame::Kind::kRange;
+    default:
+      return Frame::Kind::kMarker;
   }
 }
 
@@ -60,6 +74,7 @@ class Loader {
   void add_tables(Producer& producer, const v1::Chunk& chunk);
   void add_descriptions(Producer& producer, const v1::Chunk& chunk);
   void add_samples(Producer& producer, const v1::Chunk& chunk);
+  void add_events(Producer& producer, const v1::Chunk& chunk);
   void add_timing(const v1::Chunk& chunk);
   std::size_t process_index(Producer& producer, std::uint32_t id);
   std::uint32_t thread_index(Producer& producer, std::uint32_t id);
@@ -67,6 +82,7 @@ class Loader {
 
   TimeRange range_;
   Profile profile_;
+  EventLoader events_{profile_, range_};
   std::unordered_map<std::uint64_t, Producer> producers_;
   std::map<State, std::uint32_t> states_;
   std::unordered_map<CellKey, std::size_t, CellHash> cells_;
@@ -83,6 +99,7 @@ void Loader::read(std::istream& input, const std::string& name) {
     add_tables(producer, chunk);
     add_descriptions(producer, chunk);
     add_samples(producer, chunk);
+    add_events(producer, chunk);
     add_timing(chunk);
   }
   for (const std::string& warning : reader.warnings()) {
@@ -98,6 +115,7 @@ Profile Loader::finish() && {
     thread.process = nameless;
     profile_.processes.resize(nameless + 1);
   }
+  events_.finish();
   return std::move(profile_);
 }
 
@@ -115,9 +133,7 @@ void Loader::add_tables(Producer& producer, const v1::Chunk& chunk) {
   }
   for (const v1::Frame& frame : chunk.frames()) {
     producer.frames.push_back(profile_.stacks.intern({
-        .kind = frame.kind() == v1::Frame::PYTHON   ? Frame::Kind::kPython
-                : frame.kind() == v1::Frame::NATIVE ? Frame::Kind::kNative
-                                                    : Frame::Kind::kMarker,
+        .kind = to_kind(frame.kind()),
         .name = strings[frame.name()],
         .qualified_name = strings[frame.qualified_name()],
         .file = strings[frame.file()],
@@ -235,6 +251,22 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
   for (const auto& [thread, run] : runs) end_run(run, totals.size() - 1);
 }
 
+void Loader::add_events(Producer& producer, const v1::Chunk& chunk) {
+  for (const v1::Events& events : chunk.events()) {
+    events_.add(events, process_index(producer, events.process()),
+                {producer.strings, producer.stacks, *producer.start});
+  }
+  for (const v1::Device& device : chunk.devices()) {
+    events_.add(device, process_index(producer, device.process()));
+  }
+  for (const v1::DeviceReading& reading : chunk.readings()) {
+    std::vector<std::size_t> processes;
+    for (const std::uint32_t id : reading.processes())
+      processes.push_back(process_index(producer, id));
+    events_.add(reading, processes, *producer.start);
+  }
+}
+
 void Loader::add_timing(const v1::Chunk& chunk) {
   Timing& timing = profile_.timing;
   timing.ticks += chunk.samples().weight_ns_size();
@@ -262,7 +294,9 @@ Process to_process(const v1::Process& record) {
       .python_version = record.python_version(),
       .rank = record.has_rank() ? std::optional(record.rank()) : std::nullopt,
       .job = record.job(),
-      .role = record.role()};
+      .role = record.role(),
+      .cuda = record.cuda(),
+      .agent = record.agent()};
 }
 
 Profile load_profile(const std::vector<std::string>& paths, TimeRange range) {

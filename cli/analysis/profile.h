@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 
+#include "cli/analysis/gpu_time.h"
 #include "cli/analysis/stack_tree.h"
 #include "lib/os/clock.h"
 
@@ -26,6 +27,8 @@ struct Process {
   std::optional<int> rank;
   std::string job;
   std::string role;
+  bool cuda = false;
+  std::string agent;
 };
 
 struct Thread {
@@ -53,6 +56,48 @@ struct Cell {
   std::uint32_t state = 0;
   std::uint64_t samples = 0;
   std::uint64_t time_ns = 0;
+};
+
+enum class Source { kGpu, kCall, kRange };
+
+struct EventType {
+  Source source = Source::kGpu;
+  FrameId frame = 0;
+  std::uint32_t device = 0;
+  std::uint32_t stream = 0;
+  std::uint32_t graph = 0;
+  std::vector<std::uint32_t> grid;
+  std::vector<std::uint32_t> block;
+
+  auto operator<=>(const EventType&) const = default;
+};
+
+// All the events of one type that one thread caused from one stack.
+struct EventCell {
+  std::uint32_t thread = 0;
+  StackId stack = kEmptyStack;  // With the event itself on top.
+  std::uint32_t type = 0;
+  std::uint64_t count = 0;
+  std::uint64_t time_ns = 0;
+  std::uint64_t bytes = 0;
+};
+
+// From NVML, and so of all the device's users together.
+struct DeviceUse {
+  std::optional<double> utilization_percent;
+  std::optional<std::uint64_t> peak_memory;
+  std::optional<std::uint64_t> total_memory;
+  std::optional<double> power_watts;
+};
+
+// One GPU as one process uses it.
+struct Gpu {
+  std::size_t process = 0;
+  std::optional<std::uint32_t> ordinal = {};  // Only an agent knows it.
+  std::string uuid;
+  std::string name;
+  GpuTime time = {};
+  DeviceUse use;
 };
 
 struct Task {
@@ -84,6 +129,11 @@ struct Profile {
   std::vector<Thread> threads;
   std::vector<State> states;
   std::vector<Cell> cells;
+  std::vector<EventType> event_types;
+  std::vector<EventCell> events;
+  std::vector<Gpu> gpus;
+  std::uint64_t dropped_gpu_events = 0;
+  std::uint64_t dropped_host_events = 0;
   std::vector<Task> tasks;
   std::vector<Notice> notices;
   Timing timing;

@@ -21,7 +21,8 @@ std::optional<Frame> row_of(const Frame& frame, Grouping grouping) {
   }
   if (grouping != Grouping::kFunction) {
     // The line above this marker is a caller, and must not get the self time.
-    if (frame.kind != Kind::kPython && !frame.is_marker(capture::kUnsettled)) {
+    if (frame.kind != Kind::kPython && !frame.is_marker(capture::kUnsettled) &&
+        !frame.is_marker(capture::kLaunchNotSeen)) {
       return std::nullopt;
     }
     return frame;
@@ -33,19 +34,49 @@ std::optional<Frame> row_of(const Frame& frame, Grouping grouping) {
   return function;
 }
 
-std::map<StackId, std::uint64_t> values_by_stack(
-    std::span<const Sample> samples) {
-  std::map<StackId, std::uint64_t> values;
-  for (const Sample& sample : samples) values[sample.stack] += sample.value;
+void add_self(Row& row, const Sample& sample) {
+  row.self += sample.value;
+  if (sample.events == nullptr) return;
+  row.events += sample.events->count;
+  row.bytes += sample.events->bytes;
+}
+
+void add_self(Row& row, const Row& part) {
+  row.self += part.self;
+  row.events += part.events;
+  row.bytes += part.bytes;
+}
+
+std::map<StackId, Row> values_by_stack(std::span<const Sample> samples) {
+  std::map<StackId, Row> values;
+  for (const Sample& sample : samples) add_self(values[sample.stack], sample);
   return values;
+}
+
+std::vector<Row> group_by_kernel(const StackTree& stacks,
+                                 std::span<const Sample> samples) {
+  std::map<FrameId, Row> by_name;
+  for (const Sample& sample : samples) {
+    if (sample.events == nullptr) continue;
+    Row& row = by_name[stacks.top_id(sample.stack)];
+    add_self(row, sample);
+    row.types[sample.events->type] += sample.events->count;
+  }
+  std::vector<Row> rows;
+  rows.reserve(by_name.size());
+  for (auto& [frame, row] : by_name) {
+    row.frame = stacks.frame(frame);
+    row.total = row.self;
+    rows.push_back(std::move(row));
+  }
+  return rows;
 }
 
 std::vector<Row> group_by_frame(const StackTree& stacks,
                                 std::span<const Sample> samples,
                                 Grouping grouping) {
   struct Tally {
-    std::uint64_t self = 0;
-    std::uint64_t total = 0;
+    Row row;
     StackId last_stack = kEmptyStack;  // Recursion counts once.
     bool own = false;
   };
@@ -74,17 +105,17 @@ std::vector<Row> group_by_frame(const StackTree& stacks,
         owner = tally;
       }
       if (std::exchange(tally->last_stack, stack) != stack) {
-        tally->total += value;
+        tally->row.total += value.self;
       }
     }
-    if (owner == nullptr) (owner = &tallies[none])->total += value;
-    owner->self += value;
+    if (owner == nullptr) (owner = &tallies[none])->row.total += value.self;
+    add_self(owner->row, value);
   }
 
   std::vector<Row> rows;
   rows.reserve(tallies.size());
   for (const auto& [frame, tally] : tallies) {
-    rows.push_back({frame, tally.self, tally.total});
+    rows.emplace_back(tally.row).frame = frame;
   }
   return rows;
 }
@@ -99,7 +130,8 @@ std::vector<Row> group_by_stack(const StackTree& stacks,
       text += (text.empty() ? "" : ";") + label(stacks.frame(id));
     }
     Row& row = by_text[text];
-    row.total = row.self += value;
+    add_self(row, value);
+    row.total = row.self;
     if (const Frame* line = stacks.innermost(stack, [](const Frame& frame) {
           return frame.kind == Kind::kPython;
         })) {
@@ -124,14 +156,15 @@ std::vector<Row> group_by_owner(const View& view,
     const Thread* thread =
         grouping == Grouping::kThread ? sample.thread : nullptr;
     Row& row = by_owner[{thread, rank}];
-    if (row.states.empty()) {
+    if (row.frame.name.empty()) {
       row.thread = thread;
       row.frame.name = thread != nullptr ? thread->name
                        : rank            ? fmt::format("rank {}", *rank)
                                          : "[no rank]";
     }
-    row.total = row.self += sample.value;
-    row.states[*sample.state] += sample.value;
+    add_self(row, sample);
+    row.total = row.self;
+    if (sample.state != nullptr) row.states[*sample.state] += sample.value;
   }
   std::vector<Row> rows;
   rows.reserve(by_owner.size());
@@ -146,6 +179,8 @@ std::vector<Row> group(const View& view, std::span<const Sample> samples,
   std::vector<Row> rows;
   if (grouping == Grouping::kStack) {
     rows = group_by_stack(view.stacks(), samples);
+  } else if (grouping == Grouping::kKernel) {
+    rows = group_by_kernel(view.stacks(), samples);
   } else if (grouping == Grouping::kThread || grouping == Grouping::kRank) {
     rows = group_by_owner(view, samples, grouping);
   } else {

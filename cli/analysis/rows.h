@@ -11,6 +11,7 @@ enum class Grouping {
   kLine,
   kOwnLine,
   kOperator,
+  kKernel,
   kStack,
   kThread,
   kRank
@@ -24,6 +25,12 @@ struct Row {
   // When grouping by thread or rank.
   const Thread* thread = nullptr;
   std::map<State, std::uint64_t> states = {};
+
+  // Of the events in `self`.
+  std::uint64_t events = 0;
+  std::uint64_t bytes = 0;
+  // When grouping by kernel: how many of each of the profile's event types.
+  std::map<std::uint32_t, std::uint64_t> types = {};
 };
 
 // Largest self first. Every sample is in the `self` of exactly one row, and in

@@ -8,7 +8,15 @@
 namespace gpuprof::analysis {
 
 struct Frame {
-  enum class Kind { kPython, kNative, kOperator, kMarker };
+  enum class Kind {
+    kPython,
+    kNative,
+    kOperator,
+    kMarker,
+    kGpu,    // A kernel, a copy or a memset.
+    kCall,   // Of CUDA.
+    kRange,  // Of NVTX.
+  };
 
   Kind kind = Kind::kMarker;
   std::string name = {};

@@ -23,6 +23,8 @@ struct Traits {
   bool unrooted = false;
   bool gap = false;
   bool native_missing = false;
+  bool inferred = false;
+  bool launch_not_seen = false;
 };
 
 struct ShownStack {
@@ -60,6 +62,8 @@ void note(const Frame& frame, Traits& traits) {
   traits.unsettled |= frame.is_marker(capture::kUnsettled);
   traits.gap |= frame.is_marker(capture::kGap);
   traits.native_missing |= frame.is_marker(capture::kNoNativeStack);
+  traits.inferred |= frame.is_marker(capture::kInferred);
+  traits.launch_not_seen |= frame.is_marker(capture::kLaunchNotSeen);
   traits.native |= frame.kind == Frame::Kind::kNative;
 }
 
@@ -102,7 +106,16 @@ void count(const Traits& traits, std::uint64_t samples, Quality& quality) {
   if (traits.native_missing) quality.native_missing += samples;
 }
 
+void count(const Traits& traits, Source source, std::uint64_t events,
+           Quality& quality) {
+  (source == Source::kGpu ? quality.gpu_events : quality.host_events) += events;
+  if (source != Source::kGpu) return;
+  if (traits.inferred) quality.inferred += events;
+  if (traits.launch_not_seen) quality.launch_not_seen += events;
+}
+
 bool counts_towards(Metric metric, const State& state) {
+  if (source_of(metric)) return false;
   if (metric == Metric::kCpu) return state.activity == Activity::kRunning;
   return metric != Metric::kGil || state.holds_gil;
 }
@@ -144,9 +157,32 @@ View::View(const Profile& profile, const ViewOptions& options)
          stack == kEmptyStack ? no_python : stack,
          options.metric == Metric::kSamples ? cell.samples : cell.time_ns});
   }
+  for (const EventCell& cell : profile.events) {
+    if (!selected[cell.thread]) continue;
+    const Source source = profile.event_types[cell.type].source;
+    count(shown[cell.stack].traits, source, cell.count, quality_);
+    if (source != source_of(options.metric)) continue;
+    const StackId stack = shown[cell.stack].stack;
+    samples_.push_back({&profile.threads[cell.thread], nullptr,
+                        stack == kEmptyStack ? no_python : stack, cell.time_ns,
+                        &cell});
+  }
   for (const Task& task : profile.tasks) {
     tasks_.push_back({task.process, task.name, shown[task.stack].stack});
   }
+}
+
+bool View::is_in_rank(const Process& process) const {
+  return options_.ranks.empty() ||
+         std::ranges::count(options_.ranks, process.rank) > 0;
+}
+
+std::vector<const Gpu*> View::gpus() const {
+  std::vector<const Gpu*> selected;
+  for (const Gpu& gpu : profile_.gpus) {
+    if (is_in_rank(profile_.processes[gpu.process])) selected.push_back(&gpu);
+  }
+  return selected;
 }
 
 std::vector<bool> View::select_threads() const {
@@ -157,8 +193,7 @@ std::vector<bool> View::select_threads() const {
   bool any_in_rank = false;
   for (const Thread& thread : profile_.threads) {
     const Process& process = process_of(thread);
-    const bool in_rank = options_.ranks.empty() ||
-                         std::ranges::count(options_.ranks, process.rank) > 0;
+    const bool in_rank = is_in_rank(process);
     const bool named =
         options_.threads.empty() ||
         std::ranges::any_of(options_.threads, [&](const std::string& pattern) {
@@ -202,8 +237,16 @@ std::string label(const Frame& frame, bool with_line) {
              : fmt::format("{} ({})", frame.name, frame.file);
 }
 
+std::optional<Source> source_of(Metric metric) {
+  if (metric == Metric::kGpu) return Source::kGpu;
+  if (metric == Metric::kApi) return Source::kCall;
+  if (metric == Metric::kNvtx) return Source::kRange;
+  return std::nullopt;
+}
+
 std::string_view name_of(Metric metric) {
-  constexpr std::array kNames = {"samples", "wall", "cpu", "gil"};
+  constexpr std::array kNames = {"samples", "wall", "cpu", "gil",
+                                 "gpu",     "api",  "nvtx"};
   return kNames[static_cast<std::size_t>(metric)];
 }
 

@@ -6,7 +6,10 @@
 
 namespace gpuprof::analysis {
 
-enum class Metric { kSamples, kWall, kCpu, kGil };
+enum class Metric { kSamples, kWall, kCpu, kGil, kGpu, kApi, kNvtx };
+
+// The events that a metric weighs. Empty if it weighs samples.
+std::optional<Source> source_of(Metric metric);
 
 struct ViewOptions {
   Metric metric = Metric::kWall;
@@ -19,9 +22,10 @@ struct ViewOptions {
 
 struct Sample {
   const Thread* thread;
-  const State* state;
+  const State* state;  // Null for events.
   StackId stack;
   std::uint64_t value;  // A count, or nanoseconds.
+  const EventCell* events = nullptr;
 };
 
 // Of the selected threads' samples, whatever the metric.
@@ -33,6 +37,10 @@ struct Quality {
   std::uint64_t native_rooted = 0;
   std::uint64_t native_gaps = 0;
   std::uint64_t native_missing = 0;
+  std::uint64_t gpu_events = 0;
+  std::uint64_t host_events = 0;
+  std::uint64_t inferred = 0;  // These two are GPU events.
+  std::uint64_t launch_not_seen = 0;
 };
 
 class View {
@@ -46,6 +54,7 @@ class View {
   const std::vector<Sample>& samples() const { return samples_; }
   const std::vector<Task>& tasks() const { return tasks_; }
   const Quality& quality() const { return quality_; }
+  std::vector<const Gpu*> gpus() const;  // Of the selected ranks.
   const Process& process_of(const Thread& thread) const {
     return profile_.processes[thread.process];
   }
@@ -58,6 +67,7 @@ class View {
   }
 
  private:
+  bool is_in_rank(const Process& process) const;
   std::vector<bool> select_threads() const;
 
   const Profile& profile_;

@@ -31,10 +31,14 @@ struct Arguments {
   double rate_hz = 100;
   double max_pause_percent = 2;
   bool native = true;
+  bool no_agent = false;
+  bool inject = false;
+  bool native_events = false;
 
   std::vector<std::string> files;
   std::string output;
   analysis::ViewOptions view;
+  bool metric_given = false;
   ExportOptions exporting;
   std::optional<analysis::Grouping> grouping;
   std::optional<std::size_t> limit;
@@ -48,6 +52,7 @@ int report_command(const Arguments& arguments);
 int export_command(const Arguments& arguments);
 int ps_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
+int agent_path_command(const Arguments& arguments);
 
 // Throws Error if the arguments name none.
 v1::Targets targets_of(const Arguments& arguments);

@@ -26,6 +26,7 @@ int export_command(const Arguments& arguments) {
       analysis::load_profile(arguments.files, arguments.view.range);
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
+  warn_if_no_events(view);
   Output output(arguments.output);
   format->write(view, arguments.exporting, output);
   output.flush();

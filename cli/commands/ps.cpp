@@ -22,13 +22,15 @@ Cells cells_of(const analysis::Process& process) {
           process.rank ? std::to_string(*process.rank) : "-",
           or_dash(process.job),
           or_dash(process.role),
+          process.cuda ? "cuda" : "-",
+          or_dash(process.agent),
           command_line(process)};
 }
 
 void print_processes(const std::vector<analysis::Process>& processes,
                      Output& output) {
-  std::vector<Cells> table = {
-      {"PID", "NSPID", "UID", "PYTHON", "RANK", "JOB", "ROLE", "COMMAND"}};
+  std::vector<Cells> table = {{"PID", "NSPID", "UID", "PYTHON", "RANK", "JOB",
+                               "ROLE", "GPU", "AGENT", "COMMAND"}};
   for (const analysis::Process& process : processes) {
     table.push_back(cells_of(process));
   }

@@ -33,6 +33,9 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   request.set_rate_hz(arguments_.rate_hz);
   request.set_no_native(!arguments_.native);
   request.set_max_pause_percent(arguments_.max_pause_percent);
+  request.set_no_agent(arguments_.no_agent);
+  request.set_inject(arguments_.inject);
+  request.set_native_events(arguments_.native_events);
 
   Client client({arguments_.socket, arguments_.no_daemon});
   std::optional<ProgressBar> progress;

@@ -11,6 +11,7 @@ int report_command(const Arguments& arguments) {
       analysis::load_profile(arguments.files, arguments.view.range);
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
+  warn_if_no_events(view);
 
   Output output;
   if (arguments.json) {

@@ -2,8 +2,45 @@
 #include "cli/live/child.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/control/agent_door.h"
+#include "lib/control/agent_file.h"
 
 namespace gpuprof::cli {
+namespace {
+
+Child::Variables agent_variables(const Arguments& arguments) {
+  if (arguments.no_agent) return {};
+  std::string path;
+  try {
+    path = control::agent_path();
+  } catch (const Error& error) {
+    print_warnings(
+        {{error.cause() + ", so there will be no GPU events", error.fix()}});
+    return {};
+  }
+
+  Child::Variables variables;
+  if (path.find_first_of(": $") != std::string::npos) {
+    // LD_PRELOAD has no way to quote these.
+    if (std::getenv("CUDA_INJECTION64_PATH") == nullptr)
+      variables["CUDA_INJECTION64_PATH"] = path;
+  } else if (const char* others = std::getenv("LD_PRELOAD");
+             others == nullptr || *others == 0) {
+    variables["LD_PRELOAD"] = path;
+  } else if (std::string_view(others).find(control::kAgentFileName) ==
+             std::string_view::npos) {
+    // Last, because a sanitizer's runtime insists on being first.
+    variables["LD_PRELOAD"] = fmt::format("{}:{}", others, path);
+  }
+  if (arguments.delay == 0) {
+    const Nanos duration = arguments.duration.value_or(0);
+    variables[control::kCaptureUntilVariable] = std::to_string(
+        duration == 0 ? std::numeric_limits<Nanos>::max() : now() + duration);
+  }
+  return variables;
+}
+
+}  // namespace
 
 int run_command(const Arguments& arguments) {
   if (arguments.command.empty()) {
@@ -11,7 +48,7 @@ int run_command(const Arguments& arguments) {
                 "for example: gpuprof run -- python train.py");
   }
   Recording recording(arguments, base_name(arguments.command.front()));
-  Child child(arguments.command);
+  Child child(arguments.command, agent_variables(arguments));
   v1::Targets targets;
   targets.add_pids(child.pid());
   targets.set_starting(true);

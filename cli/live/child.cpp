@@ -31,7 +31,8 @@ namespace {
 
 }  // namespace
 
-Child::Child(const std::vector<std::string>& command)
+Child::Child(const std::vector<std::string>& command,
+             const Variables& variables)
     : program_(command.front()) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 ||
@@ -41,7 +42,11 @@ Child::Child(const std::vector<std::string>& command)
                 "check the limits on processes and open files (ulimit -a)");
   }
   ::close(ends[pid_ == 0 ? 0 : 1]);
-  if (pid_ == 0) run_when_released(ends[1], command);
+  if (pid_ == 0) {
+    for (const auto& [name, value] : variables)
+      ::setenv(name.c_str(), value.c_str(), 1);
+    run_when_released(ends[1], command);
+  }
   gate_ = os::Fd(ends[0]);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,10 @@ namespace gpuprof::cli {
 // have changed our limits, and waits to be released.
 class Child {
  public:
-  explicit Child(const std::vector<std::string>& command);
+  using Variables = std::map<std::string, std::string>;
+
+  // `variables` are added to its environment.
+  Child(const std::vector<std::string>& command, const Variables& variables);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   // If it was never released, it exits without running the command.

@@ -16,7 +16,8 @@ void print(const Json& json, Output& output) {
 }
 
 Json to_json(const analysis::Frame& frame) {
-  constexpr std::array kKinds = {"python", "native", "operator", "marker"};
+  constexpr std::array kKinds = {"python", "native", "operator", "marker",
+                                 "gpu",    "api",    "nvtx"};
   Json json = {{"name", frame.name},
                {"file", frame.file},
                {"line", frame.line},
@@ -40,7 +41,8 @@ Json to_json(const analysis::StackTree& stacks, analysis::StackId stack) {
   return frames;
 }
 
-Json to_json(const std::optional<int>& value) {
+template <typename T>
+Json to_json(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
@@ -55,7 +57,9 @@ Json to_json(const std::vector<analysis::Process>& processes) {
                     {"python_version", process.python_version},
                     {"rank", to_json(process.rank)},
                     {"job", process.job},
-                    {"role", process.role}});
+                    {"role", process.role},
+                    {"cuda", process.cuda},
+                    {"agent", process.agent}});
   }
   return list;
 }
@@ -76,7 +80,9 @@ Json to_json(const analysis::State& state) {
 Json to_json(const analysis::View& view, const analysis::Row& row,
              analysis::Grouping grouping) {
   Json json = to_json(row.frame);
-  if (grouping == analysis::Grouping::kStack || !row.states.empty()) {
+  if (grouping == analysis::Grouping::kStack ||
+      grouping == analysis::Grouping::kThread ||
+      grouping == analysis::Grouping::kRank) {
     json.erase("kind");
   }
   json["self"] = view.shown(row.self);
@@ -85,17 +91,63 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
   for (const auto& [state, value] : row.states) {
     json["states"].emplace_back(to_json(state))["value"] = view.shown(value);
   }
+  if (source_of(view.options().metric)) {
+    json["events"] = row.events;
+    json["bytes"] = row.bytes;
+  }
+  for (const auto& [index, count] : row.types) {
+    const analysis::EventType& type = view.profile().event_types[index];
+    json["launches"].push_back({{"device", type.device},
+                                {"stream", type.stream},
+                                {"graph", type.graph},
+                                {"grid", type.grid},
+                                {"block", type.block},
+                                {"events", count}});
+  }
   return json;
+}
+
+Json gpus_of(const analysis::View& view) {
+  const auto microseconds = [](Nanos time) {
+    return (time + kMicrosecond / 2) / kMicrosecond;
+  };
+  Json gpus = Json::array();
+  for (const analysis::Gpu* gpu : view.gpus()) {
+    const analysis::Process& process = view.profile().processes[gpu->process];
+    const analysis::GpuTime& time = gpu->time;
+    gpus.push_back(
+        {{"rank", to_json(process.rank)},
+         {"device", to_json(gpu->ordinal)},
+         {"events", time.events},
+         {"span_us", microseconds(time.span)},
+         {"idle_us", microseconds(time.idle)},
+         {"compute_us", microseconds(time.compute)},
+         {"non_compute_us", microseconds(time.non_compute())},
+         {"overlap_percent", time.communication == 0
+                                 ? Json()
+                                 : Json(100 * to_seconds(time.overlap) /
+                                        to_seconds(time.communication))},
+         {"pid", process.pid},
+         {"uuid", gpu->uuid},
+         {"name", gpu->name},
+         {"utilization_percent", to_json(gpu->use.utilization_percent)},
+         {"peak_memory_bytes", to_json(gpu->use.peak_memory)},
+         {"total_memory_bytes", to_json(gpu->use.total_memory)},
+         {"power_watts", to_json(gpu->use.power_watts)}});
+  }
+  return gpus;
 }
 
 Json quality_of(const analysis::View& view) {
   const analysis::Quality& quality = view.quality();
-  const analysis::Timing& timing = view.profile().timing;
+  const analysis::Profile& profile = view.profile();
+  const analysis::Timing& timing = profile.timing;
   return {{"samples", quality.samples},
           {"late", timing.late},
           {"unsettled", quality.unsettled},
           {"truncated", quality.truncated},
-          {"dropped_events", 0},  // Only an agent has events to drop.
+          {"dropped_events",
+           profile.dropped_gpu_events + profile.dropped_host_events},
           {"longest_pause_us", timing.longest_pause_ns / kMicrosecond},
           {"pauses", timing.pauses},
           {"paused_us", timing.paused_ns / kMicrosecond},
@@ -105,7 +157,12 @@ Json quality_of(const analysis::View& view) {
           {"native", quality.native},
           {"native_rooted", quality.native_rooted},
           {"native_gaps", quality.native_gaps},
-          {"native_missing", quality.native_missing}};
+          {"native_missing", quality.native_missing},
+          {"gpu_events", quality.gpu_events},
+          {"host_events", quality.host_events},
+          {"dropped_gpu_events", profile.dropped_gpu_events},
+          {"inferred", quality.inferred},
+          {"launch_not_seen", quality.launch_not_seen}};
 }
 
 Json warnings_of(const analysis::Profile& profile) {
@@ -132,7 +189,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"duration_us", view.profile().duration / kMicrosecond},
          {"processes", to_json(view.profile().processes)},
          {"rows", std::move(rows)},
-         {"gpus", Json::array()},
+         {"gpus", gpus_of(view)},
          {"findings", Json::array()},
          {"quality", quality_of(view)},
          {"warnings", warnings_of(view.profile())}},

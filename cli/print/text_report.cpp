@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/print/gpu_summary.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
 
@@ -27,7 +28,11 @@ std::string amount(const View& view, std::uint64_t value) {
   if (view.options().metric == analysis::Metric::kSamples) {
     return std::to_string(value);
   }
-  return fmt::format("{:.3f} s", to_seconds(static_cast<Nanos>(value)));
+  const double seconds = to_seconds(static_cast<Nanos>(value));
+  // Kernels take microseconds, and their times are measured, not sampled.
+  return source_of(view.options().metric)
+             ? fmt::format("{:.3f} ms", 1e3 * seconds)
+             : fmt::format("{:.3f} s", seconds);
 }
 
 void print_heading(const View& view, Output& output) {
@@ -42,6 +47,20 @@ void print_heading(const View& view, Output& output) {
                  to_seconds(std::min(range.to, profile.duration)));
   }
   output.print("; metric: {}\n", name_of(view.options().metric));
+}
+
+void print_event_quality(const View& view, Output& output) {
+  const analysis::Quality& quality = view.quality();
+  const std::uint64_t dropped =
+      view.profile().dropped_gpu_events + view.profile().dropped_host_events;
+  if (quality.gpu_events + quality.host_events + dropped == 0) return;
+  output.print("Events: {} on GPUs, {} on the host, {} dropped",
+               quality.gpu_events, quality.host_events, dropped);
+  if (quality.inferred > 0)
+    output.print("; {} with an inferred stack", quality.inferred);
+  if (quality.launch_not_seen > 0)
+    output.print("; {} without their launch", quality.launch_not_seen);
+  output.write(".\n");
 }
 
 void print_footer(const View& view, Output& output) {
@@ -59,6 +78,7 @@ void print_footer(const View& view, Output& output) {
   }
   output.print("; longest pause {} µs.\n",
                timing.longest_pause_ns / kMicrosecond);
+  print_event_quality(view, output);
   if (quality.native + quality.native_missing == 0) return;
   output.print("Native stacks: {} reach the root, {} have a gap",
                percent(quality.native_rooted, quality.native),
@@ -105,9 +125,22 @@ void print_thread(const View& view, const ThreadSamples& thread,
   print_largest(view, thread.samples, Grouping::kOperator, "operators", output);
 }
 
-}  // namespace
+void print_events(const View& view, Output& output) {
+  if (view.samples().empty()) return;
+  if (view.options().metric == analysis::Metric::kNvtx) {
+    return print_largest(view, view.samples(), Grouping::kFunction, "ranges",
+                         output);
+  }
+  const bool on_gpu = view.options().metric == analysis::Metric::kGpu;
+  output.print("  Time {}, by the line that asked for it:\n",
+               on_gpu ? "on the GPU" : "in CUDA calls");
+  print_largest(view, view.samples(), Grouping::kOwnLine, "lines", output);
+  print_largest(view, view.samples(), Grouping::kOperator, "operators", output);
+  print_largest(view, view.samples(), Grouping::kFunction,
+                on_gpu ? "kernels" : "calls", output);
+}
 
-void print_summary(const View& view, Output& output) {
+void print_threads(const View& view, Output& output) {
   std::map<const analysis::Thread*, ThreadSamples> by_thread;
   for (const Sample& sample : view.samples()) {
     ThreadSamples& thread = by_thread[sample.thread];
@@ -140,7 +173,6 @@ void print_summary(const View& view, Output& output) {
     return thread.thread->process;
   });
 
-  print_heading(view, output);
   if (shown.empty() && by_thread.empty()) output.write("\nNo samples.\n");
   const analysis::Process* process = nullptr;
   for (const ThreadSamples& thread : shown) {
@@ -155,6 +187,24 @@ void print_summary(const View& view, Output& output) {
         "\n{} did less, or nothing; see `gpuprof report --by thread`.\n",
         counted(by_thread.size() - shown.size(), "other thread"));
   }
+}
+
+}  // namespace
+
+void print_summary(const View& view, Output& output) {
+  print_heading(view, output);
+  const bool of_events = source_of(view.options().metric).has_value();
+  if (of_events || !view.gpus().empty()) output.write("\n");
+  print_gpus(view, output);
+  if (of_events) {
+    print_events(view, output);
+  } else {
+    analysis::ViewOptions on_gpu = view.options();
+    on_gpu.metric = analysis::Metric::kGpu;
+    if (!view.gpus().empty())
+      print_events(View(view.profile(), on_gpu), output);
+    print_threads(view, output);
+  }
   print_footer(view, output);
 }
 
@@ -166,7 +216,9 @@ void print_table(const View& view, Grouping grouping, std::size_t limit,
       limit == 0 ? rows.size() : std::min(limit, rows.size());
 
   print_heading(view, output);
-  output.print("\n{:>7} {:>11} {:>7} {:>11}\n", "SELF", "", "TOTAL", "");
+  const bool of_events = source_of(view.options().metric).has_value();
+  output.print("\n{:>7} {:>11} {:>7} {:>11}{}\n", "SELF", "", "TOTAL", "",
+               of_events ? "   EVENTS" : "");
   for (const Row& row : std::span(rows).first(count)) {
     std::string name = describe(row.frame);
     if (row.thread != nullptr) {
@@ -174,6 +226,9 @@ void print_table(const View& view, Grouping grouping, std::size_t limit,
                          view.process_of(*row.thread).pid);
     }
     if (!row.states.empty()) name += ": " + describe(row.states);
+    if (grouping == Grouping::kKernel && row.bytes > 0)
+      name += ": " + bytes_text(row.bytes);
+    if (of_events) name = fmt::format("{:>7}  {}", row.events, name);
     output.print("{:>7} {:>11} {:>7} {:>11}  {}\n", percent(row.self, total),
                  amount(view, row.self), percent(row.total, total),
                  amount(view, row.total), name);

@@ -20,6 +20,28 @@ std::string doing(const analysis::State& state) {
                      printable(state.syscall));
 }
 
+// PyTorch's run to a thousand characters, of which the first hundred are the
+// same.
+std::string short_kernel_name(std::string name) {
+  constexpr std::size_t kLongest = 110;
+  for (const std::string_view noise :
+       {"(anonymous namespace)::", "at::native::", "at::", "c10::", "std::"}) {
+    for (std::size_t at = 0; (at = name.find(noise, at)) != name.npos;) {
+      const bool in_word =
+          at > 0 &&
+          (std::isalnum(static_cast<unsigned char>(name[at - 1])) != 0 ||
+           name[at - 1] == '_');
+      if (in_word) {
+        ++at;
+      } else {
+        name.erase(at, noise.size());
+      }
+    }
+  }
+  return printable(name.size() <= kLongest ? name
+                                           : name.substr(0, kLongest) + "...");
+}
+
 void print_with_fix(std::string_view prefix, std::string_view text,
                     std::string_view fix) {
   print_note(fmt::format("{}{}", prefix, text));
@@ -41,6 +63,14 @@ std::string counted(std::uint64_t count, std::string_view one,
                       : fmt::format("{} {}", count, many);
 }
 
+std::string bytes_text(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto value = static_cast<double>(bytes) / 1024;
+  std::string_view units = "KMGTPE";
+  for (; value >= 1024; value /= 1024) units.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", value, units.front());
+}
+
 std::string short_path(std::string_view path) {
   if (analysis::is_own_code(path)) return printable(base_name(path));
   for (const std::string_view folder : {"-packages", "/python3"}) {
@@ -57,6 +87,8 @@ std::string describe(const analysis::Frame& frame) {
     return fmt::format("{} ({}:{})", printable(frame.qualified_name),
                        short_path(frame.file), frame.line);
   }
+  if (frame.kind == analysis::Frame::Kind::kGpu)
+    return short_kernel_name(frame.name);
   std::string text = printable(label(frame));
   if (frame.kind != analysis::Frame::Kind::kNative) return text;
   if (frame.address != 0) text += fmt::format(" at {:#x}", frame.address);
@@ -127,6 +159,21 @@ void print_note(std::string_view text) {
 
 void print_error(const Error& error) {
   print_with_fix("gpuprof: ", error.cause(), error.fix());
+}
+
+void warn_if_no_events(const analysis::View& view) {
+  const auto source = source_of(view.options().metric);
+  if (!source || std::ranges::count(view.profile().event_types, *source,
+                                    &analysis::EventType::source) > 0)
+    return;
+  print_warnings(
+      {source == analysis::Source::kRange
+           ? analysis::Notice{"this capture has no NVTX ranges",
+                              "they need an agent that was there from the "
+                              "job's start, as with `gpuprof run`"}
+           : analysis::Notice{"this capture has no GPU events",
+                              "they need the agent: capture with --inject, or "
+                              "use `gpuprof run`"}});
 }
 
 bool print_warnings(const std::vector<analysis::Notice>& notices) {

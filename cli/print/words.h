@@ -14,6 +14,9 @@ std::string percent(std::uint64_t part, std::uint64_t whole);
 std::string counted(std::uint64_t count, std::string_view one,
                     std::string_view many = {});
 
+// "512 B", "1.5 GiB".
+std::string bytes_text(std::uint64_t bytes);
+
 // A path without the part that every installed module shares.
 std::string short_path(std::string_view path);
 
@@ -32,6 +35,9 @@ std::string command_line(const analysis::Process& process);
 // These go to the standard error.
 void print_error(const Error& error);
 void print_note(std::string_view text);
+
+// Says how to get events, if the view is of a kind that the capture lacks.
+void warn_if_no_events(const analysis::View& view);
 
 // Returns whether one of them says that a target failed.
 bool print_warnings(const std::vector<analysis::Notice>& notices);

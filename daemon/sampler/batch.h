@@ -8,7 +8,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/cpython/async_tasks.h"
-#include "proto/capture.pb.h"
+#include "proto/agent.pb.h"
 
 namespace gpuprof::sampler {
 
@@ -48,6 +48,15 @@ struct EndedProcess {
   std::uint32_t tick;  // The first in which its threads have no samples.
 };
 
+// One message of an agent.
+struct AgentEvents {
+  pid_t pid = 0;
+  std::uint32_t process = 0;
+  Nanos clock_offset = 0;  // To be added to its times.
+  bool is_last = false;
+  v1::AgentBatch batch = {};
+};
+
 struct Batch {
   std::uint64_t first_tick = 0;  // How many ticks the batches before it had.
   std::vector<Tick> ticks;
@@ -66,6 +75,10 @@ struct Batch {
   std::vector<v1::Notice> notices;
   v1::Losses losses;
   std::optional<v1::End::Reason> end;
+
+  // These come from the sampler's companion, in batches without ticks.
+  std::unique_ptr<AgentEvents> events;
+  std::vector<v1::DeviceReading> readings;
 
   // The index of the tick that is being taken.
   std::uint32_t tick() const {
@@ -94,6 +107,9 @@ class BatchSink {
   // While it is full the sampler takes no samples, and its ticks come late.
   virtual bool is_full() = 0;
   virtual void push(Batch batch) = 0;
+
+  // For other threads. They have room of their own, and so cost no samples.
+  virtual void push_when_room(Batch batch) = 0;
 };
 
 }  // namespace gpuprof::sampler

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "lib/os/process.h"
 
 namespace gpuprof::sampler {
+
+class BatchSink;
+class Companion;
+struct CaptureContext;
 
 struct Options {
   std::vector<pid_t> pids;
@@ -20,6 +25,12 @@ struct Options {
   double rate_hz = 100;
   bool native = true;
   double max_pause = 0.02;  // The share of its time that a thread may lose.
+
+  bool agent = true;
+  bool inject = false;
+  bool native_events = false;
+  std::unique_ptr<Companion> (*make_companion)(CaptureContext&,
+                                               BatchSink&) = nullptr;
 
   // Throws Error if whoever asked for the capture may not see this process.
   std::function<void(const os::Process&, const os::Status&)> check_access =

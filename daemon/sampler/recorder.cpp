@@ -31,6 +31,13 @@ v1::CaptureInfo capture_info(const Options& options) {
 Recorder::Recorder(const Options& options, Nanos start, Output output)
     : builder_(capture_info(options), start),
       interner_(builder_),
+      events_(builder_,
+              [this](std::uint32_t id, capture::StackId stack, Address pc) {
+                ProcessState& process = processes_[id];
+                native::Unwinder& unwinder = unwinder_of(process);
+                return interner_.with_native(stack, pc, *process.code,
+                                             &unwinder);
+              }),
       output_(std::move(output)),
       time_(start) {
   output_(capture::file_header());
@@ -38,6 +45,7 @@ Recorder::Recorder(const Options& options, Nanos start, Output output)
 
 void Recorder::record(Batch& batch) {
   describe(batch);
+  if (batch.events) events_.record(*batch.events);
   auto change = batch.changes.begin();
   // One round more than there are ticks: a process can end after the last.
   for (std::uint32_t tick = 0; tick <= batch.ticks.size(); ++tick) {
@@ -65,7 +73,15 @@ void Recorder::record(Batch& batch) {
     record.set_stack(stack);
   }
   if (batch.end) builder_.chunk().mutable_end()->set_reason(*batch.end);
-  if (batch.end || now() - chunk_opened_ >= kChunkPeriod) finish_chunk();
+  if (batch.end || now() - chunk_opened_ >= kChunkPeriod || chunk_is_due())
+    finish_chunk();
+}
+
+native::Unwinder& Recorder::unwinder_of(ProcessState& process) {
+  if (!process.code) process.code = std::make_shared<const native::CodeMap>();
+  if (!process.unwinder)
+    process.unwinder = std::make_unique<native::Unwinder>(process.code);
+  return *process.unwinder;
 }
 
 void Recorder::describe(const Batch& batch) {
@@ -82,6 +98,8 @@ void Recorder::describe(const Batch& batch) {
     processes_[process].unwinder.reset();
   }
   for (const v1::Notice& notice : batch.notices) *chunk.add_notices() = notice;
+  for (const v1::DeviceReading& reading : batch.readings)
+    *chunk.add_readings() = reading;
   add_losses(batch.losses);
 }
 
@@ -113,11 +131,7 @@ void Recorder::apply(Change& change, Batch& batch) {
   if (change.condition.native_missing) sample.native.reset();
   if (change.native) {
     ProcessState& process = processes_[change.process];
-    if (!process.code) process.code = std::make_shared<const native::CodeMap>();
-    if (!process.unwinder) {
-      process.unwinder = std::make_unique<native::Unwinder>(process.code);
-    }
-    sample.native = process.unwinder->unwind(*change.native);
+    sample.native = unwinder_of(process).unwind(*change.native);
     sample.native_clipped = change.native->clipped;
     sample.code = process.code;
     change.native.reset();
@@ -137,7 +151,12 @@ void Recorder::end_process(std::uint32_t process) {
   std::erase_if(threads_, [process](const auto& entry) {
     return entry.second.process == process;
   });
-  processes_.erase(process);
+  // Its agent's last events are still to come.
+  if (processes_[process].record.agent() == "ready") {
+    processes_[process].unwinder.reset();
+  } else {
+    processes_.erase(process);
+  }
 }
 
 void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
@@ -169,6 +188,7 @@ bool Recorder::chunk_is_due() {
   return time_ - chunk.begin_ns() >= kChunkPeriod ||
          chunk.samples().weight_ns_size() + chunk.samples().thread_size() >=
              kMaxChunkEntries ||
+         events_.events_in_chunk() >= kMaxChunkEntries ||
          builder_.new_table_bytes() >= kMaxChunkTableBytes;
 }
 
@@ -180,6 +200,7 @@ void Recorder::finish_chunk() {
   if (builder_.table_bytes() > kMaxTableBytes) {
     builder_.reset();
     interner_.forget();
+    events_.forget();
     for (const auto& [id, process] : processes_) {
       if (process.record.id() != 0) {
         *builder_.chunk().add_processes() = process.record;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "daemon/sampler/event_recorder.h"
 #include "daemon/sampler/options.h"
 #include "daemon/sampler/stack_interner.h"
 
@@ -30,6 +31,7 @@ class Recorder {
     ThreadSample sample;
   };
 
+  native::Unwinder& unwinder_of(ProcessState& process);
   void describe(const Batch& batch);
   void apply(Change& change, Batch& batch);
   void end_process(std::uint32_t process);
@@ -40,6 +42,7 @@ class Recorder {
 
   capture::ChunkBuilder builder_;
   StackInterner interner_;
+  EventRecorder events_;
   Output output_;
   std::map<std::uint32_t, ProcessState> processes_;
   std::map<std::uint32_t, ThreadState> threads_;

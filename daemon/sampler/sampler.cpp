@@ -15,8 +15,12 @@ constexpr Nanos kLastStragglerWait = 100 * kMillisecond;
 
 }  // namespace
 
-Sampler::Sampler(const Options& options, const StopFlag& stop)
-    : options_(options), stop_(stop), capture_{options}, tree_(capture_) {
+Sampler::Sampler(const Options& options, const StopFlag& stop, BatchSink& sink)
+    : options_(options),
+      stop_(stop),
+      sink_(sink),
+      capture_{options},
+      tree_(capture_) {
   os::run_promptly();
   tree_.start(batch_);
 }
@@ -30,13 +34,18 @@ Nanos Sampler::await_window() {
     tree_.follow(batch_, now());
     tree_.review(batch_, now());
   }
+  if (options_.make_companion != nullptr && !stop_.is_set()) {
+    companion_ = options_.make_companion(capture_, sink_);
+    companion_->begin(tree_.targets(), batch_);
+  }
   return now();
 }
 
-void Sampler::run(Nanos start, BatchSink& sink) {
+void Sampler::run(Nanos start) {
   const v1::End::Reason reason =
-      options_.single_sample ? sample_once() : sample_window(start, sink);
+      options_.single_sample ? sample_once() : sample_window(start);
   tree_.review(batch_, now());
+  if (companion_) companion_->end(batch_);
   if (!tree_.found_python() && (options_.starting || options_.all)) {
     batch_.notify({ErrorCode::kNotPython, "no Python process was seen",
                    options_.all ? "other users' processes need sudo"
@@ -44,13 +53,12 @@ void Sampler::run(Nanos start, BatchSink& sink) {
                                   "child, for a few milliseconds at least"});
   }
   batch_.end = reason;
-  sink.push(std::move(batch_));
+  sink_.push(std::move(batch_));
 
   // The end of this thread frees a straggler too, but cannot restart its call.
   const Nanos deadline = now() + kLastStragglerWait;
   while (capture_.stopper.has_stragglers() && now() < deadline) {
-    const timespec pause = to_timespec(os::ThreadStopper::kStragglerPoll);
-    ::nanosleep(&pause, nullptr);
+    sleep_for(os::ThreadStopper::kStragglerPoll);
     capture_.stopper.release_stragglers();
   }
 }
@@ -76,7 +84,7 @@ v1::End::Reason Sampler::sample_once() {
   return v1::End::WINDOW_OVER;
 }
 
-v1::End::Reason Sampler::sample_window(Nanos start, BatchSink& sink) {
+v1::End::Reason Sampler::sample_window(Nanos start) {
   const Nanos end = options_.duration > 0 ? start + options_.duration
                                           : std::numeric_limits<Nanos>::max();
   Pacer pacer(start, options_.rate_hz, options_.max_pause,
@@ -90,7 +98,7 @@ v1::End::Reason Sampler::sample_window(Nanos start, BatchSink& sink) {
     if (sink_full) {
       if (time >= end) return v1::End::WINDOW_OVER;
       sleep_until(time + kFullSinkPoll);
-      sink_full = sink.is_full();
+      sink_full = sink_.is_full();
       continue;
     }
 
@@ -102,9 +110,9 @@ v1::End::Reason Sampler::sample_window(Nanos start, BatchSink& sink) {
     }
     if (time >= end) return v1::End::WINDOW_OVER;
     if (time >= next_batch || batch_.bytes() > kBatchBytes) {
-      hand_on(sink);
+      hand_on();
       next_batch = time + kBatchPeriod;
-      sink_full = sink.is_full();
+      sink_full = sink_.is_full();
     }
     const Nanos wake = std::min({pacer.due(), next_batch, end});
     // At full speed the tick took longer than the period; spare the clock.
@@ -115,14 +123,15 @@ v1::End::Reason Sampler::sample_window(Nanos start, BatchSink& sink) {
   return v1::End::STOPPED;
 }
 
-void Sampler::hand_on(BatchSink& sink) {
+void Sampler::hand_on() {
   tree_.follow(batch_, now());
   tree_.review(batch_, now());
+  if (companion_) companion_->review(tree_.targets(), batch_);
   Batch next;
   next.first_tick = batch_.first_tick + batch_.ticks.size();
   next.ticks.reserve(batch_.ticks.size());
   next.changes.reserve(batch_.changes.size());
-  sink.push(std::exchange(batch_, std::move(next)));
+  sink_.push(std::exchange(batch_, std::move(next)));
 }
 
 void Sampler::sleep_until(Nanos time) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "daemon/sampler/companion.h"
 #include "daemon/sampler/process_tree.h"
 
 namespace gpuprof::sampler {
@@ -26,25 +27,27 @@ class StopFlag {
 class Sampler {
  public:
   // Attaches to the targets. Throws Error if there is nothing to sample.
-  Sampler(const Options& options, const StopFlag& stop);
+  Sampler(const Options& options, const StopFlag& stop, BatchSink& sink);
 
   // Waits out the delay, and returns when the window begins.
   Nanos await_window();
 
   // The last batch has `end` set.
-  void run(Nanos start, BatchSink& sink);
+  void run(Nanos start);
 
  private:
-  v1::End::Reason sample_window(Nanos start, BatchSink& sink);
+  v1::End::Reason sample_window(Nanos start);
   v1::End::Reason sample_once();
   Nanos sample_all(Nanos time);
-  void hand_on(BatchSink& sink);
+  void hand_on();
   void sleep_until(Nanos time);
 
   const Options& options_;
   const StopFlag& stop_;
+  BatchSink& sink_;
   CaptureContext capture_;
   ProcessTree tree_;
+  std::unique_ptr<Companion> companion_;
   Batch batch_;
 };
 

@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::size_t kMaxQueuedBytes = 24 << 20;
 
+bool is_from_companion(const Batch& batch) {
+  return batch.events || !batch.readings.empty();
+}
+
 Error as_error(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
   return {ErrorCode::kFailed,
@@ -32,6 +36,7 @@ Session::Session(Options options, Recorder::Output output,
     recording_ = std::jthread(&Session::record, this, std::move(start));
   } catch (...) {
     stop();
+    end_recording();
     throw;
   }
 }
@@ -40,7 +45,7 @@ void Session::sample(std::promise<void> attached, std::promise<Nanos> window) {
   ::pthread_setname_np(::pthread_self(), "sampler");
   std::optional<Sampler> sampler;
   try {
-    sampler.emplace(options_, stop_);
+    sampler.emplace(options_, stop_, static_cast<BatchSink&>(*this));
   } catch (...) {
     return attached.set_exception(std::current_exception());
   }
@@ -49,7 +54,7 @@ void Session::sample(std::promise<void> attached, std::promise<Nanos> window) {
   try {
     const Nanos start = sampler->await_window();
     window.set_value(start);
-    sampler->run(start, *this);
+    sampler->run(start);
   } catch (const std::exception& exception) {
     Batch last;
     last.notify(as_error(exception), true);
@@ -73,6 +78,13 @@ void Session::record(std::future<Nanos> window) {
     stop();
     finished_(as_error(exception));
   }
+  end_recording();
+}
+
+void Session::end_recording() {
+  const std::lock_guard lock(mutex_);
+  recording_over_ = true;
+  popped_.notify_all();
 }
 
 bool Session::is_full() {
@@ -89,12 +101,26 @@ void Session::push(Batch batch) {
   pushed_.notify_one();
 }
 
+void Session::push_when_room(Batch batch) {
+  if (!is_from_companion(batch)) return;
+  std::unique_lock lock(mutex_);
+  popped_.wait(lock, [this] {
+    return queued_event_bytes_ < kMaxQueuedBytes || recording_over_;
+  });
+  if (recording_over_) return;
+  queued_event_bytes_ += batch.bytes();
+  queue_.push_back(std::move(batch));
+  pushed_.notify_one();
+}
+
 Batch Session::pop() {
   std::unique_lock lock(mutex_);
   pushed_.wait(lock, [this] { return !queue_.empty(); });
   Batch batch = std::move(queue_.front());
   queue_.pop_front();
-  queued_bytes_ -= batch.bytes();
+  (is_from_companion(batch) ? queued_event_bytes_ : queued_bytes_) -=
+      batch.bytes();
+  popped_.notify_all();
   return batch;
 }
 
@@ -103,13 +129,14 @@ Batch sample_once(Options options) {
     Batch kept;
     bool is_full() override { return false; }
     void push(Batch batch) override { kept = std::move(batch); }
+    void push_when_room(Batch /*batch*/) override {}
   };
   options.single_sample = true;
   return std::async(std::launch::async,
                     [&] {
                       const StopFlag stop;
                       Keeper keeper;
-                      Sampler(options, stop).run(now(), keeper);
+                      Sampler(options, stop, keeper).run(now());
                       return std::move(keeper.kept);
                     })
       .get();

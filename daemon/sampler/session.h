@@ -29,7 +29,9 @@ class Session : private BatchSink {
  private:
   bool is_full() override;
   void push(Batch batch) override;
+  void push_when_room(Batch batch) override;
   Batch pop();
+  void end_recording();
 
   void sample(std::promise<void> attached, std::promise<Nanos> window);
   void record(std::future<Nanos> window);
@@ -43,6 +45,9 @@ class Session : private BatchSink {
   std::condition_variable pushed_;
   std::deque<Batch> queue_;
   std::size_t queued_bytes_ = 0;
+  std::condition_variable popped_;
+  std::size_t queued_event_bytes_ = 0;
+  bool recording_over_ = false;
 
   std::jthread sampling_;
   std::jthread recording_;

@@ -91,6 +91,16 @@ const StackInterner::Symbols& StackInterner::symbols_at(
   return symbols;
 }
 
+StackId StackInterner::with_native(StackId stack, Address pc,
+                                   const native::CodeMap& code,
+                                   native::Unwinder* unwinder) {
+  if (remembered_ > kMaxRemembered) forget();
+  for (const capture::FrameId frame : symbols_at(pc, code, unwinder).frames) {
+    stack = builder_.stack(stack, frame);
+  }
+  return stack;
+}
+
 StackId StackInterner::intern(const std::vector<cpython::Frame>& frames) {
   StackId stack = capture::kEmptyStack;
   for (const cpython::Frame& frame : frames) stack = with_python(stack, frame);

@@ -30,6 +30,10 @@ class StackInterner {
   capture::StackId intern(ThreadSample& sample, native::Unwinder* unwinder);
   capture::StackId intern(const std::vector<cpython::Frame>& frames);
 
+  capture::StackId with_native(capture::StackId stack, Address pc,
+                               const native::CodeMap& code,
+                               native::Unwinder* unwinder);
+
   // To be called when the builder is reset.
   void forget();
 

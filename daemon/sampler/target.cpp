@@ -30,6 +30,7 @@ Target::Target(CaptureContext& capture, const os::Process& process,
       runtime_(runtime),
       objects_(image.memory(), runtime_.layout),
       codes_(image.memory(), runtime_),
+      agent_(process, image.memory()),
       context_{.pid = process.pid(),
                .process_id = ++capture.last_id,
                .memory = image.memory(),
@@ -62,6 +63,14 @@ Target::Target(CaptureContext& capture, const os::Process& process,
   find_new_threads();
   list_python_threads();
   label();
+}
+
+void Target::refresh_agent(const os::Status& status) {
+  agent_.refresh(status);
+  record_.set_cuda(agent_.uses_cuda());
+  record_.set_agent(agent_.is_ready() ? "ready"
+                    : agent_.door()   ? "asleep"
+                                      : "");
 }
 
 bool Target::has_python_thread() const {
@@ -284,6 +293,7 @@ void Target::label() {
 }
 
 void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
+  refresh_agent(status);
   if (!sampled_tick_) return;
   context_.job_stopped = status.state == 'T';
   if (address_space_ && address_space_->refresh(status, time) &&
@@ -361,7 +371,7 @@ void Target::end(Batch& batch) {
   std::erase_if(batch.changes, [&](const Change& change) {
     return change.process == record_.id() && change.tick >= since;
   });
-  if (sampled_tick_) report_record(batch);
+  if (sampled_tick_ || agent_.is_ready()) report_record(batch);
   batch.ended_processes.push_back({record_.id(), since});
 }
 

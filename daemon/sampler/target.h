@@ -4,6 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "daemon/sampler/agent_presence.h"
 #include "daemon/sampler/options.h"
 #include "daemon/sampler/target_thread.h"
 #include "lib/os/program_image.h"
@@ -27,6 +28,11 @@ class Target {
          os::ProgramImage& image, const cpython::Runtime& runtime);
 
   const v1::Process& record() const { return record_; }
+  const os::Process& process() const { return process_; }
+  os::ProgramImage& image() const { return image_; }
+  const cpython::Runtime& runtime() const { return runtime_; }
+  const AgentPresence& agent() const { return agent_; }
+  void refresh_agent(const os::Status& status);
 
   // A vfork() child sees its parent's interpreter, but has no thread in it.
   bool has_python_thread() const;
@@ -66,6 +72,7 @@ class Target {
   cpython::Objects objects_;
   cpython::CodeCache codes_;
   std::optional<AddressSpace> address_space_;
+  AgentPresence agent_;
   TargetContext context_;
 
   v1::Process record_;

@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "daemon/gpu/gpu_watch.h"
 #include "daemon/sampler/session.h"
 #include "daemon/service/diagnosis.h"
 #include "daemon/service/spool.h"
@@ -100,6 +101,14 @@ void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
   options.duration = request.duration_ns();
   options.delay = request.delay_ns();
   options.native = !request.no_native();
+  options.agent = !request.no_agent();
+  options.inject = request.inject();
+  options.native_events = request.native_events();
+  options.make_companion = gpu::make_gpu_watch;
+  require(options.agent || !(options.inject || options.native_events),
+          "inject and native_events need the agent");
+  require(options.native || !options.native_events,
+          "native_events needs native frames");
   if (request.rate_hz() != 0) options.rate_hz = request.rate_hz();
   if (request.max_pause_percent() != 0) {
     options.max_pause = request.max_pause_percent() / 100;
@@ -129,11 +138,12 @@ void Service::stream_session(const Caller& caller, sampler::Options options,
   std::optional<sampler::Session> session;
   Registration registration(*this, caller.uid);
 
-  spdlog::info("capture {}: uid {} (pid {}) asks for {}", registration.id(),
+  spdlog::info("capture {}: uid {} (pid {}) asks for {}{}", registration.id(),
                caller.uid, caller.pid,
                options.all
                    ? "all processes"
-                   : fmt::format("pid {}", fmt::join(options.pids, ",")));
+                   : fmt::format("pid {}", fmt::join(options.pids, ",")),
+               options.inject ? ", with injection" : "");
   session.emplace(
       std::move(options),
       [&spool](std::string_view bytes) { spool.append(bytes); },

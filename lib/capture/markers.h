@@ -12,5 +12,7 @@ inline constexpr std::string_view kGap = "[gap]";
 inline constexpr std::string_view kUnwindFailed = "[unwind failed]";
 inline constexpr std::string_view kNoNativeStack = "[no native stack]";
 inline constexpr std::string_view kNoPythonFrames = "[no Python frames]";
+inline constexpr std::string_view kInferred = "[inferred]";
+inline constexpr std::string_view kLaunchNotSeen = "[launch not seen]";
 
 }  // namespace gpuprof::capture

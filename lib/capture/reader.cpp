@@ -8,6 +8,7 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
+#include "lib/capture/events.h"
 #include "lib/capture/format.h"
 
 namespace gpuprof::capture {
@@ -49,6 +50,18 @@ bool has_sound_timeline(const v1::Chunk& chunk) {
   std::uint64_t tick = 0;
   for (const std::uint32_t delta : samples.tick_delta()) tick += delta;
   return tick <= static_cast<std::uint64_t>(samples.weight_ns_size());
+}
+
+bool is_sound(const v1::Events& events, std::uint64_t strings,
+              std::uint64_t stacks) {
+  return has_even_columns(events) && all_within(events.stack(), stacks) &&
+         (events.type().empty() ||
+          (!events.types().empty() &&
+           all_within(events.type(), events.types_size() - 1))) &&
+         std::ranges::all_of(events.types(),
+                             [strings](const v1::EventType& type) {
+                               return type.name() <= strings;
+                             });
 }
 
 }  // namespace
@@ -155,6 +168,9 @@ bool Reader::admit(const v1::Chunk& chunk) {
     sound = sound &&
             std::max({frame.name(), frame.qualified_name(), frame.file(),
                       frame.library(), frame.build_id()}) <= producer.strings;
+  }
+  for (const v1::Events& events : chunk.events()) {
+    sound = sound && is_sound(events, producer.strings, producer.stacks);
   }
   for (const v1::Task& task : chunk.tasks()) {
     sound = sound && task.stack() <= producer.stacks;

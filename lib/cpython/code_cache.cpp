@@ -5,8 +5,7 @@
 namespace gpuprof::cpython {
 namespace {
 
-constexpr std::size_t kMaxCacheBytes = 32 << 20;
-constexpr std::size_t kMaxRoundBytes = 4 * kMaxCacheBytes;
+constexpr std::size_t kMaxRoundBytes = 128 << 20;
 constexpr std::size_t kMaxLineTableBytes = 16 << 20;
 constexpr std::size_t kEntryOverhead = 512;
 
@@ -20,10 +19,16 @@ std::size_t evidence_size(const Code& code) {
 
 }  // namespace
 
+std::size_t footprint(const Code& code) {
+  return kEntryOverhead + evidence_size(code) + code.name.size() +
+         code.qualified_name.size() + code.file.size() +
+         sizeof(Address) * code.lines.size();
+}
+
 void CodeCache::begin_round() {
   ++round_;
   unverified_.clear();
-  if (bytes_ > kMaxCacheBytes) {
+  if (bytes_ > max_bytes_) {
     entries_.clear();
     bytes_ = 0;
   }
@@ -36,8 +41,8 @@ const std::shared_ptr<const Code>& CodeCache::get(Address address) {
   if (entry.code) {
     unverified_.push_back(&entry);
   } else {
-    bytes_ += kEntryOverhead;
     if (bytes_ < kMaxRoundBytes) entry.code = read(address);
+    bytes_ += entry.code ? footprint(*entry.code) : kEntryOverhead;
   }
   return entry.code;
 }
@@ -139,9 +144,6 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
       code->evidence.push_back(qualified->source);
     }
   }
-  bytes_ += evidence_size(*code) + code->name.size() +
-            code->qualified_name.size() + code->file.size() +
-            sizeof(Address) * code->lines.size();
   return code;
 }
 

@@ -29,13 +29,19 @@ struct Code {
   std::vector<Evidence> evidence;
 };
 
+// Roughly how much memory it takes.
+std::size_t footprint(const Code& code);
+
 // The code objects of one target, by address. Recompiled code takes over the
 // addresses of the old, so each entry is checked again in each round that uses
 // it.
 class CodeCache {
  public:
-  CodeCache(os::Memory& memory, const Runtime& runtime)
-      : objects_(memory, runtime.layout), minor_(runtime.version.minor) {}
+  CodeCache(os::Memory& memory, const Runtime& runtime,
+            std::size_t max_bytes = 32 << 20)
+      : objects_(memory, runtime.layout),
+        minor_(runtime.version.minor),
+        max_bytes_(max_bytes) {}
 
   // Starts a round. What get() returned before may be freed.
   void begin_round();
@@ -48,6 +54,9 @@ class CodeCache {
   // false if something was stale; get() then gives what is there now.
   [[nodiscard]] bool verify();
 
+  // Reads afresh, and keeps nothing.
+  std::shared_ptr<const Code> read(Address address);
+
  private:
   struct Entry {
     std::shared_ptr<const Code> code;
@@ -55,10 +64,10 @@ class CodeCache {
   };
 
   bool is_code_type(Address object, Address type);
-  std::shared_ptr<const Code> read(Address address);
 
   Objects objects_;
   int minor_;
+  std::size_t max_bytes_;
   Address code_type_ = 0;
   std::unordered_map<Address, Entry> entries_;
   std::size_t bytes_ = 0;

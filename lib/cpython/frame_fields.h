@@ -87,6 +87,15 @@ class FrameFields {
     return offset;
   }
 
+  // Empty for a frame that is still being set up, which CPython hides too.
+  std::optional<int> line(const Code& code, std::int64_t offset) const {
+    if (layout_.code_first_traceable != kAbsent && !is_generator() &&
+        offset < static_cast<std::int64_t>(code.first_traceable)) {
+      return std::nullopt;
+    }
+    return offset < 0 ? code.first_line : code.lines.line_at(offset);
+  }
+
  private:
   int byte(Offset field) const { return load<std::uint8_t>(bytes_, field); }
 

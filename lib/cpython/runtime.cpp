@@ -199,16 +199,7 @@ RuntimeSearch find_runtime(pid_t pid, os::Memory& memory,
                            const std::vector<os::Mapping>& mappings) {
   std::vector<Module> modules;
   for (const os::Mapping& mapping : mappings) {
-    // Touching a data file or a device could be slow, or worse. An object that
-    // the loader mapped has code as well.
-    const auto is_its_code = [&](const os::Mapping& other) {
-      return other.executable && other.inode == mapping.inode &&
-             other.device == mapping.device;
-    };
-    if (mapping.offset != 0 || mapping.inode == 0 || !mapping.readable ||
-        std::ranges::none_of(mappings, is_its_code)) {
-      continue;
-    }
+    if (!os::is_loaded_object(mapping, mappings)) continue;
     if (auto elf = os::LoadedElf::read(memory, mapping.start)) {
       modules.push_back({mapping.start, std::move(*elf)});
     }

@@ -283,20 +283,15 @@ bool StackReader::resolve(std::size_t& unchanged) {
       whole = false;
       break;
     }
-    // Like CPython, hide a frame that is still being set up.
-    if (layout_.code_first_traceable != kAbsent && !fields.is_generator() &&
-        *offset < static_cast<std::int64_t>((*code)->first_traceable)) {
-      continue;
-    }
-    const int line =
-        *offset < 0 ? (*code)->first_line : (*code)->lines.line_at(*offset);
+    const std::optional<int> line = fields.line(**code, *offset);
+    if (!line) continue;
     if (count == frames.size()) {
       frames.emplace_back();
       instructions_.emplace_back();
     }
     Frame& frame = frames[count];
-    if (frame.code != *code || frame.line != line || frame.anchor != anchor) {
-      frame = {*code, line, anchor};
+    if (frame.code != *code || frame.line != *line || frame.anchor != anchor) {
+      frame = {*code, *line, anchor};
       unchanged = std::min(unchanged, count);
     }
     instructions_[count++] = fields.instruction();

@@ -25,4 +25,10 @@ inline Nanos now(clockid_t clock = CLOCK_MONOTONIC) {
   return time.tv_sec * kSecond + time.tv_nsec;
 }
 
+// A signal ends it early.
+inline void sleep_for(Nanos time) {
+  const timespec length = to_timespec(time);
+  ::nanosleep(&length, nullptr);
+}
+
 }  // namespace gpuprof

@@ -43,6 +43,9 @@ std::optional<LoadedElf> LoadedElf::read(Memory& memory, Address base) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0) {
       elf.writable_.push_back(range);
     }
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
+      elf.executable_.push_back(range);
+    }
   }
   return elf;
 }

@@ -23,6 +23,9 @@ class LoadedElf {
   std::optional<Address> find_export(std::string_view name) const;
 
   const std::vector<Segment>& writable_segments() const { return writable_; }
+  const std::vector<Segment>& executable_segments() const {
+    return executable_;
+  }
 
  private:
   explicit LoadedElf(Memory& memory) : memory_(&memory) {}
@@ -40,6 +43,7 @@ class LoadedElf {
   Address gnu_hash_ = 0;
   Address sysv_hash_ = 0;
   std::vector<Segment> writable_;
+  std::vector<Segment> executable_;
 };
 
 }  // namespace gpuprof::os

@@ -146,15 +146,33 @@ std::vector<std::string> Process::environment() const {
   return read_list("environ");
 }
 
-std::optional<Nanos> Process::age() const {
-  constexpr std::size_t kStartTimeAfterName = 19;
+std::optional<std::int64_t> Process::stat_field(std::size_t after_name) const {
   const std::string stat = read_file("stat", directory()).value_or("");
   const auto fields =
       split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
-  if (fields.size() <= kStartTimeAfterName) return std::nullopt;
-  const Nanos tick = kSecond / ::sysconf(_SC_CLK_TCK);
-  return now(CLOCK_BOOTTIME) -
-         number<Nanos>(fields[kStartTimeAfterName]) * tick;
+  if (fields.size() <= after_name) return std::nullopt;
+  return number<std::int64_t>(fields[after_name]);
+}
+
+std::optional<Nanos> Process::age() const {
+  constexpr std::size_t kStartTime = 19;
+  const auto start = stat_field(kStartTime);
+  if (!start) return std::nullopt;
+  return now(CLOCK_BOOTTIME) - *start * (kSecond / ::sysconf(_SC_CLK_TCK));
+}
+
+bool Process::is_fork() const {
+  constexpr std::size_t kFlags = 6;
+  constexpr std::int64_t kForkedWithoutExec = 0x40;
+  return (stat_field(kFlags).value_or(0) & kForkedWithoutExec) != 0;
+}
+
+Nanos Process::clock_offset() const {
+  const std::string offsets =
+      read_file("timens_offsets", directory()).value_or("");
+  const auto words = split(offsets, " \n");
+  if (words.size() < 3 || words[0] != "monotonic") return 0;
+  return number<Nanos>(words[1]) * kSecond + number<Nanos>(words[2]);
 }
 
 bool Process::dumpable() const {
@@ -167,6 +185,15 @@ bool Process::dumpable() const {
 
 std::string Process::namespace_id(std::string_view kind) const {
   return read_link(fmt::format("ns/{}", kind), directory()).value_or("");
+}
+
+bool is_loaded_object(const Mapping& mapping,
+                      const std::vector<Mapping>& mappings) {
+  return mapping.offset == 0 && mapping.inode != 0 && mapping.readable &&
+         std::ranges::any_of(mappings, [&](const Mapping& other) {
+           return other.executable && other.inode == mapping.inode &&
+                  other.device == mapping.device;
+         });
 }
 
 std::vector<pid_t> all_pids() { return list_numbers("/proc"); }

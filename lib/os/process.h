@@ -53,6 +53,11 @@ struct Mapping {
 
 std::vector<Mapping> parse_mappings(std::string_view text);
 
+// Whether `mapping` is the start of an object that the loader mapped, and so
+// has code as well. Touching a data file or a device could be slow, or worse.
+bool is_loaded_object(const Mapping& mapping,
+                      const std::vector<Mapping>& mappings);
+
 // The element whose [start, end) holds `address`, in a vector sorted by start.
 template <typename Range>
 const Range* find_range(const std::vector<Range>& ranges, Address address) {
@@ -81,6 +86,10 @@ class Process {
   std::vector<std::string> command() const;
   std::vector<std::string> environment() const;  // As of its exec.
   std::optional<Nanos> age() const;
+  bool is_fork() const;  // It has not exec'd since it was born.
+
+  // How far a time namespace has moved its monotonic clock.
+  Nanos clock_offset() const;
 
   // Whether its owner may trace it. A setuid exec and prctl() turn this off.
   bool dumpable() const;
@@ -93,6 +102,7 @@ class Process {
       : pid_(pid), directory_(std::move(directory)) {}
 
   std::vector<std::string> read_list(const std::string& file) const;
+  std::optional<std::int64_t> stat_field(std::size_t after_name) const;
 
   pid_t pid_;
   Fd directory_;

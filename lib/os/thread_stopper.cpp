@@ -107,8 +107,7 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
     last_seen_running = now();
     if (last_seen_running - start > kWaitLimit) break;
     if (last_seen_running - start > kSpinLimit) {
-      const timespec pause = to_timespec(kPoll);
-      ::nanosleep(&pause, nullptr);
+      sleep_for(kPoll);
       poll_stragglers();
     }
   }

@@ -9,8 +9,9 @@ cache=$GPUPROF_DEV_CACHE
 # shellcheck disable=SC2034 # The scripts use it.
 build_packages=(
   ca-certificates cmake g++ ninja-build pkg-config
-  libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libprotobuf-dev libspdlog-dev
-  libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+  libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libnghttp2-dev libprotobuf-dev
+  libprotozero-dev libspdlog-dev libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler
+  protobuf-compiler-grpc zlib1g-dev
 )
 
 # shellcheck disable=SC2034 # The scripts use it.
@@ -52,7 +53,26 @@ configure() {
     set -- "$@" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
   fi
   [[ -z ${CI:-} ]] || set -- "$@" -DGPUPROF_WERROR=ON
-  cmake -S "$root" -B "$directory" -G Ninja --log-level=WARNING "$@" >/dev/null
+  install_cuda_headers
+  cmake -S "$root" -B "$directory" -G Ninja --log-level=WARNING -DGPUPROF_CUDA_HEADERS="$cache/cuda-headers" "$@" \
+    >/dev/null
+}
+
+# Makes $cache/cuda-headers/RELEASE for each line of tools/requirements/cuda-headers.txt.
+install_cuda_headers() {
+  local headers=$cache/cuda-headers list=$root/tools/requirements/cuda-headers.txt words include
+  cmp -s "$list" "$headers/list.txt" && return
+  install_packages python3 python3-venv
+  say "Fetching NVIDIA's headers"
+  rm -rf "$headers"
+  /usr/bin/python3 -m venv "$headers/venv"
+  while read -ra words; do
+    "$headers/venv/bin/pip" install --quiet --no-deps --target "$headers/wheels" "${words[@]:1}"
+    for include in "$headers"/wheels/nvidia/*/include; do cp -rT "$include" "$headers/${words[0]}"; done
+    rm -r "$headers/wheels"
+  done < <(grep -v '^#' "$list")
+  rm -r "$headers/venv"
+  cp "$list" "$headers/list.txt"
 }
 
 # install_venv NAME makes $cache/NAME from tools/requirements/NAME.txt.

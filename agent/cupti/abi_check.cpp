@@ -1,0 +1,112 @@
+// Compiled against the headers of each CUDA release, and linked into nothing.
+#include <cupti.h>
+
+#include "agent/cupti/abi.h"
+
+namespace gpuprof::agent::cupti {
+namespace {
+
+// A library always writes the newest records that it knows.
+#if CUPTI_API_VERSION < 19
+using Kernel = CUpti_ActivityKernel8;
+using Copy = CUpti_ActivityMemcpy5;
+using Device = CUpti_ActivityDevice4;
+#elif CUPTI_API_VERSION < 130000
+using Kernel = CUpti_ActivityKernel9;
+using Copy = CUpti_ActivityMemcpy6;
+using Device = CUpti_ActivityDevice5;
+#elif CUPTI_API_VERSION < 130500
+using Kernel = CUpti_ActivityKernel10;
+using Copy = CUpti_ActivityMemcpy6;
+using Device = CUpti_ActivityDevice5;
+#else
+using Kernel = CUpti_ActivityKernel13;
+using Copy = CUpti_ActivityMemcpy7;
+using Device = CUpti_ActivityDevice6;
+#endif
+#if CUPTI_API_VERSION < 130500
+using PeerCopy = CUpti_ActivityMemcpyPtoP4;
+using Memset = CUpti_ActivityMemset4;
+#else
+using PeerCopy = CUpti_ActivityMemcpyPtoP5;
+using Memset = CUpti_ActivityMemset5;
+#endif
+
+template <typename Record>
+constexpr bool has_layout(const WorkLayout& layout) {
+  return offsetof(Record, start) == layout.start &&
+         offsetof(Record, end) == layout.end &&
+         offsetof(Record, deviceId) == layout.device &&
+         offsetof(Record, streamId) == layout.stream &&
+         offsetof(Record, correlationId) == layout.correlation &&
+         offsetof(Record, graphId) == layout.graph;
+}
+
+template <typename Record>
+constexpr bool is_copy() {
+  return offsetof(Record, copyKind) == kCopyDirection &&
+         offsetof(Record, srcKind) == kCopySourceKind &&
+         offsetof(Record, dstKind) == kCopyTargetKind &&
+         offsetof(Record, bytes) == kCopyBytes;
+}
+
+constexpr bool equal(std::uint32_t ours, std::uint32_t theirs) {
+  return ours == theirs;
+}
+
+static_assert(CUPTI_API_VERSION >= kOldestVersion &&
+              CUPTI_API_VERSION < kFirstUnknown);
+
+static_assert(has_layout<Kernel>(kKernelLayout));
+static_assert(offsetof(Kernel, gridX) == kKernelGrid &&
+              offsetof(Kernel, gridZ) == kKernelGrid + 8);
+static_assert(offsetof(Kernel, blockX) == kKernelBlock &&
+              offsetof(Kernel, blockZ) == kKernelBlock + 8);
+static_assert(offsetof(Kernel, name) == kKernelName);
+
+static_assert(has_layout<Copy>(kCopyLayout) && is_copy<Copy>());
+static_assert(offsetof(Copy, runtimeCorrelationId) == kCopyRuntimeCorrelation);
+static_assert(has_layout<PeerCopy>(kPeerCopyLayout) && is_copy<PeerCopy>());
+static_assert(has_layout<Memset>(kCopyLayout) &&
+              offsetof(Memset, bytes) == kCopyBytes);
+static_assert(offsetof(Memset, memoryKind) == kMemsetTargetKind);
+// records.cpp names these by number.
+static_assert(CUPTI_ACTIVITY_MEMCPY_KIND_HTOD == 1 &&
+              CUPTI_ACTIVITY_MEMCPY_KIND_DTOD == 8 &&
+              CUPTI_ACTIVITY_MEMCPY_KIND_PTOP == 10);
+static_assert(CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE == 1 &&
+              CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC == 7);
+
+static_assert(offsetof(Device, id) == kDeviceOrdinal &&
+              offsetof(Device, uuid) == kDeviceUuid);
+static_assert(offsetof(Device, name) == kDeviceName &&
+              offsetof(Device, isCudaVisible) == kDeviceIsVisible);
+
+static_assert(sizeof(CallbackData) == sizeof(CUpti_CallbackData) &&
+              CUPTI_API_EXIT == 1);
+static_assert(offsetof(CallbackData, result) ==
+              offsetof(CUpti_CallbackData, functionReturnValue));
+static_assert(offsetof(CallbackData, correlation) ==
+              offsetof(CUpti_CallbackData, correlationId));
+
+static_assert(equal(kCopy, CUPTI_ACTIVITY_KIND_MEMCPY) &&
+              equal(kMemset, CUPTI_ACTIVITY_KIND_MEMSET) &&
+              equal(kDriverCall, CUPTI_ACTIVITY_KIND_DRIVER) &&
+              equal(kRuntimeCall, CUPTI_ACTIVITY_KIND_RUNTIME) &&
+              equal(kDevice, CUPTI_ACTIVITY_KIND_DEVICE) &&
+              equal(kKernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) &&
+              equal(kPeerCopy, CUPTI_ACTIVITY_KIND_MEMCPY2));
+static_assert(equal(kEndOfBuffer, CUPTI_ERROR_MAX_LIMIT_REACHED) &&
+              equal(kNotInitialized, CUPTI_ERROR_NOT_INITIALIZED) &&
+              equal(kOtherSubscriber,
+                    CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
+static_assert(equal(kDriverDomain, CUPTI_CB_DOMAIN_DRIVER_API) &&
+              equal(kRuntimeDomain, CUPTI_CB_DOMAIN_RUNTIME_API));
+static_assert(equal(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+#if CUPTI_API_VERSION >= 20
+static_assert(equal(kStateDomain, CUPTI_CB_DOMAIN_STATE) &&
+              equal(kFatalError, CUPTI_CBID_STATE_FATAL_ERROR));
+#endif
+
+}  // namespace
+}  // namespace gpuprof::agent::cupti

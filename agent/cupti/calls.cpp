@@ -1,0 +1,201 @@
+#include "agent/cupti/calls.h"
+
+#include <array>
+#include <atomic>
+#include <string>
+
+#include "agent/journal.h"
+
+namespace gpuprof::agent::cupti {
+namespace {
+
+enum class Purpose : std::uint8_t {
+  kNone,
+  kLaunch,
+  kSync,
+  kBeginGraph,
+  kEndGraph
+};
+
+struct Function {
+  std::string name;
+  Purpose purpose = Purpose::kNone;
+};
+
+// By domain and id. CUDA 13.5 has 877 ids.
+using Catalogue = std::array<std::array<Function, 1536>, 2>;
+std::atomic<const Catalogue*> catalogue = nullptr;
+
+// The outermost call that a thread is in.
+struct Call {
+  journal::Origin origin;
+  Nanos start = 0;  // Zero outside a call.
+  std::uint32_t domain = 0;
+  std::uint32_t id = 0;
+  std::uint32_t correlation = 0;
+  bool recorded = false;
+};
+thread_local constinit Call current_call;
+
+std::atomic<bool> recording = false;
+std::atomic<bool> ids_missing = false;
+std::atomic<bool> fatal_error = false;
+std::atomic<int> graph_captures = 0;
+std::atomic<void (*)()> waiting_errand = nullptr;
+std::atomic<bool> errand_done = false;
+
+// By name, so that the calls of later releases are covered too.
+Function classify(std::string_view name) {
+  name = name.substr(0, name.find('_', name.find_first_not_of('_')));
+  const auto has = [name](std::string_view part) {
+    return name.find(part) != name.npos;
+  };
+  const auto is = [name](std::string_view start) {
+    return name.substr(name.starts_with("cuda") ? 4 : 2).starts_with(start);
+  };
+  Function function{std::string(name.substr(name.find_first_not_of('_')))};
+  if ((has("Launch") && !has("HostFunc")) || is("Memcpy") || is("Memset")) {
+    function.purpose = Purpose::kLaunch;
+  } else if (has("Synchronize")) {
+    function.purpose = Purpose::kSync;
+  } else if (has("StreamBeginCapture")) {
+    function.purpose = Purpose::kBeginGraph;
+  } else if (has("StreamEndCapture")) {
+    function.purpose = Purpose::kEndGraph;
+  }
+  return function;
+}
+
+const Catalogue& catalogue_of(const Functions& functions) {
+  if (const Catalogue* known = catalogue) return *known;
+  auto* made = new Catalogue;
+  for (const std::uint32_t domain : {kDriverDomain, kRuntimeDomain}) {
+    auto& by_id = (*made)[domain - 1];
+    for (std::uint32_t id = 1; id < by_id.size(); ++id) {
+      const char* name = nullptr;
+      if (functions.get_callback_name(domain, id, &name) == kSuccess &&
+          name != nullptr &&
+          std::string_view(name).find("cu") != std::string_view::npos) {
+        by_id[id] = classify(name);
+      }
+    }
+  }
+  return *(catalogue = made);
+}
+
+void enter(Call& call, Purpose purpose, std::uint32_t domain, std::uint32_t id,
+           std::uint32_t correlation) {
+  // The runtime's own call of the driver. One from before the window never
+  // ends.
+  if (call.start >= journal::opened_at() && call.domain == kRuntimeDomain &&
+      domain == kDriverDomain) {
+    if (call.recorded && purpose == Purpose::kLaunch &&
+        correlation != call.correlation) {
+      journal::add_correlation(call.origin, correlation);
+    }
+    return;
+  }
+  call = {.origin = {},
+          .start = now(),
+          .domain = domain,
+          .id = id,
+          .correlation = correlation};
+  if (purpose == Purpose::kBeginGraph) ++graph_captures;
+  if (purpose > Purpose::kSync || !recording.load(std::memory_order_relaxed))
+    return;
+  if (correlation == 0) ids_missing = true;
+  call.recorded = true;
+  call.origin = journal::begin_call(call.start, purpose == Purpose::kLaunch
+                                                    ? std::optional(correlation)
+                                                    : std::nullopt);
+}
+
+void leave(Call& call, const Function& function, const CallbackData& data) {
+  if (call.recorded) {
+    journal::end_call(call.origin,
+                      function.purpose == Purpose::kSync ? EventType::kSync
+                                                         : EventType::kLaunch,
+                      function.name.c_str(), call.start, call.correlation);
+  }
+  call.start = 0;
+
+  const bool failed = data.result != nullptr && *data.result != 0;
+  if (function.purpose == Purpose::kEndGraph ||
+      (function.purpose == Purpose::kBeginGraph && failed)) {
+    // It may have begun before the window.
+    for (int count = graph_captures;
+         count > 0 &&
+         !graph_captures.compare_exchange_weak(count, count - 1);) {
+    }
+  }
+  if (waiting_errand.load(std::memory_order_relaxed) == nullptr ||
+      is_capturing_graph())
+    return;
+  if (const auto errand = waiting_errand.exchange(nullptr)) {
+    errand();
+    errand_done = true;
+  }
+}
+
+}  // namespace
+
+void on_callback(void* /*unused*/, std::uint32_t domain, std::uint32_t id,
+                 const void* data) noexcept {
+  // Also false in a forked child, which must not touch CUPTI.
+  if (!journal::is_open()) return;
+  if (domain == kStateDomain && id == kFatalError) fatal_error = true;
+  const Catalogue* functions = catalogue.load(std::memory_order_acquire);
+  if (functions == nullptr || domain - 1 >= functions->size() ||
+      id >= functions->front().size())
+    return;
+
+  const Function& function = (*functions)[domain - 1][id];
+  const auto& details = *static_cast<const CallbackData*>(data);
+  Call& call = current_call;
+  if (details.is_exit == 0) {
+    enter(call, function.purpose, domain, id, details.correlation);
+  } else if (call.start != 0 && call.domain == domain && call.id == id) {
+    leave(call, function, details);
+  }
+}
+
+void enable_callbacks(const Functions& functions, Subscriber subscriber,
+                      bool on) {
+  const Catalogue& known = catalogue_of(functions);
+  for (const std::uint32_t domain : {kRuntimeDomain, kDriverDomain}) {
+    for (std::uint32_t id = 1; id < known.front().size(); ++id) {
+      if (known[domain - 1][id].purpose != Purpose::kNone) {
+        functions.enable_callback(on ? 1 : 0, subscriber, domain, id);
+      }
+    }
+  }
+  // Older releases refuse this one.
+  functions.enable_callback(on ? 1 : 0, subscriber, kStateDomain, kFatalError);
+}
+
+void record_calls(bool on) {
+  if (on) {
+    ids_missing = fatal_error = false;
+    graph_captures = 0;
+  }
+  recording = on;
+}
+
+bool lacks_correlation_ids() { return ids_missing; }
+bool is_capturing_graph() { return graph_captures > 0; }
+bool had_fatal_error() { return fatal_error; }
+
+bool run_after_next_call(void (*errand)(), std::int64_t patience_ns,
+                         const std::function<void()>& pass_time) {
+  errand_done = false;
+  waiting_errand = errand;
+  const Nanos deadline = now() + patience_ns;
+  while (!errand_done) {
+    if (now() > deadline && waiting_errand.exchange(nullptr) != nullptr)
+      return false;
+    pass_time();
+  }
+  return true;
+}
+
+}  // namespace gpuprof::agent::cupti

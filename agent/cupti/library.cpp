@@ -1,0 +1,100 @@
+#include "agent/cupti/library.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/loaded_objects.h"
+
+namespace gpuprof::agent::cupti {
+namespace {
+
+constexpr std::array kSonames = {"libcupti.so.13", "libcupti.so.12",
+                                 "libcupti.so.11.8"};
+
+// Where wheels, conda and the toolkit put it, as seen from the CUDA runtime.
+constexpr std::array kBesideRuntime = {"", "../../cuda_cupti/lib/",
+                                       "../extras/CUPTI/lib64/",
+                                       "../../../extras/CUPTI/lib64/"};
+constexpr std::array kAnywhere = {"", "/usr/local/cuda/lib64/",
+                                  "/usr/local/cuda/extras/CUPTI/lib64/"};
+
+std::vector<std::string> candidates() {
+  std::vector<std::string> paths;
+  // A runtime needs the CUPTI of its own major version.
+  const std::vector<std::string> runtimes = loaded_objects("libcudart.so.");
+  for (const std::string_view soname : kSonames) {
+    const std::string major(
+        soname.substr(std::string_view("libcupti").size(), 6));
+    bool fits = runtimes.empty();
+    for (const std::string& runtime : runtimes) {
+      if (runtime.find("libcudart" + major) == std::string::npos) continue;
+      fits = true;
+      for (const char* folder : kBesideRuntime) {
+        paths.push_back(runtime.substr(0, runtime.rfind('/') + 1) + folder +
+                        soname.data());
+      }
+    }
+    for (const std::string folder : kAnywhere) {
+      if (fits) paths.push_back(folder + soname.data());
+    }
+  }
+  return paths;
+}
+
+bool bind(Library& library) {
+  bool complete = true;
+  const auto find = [&]<typename Function>(Function& function,
+                                           const char* name) {
+    function = reinterpret_cast<Function>(::dlsym(library.handle, name));
+    complete = complete && function != nullptr;
+  };
+  find(library.get_version, "cuptiGetVersion");
+  find(library.get_timestamp, "cuptiGetTimestamp");
+  find(library.get_callback_name, "cuptiGetCallbackName");
+  find(library.subscribe, "cuptiSubscribe");
+  find(library.unsubscribe, "cuptiUnsubscribe");
+  find(library.enable_callback, "cuptiEnableCallback");
+  find(library.register_buffers, "cuptiActivityRegisterCallbacks");
+  find(library.enable, "cuptiActivityEnable");
+  find(library.enable_and_dump, "cuptiActivityEnableAndDump");
+  find(library.disable, "cuptiActivityDisable");
+  find(library.flush_all, "cuptiActivityFlushAll");
+  find(library.next_record, "cuptiActivityGetNextRecord");
+  find(library.count_dropped, "cuptiActivityGetNumDroppedRecords");
+  find(library.finalize, "cuptiFinalize");
+  return complete;
+}
+
+}  // namespace
+
+bool driver_is_loaded() { return !loaded_objects("libcuda.so").empty(); }
+
+std::optional<Library> load_library(Notice& why_not) {
+  Library library{};
+  const std::vector<std::string> mapped = loaded_objects("libcupti");
+  for (const std::string& path : mapped.empty() ? candidates() : mapped) {
+    library.path = path;
+    library.handle =
+        ::dlopen(path.c_str(), RTLD_LAZY | (mapped.empty() ? 0 : RTLD_NOLOAD));
+    if (library.handle != nullptr) break;
+  }
+  if (library.handle == nullptr) {
+    why_not = {"CUPTI was not found, so there are no GPU events",
+               "install NVIDIA's nvidia-cuda-cupti wheel for the job's CUDA "
+               "version, or put "
+               "libcupti on its LD_LIBRARY_PATH"};
+    return std::nullopt;
+  }
+  if (!bind(library)) {
+    why_not = {
+        library.path +
+            " is no CUPTI that gpuprof knows, so there are no GPU events",
+        "use CUDA 11.8 to 13.5, or get a newer gpuprof"};
+    return std::nullopt;
+  }
+  return library;
+}
+
+}  // namespace gpuprof::agent::cupti

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/batch.h"
+#include "agent/cupti/abi.h"
+
+namespace gpuprof::agent::cupti {
+
+struct Library : Functions {
+  void* handle = nullptr;
+  std::string path;
+};
+
+bool driver_is_loaded();
+
+// Takes the copy that is already mapped, if there is one, because two copies
+// collide. It calls nothing in it, and never unloads it.
+std::optional<Library> load_library(Notice& why_not);
+
+}  // namespace gpuprof::agent::cupti

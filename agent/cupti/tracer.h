@@ -1,0 +1,32 @@
+// Takes CUPTI for a window, and gives it back. What goes wrong on the way
+// becomes a notice in the journal.
+#pragma once
+
+#include <functional>
+
+#include "agent/batch.h"
+#include "lib/cpython/runtime.h"
+
+namespace gpuprof::agent::cupti {
+
+// For the agent's thread, in this order.
+void open_window(const std::optional<cpython::Runtime>& python);
+// Starts tracing once the driver is there, and then collects what is ready.
+void poll();
+// Puts the batch's GPU events on the monotonic clock.
+void convert_times(Batch& batch);
+// Waits a little for the work that is still queued. `pass_time` must send.
+void close_window(bool process_exits, const std::function<void()>& pass_time);
+
+// For the thread that initialises CUDA. Between these two the agent's thread
+// leaves CUPTI alone, because attaching would wait for the driver's lock.
+void begin_initialization();
+void end_initialization();
+
+// In a forked child.
+void abandon();
+
+// Called once, after CUPTI has registered whatever it does at exit.
+inline void (*on_first_use)() = nullptr;
+
+}  // namespace gpuprof::agent::cupti

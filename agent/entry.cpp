@@ -1,0 +1,137 @@
+// The ways into the agent, and its one thread. Loading it does next to nothing,
+// because every shell and compiler of a job inherits a preload.
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+#include "agent/cupti/tracer.h"
+#include "agent/environment.h"
+#include "agent/stream/listener.h"
+#include "agent/window.h"
+
+extern "C" {
+[[gnu::visibility(
+    "default")]] constinit gpuprof::control::AgentDoor gpuprof_agent_door;
+}
+
+namespace gpuprof::agent {
+namespace {
+
+constexpr Nanos kCaptureWait = kSecond;
+constexpr std::size_t kStackBytes = 8 << 20;  // CUPTI runs on it too.
+
+std::atomic<bool> has_thread = false;
+
+void publish(std::int32_t& field, int value) {
+  std::atomic_ref(field).store(value);
+}
+
+void* serve_for_ever(void* /*unused*/) {
+  ::prctl(PR_SET_NAME, "gpuprof-agent");
+  control::AgentDoor& door = gpuprof_agent_door;
+  while (true) {
+    const Listener listener;
+    if (listener.handle() < 0 ||
+        ::getrandom(door.token.data(), door.token.size(), 0) < 0) {
+      publish(door.error, listener.handle() < 0 ? listener.error() : errno);
+      has_thread = false;
+      return nullptr;
+    }
+    publish(door.error, 0);
+    publish(door.socket, listener.handle());
+    while (PrivateFd connection = listener.accept()) {
+      publish(door.busy, 1);
+      serve_window(std::move(connection), door);
+      publish(door.busy, 0);
+    }
+    publish(door.socket, 0);
+  }
+}
+
+// The child has none of the parent's threads, and must not touch its CUPTI.
+void disarm_in_child() {
+  gpuprof_agent_door = {};
+  has_thread = false;
+  abandon_window();
+  PrivateFd::close_all_in_child();
+}
+
+void flush_at_exit() { std::atexit(end_window_for_exit); }
+
+void start_thread() {
+  if (has_thread.exchange(true)) return;
+  static std::atomic<bool> registered = false;
+  if (!registered.exchange(true)) {
+    ::pthread_atfork(nullptr, nullptr, disarm_in_child);
+    flush_at_exit();
+    // Again then, so as to run before CUPTI's own handlers.
+    cupti::on_first_use = flush_at_exit;
+  }
+
+  // The program's signals are for its own threads.
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  ::pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread{};
+  if (const int error =
+          ::pthread_create(&thread, &attributes, serve_for_ever, nullptr)) {
+    publish(gpuprof_agent_door.error, error);
+    has_thread = false;
+  }
+  ::pthread_attr_destroy(&attributes);
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void await_expected_capture() {
+  const char* until = std::getenv(control::kCaptureUntilVariable);
+  if (until == nullptr) return;
+  const Nanos deadline =
+      std::min<Nanos>(now() + kCaptureWait, std::atoll(until));
+  while (has_thread && !window_is_ready() && now() < deadline)
+    sleep_for(kMillisecond);
+}
+
+[[gnu::constructor]] void on_load() {
+  if (!was_preloaded()) return;
+  const int error = errno;
+  // So the driver tells us when CUDA is first used, however it was linked.
+  offer_agent("CUDA_INJECTION64_PATH");
+  offer_agent("NVTX_INJECTION64_PATH");
+  errno = error;
+}
+
+}  // namespace
+}  // namespace gpuprof::agent
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// The CUDA driver calls this as it initialises. One means success.
+int InitializeInjection() noexcept {
+  using namespace gpuprof::agent;
+  offer_agent("NVTX_INJECTION64_PATH");
+  cupti::begin_initialization();
+  start_thread();
+  await_expected_capture();
+  try {
+    cupti::end_initialization();
+  } catch (const std::exception&) {
+    // Out of memory. CUDA must start all the same.
+  }
+  return 1;
+}
+
+// For injection.
+void gpuprof_agent_start() noexcept { gpuprof::agent::start_thread(); }
+}
+#pragma GCC visibility pop

@@ -1,0 +1,248 @@
+#include "agent/journal.h"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "agent/launch_ring.h"
+#include "agent/stacks/call_stacks.h"
+#include "agent/stacks/native_stack.h"
+
+namespace gpuprof::agent::journal {
+namespace {
+
+// A quarter of a second at 500,000 events a second. There are two such buffers.
+constexpr std::size_t kMaxEvents = 128 << 10;
+constexpr std::size_t kMaxLaunches = 256 << 10;
+constexpr std::size_t kMaxRemarks = 256;  // Devices or notices in one batch.
+// Past the first size the tables start anew, as soon as they have been sent.
+constexpr std::size_t kTableBytes = 3 << 20;
+constexpr std::size_t kMaxTableBytes = 5 << 20;
+
+struct Window {
+  explicit Window(const Request& request) : stacks(request) {
+    batch.events.reserve(kMaxEvents);
+  }
+
+  bool has_table_room() const { return tables.bytes() < kMaxTableBytes; }
+  bool has_room() const {
+    return batch.events.size() < kMaxEvents && has_table_room();
+  }
+
+  Tables tables;
+  CallStacks stacks;
+  std::unordered_map<const char*, std::uint32_t> call_types;
+  LaunchRing launches{kMaxLaunches};
+  Batch batch;
+};
+
+// Never destroyed: hooks run until the process is gone.
+struct Shared {
+  std::mutex mutex;
+  std::unique_ptr<Window> window;
+  std::uint32_t generation = 0;
+  std::uint32_t first_generation = 0;  // Of this window.
+};
+
+Shared* shared = nullptr;
+std::atomic<Nanos> window_start = 0;  // Zero outside a window.
+std::atomic<bool> native_stacks = false;
+
+template <typename Action>
+void in_window(Action action) noexcept {
+  if (!is_open()) return;
+  const std::lock_guard lock(shared->mutex);
+  if (!shared->window) return;
+  try {
+    action(*shared->window);
+  } catch (const std::exception&) {
+    // Out of memory. The tables may now be out of step, so nothing more is safe
+    // to send, and the agent's thread ends the window.
+    shared->window.reset();
+    window_start = 0;
+  }
+}
+
+std::uint32_t in_this_generation(std::uint32_t stack) {
+  return stack == 0 ? 0 : stack << 1 | (shared->generation & 1);
+}
+
+// The daemon keeps the tables of two generations.
+std::uint32_t stack_of(const Origin& origin) {
+  return shared->generation - origin.generation <= 1 ? origin.stack : 0;
+}
+
+void begin_generation(Window& window) {
+  ++shared->generation;
+  window.tables = {};
+  window.stacks.forget();
+  window.call_types.clear();
+  for (LaunchRing::Launch& launch : window.launches.all()) {
+    if ((launch.stack & 1) == (shared->generation & 1)) launch.stack = 0;
+  }
+}
+
+}  // namespace
+
+void open(const Request& request) {
+  if (shared == nullptr) shared = new Shared;
+  auto window = std::make_unique<Window>(request);
+  if (request.native_stacks) prepare_native_stacks();
+  native_stacks = request.native_stacks;
+  const std::lock_guard lock(shared->mutex);
+  shared->window = std::move(window);
+  shared->first_generation = ++shared->generation;
+  window_start = now();
+}
+
+void take(Batch& batch) {
+  batch.events.clear();
+  batch.events.reserve(kMaxEvents);
+  Batch empty;
+  empty.events = std::move(batch.events);
+  batch = {};
+  in_window([&](Window& window) {
+    batch = std::exchange(window.batch, std::move(empty));
+    batch.generation = shared->generation;
+    batch.definitions = window.tables.take_new();
+    if (window.tables.bytes() > kTableBytes) begin_generation(window);
+  });
+}
+
+void close() {
+  if (shared == nullptr) return;
+  window_start = 0;
+  std::unique_ptr<Window> window;
+  const std::lock_guard lock(shared->mutex);
+  window = std::move(shared->window);
+}
+
+void abandon() {
+  window_start = 0;
+  shared = nullptr;
+}
+
+Nanos opened_at() { return window_start.load(std::memory_order_acquire); }
+bool is_open() { return opened_at() != 0; }
+
+Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation) {
+  Origin origin;
+  // Outside the lock, because unwinding is slow and may take the loader's.
+  NativeStack native;
+  if (native_stacks.load(std::memory_order_relaxed)) native.capture();
+  in_window([&](Window& window) {
+    origin.tid = current_tid();
+    origin.generation = shared->generation;
+    if (window.has_table_room()) {
+      origin.stack = in_this_generation(
+          window.stacks.intern_current(window.tables, native.frames(), time));
+    }
+    if (correlation)
+      window.launches.add({*correlation, origin.stack, origin.tid});
+  });
+  return origin;
+}
+
+void add_correlation(const Origin& origin, std::uint32_t correlation) {
+  in_window([&](Window& window) {
+    if (origin.generation < shared->first_generation) return;
+    window.launches.add({correlation, stack_of(origin), origin.tid});
+  });
+}
+
+void end_call(const Origin& origin, EventType::Kind kind, const char* name,
+              Nanos start, std::uint32_t correlation) {
+  const Nanos end = now();
+  in_window([&](Window& window) {
+    if (origin.generation < shared->first_generation) return;
+    if (!window.has_room()) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    std::uint32_t& type = window.call_types[name];
+    if (type == 0) {
+      type = window.tables.type(
+          {.kind = kind, .name = window.tables.string(name)});
+    }
+    window.batch.events.push_back({.type = type,
+                                   .stack = stack_of(origin),
+                                   .tid = origin.tid,
+                                   .start = start,
+                                   .end = end,
+                                   .id = correlation});
+  });
+}
+
+void add_gpu_records(std::span<const GpuRecord> records) {
+  in_window([&](Window& window) {
+    for (const GpuRecord& record : records) {
+      if (!window.has_room()) {
+        ++window.batch.dropped_gpu;
+        continue;
+      }
+      EventType type = record.type;
+      type.name = window.tables.string(record.name);
+      Event event{.type = window.tables.type(type),
+                  .on_gpu = true,
+                  .start = static_cast<Nanos>(record.start),
+                  .end = static_cast<Nanos>(record.end),
+                  .id = record.correlations[0],
+                  .amount = record.bytes};
+      for (const std::uint32_t correlation : record.correlations) {
+        const auto* launch =
+            correlation == 0 ? nullptr : window.launches.find(correlation);
+        if (launch == nullptr) continue;
+        event.stack = launch->stack;
+        event.tid = launch->tid;
+        event.id = correlation;
+        break;
+      }
+      window.batch.events.push_back(event);
+    }
+  });
+}
+
+void count_dropped_gpu(std::uint64_t count) {
+  in_window([&](Window& window) { window.batch.dropped_gpu += count; });
+}
+
+void add_range(std::span<const std::string> names, Nanos start, Nanos end,
+               Nanos self) {
+  in_window([&](Window& window) {
+    if (!window.has_room()) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    Tables& tables = window.tables;
+    std::uint32_t stack = 0;
+    std::uint32_t name = 0;
+    for (const std::string& text : names) {
+      name = tables.string(text);
+      stack = tables.stack(stack, {.kind = Frame::kRange, .name = name});
+    }
+    window.batch.events.push_back(
+        {.type = tables.type({.kind = EventType::kRange, .name = name}),
+         .stack = in_this_generation(stack),
+         .tid = current_tid(),
+         .start = start,
+         .end = end,
+         .amount = static_cast<std::uint64_t>(self)});
+  });
+}
+
+void add_device(Device device) {
+  in_window([&](Window& window) {
+    auto& devices = window.batch.devices;
+    if (devices.size() < kMaxRemarks) devices.push_back(std::move(device));
+  });
+}
+
+void notify(Notice notice) {
+  in_window([&](Window& window) {
+    auto& notices = window.batch.notices;
+    if (notices.size() < kMaxRemarks) notices.push_back(std::move(notice));
+  });
+}
+
+}  // namespace gpuprof::agent::journal

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+
+#include "agent/batch.h"
+#include "agent/stacks/backward_waiter.h"
+#include "agent/stacks/frame_walker.h"
+
+namespace gpuprof::agent {
+
+// Puts together the stack of an event: the waiter's frames on an autograd
+// thread, then the thread's own, then the native ones. For one thread at a
+// time.
+class CallStacks {
+ public:
+  explicit CallStacks(const Request& request);
+
+  std::uint32_t intern_current(Tables& tables, std::span<const Address> native,
+                               Nanos time);
+
+  // To be called when the tables start anew.
+  void forget();
+
+ private:
+  std::optional<cpython::Runtime> runtime_;
+  std::optional<FrameWalker> walker_;
+  std::optional<BackwardWaiter> waiter_;
+  // Any trail serves any thread, but its own serves it best.
+  std::array<FrameWalker::Trail, 8> trails_;
+};
+
+std::uint32_t current_tid();
+
+// In a forked child, whose one thread has a new id.
+void forget_current_tid();
+
+}  // namespace gpuprof::agent

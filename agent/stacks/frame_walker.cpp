@@ -1,0 +1,177 @@
+#include "agent/stacks/frame_walker.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+
+#include "lib/capture/markers.h"
+
+namespace gpuprof::agent {
+namespace {
+
+using cpython::kAbsent;
+
+constexpr std::size_t kMaxDepth = 4096;
+constexpr std::size_t kMaxRemembered = 32 << 10;
+constexpr std::size_t kMaxCodeBytes = 2 << 20;
+
+// Recompiled code takes over the address of the old, and before 3.12 has no
+// version. Comparing contents costs microseconds a stack, so instead the code
+// type's destructor counts its calls by address, and the count is the version.
+using Destructor = void (*)(void*);
+std::atomic<Destructor> real_destructor = nullptr;
+constinit std::array<std::atomic<std::uint32_t>, 1024> code_deaths = {};
+
+std::atomic<std::uint32_t>& deaths_at(Address code) {
+  return code_deaths[code / 16 % code_deaths.size()];
+}
+
+void counting_destructor(void* code) {
+  deaths_at(reinterpret_cast<Address>(code))
+      .fetch_add(1, std::memory_order_relaxed);
+  real_destructor.load(std::memory_order_relaxed)(code);
+}
+
+std::atomic_ref<Destructor> destructor_at(Address slot) {
+  return std::atomic_ref(*pointer_to<Destructor>(slot));
+}
+
+template <typename Function>
+Function* find_function(const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_DEFAULT, name));
+}
+
+}  // namespace
+
+FrameWalker::FrameWalker(const cpython::Runtime& runtime)
+    : layout_(runtime.layout),
+      thread_state_(find_function<void*()>("PyGILState_GetThisThreadState")),
+      is_finalizing_(find_function<int()>(runtime.version.minor >= 13
+                                              ? "Py_IsFinalizing"
+                                              : "_Py_IsFinalizing")),
+      reader_(memory_, runtime) {
+  const auto address_of = [](const char* name) {
+    return reinterpret_cast<Address>(::dlsym(RTLD_DEFAULT, name));
+  };
+  const Address code_type = address_of("PyCode_Type");
+  // With two copies of CPython, the symbols may be those of the other.
+  if (is_finalizing_ == nullptr || code_type == 0 ||
+      address_of("_PyRuntime") != runtime.address) {
+    thread_state_ = nullptr;
+  }
+  if (thread_state_ == nullptr || layout_.code_version != kAbsent) return;
+
+  // tp_dealloc comes after tp_basicsize and tp_itemsize.
+  destructor_slot_ = code_type + layout_.type_basic_size + 2 * sizeof(Address);
+  if (real_destructor == nullptr) {
+    real_destructor = destructor_at(destructor_slot_).load();
+    destructor_at(destructor_slot_) = counting_destructor;
+  } else if (Destructor real = real_destructor; real != nullptr) {
+    destructor_at(destructor_slot_)
+        .compare_exchange_strong(real, counting_destructor);
+  }
+}
+
+FrameWalker::~FrameWalker() {
+  if (destructor_slot_ == 0) return;
+  // If another tool has put its own in front, ours stays behind it.
+  Destructor ours = counting_destructor;
+  destructor_at(destructor_slot_)
+      .compare_exchange_strong(ours, real_destructor);
+}
+
+FrameWalker::Found FrameWalker::walk() {
+  frames_.clear();
+  // Finalization frees the states of the other threads.
+  if (thread_state_ == nullptr || is_finalizing_() != 0)
+    return Found::kNoThreadState;
+  const auto* state = static_cast<const std::byte*>(thread_state_());
+  if (state == nullptr) return Found::kNoThreadState;
+
+  Address frame =
+      layout_.thread_frame != kAbsent
+          ? load<Address>(state, layout_.thread_frame)
+          : load<Address>(
+                pointer_to(load<Address>(state, layout_.thread_cframe)),
+                layout_.cframe_frame);
+  while (frame != 0 && frames_.size() < kMaxDepth) {
+    const cpython::FrameFields fields(pointer_to(frame), layout_);
+    if (!fields.is_entry_shim() && fields.code() != 0) frames_.push_back(frame);
+    frame = fields.previous();
+  }
+  truncated_ = frame != 0;
+  return frames_.empty() ? Found::kNoFrames : Found::kFrames;
+}
+
+std::uint32_t FrameWalker::intern(Tables& tables, std::uint32_t base,
+                                  Trail& trail) {
+  std::uint32_t stack =
+      truncated_ ? tables.with_marker(base, capture::kTruncated) : base;
+  if (trail.size() < frames_.size()) trail.resize(frames_.size());
+  if (stacks_.size() > kMaxRemembered) stacks_.clear();
+
+  auto known = trail.begin();
+  for (auto frame = frames_.rbegin(); frame != frames_.rend();
+       ++frame, ++known) {
+    const cpython::FrameFields fields(pointer_to(*frame), layout_);
+    const Step step{
+        fields.code(), fields.instruction(),
+        layout_.code_version == kAbsent
+            ? deaths_at(fields.code()).load(std::memory_order_relaxed)
+            : load<std::uint32_t>(pointer_to(fields.code()),
+                                  layout_.code_version),
+        stack};
+    if (known->first != step) {
+      const auto [entry, added] = stacks_.try_emplace(step);
+      if (added) entry->second = resolve(tables, step, *frame);
+      *known = *entry;
+    }
+    stack = known->second;
+  }
+  return stack;
+}
+
+// Not by way of the reader's own cache. That checks an entry by reading its
+// strings where they were, and they may be unmapped by now.
+const cpython::Code* FrameWalker::code_of(const Step& step) {
+  if (code_bytes_ > kMaxCodeBytes) {
+    codes_.clear();
+    code_bytes_ = 0;
+  }
+  auto& [version, code] = codes_[step.code];
+  if (!code || version != step.version) {
+    version = step.version;
+    code = reader_.read(step.code);
+    code_bytes_ += code ? cpython::footprint(*code) : 0;
+  }
+  return code.get();
+}
+
+std::uint32_t FrameWalker::resolve(Tables& tables, const Step& step,
+                                   Address frame) {
+  const cpython::FrameFields fields(pointer_to(frame), layout_);
+  const std::uint32_t caller = step.caller;
+  const cpython::Code* code = code_of(step);
+  const auto offset =
+      code != nullptr ? fields.bytecode_offset(memory_, *code) : std::nullopt;
+  if (!offset) return tables.with_marker(caller, capture::kUnsettled);
+  const auto line = fields.line(*code, *offset);
+  return line ? push_python_frame(tables, caller, *code, *line) : caller;
+}
+
+std::uint32_t push_python_frame(Tables& tables, std::uint32_t caller,
+                                const cpython::Code& code, int line) {
+  const std::uint32_t stack = tables.stack(
+      caller, {.kind = Frame::kPython,
+               .name = tables.string(code.name),
+               .qualified_name = tables.string(code.qualified_name),
+               .file = tables.string(code.file),
+               .line = static_cast<std::uint32_t>(std::max(line, 0)),
+               .function_line =
+                   static_cast<std::uint32_t>(std::max(code.first_line, 0))});
+  return code.truncated ? tables.with_marker(stack, capture::kTruncated)
+                        : stack;
+}
+
+}  // namespace gpuprof::agent

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "agent/stacks/own_memory.h"
+#include "agent/tables.h"
+#include "lib/cpython/stack_reader.h"
+
+namespace gpuprof::agent {
+
+// Interns the Python stack of the calling thread. No other thread changes its
+// frames, so this is exact and needs no GIL. For one thread at a time.
+class FrameWalker {
+ public:
+  // Remembers a walk, so that the next pays only for the frames that differ.
+  struct Step {
+    Address code = 0;
+    Address instruction = 0;
+    std::uint32_t version = 0;  // Tells code objects at one address apart.
+    std::uint32_t caller = 0;
+
+    bool operator==(const Step&) const = default;
+  };
+  using Trail = std::vector<std::pair<Step, std::uint32_t>>;
+
+  // `runtime` must outlive the walker.
+  explicit FrameWalker(const cpython::Runtime& runtime);
+  FrameWalker(const FrameWalker&) = delete;
+  FrameWalker& operator=(const FrameWalker&) = delete;
+  ~FrameWalker();
+
+  enum class Found { kNoThreadState, kNoFrames, kFrames };
+  Found walk();
+
+  // Puts the frames of the last walk on top of `base`.
+  std::uint32_t intern(Tables& tables, std::uint32_t base, Trail& trail);
+
+  // To be called when the tables start anew.
+  void forget() { stacks_.clear(); }
+
+ private:
+  struct StepHash {
+    std::size_t operator()(const Step& step) const {
+      return hash_of(step.code + step.instruction, step.caller);
+    }
+  };
+
+  const cpython::Code* code_of(const Step& step);
+  std::uint32_t resolve(Tables& tables, const Step& step, Address frame);
+
+  const cpython::Layout& layout_;
+  void* (*thread_state_)() = nullptr;
+  int (*is_finalizing_)() = nullptr;
+  Address destructor_slot_ = 0;
+  DirectMemory memory_;
+  cpython::CodeCache reader_;
+  std::unordered_map<
+      Address, std::pair<std::uint32_t, std::shared_ptr<const cpython::Code>>>
+      codes_;
+  std::size_t code_bytes_ = 0;
+  std::vector<Address> frames_;  // Innermost first.
+  bool truncated_ = false;
+  std::unordered_map<Step, std::uint32_t, StepHash> stacks_;
+};
+
+std::uint32_t push_python_frame(Tables& tables, std::uint32_t caller,
+                                const cpython::Code& code, int line);
+
+}  // namespace gpuprof::agent

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "lib/base/bytes.h"
+
+namespace gpuprof::agent {
+
+// The values of the enums are those of proto/capture.proto.
+struct Frame {
+  enum Kind : std::uint32_t { kPython = 1, kNative, kMarker, kRange };
+
+  Address address = 0;
+  Kind kind = kMarker;
+  std::uint32_t name = 0;
+  std::uint32_t qualified_name = 0;
+  std::uint32_t file = 0;
+  std::uint32_t line = 0;
+  std::uint32_t function_line = 0;
+
+  bool operator==(const Frame&) const = default;
+};
+
+struct EventType {
+  enum Kind : std::uint32_t {
+    kKernel = 1,
+    kCopy,
+    kMemset,
+    kLaunch,
+    kSync,
+    kRange
+  };
+
+  Kind kind = kKernel;
+  std::uint32_t name = 0;
+  std::uint32_t device = 0;
+  std::uint32_t stream = 0;
+  std::uint32_t graph = 0;
+  std::array<std::uint32_t, 3> grid = {};
+  std::array<std::uint32_t, 3> block = {};
+
+  bool operator==(const EventType&) const = default;
+};
+
+// What has been added to the tables since they were last sent.
+struct Definitions {
+  std::vector<std::string> strings;
+  std::vector<Frame> frames;
+  std::vector<std::uint32_t> stack_parents;
+  std::vector<std::uint32_t> stack_frames;
+  std::vector<EventType> types;
+};
+
+// Interns what events refer to. Ids count from 1.
+class Tables {
+ public:
+  std::uint32_t string(std::string_view text);
+  std::uint32_t stack(std::uint32_t caller, const Frame& frame);
+  std::uint32_t with_marker(std::uint32_t caller, std::string_view marker);
+  std::uint32_t type(const EventType& type);
+
+  std::size_t bytes() const { return bytes_; }
+  Definitions take_new();
+
+ private:
+  struct Hash {
+    using is_transparent = void;
+    std::size_t operator()(std::string_view text) const {
+      return std::hash<std::string_view>()(text);
+    }
+    std::size_t operator()(const Frame& frame) const {
+      return hash_of(frame.address, frame.name, frame.file, frame.line);
+    }
+    std::size_t operator()(const EventType& type) const {
+      return hash_of(type.name, type.device, type.stream, type.graph,
+                     type.grid[0], type.grid[1], type.grid[2], type.block[0]);
+    }
+  };
+
+  std::unordered_map<std::string, std::uint32_t, Hash, std::equal_to<>>
+      strings_;
+  std::unordered_map<Frame, std::uint32_t, Hash> frames_;
+  std::unordered_map<std::uint64_t, std::uint32_t> stacks_;
+  std::unordered_map<EventType, std::uint32_t, Hash> types_;
+  Definitions new_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace gpuprof::agent

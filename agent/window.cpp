@@ -1,0 +1,141 @@
+#include "agent/window.h"
+
+#include <atomic>
+#include <limits>
+
+#include "agent/cupti/tracer.h"
+#include "agent/journal.h"
+#include "agent/stacks/call_stacks.h"
+#include "agent/stacks/python.h"
+#include "agent/stream/grpc_call.h"
+#include "agent/stream/messages.h"
+
+namespace gpuprof::agent {
+namespace {
+
+constexpr Nanos kRequestWait = 5 * kSecond;
+constexpr Nanos kSendPeriod = 20 * kMillisecond;
+constexpr Nanos kClosingPeriod = 2 * kMillisecond;
+constexpr Nanos kHeartbeat = 500 * kMillisecond;
+constexpr Nanos kExitWait = 2 * kSecond;
+
+std::atomic<bool> serving = false;
+std::atomic<bool> ready = false;
+std::atomic<bool> exiting = false;
+
+class Window {
+ public:
+  Window(GrpcCall& call, const Request& request) : call_(call) {
+    const auto python = runtime_of(request);
+    journal::open(request);
+    cupti::open_window(python);
+    if (!python) {
+      journal::notify(
+          {"its agent does not know this Python, so events have no Python "
+           "stacks",
+           "restart the job with the agent of this gpuprof"});
+    }
+    ready = true;
+  }
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+  ~Window() {
+    ready = false;
+    // Here only if something has thrown.
+    if (!closed_)
+      cupti::close_window(exiting, [] { sleep_for(kClosingPeriod); });
+    journal::close();
+  }
+
+  void run(Nanos deadline) {
+    while (!call_.caller_has_finished() && !call_.is_over() && !exiting &&
+           now() < deadline && journal::is_open()) {
+      cupti::poll();
+      pass_time(kSendPeriod);
+    }
+    cupti::close_window(exiting, [this] { pass_time(kClosingPeriod); });
+    closed_ = true;
+    send_batch();
+  }
+
+ private:
+  // While the last batch is still on its way, the journal fills and then drops.
+  void pass_time(Nanos time) {
+    if (!call_.has_unsent()) send_batch();
+    call_.exchange(time);
+  }
+
+  void send_batch() {
+    journal::take(batch_);
+    const Definitions& definitions = batch_.definitions;
+    if (batch_.events.empty() && definitions.stack_frames.empty() &&
+        definitions.strings.empty() && definitions.types.empty() &&
+        batch_.devices.empty() && batch_.notices.empty() &&
+        batch_.dropped_gpu + batch_.dropped_host == 0 &&
+        now() - last_sent_ < kHeartbeat) {
+      return;
+    }
+    cupti::convert_times(batch_);
+    batch_.started = true;
+    call_.send([this](std::string& bytes) { encode_batch(batch_, bytes); });
+    last_sent_ = now();
+  }
+
+  GrpcCall& call_;
+  Batch batch_;
+  Nanos last_sent_ = 0;
+  bool closed_ = false;
+};
+
+GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
+  const Nanos patience = now() + kRequestWait;
+  while (!call.first_message() && !call.is_over() && !exiting &&
+         now() < patience) {
+    call.exchange(kSendPeriod);
+  }
+  const auto request = decode_request(call.first_message().value_or(""));
+  if (exiting || !request ||
+      request->token !=
+          std::string_view(door.token.data(), door.token.size())) {
+    return GrpcCall::kDenied;
+  }
+  Window(call, *request)
+      .run(request->limit > 0 ? now() + request->limit
+                              : std::numeric_limits<Nanos>::max());
+  return GrpcCall::kOk;
+}
+
+}  // namespace
+
+void serve_window(PrivateFd connection, const control::AgentDoor& door) {
+  serving = true;
+  try {
+    GrpcCall call(std::move(connection), "/gpuprof.v1.Agent/Watch");
+    const GrpcCall::Status status = serve(call, door);
+    call.finish(status);
+    // A daemon that is suspended still gets the rest when it goes on.
+    do {
+      call.exchange(kSendPeriod);
+    } while (status == GrpcCall::kOk && !call.is_over());
+  } catch (const std::exception&) {
+    // Out of memory. The daemon sees the connection close.
+  }
+  serving = false;
+}
+
+bool window_is_ready() { return ready; }
+
+void end_window_for_exit() {
+  if (exiting.exchange(true)) return;
+  const Nanos deadline = now() + kExitWait;
+  while (serving && now() < deadline) sleep_for(kMillisecond);
+}
+
+void abandon_window() {
+  serving = ready = exiting = false;
+  journal::abandon();
+  cupti::abandon();
+  forget_current_tid();
+}
+
+}  // namespace gpuprof::agent

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "agent/private_fd.h"
+#include "lib/control/agent_door.h"
+
+namespace gpuprof::agent {
+
+// Serves one connection: checks the caller, opens a window, streams until the
+// caller has had enough or is gone, and switches everything off again.
+void serve_window(PrivateFd connection, const control::AgentDoor& door);
+
+// Whether the hooks are live and CUPTI may be started.
+bool window_is_ready();
+
+// At the process's exit: ends any window, and waits a little for its last
+// events.
+void end_window_for_exit();
+
+// In a forked child.
+void abandon_window();
+
+}  // namespace gpuprof::agent

@@ -1,0 +1,52 @@
+#include "cli/analysis/gpu_time.h"
+
+#include <algorithm>
+
+namespace gpuprof::analysis {
+namespace {
+
+// The length of a union of intervals that come in the order of their starts.
+struct Union {
+  Nanos end;
+  Nanos length = 0;
+
+  void add(const Interval& interval) {
+    const Nanos new_end = std::max(end, interval.start + interval.duration);
+    length += std::max<Nanos>(0, new_end - std::max(end, interval.start));
+    end = new_end;
+  }
+};
+
+}  // namespace
+
+Work work_of(std::string_view name) {
+  if (name.starts_with("nccl") || name.find("ncclKernel") != name.npos)
+    return Work::kCommunication;
+  return name.starts_with("Memcpy") || name.starts_with("Memset")
+             ? Work::kMemory
+             : Work::kCompute;
+}
+
+GpuTime divide_time(std::vector<Interval> intervals) {
+  if (intervals.empty()) return {};
+  std::ranges::sort(intervals, {}, &Interval::start);
+  const Nanos first = intervals.front().start;
+  Union all{first};
+  Union compute{first};
+  Union communication{first};
+  Union either{first};
+  for (const Interval& interval : intervals) {
+    all.add(interval);
+    if (interval.work == Work::kMemory) continue;
+    either.add(interval);
+    (interval.work == Work::kCompute ? compute : communication).add(interval);
+  }
+  return {.events = intervals.size(),
+          .span = all.end - first,
+          .idle = all.end - first - all.length,
+          .compute = compute.length,
+          .communication = communication.length,
+          .overlap = compute.length + communication.length - either.length};
+}
+
+}  // namespace gpuprof::analysis

@@ -1,0 +1,13 @@
+#include "cli/commands/commands.h"
+#include "lib/control/agent_file.h"
+
+namespace gpuprof::cli {
+
+int agent_path_command(const Arguments& /*arguments*/) {
+  Output output;
+  output.print("{}\n", control::agent_path());
+  output.flush();
+  return kDone;
+}
+
+}  // namespace gpuprof::cli

@@ -1,0 +1,185 @@
+#include "daemon/gpu/agent_link.h"
+
+#include <fmt/core.h>
+#include <grpcpp/create_channel_posix.h>
+#include <grpcpp/grpcpp.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <mutex>
+
+#include "proto/agent.grpc.pb.h"
+
+namespace gpuprof::gpu {
+namespace {
+
+constexpr int kMaxBatchBytes = 12 << 20;
+
+// The target chooses what the descriptor is, and we may be root. So it must be
+// a socket without a name, and nothing is said until the target itself answers.
+os::Fd connect_to(const os::Process& process, int descriptor) {
+  const auto failure = [&](const std::string& cause) {
+    return Error(ErrorCode::kUnavailable,
+                 fmt::format("cannot reach the agent in process {}: {}",
+                             process.pid(), cause),
+                 "capture again; if the job closes descriptors that are not "
+                 "its own, its agent is lost");
+  };
+  const os::Fd inode = os::open_at(process.directory(),
+                                   fmt::format("fd/{}", descriptor), O_PATH);
+  struct stat status {};
+  if (::fstat(inode.get(), &status) != 0 || !S_ISSOCK(status.st_mode) ||
+      status.st_nlink != 0) {
+    throw failure("its socket is gone");
+  }
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  os::path_of(inode.get()).copy(address.sun_path, sizeof address.sun_path - 1);
+  os::Fd socket(
+      ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address),
+                sizeof address) != 0) {
+    throw failure(errno_text(errno));
+  }
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+      peer.pid != process.pid()) {
+    throw failure("another process listens on its socket");
+  }
+  return socket;
+}
+
+v1::WatchRequest request_for(const sampler::Target& target,
+                             const sampler::Options& options, Nanos limit) {
+  const auto& token = target.agent().door()->token;
+  const cpython::Runtime& python = target.runtime();
+  v1::WatchRequest request;
+  request.set_token(token.data(), token.size());
+  request.set_limit_ns(limit);
+  request.set_native_stacks(options.native_events);
+  request.set_python_runtime(python.address);
+  request.set_python_minor(python.version.minor);
+  request.set_python_patch(python.version.patch);
+  request.set_python_free_threaded(python.version.free_threaded);
+  return request;
+}
+
+}  // namespace
+
+struct AgentLink::Call {
+  v1::WatchRequest request;
+  std::unique_ptr<v1::Agent::Stub> stub;
+  grpc::ClientContext context;
+  grpc::Status status;
+  bool cancelled = false;
+
+  // Writing blocks for as long as the target is stopped, so it has a thread
+  // too.
+  os::Event end_wanted;
+};
+
+AgentLink::AgentLink(const sampler::Target& target,
+                     const sampler::Options& options, Nanos limit,
+                     sampler::BatchSink& sink)
+    : pid_(target.process().pid()),
+      process_(target.record().id()),
+      clock_offset_(os::Process::self().clock_offset() -
+                    target.process().clock_offset()),
+      call_(std::make_unique<Call>()) {
+  os::Fd socket = connect_to(target.process(), target.agent().door()->socket);
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxBatchBytes);
+  // Or gRPC would widen the window, and buffer what the agent should drop.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
+  call_->request = request_for(target, options, limit);
+  call_->stub = v1::Agent::NewStub(grpc::CreateCustomInsecureChannelFromFd(
+      "agent", socket.release(), arguments));
+  thread_ = std::jthread([this, &sink] { receive(sink); });
+}
+
+AgentLink::~AgentLink() { cancel(); }
+
+void AgentLink::receive(sampler::BatchSink& sink) {
+  ::pthread_setname_np(::pthread_self(), "agent-link");
+  const auto pass_on = [&](bool is_last, const auto& fill) {
+    sampler::Batch batch;
+    batch.events = std::make_unique<sampler::AgentEvents>(
+        sampler::AgentEvents{.pid = pid_,
+                             .process = process_,
+                             .clock_offset = clock_offset_,
+                             .is_last = is_last});
+    if (!fill(batch.events->batch)) return false;
+    batch.copied_bytes = batch.events->batch.SpaceUsedLong();
+    listening_since_ = 0;
+    sink.push_when_room(std::move(batch));
+    listening_since_ = now();
+    return true;
+  };
+  try {
+    const auto stream = call_->stub->Watch(&call_->context);
+    {
+      const std::jthread writer([&] {
+        if (!stream->Write(call_->request)) return;
+        while (!call_->end_wanted.wait(-1)) {
+        }
+        stream->WritesDone();
+      });
+      while (pass_on(false, [&](v1::AgentBatch& batch) {
+        const bool read = stream->Read(&batch);
+        if (batch.started()) started_ = true;
+        return read;
+      })) {
+      }
+      call_->end_wanted.set();
+    }
+    call_->status = stream->Finish();
+    pass_on(true, [](const v1::AgentBatch&) { return true; });
+  } catch (const std::exception& exception) {
+    call_->status = {grpc::StatusCode::INTERNAL, exception.what()};
+  }
+  ended_ = true;
+}
+
+Nanos AgentLink::silence() const {
+  const Nanos since = listening_since_;
+  return since == 0 ? 0 : now() - since;
+}
+
+void AgentLink::ask_to_end() { call_->end_wanted.set(); }
+
+void AgentLink::cancel() {
+  if (!ended_) {
+    call_->cancelled = true;
+    call_->context.TryCancel();
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+std::optional<Error> AgentLink::failure() const {
+  if (call_->status.ok()) return std::nullopt;
+  if (call_->cancelled) {
+    return Error(
+        ErrorCode::kUnavailable,
+        fmt::format("the agent in process {} does not answer, so {} missing",
+                    pid_, started_ ? "its last events are" : "its events are"),
+        "check whether the process is stopped, or another capture is using its "
+        "agent");
+  }
+  if (call_->status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+    return Error(ErrorCode::kUnavailable,
+                 fmt::format("process {} ended without warning its agent (a "
+                             "kill, a crash, an exec or "
+                             "os._exit), so its last events may be missing",
+                             pid_));
+  }
+  return Error(
+      ErrorCode::kFailed,
+      fmt::format(
+          "the stream from the agent in process {} failed (gRPC status {})",
+          pid_, static_cast<int>(call_->status.error_code())),
+      "check that the agent is that of this gpuprof");
+}
+
+}  // namespace gpuprof::gpu

@@ -1,0 +1,222 @@
+#include "daemon/gpu/gpu_watch.h"
+
+#include <fmt/format.h>
+
+#include "daemon/gpu/agent_link.h"
+#include "daemon/gpu/device_monitor.h"
+#include "daemon/gpu/injection.h"
+
+namespace gpuprof::gpu {
+namespace {
+
+using sampler::Batch;
+using sampler::Target;
+
+// Attaching CUPTI to a busy context can take seconds.
+constexpr Nanos kStartWait = 5 * kSecond;
+constexpr Nanos kLongestSilence = 3 * kSecond;
+constexpr Nanos kEndWait = 20 * kSecond;
+// An agent that has just served a window is still switching off.
+constexpr Nanos kBusyWait = 2 * kSecond;
+constexpr std::size_t kPidsListed = 8;
+
+class GpuWatch final : public sampler::Companion {
+ public:
+  GpuWatch(sampler::CaptureContext& capture, sampler::BatchSink& sink)
+      : options_(capture.options), stopper_(capture.stopper), sink_(sink) {}
+
+  void begin(std::span<Target* const> targets, Batch& batch) override;
+  void review(std::span<Target* const> targets, Batch& batch) override;
+  void end(Batch& batch) override;
+
+ private:
+  struct Member {
+    bool seen_with_cuda = false;
+    bool settled =
+        false;  // It has been linked, or the user has been told why not.
+    bool injected = false;
+    std::optional<Error> obstacle;  // Unless it goes away.
+    std::unique_ptr<AgentLink> link;
+  };
+
+  void visit(Target& target, Member& member, Batch& batch);
+  bool is_requested(const Target& target) const {
+    return std::ranges::count(options_.pids, target.process().pid()) > 0;
+  }
+  Nanos agent_limit() const;
+
+  const sampler::Options& options_;
+  os::ThreadStopper& stopper_;
+  sampler::BatchSink& sink_;
+  std::map<std::uint32_t, Member> members_;
+  std::map<std::uint32_t, pid_t> without_agent_;
+  std::optional<DeviceMonitor> monitor_;
+};
+
+std::optional<std::string> other_injected_tool(const os::Process& process) {
+  constexpr std::string_view kVariable = "CUDA_INJECTION64_PATH=";
+  for (const std::string& entry : process.environment()) {
+    if (entry.starts_with(kVariable) && entry.size() > kVariable.size() &&
+        entry.find("gpuprof_agent") == std::string::npos) {
+      return std::string(base_name(entry));
+    }
+  }
+  return std::nullopt;
+}
+
+// So that a suspended daemon does not leave the job traced for ever.
+Nanos GpuWatch::agent_limit() const {
+  return options_.duration == 0 ? 0 : options_.duration + kStartWait + kEndWait;
+}
+
+void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
+  const sampler::AgentPresence& agent = target.agent();
+  const pid_t pid = target.process().pid();
+  // A fork has its parent's libraries, and cannot use its parent's CUDA.
+  const bool own_cuda = agent.uses_cuda() &&
+                        (is_requested(target) || !target.process().is_fork());
+  if (agent.uses_cuda() && !std::exchange(member.seen_with_cuda, true)) {
+    if (!monitor_) monitor_.emplace(sink_);
+    monitor_->add_process(pid, target.record().id());
+    if (own_cuda && !agent.door()) without_agent_[target.record().id()] = pid;
+    if (const auto tool =
+            own_cuda ? other_injected_tool(target.process()) : std::nullopt) {
+      member.obstacle.emplace(
+          ErrorCode::kBusy,
+          fmt::format("process {}: another tool ({}) is in "
+                      "CUDA_INJECTION64_PATH, so there are only stacks",
+                      pid, *tool),
+          "capture a job that runs without Nsight and its like, or pass "
+          "--inject to try all the same");
+    }
+  }
+  if (agent.door() || options_.inject)
+    without_agent_.erase(target.record().id());
+  if (member.settled || !options_.agent) return;
+
+  try {
+    if (options_.inject && !agent.is_ready() &&
+        (own_cuda || is_requested(target)) &&
+        !std::exchange(member.injected, true)) {
+      inject(target, stopper_);
+    }
+    if (agent.door() && !agent.is_ready() && agent.door()->error != 0) {
+      member.obstacle.emplace(
+          ErrorCode::kFailed,
+          fmt::format("the agent in process {} cannot listen: {}", pid,
+                      errno_text(agent.door()->error)),
+          "give the job a writable /dev/shm or /tmp, and room for a thread and "
+          "4 descriptors");
+    }
+    if (!agent.is_ready()) return;
+    if (agent.door()->busy != 0) {
+      member.obstacle.emplace(
+          ErrorCode::kBusy,
+          fmt::format("the agent in process {} is serving another capture, so "
+                      "there are only stacks",
+                      pid),
+          "capture again when that one has ended");
+      return;
+    }
+    member.link =
+        std::make_unique<AgentLink>(target, options_, agent_limit(), sink_);
+  } catch (const Error& error) {
+    batch.notify(error, options_.inject && is_requested(target));
+  }
+  member.settled = true;
+  member.obstacle.reset();
+}
+
+void GpuWatch::review(std::span<Target* const> targets, Batch& batch) {
+  std::map<std::uint32_t, Member> current;
+  for (Target* target : targets) {
+    const std::uint32_t id = target->record().id();
+    Member& member = current[id] = std::exchange(members_[id], {});
+    visit(*target, member, batch);
+  }
+  // Workers come and go without end, and most leave nothing to wait for or
+  // tell.
+  for (auto& [id, member] : members_) {
+    if (member.link || member.obstacle)
+      current.try_emplace(id, std::move(member));
+  }
+  members_ = std::move(current);
+  for (auto& [id, member] : members_) {
+    if (!member.link || !member.link->has_ended()) continue;
+    if (const auto failure = member.link->failure()) batch.notify(*failure);
+    member.link.reset();
+  }
+}
+
+void GpuWatch::begin(std::span<Target* const> targets, Batch& batch) {
+  const Nanos began = now();
+  const auto is_busy = [](const Target* target) {
+    return target->agent().is_ready() && target->agent().door()->busy != 0;
+  };
+  for (;; sleep_for(10 * kMillisecond)) {
+    for (Target* target : targets)
+      target->refresh_agent(target->process().status().value_or(os::Status{}));
+    if (!options_.agent || std::ranges::none_of(targets, is_busy) ||
+        now() > began + kBusyWait)
+      break;
+  }
+  review(targets, batch);
+
+  const Nanos deadline = now() + kStartWait;
+  for (Target* target : targets) {
+    const AgentLink* link = members_[target->record().id()].link.get();
+    while (link != nullptr && !link->has_started() && !link->has_ended() &&
+           now() < deadline &&
+           target->process().status().value_or(os::Status{}).state != 'T') {
+      sleep_for(kMillisecond);
+      stopper_.release_stragglers();
+    }
+  }
+}
+
+void GpuWatch::end(Batch& batch) {
+  for (auto& [id, member] : members_) {
+    if (member.link) member.link->ask_to_end();
+  }
+  monitor_.reset();
+  const Nanos began = now();
+  for (auto& [id, member] : members_) {
+    if (member.obstacle) {
+      batch.notify(*member.obstacle);
+      without_agent_.erase(id);
+    }
+    if (!member.link) continue;
+    // We may have been the silent one, if we were suspended.
+    while (!member.link->has_ended() && now() < began + kEndWait &&
+           std::min(member.link->silence(), now() - began) < kLongestSilence) {
+      sleep_for(os::ThreadStopper::kStragglerPoll);
+      stopper_.release_stragglers();
+    }
+    member.link->cancel();
+    if (const auto failure = member.link->failure()) batch.notify(*failure);
+  }
+  members_.clear();
+
+  if (without_agent_.empty() || !options_.agent) return;
+  std::vector<std::string> pids;
+  for (const auto& [id, pid] : without_agent_) {
+    if (pids.size() <= kPidsListed)
+      pids.push_back(pids.size() < kPidsListed ? std::to_string(pid) : "...");
+  }
+  batch.notify({ErrorCode::kUnavailable,
+                fmt::format("there are no GPU events: CUDA is loaded without "
+                            "the agent in process {}",
+                            fmt::join(pids, ", ")),
+                "to get kernels, add --inject; or start the job with `gpuprof "
+                "run`, or with "
+                "LD_PRELOAD=$(gpuprof agent-path)"});
+}
+
+}  // namespace
+
+std::unique_ptr<sampler::Companion> make_gpu_watch(
+    sampler::CaptureContext& capture, sampler::BatchSink& sink) {
+  return std::make_unique<GpuWatch>(capture, sink);
+}
+
+}  // namespace gpuprof::gpu

@@ -1,0 +1,78 @@
+#include "daemon/gpu/safe_point.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+namespace gpuprof::gpu {
+namespace {
+
+// _start or clone, then __libc_start_main and its helper or start_thread.
+constexpr std::size_t kRootFrames = 3;
+
+// glibc's own locks wait without a timeout or a bit set; condition variables
+// and semaphores have one or the other. Whoever waits for one lock may hold
+// another.
+bool waits_for_a_lock(const os::StopPoint& stop) {
+  return stop.syscall == SYS_futex &&
+         (stop.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET &&
+         stop.arguments[3] == 0;
+}
+
+}  // namespace
+
+Sleep sleep_in(long syscall) {
+  switch (syscall) {
+    case SYS_futex:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_pause:
+      return Sleep::kResumesExactly;
+    case SYS_read:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+      return Sleep::kTimeoutStartsAgain;
+    default:
+      return Sleep::kNotToBeTouched;
+  }
+}
+
+bool is_safe_point(const os::StopPoint& stop,
+                   std::span<const native::NativeFrame> frames,
+                   const CLibrary& library) {
+  const auto in_allocator = [&](const native::NativeFrame& frame) {
+    return os::find_range(library.allocators, frame.pc) != nullptr;
+  };
+  if (frames.size() <= kRootFrames) return false;
+  for (const native::NativeFrame& frame : frames) {
+    if (frame.interrupted ||
+        os::find_range(library.loader, frame.pc) != nullptr)
+      return false;
+  }
+  frames = frames.first(frames.size() - kRootFrames);
+
+  // A sleeping thread is in libc's wrapper of that call, and holds nothing
+  // there.
+  if (stop.syscall >= 0) {
+    if (sleep_in(stop.syscall) == Sleep::kNotToBeTouched ||
+        waits_for_a_lock(stop))
+      return false;
+    const auto* wrapper = os::find_range(library.allocators, frames.front().pc);
+    while (!frames.empty() && wrapper != nullptr &&
+           os::find_range(library.allocators, frames.front().pc) == wrapper) {
+      frames = frames.subspan(1);
+    }
+  }
+  return !frames.empty() && std::ranges::none_of(frames, in_allocator);
+}
+
+}  // namespace gpuprof::gpu

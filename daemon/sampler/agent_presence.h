@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lib/control/agent_door.h"
+#include "lib/os/memory.h"
+#include "lib/os/process.h"
+
+namespace gpuprof::sampler {
+
+// Whether a target has loaded CUDA and the agent.
+class AgentPresence {
+ public:
+  AgentPresence(const os::Process& process, os::Memory& memory)
+      : process_(process), memory_(memory) {}
+
+  // Cheap while the process loads no library.
+  void refresh(const os::Status& status);
+
+  bool uses_cuda() const { return uses_cuda_; }
+  // Empty without an agent. The contents are the target's, and untrusted.
+  const std::optional<control::AgentDoor>& door() const { return door_; }
+  bool is_ready() const { return door_ && door_->socket > 0; }
+  // The function that starts its thread, or zero.
+  Address entry() const { return copies_.empty() ? 0 : copies_.front().entry; }
+
+ private:
+  struct Copy {
+    Address door;
+    Address entry;
+  };
+
+  void find_copies();
+
+  const os::Process& process_;
+  os::Memory& memory_;
+  std::uint64_t library_kib_ = 0;
+  bool uses_cuda_ = false;
+  std::vector<Copy> copies_;
+  std::optional<control::AgentDoor> door_;
+};
+
+}  // namespace gpuprof::sampler

@@ -1,0 +1,29 @@
+// How the daemon finds its way to an agent. Every release of either must
+// understand every other, so this only ever grows at its end.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace gpuprof::control {
+
+inline constexpr const char* kAgentFileName = "libgpuprof_agent.so";
+
+// The agent exports one of these, and a function that starts its thread.
+inline constexpr const char* kAgentDoorSymbol = "gpuprof_agent_door";
+inline constexpr const char* kAgentStartSymbol = "gpuprof_agent_start";
+
+// Until this time, in nanoseconds on the monotonic clock, a capture is looking
+// for agents. One that starts by then waits for it, so as to miss no launch.
+inline constexpr const char* kCaptureUntilVariable = "GPUPROF_CAPTURE_UNTIL";
+
+struct AgentDoor {
+  // A descriptor of the process, through which its listening socket can be
+  // reached as /proc/PID/fd/N. Zero while there is none.
+  std::int32_t socket = 0;
+  std::int32_t error = 0;  // Why it could not listen, as an errno.
+  std::int32_t busy = 0;   // It serves one capture at a time.
+  std::array<char, 16> token = {};
+};
+
+}  // namespace gpuprof::control

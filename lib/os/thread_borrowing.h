@@ -1,0 +1,58 @@
+// Makes a stopped thread of another process start a new thread, which loads a
+// library. The borrowed thread finds its own way back, so the process does not
+// depend on us at any moment.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "lib/base/bytes.h"
+
+namespace gpuprof::os {
+
+// The new thread makes two memory files. It waits five seconds for the first to
+// be filled and sealed, loads it, and calls `entry_name` in it. If that fails,
+// it writes why to the second.
+struct LoaderPlan {
+  // In the other process.
+  Address errno_location = 0;
+  Address pthread_create = 0;
+  Address pthread_detach = 0;
+  Address snprintf = 0;
+  Address dprintf = 0;
+  Address dlopen = 0;
+  Address dlsym = 0;
+  Address dlerror = 0;
+  Address entry = 0;  // If the library is there already, only this is called.
+
+  std::array<char, 32> library_name = {};
+  std::array<char, 32> report_name = {};
+  std::array<char, 32> entry_name = {};
+  std::array<char, 32> path_format = {};  // From a descriptor to its path.
+};
+
+// Code that runs at any address, and ends with its plan.
+std::vector<std::byte> loader_code(const LoaderPlan& plan);
+
+// The stack that a borrowed thread must have left.
+inline constexpr Address kBorrowedStack = 32 << 10;
+
+// The rest is for the tracer of a thread in a ptrace stop.
+
+struct StopPoint {
+  long syscall = -1;  // That the stop has interrupted, and that will go on.
+  std::array<Address, 4> arguments = {};
+};
+
+// Empty if the thread has stopped for a signal rather than for us.
+std::optional<StopPoint> stop_point(pid_t tid);
+
+// Writes `code` at `place`, where it must lie in executable memory, and sends
+// the thread there. On failure the thread is as it was.
+[[nodiscard]] bool divert(pid_t tid, Address place,
+                          const std::vector<std::byte>& code);
+
+}  // namespace gpuprof::os
