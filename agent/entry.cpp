@@ -32,7 +32,7 @@ void publish(std::int32_t& field, int value) {
 }
 
 void* serve_for_ever(void* /*unused*/) {
-  ::prctl(PR_SET_NAME, "gpuprof-agent");
+  ::prctl(PR_SET_NAME, control::kAgentThreadName);
   control::AgentDoor& door = gpuprof_agent_door;
   while (true) {
     const Listener listener;

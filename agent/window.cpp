@@ -17,6 +17,7 @@ constexpr Nanos kRequestWait = 5 * kSecond;
 constexpr Nanos kSendPeriod = 20 * kMillisecond;
 constexpr Nanos kClosingPeriod = 2 * kMillisecond;
 constexpr Nanos kHeartbeat = 500 * kMillisecond;
+constexpr Nanos kLinger = kSecond;
 constexpr Nanos kExitWait = 2 * kSecond;
 
 std::atomic<bool> serving = false;
@@ -114,9 +115,14 @@ void serve_window(PrivateFd connection, const control::AgentDoor& door) {
     const GrpcCall::Status status = serve(call, door);
     call.finish(status);
     // A daemon that is suspended still gets the rest when it goes on.
-    do {
+    while (status == GrpcCall::kOk && !call.is_over())
       call.exchange(kSendPeriod);
-    } while (status == GrpcCall::kOk && !call.is_over());
+    // Were we to close first, a write of the caller's could fail, and it would
+    // discard what it had yet to read.
+    for (const Nanos deadline = now() + kLinger;
+         call.is_connected() && now() < deadline;) {
+      call.exchange(kSendPeriod);
+    }
   } catch (const std::exception&) {
     // Out of memory. The daemon sees the connection close.
   }

@@ -158,21 +158,21 @@ void GrpcCall::receive() {
   const ssize_t size =
       ::recv(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  if (size <= 0 || nghttp2_session_mem_recv(session_, bytes.data(), size) < 0)
-    over_ = true;
+  if (size <= 0 || nghttp2_session_mem_recv(session_, bytes.data(), size) < 0) {
+    disconnect();
+  }
 }
 
 void GrpcCall::exchange(Nanos timeout) {
-  if (over_) return sleep_for(timeout);
+  if (!connected_) return sleep_for(timeout);
   const auto state = [this] {
-    return std::tuple(input_.size(), caller_finished_, over_);
+    return std::tuple(input_.size(), caller_finished_, over_, connected_);
   };
   const auto before = state();
   const Nanos deadline = now() + timeout;
   do {
     socket_ = connection_.get();
-    if (socket_ < 0 || nghttp2_session_send(session_) != 0) over_ = true;
-    if (over_) return;
+    if (socket_ < 0 || nghttp2_session_send(session_) != 0) return disconnect();
     const short events =
         POLLIN | (nghttp2_session_want_write(session_) != 0 ? POLLOUT : 0);
     pollfd wanted{socket_, events, 0};

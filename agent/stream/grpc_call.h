@@ -28,6 +28,7 @@ class GrpcCall {
   std::optional<std::string_view> first_message() const;
   bool caller_has_finished() const { return caller_finished_; }
   bool is_over() const { return over_; }  // Completed, cancelled or broken.
+  bool is_connected() const { return connected_; }
   bool has_unsent() const { return sent_ < output_.size(); }
 
   // `write` appends one message to its argument.
@@ -38,6 +39,10 @@ class GrpcCall {
   struct Callbacks;
 
   void receive();
+  void disconnect() {
+    connected_ = false;
+    over_ = true;
+  }
 
   PrivateFd connection_;
   int socket_ = -1;
@@ -47,6 +52,7 @@ class GrpcCall {
   bool method_matches_ = false;
   bool caller_finished_ = false;
   bool over_ = false;
+  bool connected_ = true;
   std::optional<Status> status_;
   std::string input_;
   std::string output_;

@@ -5,6 +5,7 @@
 #include "cli/print/gpu_summary.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/control/agent_door.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -160,7 +161,8 @@ void print_threads(const View& view, Output& output) {
   std::vector<ThreadSamples> shown;
   for (auto& [key, thread] : by_thread) {
     if (thread.is_main || !view.options().threads.empty() ||
-        thread.active > sum(thread.samples) / 100) {
+        (thread.active > sum(thread.samples) / 100 &&
+         key->name != control::kAgentThreadName)) {
       shown.push_back(std::move(thread));
     }
   }

@@ -70,7 +70,9 @@ v1::WatchRequest request_for(const sampler::Target& target,
 struct AgentLink::Call {
   v1::WatchRequest request;
   std::unique_ptr<v1::Agent::Stub> stub;
-  grpc::ClientContext context;
+  // Without these, the connection closes.
+  std::mutex mutex;
+  std::optional<grpc::ClientContext> context{std::in_place};
   grpc::Status status;
   bool cancelled = false;
 
@@ -118,7 +120,7 @@ void AgentLink::receive(sampler::BatchSink& sink) {
     return true;
   };
   try {
-    const auto stream = call_->stub->Watch(&call_->context);
+    const auto stream = call_->stub->Watch(&*call_->context);
     {
       const std::jthread writer([&] {
         if (!stream->Write(call_->request)) return;
@@ -139,6 +141,9 @@ void AgentLink::receive(sampler::BatchSink& sink) {
   } catch (const std::exception& exception) {
     call_->status = {grpc::StatusCode::INTERNAL, exception.what()};
   }
+  const std::lock_guard lock(call_->mutex);
+  call_->context.reset();
+  call_->stub.reset();
   ended_ = true;
 }
 
@@ -150,9 +155,9 @@ Nanos AgentLink::silence() const {
 void AgentLink::ask_to_end() { call_->end_wanted.set(); }
 
 void AgentLink::cancel() {
-  if (!ended_) {
+  if (const std::lock_guard lock(call_->mutex); !ended_) {
     call_->cancelled = true;
-    call_->context.TryCancel();
+    call_->context->TryCancel();
   }
   if (thread_.joinable()) thread_.join();
 }

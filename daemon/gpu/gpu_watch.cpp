@@ -118,6 +118,7 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           "capture again when that one has ended");
       return;
     }
+    sink_.push(target.introduce());
     member.link =
         std::make_unique<AgentLink>(target, options_, agent_limit(), sink_);
   } catch (const Error& error) {

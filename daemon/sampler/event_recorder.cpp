@@ -205,11 +205,17 @@ void EventRecorder::record(const AgentEvents& events) {
   if (events.is_last) streams_.erase(events.process);
 }
 
+void EventRecorder::forget_stacks(std::uint32_t process) {
+  const auto found = streams_.find(process);
+  if (found == streams_.end()) return;
+  for (Generation& tables : found->second.generations) {
+    for (Generation::Stack& stack : tables.stacks) stack.id = 0;
+  }
+}
+
 void EventRecorder::forget() {
-  for (auto& [process, stream] : streams_) {
-    for (Generation& tables : stream.generations) {
-      for (Generation::Stack& stack : tables.stacks) stack.id = 0;
-    }
+  for (const auto& [process, stream] : streams_) {
+    forget_stacks(process);
     for (const auto& [ordinal, device] : stream.devices)
       *builder_.chunk().add_devices() = device;
   }

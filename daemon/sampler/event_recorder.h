@@ -27,6 +27,9 @@ class EventRecorder {
     return chunk_ == builder_.chunk().sequence() ? events_in_chunk_ : 0;
   }
 
+  // The process has loaded a library, so addresses may have names by now.
+  void forget_stacks(std::uint32_t process);
+
   // To be called when the builder is reset.
   void forget();
 

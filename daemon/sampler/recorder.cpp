@@ -96,6 +96,7 @@ void Recorder::describe(const Batch& batch) {
   for (const auto& [process, code] : batch.code_maps) {
     processes_[process].code = code;
     processes_[process].unwinder.reset();
+    events_.forget_stacks(process);
   }
   for (const v1::Notice& notice : batch.notices) *chunk.add_notices() = notice;
   for (const v1::DeviceReading& reading : batch.readings)

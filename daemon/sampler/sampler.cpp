@@ -92,23 +92,25 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
   Nanos next_batch = start + kBatchPeriod;
   bool sink_full = false;
 
-  while (!stop_.is_set()) {
+  while (true) {
     if (tree_.is_empty()) return v1::End::TARGETS_EXITED;
     const Nanos time = now();
+    const bool is_last = time >= end || stop_.is_set();
+    const auto reason = time >= end ? v1::End::WINDOW_OVER : v1::End::STOPPED;
     if (sink_full) {
-      if (time >= end) return v1::End::WINDOW_OVER;
+      if (is_last) return reason;
       sleep_until(time + kFullSinkPoll);
       sink_full = sink_.is_full();
       continue;
     }
 
     // A last tick at the very end makes the weights add up to the window.
-    if (time >= pacer.due() || (time >= end && !pacer.is_throttled())) {
+    if (time >= pacer.due() || (is_last && !pacer.is_throttled())) {
       tree_.follow(batch_, time);
       const Nanos pause = sample_all(time);
       batch_.ticks.push_back(pacer.tick(time, pause, batch_.losses));
     }
-    if (time >= end) return v1::End::WINDOW_OVER;
+    if (is_last) return reason;
     if (time >= next_batch || batch_.bytes() > kBatchBytes) {
       hand_on();
       next_batch = time + kBatchPeriod;
@@ -120,7 +122,6 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
       sleep_until(wake);
     }
   }
-  return v1::End::STOPPED;
 }
 
 void Sampler::hand_on() {

@@ -343,6 +343,14 @@ void Target::report_record(Batch& batch) {
   }
 }
 
+Batch Target::introduce() {
+  Batch batch;
+  report_record(batch);
+  if (address_space_)
+    batch.code_maps.emplace_back(record_.id(), address_space_->code());
+  return batch;
+}
+
 void Target::add_async_tasks(Batch& batch) {
   const std::size_t before = batch.tasks.size();
   for (const InterpreterView& view : context_.interpreters) {
@@ -371,7 +379,7 @@ void Target::end(Batch& batch) {
   std::erase_if(batch.changes, [&](const Change& change) {
     return change.process == record_.id() && change.tick >= since;
   });
-  if (sampled_tick_ || agent_.is_ready()) report_record(batch);
+  if (sampled_tick_) report_record(batch);
   batch.ended_processes.push_back({record_.id(), since});
 }
 

@@ -47,6 +47,9 @@ class Target {
   // mappings.
   void describe(Batch& batch, const os::Status& status, Nanos time);
 
+  // What the recorder must know before the events of this target's agent.
+  Batch introduce();
+
   void add_async_tasks(Batch& batch);
 
   // Whether the process still runs this program. If not, takes back whatever

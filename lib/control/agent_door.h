@@ -8,6 +8,7 @@
 namespace gpuprof::control {
 
 inline constexpr const char* kAgentFileName = "libgpuprof_agent.so";
+inline constexpr const char* kAgentThreadName = "gpuprof-agent";
 
 // The agent exports one of these, and a function that starts its thread.
 inline constexpr const char* kAgentDoorSymbol = "gpuprof_agent_door";
