@@ -12,13 +12,13 @@
 namespace gpuprof::agent::journal {
 namespace {
 
-// A quarter of a second at 500,000 events a second. There are two such buffers.
-constexpr std::size_t kMaxEvents = 128 << 10;
+// A fifth of a second at 500,000 events a second. There are two such buffers.
+constexpr std::size_t kMaxEvents = 96 << 10;
 constexpr std::size_t kMaxLaunches = 256 << 10;
 constexpr std::size_t kMaxRemarks = 256;  // Devices or notices in one batch.
 // Past the first size the tables start anew, as soon as they have been sent.
 constexpr std::size_t kTableBytes = 3 << 20;
-constexpr std::size_t kMaxTableBytes = 5 << 20;
+constexpr std::size_t kMaxTableBytes = 4 << 20;
 
 struct Window {
   explicit Window(const Request& request) : stacks(request) {

@@ -5,6 +5,7 @@
 namespace gpuprof::agent {
 namespace {
 
+// Each entry is held twice until it has been sent.
 constexpr std::size_t kEntryOverhead = 48;
 constexpr std::size_t kLongestString = 64 << 10;
 
@@ -17,7 +18,7 @@ std::uint32_t Tables::string(std::string_view text) {
     return found->second;
   }
   new_.strings.emplace_back(text);
-  bytes_ += 2 * kEntryOverhead + text.size();
+  bytes_ += 2 * (kEntryOverhead + text.size());
   return strings_.emplace(text, strings_.size() + 1).first->second;
 }
 
@@ -25,7 +26,7 @@ std::uint32_t Tables::stack(std::uint32_t caller, const Frame& frame) {
   const auto [top, new_frame] = frames_.try_emplace(frame, frames_.size() + 1);
   if (new_frame) {
     new_.frames.push_back(frame);
-    bytes_ += kEntryOverhead + sizeof frame;
+    bytes_ += kEntryOverhead + 2 * sizeof frame;
   }
   const auto [entry, added] = stacks_.try_emplace(
       std::uint64_t{caller} << 32 | top->second, stacks_.size() + 1);
@@ -46,7 +47,7 @@ std::uint32_t Tables::type(const EventType& type) {
   const auto [entry, added] = types_.try_emplace(type, types_.size() + 1);
   if (added) {
     new_.types.push_back(type);
-    bytes_ += kEntryOverhead + sizeof type;
+    bytes_ += kEntryOverhead + 2 * sizeof type;
   }
   return entry->second;
 }

@@ -1,5 +1,9 @@
 #include "agent/stacks/backward_waiter.h"
 
+#include <sys/resource.h>
+
+#include <utility>
+
 #include "agent/stacks/frame_walker.h"
 #include "lib/capture/markers.h"
 
@@ -8,14 +12,24 @@ namespace {
 
 using cpython::kAbsent;
 
-// Between two calls of backward(), two threads wake and some Python runs. That
-// takes longer than this.
-constexpr Nanos kSameCall = 50 * kMicrosecond;
+// Looking at the waiter takes several system calls, so a launch that follows
+// closely on another is taken to be of the same backward(). The Python between
+// two of those takes longer than the first time. It takes longer than the
+// second if the waiter wakes on another CPU, and otherwise this thread loses
+// its own.
+constexpr Nanos kSurelySameCall = 10 * kMicrosecond;
+constexpr Nanos kSameCallWithoutSwitch = 50 * kMicrosecond;
 constexpr Nanos kSearchPeriod = 100 * kMillisecond;
 constexpr Nanos kFruitlessSearchPeriod = kMillisecond;
 constexpr std::size_t kMaxDepth = 4096;
 constexpr std::size_t kMaxRemembered = 4096;
 constexpr std::size_t kMaxCodeBytes = 1 << 20;
+
+long context_switches() {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw + usage.ru_nivcsw;
+}
 
 }  // namespace
 
@@ -40,8 +54,13 @@ void BackwardWaiter::forget() {
 }
 
 std::uint32_t BackwardWaiter::intern(Tables& tables, Nanos time) {
-  if (time - last_used_ > kSameCall) stack_ = look(tables, time);
-  last_used_ = time;
+  const Nanos gap = time - std::exchange(last_used_, time);
+  if (gap <= kSurelySameCall) return stack_;
+  const long switches = context_switches();
+  if (std::exchange(switches_, switches) != switches ||
+      gap > kSameCallWithoutSwitch) {
+    stack_ = look(tables, time);
+  }
   return stack_;
 }
 

@@ -52,6 +52,7 @@ class BackwardWaiter {
   std::unordered_map<std::size_t, std::uint32_t> stacks_;  // By fingerprint.
   std::uint32_t stack_ = 0;
   Nanos last_used_ = 0;
+  long switches_ = 0;
   Nanos next_search_ = 0;
 };
 

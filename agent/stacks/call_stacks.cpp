@@ -59,10 +59,8 @@ std::uint32_t CallStacks::intern_current(Tables& tables,
     } else if (found == FrameWalker::Found::kFrames) {
       waiter_->doubt();
     }
-    if (found == FrameWalker::Found::kFrames) {
-      stack =
-          walker_->intern(tables, stack, trails_[thread.tid % trails_.size()]);
-    }
+    if (found == FrameWalker::Found::kFrames)
+      stack = walker_->intern(tables, stack);
   }
   if (native.size() == NativeStack::kMaxFrames) {
     stack = tables.with_marker(stack, capture::kTruncated);
@@ -74,7 +72,6 @@ std::uint32_t CallStacks::intern_current(Tables& tables,
 }
 
 void CallStacks::forget() {
-  trails_ = {};
   if (!walker_) return;
   walker_->forget();
   waiter_->forget();

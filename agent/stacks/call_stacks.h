@@ -25,8 +25,6 @@ class CallStacks {
   std::optional<cpython::Runtime> runtime_;
   std::optional<FrameWalker> walker_;
   std::optional<BackwardWaiter> waiter_;
-  // Any trail serves any thread, but its own serves it best.
-  std::array<FrameWalker::Trail, 8> trails_;
 };
 
 std::uint32_t current_tid();

@@ -13,7 +13,7 @@ namespace {
 using cpython::kAbsent;
 
 constexpr std::size_t kMaxDepth = 4096;
-constexpr std::size_t kMaxRemembered = 32 << 10;
+constexpr std::size_t kMaxRemembered = 24 << 10;
 constexpr std::size_t kMaxCodeBytes = 2 << 20;
 
 // Recompiled code takes over the address of the old, and before 3.12 has no
@@ -35,6 +35,16 @@ void counting_destructor(void* code) {
 
 std::atomic_ref<Destructor> destructor_at(Address slot) {
   return std::atomic_ref(*pointer_to<Destructor>(slot));
+}
+
+// Both halves of a full product, so that every bit counts.
+std::uint64_t mix(std::uint64_t hash, std::uint64_t first,
+                  std::uint64_t second) {
+  __extension__ using Wide = unsigned __int128;
+  const Wide product =
+      Wide{hash ^ first ^ 0x9E3779B97F4A7C15U} * (second ^ 0xD1B54A32D192ED03U);
+  return static_cast<std::uint64_t>(product) ^
+         static_cast<std::uint64_t>(product >> 64);
 }
 
 template <typename Function>
@@ -81,55 +91,77 @@ FrameWalker::~FrameWalker() {
       .compare_exchange_strong(ours, real_destructor);
 }
 
+// Innermost first. Returns false if there are more than it has visited.
+template <typename Visit>
+bool FrameWalker::visit_frames(Visit visit) const {
+  const cpython::Layout& layout = layout_;
+  Address frame = innermost_;
+  for (std::size_t depth = 0; frame != 0 && depth < kMaxDepth; ++depth) {
+    const cpython::FrameFields fields(pointer_to(frame), layout);
+    if (const Address code = fields.code();
+        code != 0 && !fields.is_entry_shim()) {
+      visit(frame, Step{code, fields.instruction(),
+                        layout.code_version == kAbsent
+                            ? deaths_at(code).load(std::memory_order_relaxed)
+                            : load<std::uint32_t>(pointer_to(code),
+                                                  layout.code_version)});
+    }
+    frame = fields.previous();
+  }
+  return frame == 0;
+}
+
 FrameWalker::Found FrameWalker::walk() {
-  frames_.clear();
   // Finalization frees the states of the other threads.
   if (thread_state_ == nullptr || is_finalizing_() != 0)
     return Found::kNoThreadState;
   const auto* state = static_cast<const std::byte*>(thread_state_());
   if (state == nullptr) return Found::kNoThreadState;
 
-  Address frame =
+  innermost_ =
       layout_.thread_frame != kAbsent
           ? load<Address>(state, layout_.thread_frame)
           : load<Address>(
                 pointer_to(load<Address>(state, layout_.thread_cframe)),
                 layout_.cframe_frame);
-  while (frame != 0 && frames_.size() < kMaxDepth) {
-    const cpython::FrameFields fields(pointer_to(frame), layout_);
-    if (!fields.is_entry_shim() && fields.code() != 0) frames_.push_back(frame);
-    frame = fields.previous();
-  }
-  truncated_ = frame != 0;
-  return frames_.empty() ? Found::kNoFrames : Found::kFrames;
+  std::uint64_t hash = 0;
+  const bool whole = visit_frames([&hash](Address /*frame*/, const Step& step) {
+    hash = mix(hash, step.instruction ^ std::uint64_t{step.version} << 32,
+               step.code);
+  });
+  fingerprint_ = whole ? hash : ~hash;
+  return hash == 0 ? Found::kNoFrames : Found::kFrames;
 }
 
-std::uint32_t FrameWalker::intern(Tables& tables, std::uint32_t base,
-                                  Trail& trail) {
-  std::uint32_t stack =
-      truncated_ ? tables.with_marker(base, capture::kTruncated) : base;
-  if (trail.size() < frames_.size()) trail.resize(frames_.size());
-  if (stacks_.size() > kMaxRemembered) stacks_.clear();
+// A program has some thousands of stacks, so 64 bits are enough to tell them
+// apart.
+std::uint32_t FrameWalker::intern(Tables& tables, std::uint32_t base) {
+  if (std::max(whole_stacks_.size(), steps_.size()) > kMaxRemembered) forget();
+  const auto [entry, added] = whole_stacks_.try_emplace(fingerprint_ + base);
+  if (added) entry->second = intern_each(tables, base);
+  return entry->second;
+}
 
-  auto known = trail.begin();
-  for (auto frame = frames_.rbegin(); frame != frames_.rend();
-       ++frame, ++known) {
-    const cpython::FrameFields fields(pointer_to(*frame), layout_);
-    const Step step{
-        fields.code(), fields.instruction(),
-        layout_.code_version == kAbsent
-            ? deaths_at(fields.code()).load(std::memory_order_relaxed)
-            : load<std::uint32_t>(pointer_to(fields.code()),
-                                  layout_.code_version),
-        stack};
-    if (known->first != step) {
-      const auto [entry, added] = stacks_.try_emplace(step);
-      if (added) entry->second = resolve(tables, step, *frame);
-      *known = *entry;
-    }
-    stack = known->second;
+std::uint32_t FrameWalker::intern_each(Tables& tables, std::uint32_t base) {
+  std::vector<std::pair<Address, Step>> frames;
+  const bool whole = visit_frames([&frames](Address frame, const Step& step) {
+    frames.emplace_back(frame, step);
+  });
+  std::uint32_t stack =
+      whole ? base : tables.with_marker(base, capture::kTruncated);
+  for (auto at = frames.rbegin(); at != frames.rend(); ++at) {
+    auto& [frame, step] = *at;
+    step.caller = stack;
+    const auto [entry, added] = steps_.try_emplace(step);
+    if (added) entry->second = resolve(tables, step, frame);
+    stack = entry->second;
   }
   return stack;
+}
+
+void FrameWalker::forget() {
+  whole_stacks_.clear();
+  steps_.clear();
 }
 
 // Not by way of the reader's own cache. That checks an entry by reading its

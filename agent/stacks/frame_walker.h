@@ -13,17 +13,6 @@ namespace gpuprof::agent {
 // frames, so this is exact and needs no GIL. For one thread at a time.
 class FrameWalker {
  public:
-  // Remembers a walk, so that the next pays only for the frames that differ.
-  struct Step {
-    Address code = 0;
-    Address instruction = 0;
-    std::uint32_t version = 0;  // Tells code objects at one address apart.
-    std::uint32_t caller = 0;
-
-    bool operator==(const Step&) const = default;
-  };
-  using Trail = std::vector<std::pair<Step, std::uint32_t>>;
-
   // `runtime` must outlive the walker.
   explicit FrameWalker(const cpython::Runtime& runtime);
   FrameWalker(const FrameWalker&) = delete;
@@ -34,18 +23,30 @@ class FrameWalker {
   Found walk();
 
   // Puts the frames of the last walk on top of `base`.
-  std::uint32_t intern(Tables& tables, std::uint32_t base, Trail& trail);
+  std::uint32_t intern(Tables& tables, std::uint32_t base);
 
   // To be called when the tables start anew.
-  void forget() { stacks_.clear(); }
+  void forget();
 
  private:
+  // One frame on top of a stack.
+  struct Step {
+    Address code = 0;
+    Address instruction = 0;
+    std::uint32_t version = 0;  // Tells code objects at one address apart.
+    std::uint32_t caller = 0;
+
+    bool operator==(const Step&) const = default;
+  };
   struct StepHash {
     std::size_t operator()(const Step& step) const {
       return hash_of(step.code + step.instruction, step.caller);
     }
   };
 
+  template <typename Visit>
+  bool visit_frames(Visit visit) const;
+  std::uint32_t intern_each(Tables& tables, std::uint32_t base);
   const cpython::Code* code_of(const Step& step);
   std::uint32_t resolve(Tables& tables, const Step& step, Address frame);
 
@@ -59,9 +60,11 @@ class FrameWalker {
       Address, std::pair<std::uint32_t, std::shared_ptr<const cpython::Code>>>
       codes_;
   std::size_t code_bytes_ = 0;
-  std::vector<Address> frames_;  // Innermost first.
-  bool truncated_ = false;
-  std::unordered_map<Step, std::uint32_t, StepHash> stacks_;
+  Address innermost_ = 0;
+  std::uint64_t fingerprint_ = 0;
+  std::unordered_map<std::uint64_t, std::uint32_t>
+      whole_stacks_;  // By fingerprint.
+  std::unordered_map<Step, std::uint32_t, StepHash> steps_;
 };
 
 std::uint32_t push_python_frame(Tables& tables, std::uint32_t caller,

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "daemon/sampler/session.h"
+#include "lib/control/agent_file.h"
 #include "lib/os/refusal.h"
 
 namespace gpuprof::service {
@@ -77,6 +78,27 @@ void check_host(Checks& checks) {
   }
 }
 
+void check_agent_file(Checks& checks) {
+  try {
+    checks.add("agent", Check::OK, control::agent_path());
+  } catch (const Error& error) {
+    checks.add("agent", Check::LIMITED, error.cause(), error.fix());
+  }
+}
+
+void check_gpu_events(const v1::Process& process, Checks& checks) {
+  if (!process.cuda()) return;
+  if (process.agent().empty()) {
+    checks.add("GPU events", Check::LIMITED,
+               fmt::format("process {} has CUDA but no agent", process.pid()),
+               "capture with --inject");
+  } else {
+    checks.add("GPU events", Check::OK,
+               fmt::format("the agent in process {} is {}", process.pid(),
+                           process.agent()));
+  }
+}
+
 void check_targets(const sampler::Options& options, Checks& checks) {
   sampler::Batch batch;
   try {
@@ -85,13 +107,14 @@ void check_targets(const sampler::Options& options, Checks& checks) {
     return checks.add("Python stacks", Check::FAILED, error.cause(),
                       error.fix());
   }
-  std::map<pid_t, std::string> versions;
-  for (const v1::Process& process : batch.processes) {
-    versions[process.pid()] = process.python_version();
-  }
-  for (const auto& [pid, version] : versions) {
-    checks.add("Python stacks", Check::OK,
-               fmt::format("process {} runs Python {}", pid, version));
+  std::map<pid_t, v1::Process> latest;
+  for (const v1::Process& process : batch.processes)
+    latest[process.pid()] = process;
+  for (const auto& [pid, record] : latest) {
+    checks.add(
+        "Python stacks", Check::OK,
+        fmt::format("process {} runs Python {}", pid, record.python_version()));
+    check_gpu_events(record, checks);
     // A sample stops only running threads, so ask even if it met no refusal.
     const auto process = os::Process::open(pid);
     const auto refusal =
@@ -114,6 +137,7 @@ void check_targets(const sampler::Options& options, Checks& checks) {
 v1::DiagnoseResponse diagnose(const sampler::Options& options) {
   Checks checks;
   check_host(checks);
+  check_agent_file(checks);
   if (!options.pids.empty()) check_targets(options, checks);
   return checks.response();
 }

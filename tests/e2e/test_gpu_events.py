@@ -169,6 +169,7 @@ def test_without_the_agent_it_says_how_to_get_kernels(processes):
     assert "--inject" in warnings_of(result) and "agent-path" in warnings_of(result)
     assert "no GPU events" in gpuprof("export", "capture.gpuprof", "-f", "folded", "--metric", "gpu").stderr
     assert job.captured("launch()", "--no-agent")["warnings"] == []
+    assert "has CUDA but no agent" in gpuprof("doctor", "-p", job.pid).stdout
 
 
 def test_no_agent_leaves_it_asleep(processes):

@@ -41,6 +41,14 @@ class SampleCapture {
     return *this;
   }
 
+  SampleCapture& add(const v1::AgentBatch& message) {
+    sampler::Batch batch;
+    batch.events = std::make_unique<sampler::AgentEvents>(
+        sampler::AgentEvents{.process = 1, .batch = message});
+    recorder_.record(batch);
+    return *this;
+  }
+
   std::string finish() {
     batch_.end = v1::End::WINDOW_OVER;
     recorder_.record(batch_);

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import agent
 import overhead
 import sampling
 from profilers import CACHE, NoResult, observe
@@ -83,7 +84,28 @@ def operators() -> Iterator[Cost]:
     yield "native stacks that reach the root, %", rooted, Limit(True, 99)
 
 
-COSTS = [slowdown, parked, memory, operators]
+def launch() -> Iterator[Cost]:
+    ours, pytorchs = agent.launch_cost()
+    yield "the agent's own work for a launch 60 frames deep, µs", ours, Limit(False, 2)
+    yield f"the same over PyTorch's stack capture alone ({pytorchs:.2f} µs)", ours / pytorchs, Limit(False, 1)
+
+
+def events() -> Iterator[Cost]:
+    yield "events a second that reach the file with none dropped", agent.throughput(), Limit(True, 500_000)
+
+
+def agent_memory() -> Iterator[Cost]:
+    yield "added to the target with every buffer and table full, MB", agent.memory(), Limit(False, 32)
+
+
+def idle() -> Iterator[Cost]:
+    yield "added to the start of a process by the preload, ms", agent.start_cost(), Limit(False, 1)
+    percent, wakeups = agent.idle_cost()
+    yield "slowdown of bare launches by the idle agent, %", percent, Limit(False, 2)
+    yield "wake-ups of its thread meanwhile", wakeups, Limit(False, 0)
+
+
+COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle]
 
 
 def number(value: float | None) -> str:

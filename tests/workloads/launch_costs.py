@@ -1,0 +1,63 @@
+"""Timed loops of launches, for fake_launcher.py to import."""
+
+import time
+
+from fake_launcher import driver, launch, u64
+
+DEPTH = 60
+# As in a model, the inner frames differ from one launch to the next.
+PATHS, PATH_DEPTH = 8, 10
+
+
+def make_path(number):
+    scope = {}
+    source = (
+        "def inner(depth, leaf, arguments): return inner(depth - 1, leaf, arguments) if depth else leaf(*arguments)"
+    )
+    exec(compile(source, f"path{number}.py", "exec"), scope)
+    return scope["inner"]
+
+
+paths = [make_path(number) for number in range(PATHS)]
+
+
+def seconds_a_call(leaf, arguments, calls, depth=DEPTH - PATH_DEPTH - 3):
+    """The CPU time of all threads, with the time that they take to deal with what is left."""
+    if depth > 1:
+        return seconds_a_call(leaf, arguments, calls, depth - 1)
+    began = time.process_time()
+    for _ in range(calls // PATHS):
+        for path in paths:
+            path(PATH_DEPTH - 1, leaf, arguments)
+    time.sleep(0.15)
+    return (time.process_time() - began) / calls
+
+
+def launch_seconds(calls):
+    return seconds_a_call(driver.fakecuda_launch, (b"k" * 200, u64(0), 0, 0, 1), calls)
+
+
+def pytorch_seconds(calls):
+    from torch._C._profiler import gather_traceback
+
+    return seconds_a_call(gather_traceback, (True, False, False), calls) - seconds_a_call(id, (0,), calls)
+
+
+def launch_steadily(rate, seconds):
+    """Returns how long it took."""
+    began, step = time.monotonic(), 1000
+    for done in range(0, rate * seconds, step):
+        time.sleep(max(0, began + done / rate - time.monotonic()))
+        launch(count=step, microseconds=0)
+    return time.monotonic() - began
+
+
+def launch_from_new_lines(count):
+    for number in range(count):
+        exec(compile(f"launch('kernel{number}', 20, 0)", f"{number:0200}.py", "exec"))
+
+
+def bare_launch_seconds(calls):
+    began = time.thread_time()
+    launch(count=calls, microseconds=0)
+    return time.thread_time() - began
