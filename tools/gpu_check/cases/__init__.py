@@ -1,0 +1,30 @@
+"""The registry. A case takes a Rig and a Findings, and must pass when it is run alone."""
+
+from gpu_check.cases import clock, cost, devices, graphs, launches, torch_profiler, ways_in
+from gpu_check.runner import Case
+
+# Starting PyTorch takes seconds, so the order lets most cases inherit a job from the one before.
+CASES = [
+    Case("graph", graphs.first_window),
+    Case("eager", launches.eager),
+    Case("backward", launches.backward),
+    Case("driver-launch", launches.driver),
+    Case("triton", launches.triton, timeout=120),
+    Case("repeated-windows", launches.repeated_windows),
+    Case("correlation", launches.correlation),
+    Case("queued-kernels", launches.queued),
+    Case("nvtx", launches.nvtx),
+    Case("clock", clock.plain),
+    Case("graph-reattach", graphs.reattach),
+    Case("graph-memory", graphs.memory, timeout=120),
+    Case("device-uuid", devices.identity),
+    Case("device-order", devices.order),
+    Case("profiler-afterwards", torch_profiler.afterwards),
+    Case("slowdown", cost.slowdown),
+    Case("profiler-takes-over", torch_profiler.takes_over),
+    Case("profiler-left-alone", torch_profiler.left_alone),
+    Case("clock-after-profiler", clock.after_profiler),
+    Case("injected", ways_in.injected),
+    Case("injection-path", ways_in.injection_path),
+    Case("run", ways_in.run),
+]

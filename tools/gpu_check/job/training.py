@@ -1,0 +1,33 @@
+"""Training steps, with kernels long enough for two profilers to agree on their times."""
+
+import time
+
+import torch  # type: ignore[import-not-found]
+
+WIDTH = 2048
+with torch.device("cuda"):
+    model = torch.nn.Sequential(torch.nn.Linear(WIDTH, WIDTH), torch.nn.Tanh(), torch.nn.Linear(WIDTH, WIDTH))
+    batch = torch.randn(WIDTH, WIDTH)
+
+
+def train(steps: int) -> None:
+    for _ in range(steps):
+        model.zero_grad()
+        loss = model(batch).square().mean()  # FORWARD
+        loss.backward()  # BACKWARD
+        # By hand, because torch.optim takes seconds to import.
+        with torch.no_grad():
+            for parameter in model.parameters():
+                parameter.add_(parameter.grad, alpha=-1e-3)  # UPDATE
+    torch.cuda.synchronize()
+
+
+def measured_steps(steps: int) -> None:
+    train(steps)  # MEASURED
+
+
+def train_for(seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    train(2)
+    while time.monotonic() < deadline:
+        train(2)
