@@ -14,6 +14,8 @@ struct Request {
   std::string token;
   Nanos limit = 0;
   bool native_stacks = false;
+  bool memory = false;
+  bool snapshot = false;
   Address python_runtime = 0;
   cpython::Version python_version;
 };
@@ -49,6 +51,7 @@ struct Batch {
   std::vector<Device> devices;
   std::vector<Notice> notices;
   bool started = false;
+  std::string_view snapshot;
 };
 
 }  // namespace gpuprof::agent

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/allocator/hooks.h"
 #include "agent/cupti/tracer.h"
 #include "agent/environment.h"
 #include "agent/stream/listener.h"
@@ -97,8 +98,9 @@ void await_expected_capture() {
   if (until == nullptr) return;
   const Nanos deadline =
       std::min<Nanos>(now() + kCaptureWait, std::atoll(until));
-  while (has_thread && !window_is_ready() && now() < deadline)
+  while (has_thread && !window_is_ready() && now() < deadline) {
     sleep_for(kMillisecond);
+  }
 }
 
 [[gnu::constructor]] void on_load() {
@@ -129,6 +131,23 @@ int InitializeInjection() noexcept {
     // Out of memory. CUDA must start all the same.
   }
   return 1;
+}
+
+// c10::memoryProfilingEnabled(), which PyTorch calls for each CPU allocation.
+// By taking its place, a preloaded agent learns of the first.
+bool _ZN3c1022memoryProfilingEnabledEv() {
+  using namespace gpuprof::agent;
+  static std::atomic<bool (*)()> real = nullptr;
+  if (real.load(std::memory_order_acquire) == nullptr) {
+    void* found = allocator::find_in_c10(__func__);
+    real = found != nullptr ? reinterpret_cast<bool (*)()>(found)
+                            : +[] { return false; };
+    start_thread();
+    if (std::getenv(gpuprof::control::kCaptureMemoryVariable) != nullptr) {
+      await_expected_capture();
+    }
+  }
+  return real.load(std::memory_order_relaxed)();
 }
 
 // For injection.

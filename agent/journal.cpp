@@ -8,6 +8,8 @@
 #include "agent/launch_ring.h"
 #include "agent/stacks/call_stacks.h"
 #include "agent/stacks/native_stack.h"
+#include "lib/capture/markers.h"
+#include "lib/capture/pools.h"
 
 namespace gpuprof::agent::journal {
 namespace {
@@ -20,19 +22,28 @@ constexpr std::size_t kMaxRemarks = 256;  // Devices or notices in one batch.
 constexpr std::size_t kTableBytes = 3 << 20;
 constexpr std::size_t kMaxTableBytes = 4 << 20;
 
+// One of PyTorch's allocators on one device.
+struct Pool {
+  std::array<std::uint32_t, 4> types = {};  // From kAllocation on.
+  // What the daemon can work out from the events so far.
+  std::optional<std::uint64_t> allocated;
+  std::uint64_t reserved = 0;
+};
+
 struct Window {
   explicit Window(const Request& request) : stacks(request) {
     batch.events.reserve(kMaxEvents);
   }
 
   bool has_table_room() const { return tables.bytes() < kMaxTableBytes; }
-  bool has_room() const {
-    return batch.events.size() < kMaxEvents && has_table_room();
+  bool has_room(std::size_t events = 1) const {
+    return batch.events.size() + events <= kMaxEvents && has_table_room();
   }
 
   Tables tables;
   CallStacks stacks;
   std::unordered_map<const char*, std::uint32_t> call_types;
+  std::array<Pool, 129> pools;  // The CPU's, then by device.
   LaunchRing launches{kMaxLaunches};
   Batch batch;
 };
@@ -78,6 +89,7 @@ void begin_generation(Window& window) {
   window.tables = {};
   window.stacks.forget();
   window.call_types.clear();
+  for (Pool& pool : window.pools) pool.types = {};
   for (LaunchRing::Launch& launch : window.launches.all()) {
     if ((launch.stack & 1) == (shared->generation & 1)) launch.stack = 0;
   }
@@ -126,8 +138,9 @@ void abandon() {
 Nanos opened_at() { return window_start.load(std::memory_order_acquire); }
 bool is_open() { return opened_at() != 0; }
 
-Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation) {
-  Origin origin;
+Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
+                  bool of_graph) {
+  Origin origin{.of_graph = of_graph};
   // Outside the lock, because unwinding is slow and may take the loader's.
   NativeStack native;
   if (native_stacks.load(std::memory_order_relaxed)) native.capture();
@@ -138,8 +151,9 @@ Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation) {
       origin.stack = in_this_generation(
           window.stacks.intern_current(window.tables, native.frames(), time));
     }
-    if (correlation)
-      window.launches.add({*correlation, origin.stack, origin.tid});
+    if (correlation) {
+      window.launches.add({*correlation, origin.stack, origin.tid, of_graph});
+    }
   });
   return origin;
 }
@@ -147,7 +161,8 @@ Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation) {
 void add_correlation(const Origin& origin, std::uint32_t correlation) {
   in_window([&](Window& window) {
     if (origin.generation < shared->first_generation) return;
-    window.launches.add({correlation, stack_of(origin), origin.tid});
+    window.launches.add(
+        {correlation, stack_of(origin), origin.tid, origin.of_graph});
   });
 }
 
@@ -192,14 +207,75 @@ void add_gpu_records(std::span<const GpuRecord> records) {
       for (const std::uint32_t correlation : record.correlations) {
         const auto* launch =
             correlation == 0 ? nullptr : window.launches.find(correlation);
-        if (launch == nullptr) continue;
+        // Until 13.1, a graph's nodes can have wrong ids after the first
+        // window.
+        if (launch == nullptr || (type.graph != 0 && launch->of_graph == 0)) {
+          continue;
+        }
         event.stack = launch->stack;
         event.tid = launch->tid;
         event.id = correlation;
         break;
       }
+      event.id = record.address.value_or(event.id);
       window.batch.events.push_back(event);
     }
+  });
+}
+
+void add_memory(const MemoryRecord& record) noexcept {
+  if (!is_open()) return;
+  NativeStack native;
+  if (native_stacks.load(std::memory_order_relaxed)) native.capture();
+  in_window([&](Window& window) {
+    // Python frees everything as it ends, which would hide what the job held.
+    if (window.stacks.is_finalizing()) return;
+    const bool on_cpu = record.device < 0;
+    Pool& pool = window.pools[on_cpu ? 0 : 1 + record.device];
+    if (!window.has_room(2)) {
+      ++window.batch.dropped_host;
+      pool.allocated.reset();
+      return;
+    }
+    const Nanos time = now();
+    Tables& tables = window.tables;
+    const auto add = [&](EventType::Kind kind, std::uint32_t stack,
+                         std::uint64_t id, std::uint64_t amount) {
+      std::uint32_t& type = pool.types[kind - EventType::kAllocation];
+      if (type == 0) {
+        type = tables.type(
+            {.kind = kind,
+             .name =
+                 tables.string(on_cpu ? capture::kCpuPool : capture::kCudaPool),
+             .device = static_cast<std::uint32_t>(std::max(record.device, 0))});
+      }
+      window.batch.events.push_back({.type = type,
+                                     .stack = in_this_generation(stack),
+                                     .tid = current_tid(),
+                                     .start = time,
+                                     .end = time,
+                                     .id = id,
+                                     .amount = amount});
+    };
+
+    std::uint32_t stack =
+        window.stacks.intern_current(tables, native.frames(), time);
+    if (record.kind == EventType::kFree && window.stacks.is_collecting()) {
+      stack = tables.with_marker(stack, capture::kGc);
+    }
+    const bool failed = record.kind == EventType::kOutOfMemory;
+    if (!failed) add(record.kind, stack, record.address, record.size);
+    if (pool.allocated && !failed) {
+      *pool.allocated +=
+          record.kind == EventType::kFree ? -record.size : record.size;
+    }
+    if (!on_cpu && (pool.allocated != record.allocated ||
+                    pool.reserved != record.reserved)) {
+      pool.allocated = record.allocated;
+      pool.reserved = record.reserved;
+      add(EventType::kTotals, 0, record.allocated, record.reserved);
+    }
+    if (failed) add(record.kind, stack, 0, record.size);
   });
 }
 

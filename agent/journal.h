@@ -16,6 +16,7 @@ struct Origin {
   std::uint32_t stack = 0;
   std::uint32_t tid = 0;
   std::uint32_t generation = 0;
+  bool of_graph = false;
 };
 
 struct GpuRecord {
@@ -26,6 +27,17 @@ struct GpuRecord {
   std::uint64_t start = 0;
   std::uint64_t end = 0;
   std::uint64_t bytes = 0;
+  std::optional<Address> address = {};  // Of an allocation or a free.
+};
+
+// From PyTorch's allocators. Only the CUDA one has a device and totals.
+struct MemoryRecord {
+  EventType::Kind kind = EventType::kAllocation;
+  int device = -1;
+  Address address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t allocated = 0;
+  std::uint64_t reserved = 0;
 };
 
 // For the agent's thread.
@@ -41,7 +53,8 @@ bool is_open();
 Nanos opened_at();
 
 // Walks the calling thread's stack. Work with that correlation id will have it.
-Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation);
+Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
+                  bool of_graph);
 void add_correlation(const Origin& origin, std::uint32_t correlation);
 // `name` must stay where it is for ever.
 void end_call(const Origin& origin, EventType::Kind kind, const char* name,
@@ -49,6 +62,9 @@ void end_call(const Origin& origin, EventType::Kind kind, const char* name,
 
 void add_gpu_records(std::span<const GpuRecord> records);
 void count_dropped_gpu(std::uint64_t count);
+
+// Walks the calling thread's stack.
+void add_memory(const MemoryRecord& record) noexcept;
 
 // `names` ends with the range itself.
 void add_range(std::span<const std::string> names, Nanos start, Nanos end,

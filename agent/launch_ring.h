@@ -12,7 +12,8 @@ class LaunchRing {
   struct Launch {
     std::uint32_t correlation = 0;
     std::uint32_t stack = 0;
-    std::uint32_t tid = 0;
+    std::uint32_t tid : 31 = 0;
+    std::uint32_t of_graph : 1 = 0;
   };
 
   explicit LaunchRing(std::size_t capacity) : mask_(capacity - 1) {

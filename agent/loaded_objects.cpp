@@ -79,8 +79,9 @@ std::size_t redirect_imports(const std::string& path,
   // This also waits for a load in progress, whose pages we must not protect.
   void* handle = ::dlopen(path.c_str(), RTLD_NOLOAD | RTLD_LAZY);
   link_map* object = nullptr;
-  if (handle == nullptr || ::dlinfo(handle, RTLD_DI_LINKMAP, &object) != 0)
+  if (handle == nullptr || ::dlinfo(handle, RTLD_DI_LINKMAP, &object) != 0) {
     return 0;
+  }
 
   const auto entry = [object](Elf64_Sxword tag) -> Address {
     for (const Elf64_Dyn* at = object->l_ld; at->d_tag != DT_NULL; ++at) {

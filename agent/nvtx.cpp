@@ -32,8 +32,9 @@ pthread_key_t ranges_key;
 
 Ranges* ranges_of_thread() {
   auto* ranges = static_cast<Ranges*>(::pthread_getspecific(ranges_key));
-  if (ranges == nullptr)
+  if (ranges == nullptr) {
     ::pthread_setspecific(ranges_key, ranges = new (std::nothrow) Ranges);
+  }
   return ranges;
 }
 

@@ -33,7 +33,12 @@ struct EventType {
     kMemset,
     kLaunch,
     kSync,
-    kRange
+    kRange,
+    kMemoryCall,
+    kAllocation,
+    kFree,
+    kOutOfMemory,
+    kTotals
   };
 
   Kind kind = kKernel;

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <limits>
 
+#include "agent/allocator/hooks.h"
+#include "agent/allocator/snapshot.h"
 #include "agent/cupti/tracer.h"
 #include "agent/journal.h"
 #include "agent/stacks/call_stacks.h"
@@ -17,6 +19,8 @@ constexpr Nanos kRequestWait = 5 * kSecond;
 constexpr Nanos kSendPeriod = 20 * kMillisecond;
 constexpr Nanos kClosingPeriod = 2 * kMillisecond;
 constexpr Nanos kHeartbeat = 500 * kMillisecond;
+constexpr Nanos kGilWait = 3 * kSecond;
+constexpr std::size_t kSnapshotPiece = 1 << 20;
 constexpr Nanos kLinger = kSecond;
 constexpr Nanos kExitWait = 2 * kSecond;
 
@@ -26,10 +30,12 @@ std::atomic<bool> exiting = false;
 
 class Window {
  public:
-  Window(GrpcCall& call, const Request& request) : call_(call) {
+  Window(GrpcCall& call, const Request& request)
+      : call_(call), memory_(request.memory) {
     const auto python = runtime_of(request);
     journal::open(request);
-    cupti::open_window(python);
+    cupti::open_window(python, memory_);
+    if (memory_) allocator::install_hooks();
     if (!python) {
       journal::notify(
           {"its agent does not know this Python, so events have no Python "
@@ -43,8 +49,7 @@ class Window {
   ~Window() {
     ready = false;
     // Here only if something has thrown.
-    if (!closed_)
-      cupti::close_window(exiting, [] { sleep_for(kClosingPeriod); });
+    if (!closed_) close([] { sleep_for(kClosingPeriod); });
     journal::close();
   }
 
@@ -52,14 +57,19 @@ class Window {
     while (!call_.caller_has_finished() && !call_.is_over() && !exiting &&
            now() < deadline && journal::is_open()) {
       cupti::poll();
+      if (memory_) allocator::install_hooks();
       pass_time(kSendPeriod);
     }
-    cupti::close_window(exiting, [this] { pass_time(kClosingPeriod); });
-    closed_ = true;
+    close([this] { pass_time(kClosingPeriod); });
     send_batch();
   }
 
  private:
+  void close(const std::function<void()>& pass_time) {
+    allocator::remove_hooks();
+    cupti::close_window(exiting, pass_time);
+    closed_ = true;
+  }
   // While the last batch is still on its way, the journal fills and then drops.
   void pass_time(Nanos time) {
     if (!call_.has_unsent()) send_batch();
@@ -83,10 +93,41 @@ class Window {
   }
 
   GrpcCall& call_;
+  bool memory_;
   Batch batch_;
   Nanos last_sent_ = 0;
   bool closed_ = false;
 };
+
+void serve_snapshot(GrpcCall& call) {
+  const auto send = [&call](std::string_view piece) {
+    Batch batch;
+    batch.started = true;
+    batch.snapshot = piece;
+    call.send([&batch](std::string& bytes) { encode_batch(batch, bytes); });
+  };
+  Nanos last_sent = 0;
+  const auto json = allocator::take_snapshot(kGilWait, [&] {
+    if (now() - last_sent > kHeartbeat) {
+      send({});
+      last_sent = now();
+    }
+    call.exchange(kClosingPeriod);
+    return !call.is_over() && !exiting;
+  });
+  if (!json) {
+    Batch batch;
+    batch.notices.push_back(
+        {"there is no snapshot, because the GIL or the allocator's lock did "
+         "not come in time",
+         "`gpuprof dump` shows what the job is doing without either"});
+    return call.send(
+        [&batch](std::string& bytes) { encode_batch(batch, bytes); });
+  }
+  for (std::size_t at = 0; at < json->size(); at += kSnapshotPiece) {
+    send(std::string_view(*json).substr(at, kSnapshotPiece));
+  }
+}
 
 GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
   const Nanos patience = now() + kRequestWait;
@@ -99,6 +140,10 @@ GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
       request->token !=
           std::string_view(door.token.data(), door.token.size())) {
     return GrpcCall::kDenied;
+  }
+  if (request->snapshot) {
+    serve_snapshot(call);
+    return GrpcCall::kOk;
   }
   Window(call, *request)
       .run(request->limit > 0 ? now() + request->limit
@@ -115,8 +160,9 @@ void serve_window(PrivateFd connection, const control::AgentDoor& door) {
     const GrpcCall::Status status = serve(call, door);
     call.finish(status);
     // A daemon that is suspended still gets the rest when it goes on.
-    while (status == GrpcCall::kOk && !call.is_over())
+    while (status == GrpcCall::kOk && !call.is_over()) {
       call.exchange(kSendPeriod);
+    }
     // Were we to close first, a write of the caller's could fail, and it would
     // discard what it had yet to read.
     for (const Nanos deadline = now() + kLinger;
@@ -141,6 +187,8 @@ void abandon_window() {
   serving = ready = exiting = false;
   journal::abandon();
   cupti::abandon();
+  allocator::abandon_hooks();
+  allocator::abandon_snapshot();
   forget_current_tid();
 }
 

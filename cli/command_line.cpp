@@ -91,13 +91,14 @@ class Flags {
     CLI::Option* no_agent =
         command_.add_flag("--no-agent", arguments_.no_agent,
                           "Sample from outside only, with no GPU events");
-    command_
-        .add_flag("--inject", arguments_.inject,
-                  "Load the agent into a job that has none, to get GPU events")
-        ->excludes(no_agent);
+    inject()->excludes(no_agent);
     command_
         .add_flag("--native-events", arguments_.native_events,
                   "Give GPU events native frames too, and so operators")
+        ->excludes(no_agent);
+    command_
+        .add_flag("--memory", arguments_.memory,
+                  "Record every allocation and free too")
         ->excludes(no_agent);
     // As a positional, CLI11 would take an argument such as "[a,b]" apart.
     command_.prefix_command();
@@ -106,9 +107,28 @@ class Flags {
         "format");
   }
 
+  Flags& snapshot() {
+    inject();
+    command_.add_flag("--no-subprocesses", arguments_.no_subprocesses,
+                      "Leave out child processes");
+    value("-o,--output", "FILE",
+          "A capture (default: a generated name), or a .pickle or .json for "
+          "PyTorch's MemoryViz",
+          [&a = arguments_](Text text) {
+            a.output = text;
+            if (text.ends_with(".json")) a.exporting.format = "memory-snapshot";
+          });
+    return *this;
+  }
+
   Flags& metric() {
+    value("--pool", "POOL",
+          "Whose bytes count: cuda, driver or cpu (default: the first that "
+          "there is)",
+          [&a = arguments_](Text text) { a.view.pool = parse_pool(text); });
     value("--metric", "METRIC",
-          "wall (the default), cpu, gil, samples, gpu, api or nvtx",
+          "wall (the default), cpu, gil, samples, gpu, api, nvtx, alloc, live "
+          "or peak",
           [&a = arguments_](Text text) {
             a.view.metric = parse_metric(text);
             a.metric_given = true;
@@ -150,6 +170,12 @@ class Flags {
     value("--to", "TIME", "Only up to this time", [&a = arguments_](Text text) {
       a.view.range.to = parse_duration("--to", text);
     });
+    value("--process", "PID", "Only these processes, separated by commas",
+          [&a = arguments_](Text text) {
+            for (const int pid : parse_ids("--process", text, false)) {
+              a.view.pids.push_back(pid);
+            }
+          });
     flag("--no-native", "Hide native frames and operators",
          [&a = arguments_] { a.view.native = false; });
     return metric().filters();
@@ -159,7 +185,8 @@ class Flags {
     value("-o,--output", "FILE", output_help,
           [&a = arguments_](Text text) { a.output = text; });
     value("-f,--format", "FORMAT",
-          "folded (or raw), svg (or flamegraph); by default, as -o's extension "
+          "folded (or raw), svg (or flamegraph), memory-snapshot; by default, "
+          "as -o's extension "
           "says",
           [&a = arguments_](Text text) { a.exporting.format = text; });
     command_.add_flag("-t,--threads", arguments_.exporting.thread_frames,
@@ -193,6 +220,11 @@ class Flags {
 
  private:
   using Text = const std::string&;
+
+  CLI::Option* inject() {
+    return command_.add_flag("--inject", arguments_.inject,
+                             "Load the agent into a job that has none");
+  }
 
   // `take` sees every occurrence, so the last one wins unless it adds them up.
   CLI::Option* value(Text names, Text type, Text help,
@@ -250,6 +282,12 @@ int run_command_line(int argc, char** argv) {
       .stacks()
       .filters()
       .json()
+      .daemon();
+  add("snapshot", snapshot_command,
+      "Save the state of PyTorch's CUDA allocator, now",
+      "snapshot --pid 4242 --inject -o memory.pickle")
+      .targets()
+      .snapshot()
       .daemon();
   add("report", report_command, "Summarise captures",
       "report slow.gpuprof --by line --thread main")

@@ -7,6 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/capture/pools.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -107,7 +108,18 @@ analysis::Metric parse_metric(std::string_view text) {
                          {"gil", Metric::kGil},
                          {"gpu", Metric::kGpu},
                          {"api", Metric::kApi},
-                         {"nvtx", Metric::kNvtx}});
+                         {"nvtx", Metric::kNvtx},
+                         {"alloc", Metric::kAlloc},
+                         {"live", Metric::kLive},
+                         {"peak", Metric::kPeak}});
+}
+
+std::string parse_pool(std::string_view text) {
+  using capture::kCpuPool, capture::kCudaPool, capture::kDriverPool;
+  return std::string(choose<std::string_view>("--pool", text,
+                                              {{kCudaPool, kCudaPool},
+                                               {kDriverPool, kDriverPool},
+                                               {kCpuPool, kCpuPool}}));
 }
 
 analysis::Grouping parse_grouping(std::string_view text) {

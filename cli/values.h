@@ -22,6 +22,7 @@ std::vector<int> parse_ids(std::string_view option, std::string_view text,
                            bool ranges);
 
 analysis::Metric parse_metric(std::string_view text);
+std::string parse_pool(std::string_view text);
 analysis::Grouping parse_grouping(std::string_view text);
 
 }  // namespace gpuprof::cli

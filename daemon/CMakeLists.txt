@@ -7,9 +7,9 @@ gpuprof_library(native
 gpuprof_library(sampler
   SOURCES sampler/address_space.cpp sampler/agent_presence.cpp sampler/event_recorder.cpp
           sampler/labels.cpp sampler/pacer.cpp sampler/process_tree.cpp
-          sampler/recorder.cpp sampler/sampler.cpp sampler/session.cpp sampler/stack_interner.cpp
+          sampler/recorder.cpp sampler/sampler.cpp sampler/session.cpp sampler/snapshot_recorder.cpp sampler/stack_interner.cpp
           sampler/target.cpp sampler/target_thread.cpp
-  LINKS gpuprof_native gpuprof_cpython gpuprof_capture)
+  LINKS gpuprof_native gpuprof_cpython gpuprof_capture nlohmann_json::nlohmann_json)
 
 gpuprof_library(gpu
   SOURCES gpu/agent_link.cpp gpu/c_library.cpp gpu/device_monitor.cpp gpu/gpu_watch.cpp gpu/injection.cpp

@@ -46,6 +46,7 @@ enum Kind : std::uint32_t {
   kDevice = 8,
   kKernel = 10,
   kPeerCopy = 22,
+  kMemory = 49,
 };
 
 // Where the fields of a record of work on a GPU lie.
@@ -66,6 +67,15 @@ inline constexpr std::ptrdiff_t kCopyTargetKind = 6;
 inline constexpr std::ptrdiff_t kCopyBytes = 8;
 inline constexpr std::ptrdiff_t kCopyRuntimeCorrelation = 48;
 inline constexpr std::ptrdiff_t kMemsetTargetKind = 50;
+inline constexpr std::ptrdiff_t kMemoryOperation = 4;
+inline constexpr std::ptrdiff_t kMemoryKind = 8;
+inline constexpr std::ptrdiff_t kMemoryCorrelation = 12;
+inline constexpr std::ptrdiff_t kMemoryAddress = 16;
+inline constexpr std::ptrdiff_t kMemoryBytes = 24;
+inline constexpr std::ptrdiff_t kMemoryTime = 32;
+inline constexpr std::ptrdiff_t kMemoryDevice = 52;
+inline constexpr std::uint32_t kRelease = 2;
+inline constexpr std::uint32_t kPinnedMemory = 2;
 inline constexpr std::ptrdiff_t kDeviceOrdinal = 112;
 inline constexpr std::ptrdiff_t kDeviceUuid = 120;
 inline constexpr std::ptrdiff_t kDeviceName = 136;

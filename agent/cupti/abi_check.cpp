@@ -32,6 +32,12 @@ using PeerCopy = CUpti_ActivityMemcpyPtoP5;
 using Memset = CUpti_ActivityMemset5;
 #endif
 
+#if CUPTI_API_VERSION < 26
+using Memory = CUpti_ActivityMemory3;
+#else
+using Memory = CUpti_ActivityMemory4;
+#endif
+
 template <typename Record>
 constexpr bool has_layout(const WorkLayout& layout) {
   return offsetof(Record, start) == layout.start &&
@@ -76,6 +82,17 @@ static_assert(CUPTI_ACTIVITY_MEMCPY_KIND_HTOD == 1 &&
               CUPTI_ACTIVITY_MEMCPY_KIND_PTOP == 10);
 static_assert(CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE == 1 &&
               CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC == 7);
+
+static_assert(offsetof(Memory, memoryOperationType) == kMemoryOperation &&
+              offsetof(Memory, memoryKind) == kMemoryKind &&
+              offsetof(Memory, correlationId) == kMemoryCorrelation &&
+              offsetof(Memory, address) == kMemoryAddress &&
+              offsetof(Memory, bytes) == kMemoryBytes &&
+              offsetof(Memory, timestamp) == kMemoryTime &&
+              offsetof(Memory, deviceId) == kMemoryDevice);
+static_assert(equal(kMemory, CUPTI_ACTIVITY_KIND_MEMORY2) &&
+              equal(kRelease, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE) &&
+              equal(kPinnedMemory, CUPTI_ACTIVITY_MEMORY_KIND_PINNED));
 
 static_assert(offsetof(Device, id) == kDeviceOrdinal &&
               offsetof(Device, uuid) == kDeviceUuid);

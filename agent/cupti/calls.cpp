@@ -12,6 +12,7 @@ namespace {
 enum class Purpose : std::uint8_t {
   kNone,
   kLaunch,
+  kMemory,
   kSync,
   kBeginGraph,
   kEndGraph
@@ -20,6 +21,7 @@ enum class Purpose : std::uint8_t {
 struct Function {
   std::string name;
   Purpose purpose = Purpose::kNone;
+  bool of_graph = false;
 };
 
 // By domain and id. CUDA 13.5 has 877 ids.
@@ -56,6 +58,11 @@ Function classify(std::string_view name) {
   Function function{std::string(name.substr(name.find_first_not_of('_')))};
   if ((has("Launch") && !has("HostFunc")) || is("Memcpy") || is("Memset")) {
     function.purpose = Purpose::kLaunch;
+    function.of_graph = has("Graph");
+  } else if (is("Malloc") || is("Free") || is("MemAlloc") || is("MemFree") ||
+             is("MemCreate") || is("MemRelease") || is("MemMap") ||
+             is("MemUnmap")) {
+    function.purpose = Purpose::kMemory;
   } else if (has("Synchronize")) {
     function.purpose = Purpose::kSync;
   } else if (has("StreamBeginCapture")) {
@@ -83,13 +90,14 @@ const Catalogue& catalogue_of(const Functions& functions) {
   return *(catalogue = made);
 }
 
-void enter(Call& call, Purpose purpose, std::uint32_t domain, std::uint32_t id,
-           std::uint32_t correlation) {
+void enter(Call& call, const Function& function, std::uint32_t domain,
+           std::uint32_t id, std::uint32_t correlation) {
+  const Purpose purpose = function.purpose;
   // The runtime's own call of the driver. One from before the window never
   // ends.
   if (call.start >= journal::opened_at() && call.domain == kRuntimeDomain &&
       domain == kDriverDomain) {
-    if (call.recorded && purpose == Purpose::kLaunch &&
+    if (call.recorded && purpose < Purpose::kSync &&
         correlation != call.correlation) {
       journal::add_correlation(call.origin, correlation);
     }
@@ -101,20 +109,24 @@ void enter(Call& call, Purpose purpose, std::uint32_t domain, std::uint32_t id,
           .id = id,
           .correlation = correlation};
   if (purpose == Purpose::kBeginGraph) ++graph_captures;
-  if (purpose > Purpose::kSync || !recording.load(std::memory_order_relaxed))
+  if (purpose > Purpose::kSync || !recording.load(std::memory_order_relaxed)) {
     return;
+  }
   if (correlation == 0) ids_missing = true;
   call.recorded = true;
-  call.origin = journal::begin_call(call.start, purpose == Purpose::kLaunch
-                                                    ? std::optional(correlation)
-                                                    : std::nullopt);
+  call.origin = journal::begin_call(
+      call.start,
+      purpose < Purpose::kSync ? std::optional(correlation) : std::nullopt,
+      function.of_graph);
 }
 
 void leave(Call& call, const Function& function, const CallbackData& data) {
   if (call.recorded) {
     journal::end_call(call.origin,
                       function.purpose == Purpose::kSync ? EventType::kSync
-                                                         : EventType::kLaunch,
+                      : function.purpose == Purpose::kMemory
+                          ? EventType::kMemoryCall
+                          : EventType::kLaunch,
                       function.name.c_str(), call.start, call.correlation);
   }
   call.start = 0;
@@ -128,9 +140,11 @@ void leave(Call& call, const Function& function, const CallbackData& data) {
          !graph_captures.compare_exchange_weak(count, count - 1);) {
     }
   }
+  // PyTorch allocates under a lock that other threads may be waiting for.
   if (waiting_errand.load(std::memory_order_relaxed) == nullptr ||
-      is_capturing_graph())
+      is_capturing_graph() || function.purpose == Purpose::kMemory) {
     return;
+  }
   if (const auto errand = waiting_errand.exchange(nullptr)) {
     errand();
     errand_done = true;
@@ -146,14 +160,15 @@ void on_callback(void* /*unused*/, std::uint32_t domain, std::uint32_t id,
   if (domain == kStateDomain && id == kFatalError) fatal_error = true;
   const Catalogue* functions = catalogue.load(std::memory_order_acquire);
   if (functions == nullptr || domain - 1 >= functions->size() ||
-      id >= functions->front().size())
+      id >= functions->front().size()) {
     return;
+  }
 
   const Function& function = (*functions)[domain - 1][id];
   const auto& details = *static_cast<const CallbackData*>(data);
   Call& call = current_call;
   if (details.is_exit == 0) {
-    enter(call, function.purpose, domain, id, details.correlation);
+    enter(call, function, domain, id, details.correlation);
   } else if (call.start != 0 && call.domain == domain && call.id == id) {
     leave(call, function, details);
   }
@@ -191,8 +206,9 @@ bool run_after_next_call(void (*errand)(), std::int64_t patience_ns,
   waiting_errand = errand;
   const Nanos deadline = now() + patience_ns;
   while (!errand_done) {
-    if (now() > deadline && waiting_errand.exchange(nullptr) != nullptr)
+    if (now() > deadline && waiting_errand.exchange(nullptr) != nullptr) {
       return false;
+    }
     pass_time();
   }
   return true;

@@ -1,4 +1,4 @@
-// CUPTI's callbacks around the CUDA calls that launch, copy and wait.
+// CUPTI's callbacks around the CUDA calls that launch, copy, allocate and wait.
 #pragma once
 
 #include <functional>

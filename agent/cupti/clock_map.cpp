@@ -14,11 +14,13 @@ constexpr Nanos kFurthestOutside = kSecond;
 }  // namespace
 
 void ClockMap::add(Nanos other, Nanos monotonic) {
-  if (!readings_.empty() && monotonic - readings_.back().monotonic < kClosest)
+  if (!readings_.empty() && monotonic - readings_.back().monotonic < kClosest) {
     return;
+  }
   // The clock was set back. Times that it has passed twice are taken as new.
-  while (!readings_.empty() && readings_.back().other >= other)
+  while (!readings_.empty() && readings_.back().other >= other) {
     readings_.pop_back();
+  }
   // The first stays, for a kernel that has run since long ago.
   if (readings_.size() == kMaxReadings) readings_.erase(readings_.begin() + 1);
   readings_.push_back({other, monotonic});

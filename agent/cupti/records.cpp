@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "agent/journal.h"
+#include "lib/capture/pools.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
@@ -48,18 +49,38 @@ journal::GpuRecord read_work(const std::byte* record, const WorkLayout& layout,
           .end = load<std::uint64_t>(record, layout.end)};
 }
 
+std::optional<journal::GpuRecord> read_memory(const std::byte* record) {
+  // That is the host's.
+  if (load<std::uint32_t>(record, kMemoryKind) <= kPinnedMemory) {
+    return std::nullopt;
+  }
+  const bool freed = load<std::uint32_t>(record, kMemoryOperation) == kRelease;
+  const auto time = load<std::uint64_t>(record, kMemoryTime);
+  return journal::GpuRecord{
+      .type = {.kind = freed ? EventType::kFree : EventType::kAllocation,
+               .device = load<std::uint32_t>(record, kMemoryDevice)},
+      .name = capture::kDriverPool,
+      .correlations = {load<std::uint32_t>(record, kMemoryCorrelation)},
+      .start = time,
+      .end = time,
+      .bytes = load<std::uint64_t>(record, kMemoryBytes),
+      .address = load<Address>(record, kMemoryAddress)};
+}
+
 using NameSpace = std::array<char, 64>;
 
 std::optional<journal::GpuRecord> read_work(const std::byte* record,
                                             NameSpace& name) {
   journal::GpuRecord work;
   const Kind kind = load<Kind>(record);
+  if (kind == kMemory) return read_memory(record);
   if (kind == kKernel) {
     work = read_work(record, kKernelLayout, EventType::kKernel);
     work.type.grid = load<decltype(work.type.grid)>(record, kKernelGrid);
     work.type.block = load<decltype(work.type.block)>(record, kKernelBlock);
-    if (const char* text = load<const char*>(record, kKernelName))
+    if (const char* text = load<const char*>(record, kKernelName)) {
       work.name = text;
+    }
     return work;
   }
   if (kind == kMemset) {
@@ -69,9 +90,10 @@ std::optional<journal::GpuRecord> read_work(const std::byte* record,
   } else if (kind == kCopy || kind == kPeerCopy) {
     work = read_work(record, kind == kCopy ? kCopyLayout : kPeerCopyLayout,
                      EventType::kCopy);
-    if (kind == kCopy)
+    if (kind == kCopy) {
       work.correlations[1] =
           load<std::uint32_t>(record, kCopyRuntimeCorrelation);
+    }
     std::snprintf(name.data(), name.size(), "Memcpy %s (%s -> %s)",
                   name_in(kDirections, record + kCopyDirection),
                   name_in(kMemoryKinds, record + kCopySourceKind),
@@ -111,11 +133,12 @@ void read_buffer(std::uint8_t* buffer, std::size_t used) {
     if (load<Kind>(record) == kDevice) read_device(record);
     const auto work = read_work(record, names[count]);
     if (!work) continue;
-    work_seen.store(true, std::memory_order_relaxed);
+    if (!work->address) work_seen.store(true, std::memory_order_relaxed);
     records[count++] = *work;
-    if (count == records.size())
+    if (count == records.size()) {
       journal::add_gpu_records(
           std::span(records).first(std::exchange(count, 0)));
+    }
   }
   journal::add_gpu_records(std::span(records).first(count));
   if (result != kEndOfBuffer) journal::count_dropped_gpu(1);  // At least.
@@ -128,8 +151,9 @@ void lend_buffer(std::uint8_t** buffer, std::size_t* size,
   for (auto& spare : spare_buffers) {
     if (*buffer == nullptr) *buffer = spare.exchange(nullptr);
   }
-  if (*buffer == nullptr)
+  if (*buffer == nullptr) {
     *buffer = static_cast<std::uint8_t*>(std::malloc(kBufferBytes));
+  }
   *size = *buffer == nullptr ? 0 : kBufferBytes;
   *max_records = 0;
   if (*buffer != nullptr) ++lent;
@@ -166,8 +190,9 @@ bool saw_work() { return work_seen; }
 
 void settle_buffers() {
   std::size_t dropped = 0;
-  if (cupti->count_dropped(nullptr, 0, &dropped) == kSuccess)
+  if (cupti->count_dropped(nullptr, 0, &dropped) == kSuccess) {
     journal::count_dropped_gpu(dropped);
+  }
   for (auto& spare : spare_buffers) std::free(spare.exchange(nullptr));
 }
 

@@ -44,8 +44,9 @@ void watch_for_rivals(void* cupti_handle, void (*give_way)()) {
   for (std::size_t i = 0; i < kNames.size(); ++i) {
     real_functions[i] =
         reinterpret_cast<Function>(::dlsym(cupti_handle, kNames[i]));
-    if (real_functions[i] != nullptr)
+    if (real_functions[i] != nullptr) {
       imports.push_back({kNames[i], reinterpret_cast<void*>(ours[i])});
+    }
   }
   for (const std::string& path : loaded_objects("libtorch_cpu")) {
     redirect_imports(path, imports);

@@ -40,6 +40,7 @@ struct Tracer {
   std::optional<Library> library;
   Subscriber subscriber = nullptr;
   std::uint32_t version = 0;
+  bool memory = false;
   bool calls_enabled = false;
   Nanos next_poll = 0;
 
@@ -65,8 +66,9 @@ void read_clocks(Tracer& t) {
     const Nanos after = now();
     if (after - before > kUndisturbed && i < kAttempts) continue;
     const std::lock_guard lock(t.clock_mutex);
-    if (result == kSuccess)
+    if (result == kSuccess) {
       t.clock.add(static_cast<Nanos>(time), (before + after) / 2);
+    }
     t.cycles.add(cycles, after);
     return;
   }
@@ -76,6 +78,7 @@ void disable_activities() {
   const Tracer& t = tracer();
   for (const Kind kind : kWorkKinds) t.library->disable(kind);
   t.library->disable(kDevice);
+  if (t.memory) t.library->disable(kMemory);
   if (t.calls_enabled) {
     t.library->disable(kRuntimeCall);
     t.library->disable(kDriverCall);
@@ -183,6 +186,7 @@ std::optional<Notice> attach(Tracer& t) {
         "check that this GPU and its virtualization allow tracing"};
   }
   for (const Kind kind : std::span(kWorkKinds).subspan(1)) cupti.enable(kind);
+  if (t.memory) cupti.enable(kMemory);
   cupti.enable_and_dump(kDevice);
   return std::nullopt;
 }
@@ -205,8 +209,9 @@ bool still_traces(Tracer& t) {
 
 // Finalizing waits for every context, inside one of the program's own calls.
 const char* why_not_finalize(const Tracer& t, bool all_ended) {
-  if (t.version < kSafeToFinalize)
+  if (t.version < kSafeToFinalize) {
     return "before CUDA 12.6, detaching it can crash a job with CUDA graphs";
+  }
   if (!all_ended) return "work on the GPU had not ended";
   // A graph may have been in capture since before the window.
   if (!saw_work()) return "the GPU was not in use";
@@ -216,12 +221,14 @@ const char* why_not_finalize(const Tracer& t, bool all_ended) {
 void stop(Tracer& t, const std::function<void()>& pass_time) {
   // Disabling has deadlocked beside a launch, so let the launching thread do
   // it.
-  if (!run_after_next_call(disable_activities, kIdleWait, pass_time))
+  if (!run_after_next_call(disable_activities, kIdleWait, pass_time)) {
     disable_activities();
+  }
   const char* reason = why_not_finalize(t, drain(t, pass_time));
   if (reason == nullptr &&
-      run_after_next_call(finalize, kFinalizeWait, pass_time))
+      run_after_next_call(finalize, kFinalizeWait, pass_time)) {
     return;
+  }
   unsubscribe(t);
   journal::notify({std::string("tracing is off, but CUPTI stays attached: ") +
                        (reason == nullptr
@@ -236,12 +243,13 @@ void stop(Tracer& t, const std::function<void()>& pass_time) {
 
 }  // namespace
 
-void open_window(const std::optional<cpython::Runtime>& python) {
+void open_window(const std::optional<cpython::Runtime>& python, bool memory) {
   if (instance == nullptr) instance = new Tracer;
   Tracer& t = tracer();
   const std::scoped_lock lock(t.mutex, t.clock_mutex);
   t.state = State::kWaitingForDriver;
   t.python = python;
+  t.memory = memory;
   t.next_poll = 0;
   t.clock = t.cycles = {};
 }
@@ -306,8 +314,9 @@ void end_initialization() {
     // initialisation. It then starts the tracing itself.
     constexpr int kAttempts = 20;
     std::unique_lock lock(tracer().mutex, std::defer_lock);
-    for (int i = 0; i < kAttempts && !lock.try_lock(); ++i)
+    for (int i = 0; i < kAttempts && !lock.try_lock(); ++i) {
       sleep_for(kMillisecond);
+    }
     if (lock) start(tracer());
   }
   initializing = false;

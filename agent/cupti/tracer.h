@@ -10,7 +10,7 @@
 namespace gpuprof::agent::cupti {
 
 // For the agent's thread, in this order.
-void open_window(const std::optional<cpython::Runtime>& python);
+void open_window(const std::optional<cpython::Runtime>& python, bool memory);
 // Starts tracing once the driver is there, and then collects what is ready.
 void poll();
 // Puts the batch's GPU events on the monotonic clock.

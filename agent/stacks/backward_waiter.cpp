@@ -38,8 +38,9 @@ std::size_t BackwardWaiter::Pages::read_some(Address address,
   if (address < start_ || address - start_ + into.size() > size_) {
     start_ = address & ~Address{bytes_.size() - 1};
     size_ = memory_.read_some(start_, bytes_);
-    if (address - start_ + into.size() > size_)
+    if (address - start_ + into.size() > size_) {
       return memory_.read_some(address, into);
+    }
   }
   std::memcpy(into.data(), &bytes_[address - start_], into.size());
   return into.size();
@@ -67,8 +68,9 @@ std::uint32_t BackwardWaiter::intern(Tables& tables, Nanos time) {
 std::uint32_t BackwardWaiter::look(Tables& tables, Nanos time) {
   std::vector<std::pair<cpython::ThreadStateId, std::size_t>> waiting;
   const auto consider = [&](const cpython::ThreadStateId& thread) {
-    if (const auto print = fingerprint(thread))
+    if (const auto print = fingerprint(thread)) {
       waiting.emplace_back(thread, *print);
+    }
   };
   std::ranges::for_each(callers_, consider);
   if (time >= next_search_ || (waiting.empty() && !callers_.empty())) {

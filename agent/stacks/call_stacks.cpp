@@ -59,8 +59,9 @@ std::uint32_t CallStacks::intern_current(Tables& tables,
     } else if (found == FrameWalker::Found::kFrames) {
       waiter_->doubt();
     }
-    if (found == FrameWalker::Found::kFrames)
+    if (found == FrameWalker::Found::kFrames) {
       stack = walker_->intern(tables, stack);
+    }
   }
   if (native.size() == NativeStack::kMaxFrames) {
     stack = tables.with_marker(stack, capture::kTruncated);

@@ -18,6 +18,10 @@ class CallStacks {
   std::uint32_t intern_current(Tables& tables, std::span<const Address> native,
                                Nanos time);
 
+  bool is_finalizing() const { return walker_ && walker_->is_finalizing(); }
+  // Of the thread whose stack was last interned.
+  bool is_collecting() const { return walker_ && walker_->is_collecting(); }
+
   // To be called when the tables start anew.
   void forget();
 

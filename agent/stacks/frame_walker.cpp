@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "lib/capture/markers.h"
+#include "lib/cpython/interpreters.h"
 
 namespace gpuprof::agent {
 namespace {
@@ -55,7 +56,8 @@ Function* find_function(const char* name) {
 }  // namespace
 
 FrameWalker::FrameWalker(const cpython::Runtime& runtime)
-    : layout_(runtime.layout),
+    : runtime_(runtime),
+      layout_(runtime.layout),
       thread_state_(find_function<void*()>("PyGILState_GetThisThreadState")),
       is_finalizing_(find_function<int()>(runtime.version.minor >= 13
                                               ? "Py_IsFinalizing"
@@ -112,12 +114,15 @@ bool FrameWalker::visit_frames(Visit visit) const {
 }
 
 FrameWalker::Found FrameWalker::walk() {
+  state_ = 0;
   // Finalization frees the states of the other threads.
-  if (thread_state_ == nullptr || is_finalizing_() != 0)
+  if (thread_state_ == nullptr || is_finalizing_() != 0) {
     return Found::kNoThreadState;
+  }
   const auto* state = static_cast<const std::byte*>(thread_state_());
   if (state == nullptr) return Found::kNoThreadState;
 
+  state_ = reinterpret_cast<Address>(state);
   innermost_ =
       layout_.thread_frame != kAbsent
           ? load<Address>(state, layout_.thread_frame)
@@ -131,6 +136,20 @@ FrameWalker::Found FrameWalker::walk() {
   });
   fingerprint_ = whole ? hash : ~hash;
   return hash == 0 ? Found::kNoFrames : Found::kFrames;
+}
+
+// A tensor's destructor lets go of the GIL, so the collector is its last
+// holder.
+bool FrameWalker::is_collecting() const {
+  if (state_ == 0) return false;
+  DirectMemory memory;
+  const cpython::Interpreter interpreter = cpython::interpreter_at(
+      memory, runtime_, memory.pointer(state_ + layout_.thread_interp));
+  if (memory.value<std::int32_t>(interpreter.gc + layout_.gc_collecting) != 1) {
+    return false;
+  }
+  return runtime_.version.free_threaded ||
+         read_locks(memory, layout_, interpreter).last_holder == state_;
 }
 
 // A program has some thousands of stacks, so 64 bits are enough to tell them

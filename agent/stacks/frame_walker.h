@@ -22,6 +22,12 @@ class FrameWalker {
   enum class Found { kNoThreadState, kNoFrames, kFrames };
   Found walk();
 
+  bool is_finalizing() const {
+    return is_finalizing_ != nullptr && is_finalizing_() != 0;
+  }
+  // Whether the thread of the last walk is collecting garbage.
+  bool is_collecting() const;
+
   // Puts the frames of the last walk on top of `base`.
   std::uint32_t intern(Tables& tables, std::uint32_t base);
 
@@ -50,6 +56,7 @@ class FrameWalker {
   const cpython::Code* code_of(const Step& step);
   std::uint32_t resolve(Tables& tables, const Step& step, Address frame);
 
+  const cpython::Runtime& runtime_;
   const cpython::Layout& layout_;
   void* (*thread_state_)() = nullptr;
   int (*is_finalizing_)() = nullptr;
@@ -60,6 +67,7 @@ class FrameWalker {
       Address, std::pair<std::uint32_t, std::shared_ptr<const cpython::Code>>>
       codes_;
   std::size_t code_bytes_ = 0;
+  Address state_ = 0;
   Address innermost_ = 0;
   std::uint64_t fingerprint_ = 0;
   std::unordered_map<std::uint64_t, std::uint32_t>

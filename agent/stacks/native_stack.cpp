@@ -28,8 +28,10 @@ struct Code {
           for (const auto& segment :
                std::span(object->dlpi_phdr, object->dlpi_phnum)) {
             const Address begin = object->dlpi_addr + segment.p_vaddr;
-            if (segment.p_type != PT_LOAD || address - begin >= segment.p_memsz)
+            if (segment.p_type != PT_LOAD ||
+                address - begin >= segment.p_memsz) {
               continue;
+            }
             code->start = begin;
             code->end = begin + segment.p_memsz;
             return 1;

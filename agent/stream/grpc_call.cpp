@@ -67,8 +67,9 @@ struct GrpcCall::Callbacks {
     GrpcCall& call = of(data);
     if (stream != call.stream_ || !call.method_matches_) return 0;
     // Within its capacity, so that nothing is thrown through nghttp2.
-    if (size > call.input_.capacity() - call.input_.size())
+    if (size > call.input_.capacity() - call.input_.size()) {
       return NGHTTP2_ERR_CALLBACK_FAILURE;
+    }
     call.input_ += text_of(bytes, size);
     return 0;
   }
@@ -89,8 +90,9 @@ struct GrpcCall::Callbacks {
                               headers.size(), &provider);
     }
     if (head.stream_id != call.stream_) return NGHTTP2_ERR_CALLBACK_FAILURE;
-    if ((head.flags & NGHTTP2_FLAG_END_STREAM) != 0)
+    if ((head.flags & NGHTTP2_FLAG_END_STREAM) != 0) {
       call.caller_finished_ = true;
+    }
     return 0;
   }
 

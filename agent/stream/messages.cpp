@@ -22,8 +22,9 @@ void add_column(pbf_writer& message, protozero::pbf_tag_type field,
   scratch.resize(
       std::max(scratch.size(), events.size() * protozero::max_varint_length));
   char* end = scratch.data();
-  for (const Event& event : events)
+  for (const Event& event : events) {
     end += protozero::add_varint_to_buffer(end, value_of(event));
+  }
   message.add_bytes(field, scratch.data(), end - scratch.data());
 }
 
@@ -106,6 +107,12 @@ std::optional<Request> decode_request(std::string_view bytes) {
         case tag_and_type(7, Wire::varint):
           request.python_version.free_threaded = message.get_uint64() != 0;
           break;
+        case tag_and_type(8, Wire::varint):
+          request.memory = message.get_uint64() != 0;
+          break;
+        case tag_and_type(9, Wire::varint):
+          request.snapshot = message.get_uint64() != 0;
+          break;
         default:
           message.skip();
       }
@@ -120,8 +127,9 @@ void encode_batch(const Batch& batch, std::string& bytes) {
   const Definitions& definitions = batch.definitions;
   pbf_writer message(bytes);
   add_number(message, 1, batch.generation);
-  for (const std::string& text : definitions.strings)
+  for (const std::string& text : definitions.strings) {
     message.add_bytes(2, text);
+  }
   for (const Frame& frame : definitions.frames) {
     pbf_writer record(message, 3);
     record.add_uint32(1, frame.kind);
@@ -150,6 +158,9 @@ void encode_batch(const Batch& batch, std::string& bytes) {
     record.add_string(2, ascii(notice.fix));
   }
   add_number(message, 9, batch.started ? 1 : 0);
+  if (!batch.snapshot.empty()) {
+    message.add_bytes(10, batch.snapshot.data(), batch.snapshot.size());
+  }
 }
 
 }  // namespace gpuprof::agent

@@ -16,6 +16,7 @@ std::optional<Source> source_of(int kind) {
       return Source::kGpu;
     case v1::EventType::LAUNCH:
     case v1::EventType::SYNC:
+    case v1::EventType::MEMORY_CALL:
       return Source::kCall;
     case v1::EventType::RANGE:
       return Source::kRange;
@@ -66,10 +67,15 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
     std::uint32_t index = 0;
     Work work = Work::kCompute;
     Timeline* timeline = nullptr;
+    MemoryLoader::Pool* pool = nullptr;
   };
   std::vector<Type> types;
   for (const v1::EventType& record : events.types()) {
     Type& type = types.emplace_back(Type{source_of(record.kind())});
+    if (MemoryLoader::takes(record.kind())) {
+      type.pool = &memory_.pool(process, context.strings[record.name()],
+                                record.device());
+    }
     if (type.source) type.index = type_index(record, context);
     if (type.source != Source::kGpu) continue;
     type.work = work_of(context.strings[record.name()]);
@@ -77,9 +83,19 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
   }
 
   std::uint64_t time = -static_cast<std::uint64_t>(context.start);
+  std::uint64_t id = 0;
   for (int i = 0; i < events.type_size(); ++i) {
     const Nanos start = bounded(time += events.start_delta(i));
     const Type& type = types[events.type(i)];
+    id += events.id_delta(i);
+    if (type.pool != nullptr) {
+      const auto kind = events.types(static_cast<int>(events.type(i))).kind();
+      if (kind != v1::EventType::TOTALS && is_in_range(start)) {
+        ++profile_.memory_events;
+      }
+      memory_.add(*type.pool, {kind, start, id, events.amount(i), events.tid(i),
+                               context.stacks[events.stack(i)]});
+    }
     if (!type.source || !is_in_range(start)) continue;
     const Nanos duration = std::max<Nanos>(0, bounded(events.duration_ns(i)));
     EventCell& cell =
@@ -92,8 +108,9 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
       cell.time_ns += duration;
       cell.bytes += events.amount(i);
     }
-    if (type.timeline != nullptr)
+    if (type.timeline != nullptr) {
       type.timeline->intervals.push_back(Interval{start, duration, type.work});
+    }
   }
 }
 
@@ -106,13 +123,15 @@ void EventLoader::add(const v1::Device& device, std::size_t process) {
 void EventLoader::add(const v1::DeviceReading& reading,
                       std::span<const std::size_t> processes, Nanos start) {
   if (!is_in_range(
-          bounded(static_cast<std::uint64_t>(reading.time_ns()) - start)))
+          bounded(static_cast<std::uint64_t>(reading.time_ns()) - start))) {
     return;
+  }
   Readings& all = readings_[reading.uuid()];
   all.name = reading.name();
   for (const std::size_t process : processes) {
-    if (std::ranges::count(all.processes, process) == 0)
+    if (std::ranges::count(all.processes, process) == 0) {
       all.processes.push_back(process);
+    }
   }
   const auto average_in = [](std::optional<double>& mean, int& count,
                              double value) {
@@ -123,8 +142,9 @@ void EventLoader::add(const v1::DeviceReading& reading,
     average_in(use.utilization_percent, all.utilizations,
                reading.utilization_percent());
   }
-  if (reading.has_power_milliwatts())
+  if (reading.has_power_milliwatts()) {
     average_in(use.power_watts, all.powers, reading.power_milliwatts() / 1e3);
+  }
   if (reading.has_memory_used()) {
     use.peak_memory =
         std::max(use.peak_memory.value_or(0), reading.memory_used());
@@ -162,6 +182,17 @@ void EventLoader::finish() {
                      ? key.stack
                      : profile_.stacks.push(key.stack, type.frame);
     profile_.events.push_back(cell);
+  }
+  memory_.finish();
+  for (MemoryPool& pool : profile_.pools) {
+    for (MemorySite& site : pool.sites) {
+      // One for nobody's memory would be counted among the threads of every
+      // capture.
+      if (site.allocations + site.live + site.at_peak == 0) continue;
+      site.thread = thread_of({static_cast<std::uint32_t>(pool.process),
+                               site.thread, kEmptyStack, 0},
+                              threads);
+    }
   }
   finish_gpus();
 }

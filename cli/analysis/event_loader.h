@@ -4,6 +4,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "cli/analysis/memory_loader.h"
 #include "cli/analysis/profile.h"
 #include "lib/base/bytes.h"
 #include "proto/capture.pb.h"
@@ -20,8 +21,10 @@ class EventLoader {
     Nanos start;
   };
 
-  EventLoader(Profile& profile, TimeRange range)
-      : profile_(profile), range_(range) {}
+  EventLoader(Profile& profile, const LoadOptions& options)
+      : profile_(profile), range_(options.range), memory_(profile, options) {}
+
+  MemoryLoader& memory() { return memory_; }
 
   void add(const v1::Events& events, std::size_t process,
            const Context& context);
@@ -67,6 +70,7 @@ class EventLoader {
 
   Profile& profile_;
   TimeRange range_;
+  MemoryLoader memory_;
   std::map<EventType, std::uint32_t> types_;
   std::unordered_map<Key, EventCell, KeyHash> cells_;
   std::map<std::pair<std::size_t, std::uint32_t>, Timeline> timelines_;

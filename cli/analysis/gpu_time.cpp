@@ -20,8 +20,9 @@ struct Union {
 }  // namespace
 
 Work work_of(std::string_view name) {
-  if (name.starts_with("nccl") || name.find("ncclKernel") != name.npos)
+  if (name.starts_with("nccl") || name.find("ncclKernel") != name.npos) {
     return Work::kCommunication;
+  }
   return name.starts_with("Memcpy") || name.starts_with("Memset")
              ? Work::kMemory
              : Work::kCompute;

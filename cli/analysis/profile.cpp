@@ -58,7 +58,7 @@ struct Producer {
 
 class Loader {
  public:
-  explicit Loader(TimeRange range) : range_(range) {}
+  explicit Loader(const LoadOptions& options) : options_(options) {}
 
   void read(std::istream& input, const std::string& name);
   Profile finish() &&;
@@ -80,9 +80,9 @@ class Loader {
   std::uint32_t thread_index(Producer& producer, std::uint32_t id);
   std::uint32_t state_index(const State& state);
 
-  TimeRange range_;
+  LoadOptions options_;
   Profile profile_;
-  EventLoader events_{profile_, range_};
+  EventLoader events_{profile_, options_};
   std::unordered_map<std::uint64_t, Producer> producers_;
   std::map<State, std::uint32_t> states_;
   std::unordered_map<CellKey, std::size_t, CellHash> cells_;
@@ -212,7 +212,7 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
     time += static_cast<Nanos>(samples.unsampled_ns(tick) +
                                samples.weight_ns(tick));
     Total total = totals.back();
-    if (time >= range_.from && time < range_.to) {
+    if (time >= options_.range.from && time < options_.range.to) {
       total = {total.samples + 1, total.time + samples.weight_ns(tick)};
     }
     totals.push_back(total);
@@ -256,13 +256,18 @@ void Loader::add_events(Producer& producer, const v1::Chunk& chunk) {
     events_.add(events, process_index(producer, events.process()),
                 {producer.strings, producer.stacks, *producer.start});
   }
+  for (const v1::Snapshot& snapshot : chunk.snapshots()) {
+    events_.memory().add(snapshot, process_index(producer, snapshot.process()),
+                         producer.stacks);
+  }
   for (const v1::Device& device : chunk.devices()) {
     events_.add(device, process_index(producer, device.process()));
   }
   for (const v1::DeviceReading& reading : chunk.readings()) {
     std::vector<std::size_t> processes;
-    for (const std::uint32_t id : reading.processes())
+    for (const std::uint32_t id : reading.processes()) {
       processes.push_back(process_index(producer, id));
+    }
     events_.add(reading, processes, *producer.start);
   }
 }
@@ -299,8 +304,9 @@ Process to_process(const v1::Process& record) {
       .agent = record.agent()};
 }
 
-Profile load_profile(const std::vector<std::string>& paths, TimeRange range) {
-  Loader loader(range);
+Profile load_profile(const std::vector<std::string>& paths,
+                     const LoadOptions& options) {
+  Loader loader(options);
   for (const std::string& path : paths) {
     std::ifstream input(path, std::ios::binary);
     std::error_code ignored;
@@ -318,7 +324,7 @@ Profile load_profile(const std::vector<std::string>& paths, TimeRange range) {
 }
 
 Profile load_profile(std::istream& input, const std::string& name) {
-  Loader loader({});
+  Loader loader(LoadOptions{});
   loader.read(input, name);
   return std::move(loader).finish();
 }

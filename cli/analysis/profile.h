@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "cli/analysis/gpu_time.h"
+#include "cli/analysis/memory.h"
 #include "cli/analysis/stack_tree.h"
 #include "lib/os/clock.h"
 
@@ -132,6 +133,9 @@ struct Profile {
   std::vector<EventType> event_types;
   std::vector<EventCell> events;
   std::vector<Gpu> gpus;
+  std::vector<MemoryPool> pools;
+  std::uint64_t snapshots = 0;
+  std::uint64_t memory_events = 0;
   std::uint64_t dropped_gpu_events = 0;
   std::uint64_t dropped_host_events = 0;
   std::vector<Task> tasks;
@@ -148,9 +152,14 @@ struct TimeRange {
   Nanos to = std::numeric_limits<Nanos>::max();
 };
 
+struct LoadOptions {
+  TimeRange range = {};
+  bool memory_events = false;  // Keep each one, rather than only sums.
+};
+
 // These throw Error for what is no capture. Damage becomes a notice.
 Profile load_profile(const std::vector<std::string>& paths,
-                     TimeRange range = {});
+                     const LoadOptions& options = {});
 Profile load_profile(std::istream& input, const std::string& name);
 
 Process to_process(const v1::Process& record);

@@ -22,7 +22,8 @@ std::optional<Frame> row_of(const Frame& frame, Grouping grouping) {
   if (grouping != Grouping::kFunction) {
     // The line above this marker is a caller, and must not get the self time.
     if (frame.kind != Kind::kPython && !frame.is_marker(capture::kUnsettled) &&
-        !frame.is_marker(capture::kLaunchNotSeen)) {
+        !frame.is_marker(capture::kLaunchNotSeen) &&
+        !frame.is_marker(capture::kUnattributed)) {
       return std::nullopt;
     }
     return frame;

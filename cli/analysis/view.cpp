@@ -11,6 +11,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/capture/markers.h"
+#include "lib/capture/pools.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -115,7 +116,7 @@ void count(const Traits& traits, Source source, std::uint64_t events,
 }
 
 bool counts_towards(Metric metric, const State& state) {
-  if (source_of(metric)) return false;
+  if (source_of(metric) || is_of_memory(metric)) return false;
   if (metric == Metric::kCpu) return state.activity == Activity::kRunning;
   return metric != Metric::kGil || state.holds_gil;
 }
@@ -170,17 +171,62 @@ View::View(const Profile& profile, const ViewOptions& options)
   for (const Task& task : profile.tasks) {
     tasks_.push_back({task.process, task.name, shown[task.stack].stack});
   }
+  for (const ShownStack& stack : shown) shown_stacks_.push_back(stack.stack);
+  choose_pool();
+  if (is_of_memory(options.metric)) add_memory(selected);
 }
 
-bool View::is_in_rank(const Process& process) const {
-  return options_.ranks.empty() ||
-         std::ranges::count(options_.ranks, process.rank) > 0;
+void View::choose_pool() {
+  const std::vector<const MemoryPool*> present = pools();
+  for (const std::string_view name :
+       {capture::kCudaPool, capture::kDriverPool, capture::kCpuPool}) {
+    if (options_.pool.empty() &&
+        std::ranges::count(present, name, &MemoryPool::name) > 0) {
+      options_.pool = name;
+    }
+  }
+}
+
+void View::add_memory(const std::vector<bool>& selected) {
+  const auto field = options_.metric == Metric::kAlloc  ? &MemorySite::allocated
+                     : options_.metric == Metric::kLive ? &MemorySite::live
+                                                        : &MemorySite::at_peak;
+  const StackId no_python = stacks_.push(
+      kEmptyStack,
+      stacks_.intern({.name = std::string(capture::kNoPythonFrames)}));
+  for (const MemoryPool* pool : pools()) {
+    if (pool->name != options_.pool) continue;
+    for (const MemorySite& site : pool->sites) {
+      if (site.*field == 0 || !selected[site.thread]) continue;
+      const StackId stack = shown_stacks_[site.stack];
+      samples_.push_back({&profile_.threads[site.thread], nullptr,
+                          stack == kEmptyStack ? no_python : stack,
+                          site.*field});
+    }
+  }
+}
+
+std::vector<const MemoryPool*> View::pools() const {
+  std::vector<const MemoryPool*> selected;
+  for (const MemoryPool& pool : profile_.pools) {
+    if (is_selected(profile_.processes[pool.process])) {
+      selected.push_back(&pool);
+    }
+  }
+  return selected;
+}
+
+bool View::is_selected(const Process& process) const {
+  return (options_.ranks.empty() ||
+          std::ranges::count(options_.ranks, process.rank) > 0) &&
+         (options_.pids.empty() ||
+          std::ranges::count(options_.pids, process.pid) > 0);
 }
 
 std::vector<const Gpu*> View::gpus() const {
   std::vector<const Gpu*> selected;
   for (const Gpu& gpu : profile_.gpus) {
-    if (is_in_rank(profile_.processes[gpu.process])) selected.push_back(&gpu);
+    if (is_selected(profile_.processes[gpu.process])) selected.push_back(&gpu);
   }
   return selected;
 }
@@ -193,7 +239,7 @@ std::vector<bool> View::select_threads() const {
   bool any_in_rank = false;
   for (const Thread& thread : profile_.threads) {
     const Process& process = process_of(thread);
-    const bool in_rank = is_in_rank(process);
+    const bool in_rank = is_selected(process);
     const bool named =
         options_.threads.empty() ||
         std::ranges::any_of(options_.threads, [&](const std::string& pattern) {
@@ -208,6 +254,12 @@ std::vector<bool> View::select_threads() const {
   if (selected.empty() ||
       std::find(selected.begin(), selected.end(), true) != selected.end()) {
     return selected;
+  }
+  if (!any_in_rank && !options_.pids.empty()) {
+    throw Error(ErrorCode::kFailed,
+                fmt::format("no process in view has pid {}",
+                            fmt::join(options_.pids, " or ")),
+                "`gpuprof report --by thread` shows the pids");
   }
   if (!any_in_rank) {
     throw Error(ErrorCode::kFailed,
@@ -237,6 +289,12 @@ std::string label(const Frame& frame, bool with_line) {
              : fmt::format("{} ({})", frame.name, frame.file);
 }
 
+std::string place_of(const MemoryPool& pool) {
+  if (pool.name == capture::kCpuPool) return "CPU memory";
+  return fmt::format("GPU {}'s {}memory", pool.device,
+                     pool.name == capture::kCudaPool ? "" : pool.name + " ");
+}
+
 std::optional<Source> source_of(Metric metric) {
   if (metric == Metric::kGpu) return Source::kGpu;
   if (metric == Metric::kApi) return Source::kCall;
@@ -245,8 +303,8 @@ std::optional<Source> source_of(Metric metric) {
 }
 
 std::string_view name_of(Metric metric) {
-  constexpr std::array kNames = {"samples", "wall", "cpu", "gil",
-                                 "gpu",     "api",  "nvtx"};
+  constexpr std::array kNames = {"samples", "wall", "cpu",   "gil",  "gpu",
+                                 "api",     "nvtx", "alloc", "live", "peak"};
   return kNames[static_cast<std::size_t>(metric)];
 }
 

@@ -6,7 +6,20 @@
 
 namespace gpuprof::analysis {
 
-enum class Metric { kSamples, kWall, kCpu, kGil, kGpu, kApi, kNvtx };
+enum class Metric {
+  kSamples,
+  kWall,
+  kCpu,
+  kGil,
+  kGpu,
+  kApi,
+  kNvtx,
+  kAlloc,
+  kLive,
+  kPeak
+};
+
+inline bool is_of_memory(Metric metric) { return metric >= Metric::kAlloc; }
 
 // The events that a metric weighs. Empty if it weighs samples.
 std::optional<Source> source_of(Metric metric);
@@ -15,6 +28,8 @@ struct ViewOptions {
   Metric metric = Metric::kWall;
   std::vector<std::string> threads;  // Names, patterns or ids; any may match.
   std::vector<int> ranks;
+  std::vector<int> pids;
+  std::string pool;  // Empty: the GPU's, if there is one.
   TimeRange range;
   bool all_frames = false;
   bool native = true;
@@ -24,7 +39,7 @@ struct Sample {
   const Thread* thread;
   const State* state;  // Null for events.
   StackId stack;
-  std::uint64_t value;  // A count, or nanoseconds.
+  std::uint64_t value;  // A count, nanoseconds or bytes.
   const EventCell* events = nullptr;
 };
 
@@ -54,25 +69,35 @@ class View {
   const std::vector<Sample>& samples() const { return samples_; }
   const std::vector<Task>& tasks() const { return tasks_; }
   const Quality& quality() const { return quality_; }
-  std::vector<const Gpu*> gpus() const;  // Of the selected ranks.
+  std::vector<const Gpu*> gpus()
+      const;  // These two are of the selected processes.
+  std::vector<const MemoryPool*> pools() const;
+  // Of the pools that a metric of memory weighs.
+  const std::string& pool_name() const { return options_.pool; }
+  StackId shown_stack(StackId recorded) const {
+    return shown_stacks_[recorded];
+  }
   const Process& process_of(const Thread& thread) const {
     return profile_.processes[thread.process];
   }
 
-  // In the unit of all outputs: a count, or microseconds.
+  // In the unit of all outputs: a count, microseconds or bytes.
   std::uint64_t shown(std::uint64_t value) const {
-    return options_.metric == Metric::kSamples
+    return options_.metric == Metric::kSamples || is_of_memory(options_.metric)
                ? value
                : (value + kMicrosecond / 2) / kMicrosecond;
   }
 
  private:
-  bool is_in_rank(const Process& process) const;
+  bool is_selected(const Process& process) const;
+  void choose_pool();
+  void add_memory(const std::vector<bool>& selected);
   std::vector<bool> select_threads() const;
 
   const Profile& profile_;
   ViewOptions options_;
   StackTree stacks_;
+  std::vector<StackId> shown_stacks_;
   std::vector<Sample> samples_;
   std::vector<Task> tasks_;
   Quality quality_;
@@ -80,6 +105,9 @@ class View {
 
 // "name (file:line)", "name (library)", "aten::mm" or "[marker]".
 std::string label(const Frame& frame, bool with_line = true);
+
+// "CPU memory", "GPU 0's memory".
+std::string place_of(const MemoryPool& pool);
 
 std::string_view name_of(Metric metric);
 std::string_view name_of(Activity activity);

@@ -33,6 +33,7 @@ struct Arguments {
   bool native = true;
   bool no_agent = false;
   bool inject = false;
+  bool memory = false;
   bool native_events = false;
 
   std::vector<std::string> files;
@@ -48,6 +49,7 @@ struct Arguments {
 int capture_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
 int dump_command(const Arguments& arguments);
+int snapshot_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int export_command(const Arguments& arguments);
 int ps_command(const Arguments& arguments);

@@ -10,7 +10,7 @@ int export_command(const Arguments& arguments) {
       choose_format(arguments.exporting.format, arguments.output);
   if (format == nullptr) {
     throw Error(ErrorCode::kUsage, "no format was given",
-                "pass --format folded or --format svg");
+                "pass --format folded, svg or memory-snapshot");
   }
   for (const std::string& file : arguments.files) {
     std::error_code ignored;
@@ -22,14 +22,12 @@ int export_command(const Arguments& arguments) {
     }
   }
 
-  const analysis::Profile profile =
-      analysis::load_profile(arguments.files, arguments.view.range);
+  const analysis::Profile profile = analysis::load_profile(
+      arguments.files, {arguments.view.range, format->needs_memory_events});
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
   warn_if_no_events(view);
-  Output output(arguments.output);
-  format->write(view, arguments.exporting, output);
-  output.flush();
+  export_to(arguments.output, *format, view, arguments.exporting);
   return kDone;
 }
 

@@ -34,6 +34,7 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   request.set_no_native(!arguments_.native);
   request.set_max_pause_percent(arguments_.max_pause_percent);
   request.set_no_agent(arguments_.no_agent);
+  request.set_memory(arguments_.memory);
   request.set_inject(arguments_.inject);
   request.set_native_events(arguments_.native_events);
 
@@ -73,7 +74,8 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   }
 }
 
-int Recording::conclude() {
+int Recording::conclude(
+    const std::function<bool(const analysis::Profile&)>& has_result) {
   if (file_->why_moved()) print_error(*file_->why_moved());
   if (failure_) print_error(*failure_);
   const bool failed = failure_ || file_->why_moved();
@@ -82,18 +84,19 @@ int Recording::conclude() {
                          file_->path()));
   if (!file_->can_be_read_back()) return failed ? kFailed : kDone;
 
-  const analysis::Profile profile = analysis::load_profile({file_->path()});
+  const analysis::Profile profile = analysis::load_profile(
+      {file_->path()},
+      {.memory_events = format_ != nullptr && format_->needs_memory_events});
   const bool partial = print_warnings(profile.notices);
   if (profile.stopped_early && !stopping_) {
     print_warnings(
         {{"gpuprofd ended the capture early; it may be shutting down"}});
   }
+  if (has_result && !has_result(profile)) return kFailed;
   const analysis::View view(profile, arguments_.view);
   if (format_ != nullptr) {
     export_file_.reset();
-    Output exported(arguments_.output);
-    format_->write(view, arguments_.exporting, exported);
-    exported.flush();
+    export_to(arguments_.output, *format_, view, arguments_.exporting);
     print_note("Saved " + arguments_.output);
   }
   Output output;

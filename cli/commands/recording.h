@@ -1,4 +1,4 @@
-// What `capture` and `run` share.
+// What `capture`, `run` and `snapshot` share.
 #pragma once
 
 #include <functional>
@@ -26,8 +26,13 @@ class Recording {
   void record(const v1::Targets& targets, Nanos duration,
               SignalWatcher& signals, const Hooks& hooks);
 
+  // Instead of record(), for bytes that come by another call.
+  void append(std::string_view bytes) { file_->append(bytes); }
+
   // Prints the summary and where the capture is, and returns the exit status.
-  int conclude();
+  // `has_result` may print why the capture is of no use.
+  int conclude(
+      const std::function<bool(const analysis::Profile&)>& has_result = {});
 
  private:
   const Arguments& arguments_;

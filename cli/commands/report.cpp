@@ -8,7 +8,7 @@ namespace gpuprof::cli {
 int report_command(const Arguments& arguments) {
   constexpr std::size_t kTextRows = 30;
   const analysis::Profile profile =
-      analysis::load_profile(arguments.files, arguments.view.range);
+      analysis::load_profile(arguments.files, {arguments.view.range});
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
   warn_if_no_events(view);

@@ -22,8 +22,9 @@ Child::Variables agent_variables(const Arguments& arguments) {
   Child::Variables variables;
   if (path.find_first_of(": $") != std::string::npos) {
     // LD_PRELOAD has no way to quote these.
-    if (std::getenv("CUDA_INJECTION64_PATH") == nullptr)
+    if (std::getenv("CUDA_INJECTION64_PATH") == nullptr) {
       variables["CUDA_INJECTION64_PATH"] = path;
+    }
   } else if (const char* others = std::getenv("LD_PRELOAD");
              others == nullptr || *others == 0) {
     variables["LD_PRELOAD"] = path;
@@ -36,6 +37,9 @@ Child::Variables agent_variables(const Arguments& arguments) {
     const Nanos duration = arguments.duration.value_or(0);
     variables[control::kCaptureUntilVariable] = std::to_string(
         duration == 0 ? std::numeric_limits<Nanos>::max() : now() + duration);
+    if (arguments.memory) {
+      variables.emplace(control::kCaptureMemoryVariable, "1");
+    }
   }
   return variables;
 }

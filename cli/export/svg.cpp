@@ -79,7 +79,9 @@ void write_svg(const analysis::View& view, const ExportOptions& options,
   for (const Box& box : boxes) rows = std::max(rows, box.depth + 2);
 
   const std::string_view unit =
-      view.options().metric == analysis::Metric::kSamples ? "samples" : "µs";
+      view.options().metric == analysis::Metric::kSamples ? "samples"
+      : is_of_memory(view.options().metric)               ? "bytes"
+                                                          : "µs";
   output.print(
       "<?xml version='1.0' encoding='UTF-8'?>\n"
       "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {} {}' "

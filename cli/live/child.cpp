@@ -43,8 +43,9 @@ Child::Child(const std::vector<std::string>& command,
   }
   ::close(ends[pid_ == 0 ? 0 : 1]);
   if (pid_ == 0) {
-    for (const auto& [name, value] : variables)
+    for (const auto& [name, value] : variables) {
       ::setenv(name.c_str(), value.c_str(), 1);
+    }
     run_when_released(ends[1], command);
   }
   gate_ = os::Fd(ends[0]);

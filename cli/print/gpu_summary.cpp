@@ -14,17 +14,20 @@ constexpr std::size_t kGpusListed = 8;
 
 void print_use(const analysis::DeviceUse& use, Output& output) {
   std::vector<std::string> parts;
-  if (use.utilization_percent)
+  if (use.utilization_percent) {
     parts.push_back(
         fmt::format("{:.0f}% utilisation", *use.utilization_percent));
+  }
   if (use.peak_memory) {
     parts.push_back(fmt::format("{} of {}", bytes_text(*use.peak_memory),
                                 bytes_text(use.total_memory.value_or(0))));
   }
-  if (use.power_watts)
+  if (use.power_watts) {
     parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
-  if (!parts.empty())
+  }
+  if (!parts.empty()) {
     output.print("  whole device: {}\n", fmt::join(parts, ", "));
+  }
 }
 
 }  // namespace
@@ -38,9 +41,7 @@ void print_gpus(const analysis::View& view, Output& output) {
     output.print("GPU {}", gpu->ordinal ? std::to_string(*gpu->ordinal)
                                         : printable(gpu->uuid));
     if (!gpu->name.empty()) output.print(" ({})", printable(gpu->name));
-    output.print(" of {}", process.rank
-                               ? fmt::format("rank {}", *process.rank)
-                               : fmt::format("process {}", process.pid));
+    output.print(" of {}", short_name(process));
     if (time.events > 0) {
       output.print(": idle {}, compute {}, other {} of {:.2f} s; {}",
                    percent(time.idle, time.span),

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/analysis/findings.h"
 #include "cli/print/stack_dump.h"
 
 namespace gpuprof::cli {
@@ -138,6 +139,52 @@ Json gpus_of(const analysis::View& view) {
   return gpus;
 }
 
+Json to_json(const analysis::MemoryLevel& level) {
+  return {{"time_us", level.time / kMicrosecond},
+          {"allocated", level.allocated},
+          {"reserved", to_json(level.reserved)}};
+}
+
+Json memory_of(const analysis::View& view) {
+  Json pools = Json::array();
+  for (const analysis::MemoryPool* pool : view.pools()) {
+    const analysis::Process& process = view.profile().processes[pool->process];
+    Json timeline = Json::array();
+    for (const analysis::MemoryLevel& level : pool->timeline) {
+      timeline.push_back(to_json(level));
+    }
+    Json failures = Json::array();
+    for (const analysis::OutOfMemory& failure : pool->failures) {
+      Json& entry = failures.emplace_back(to_json(failure.level));
+      entry["request"] = failure.request;
+      entry["frames"] = to_json(view.stacks(), view.shown_stack(failure.stack));
+    }
+    pools.push_back({{"rank", to_json(process.rank)},
+                     {"pid", process.pid},
+                     {"pool", pool->name},
+                     {"device", pool->device},
+                     {"end", to_json(pool->end)},
+                     {"peak", pool->is_snapshot ? Json() : to_json(pool->peak)},
+                     {"timeline", std::move(timeline)},
+                     {"out_of_memory", std::move(failures)}});
+  }
+  return pools;
+}
+
+Json findings_of(const analysis::View& view) {
+  Json findings = Json::array();
+  for (const analysis::Finding& finding : memory_findings(view)) {
+    findings.push_back({{"kind", finding.kind},
+                        {"file", finding.file},
+                        {"line", finding.line},
+                        {"rank", to_json(finding.process->rank)},
+                        {"text", finding.text},
+                        {"pid", finding.process->pid},
+                        {"bytes", finding.bytes}});
+  }
+  return findings;
+}
+
 Json quality_of(const analysis::View& view) {
   const analysis::Quality& quality = view.quality();
   const analysis::Profile& profile = view.profile();
@@ -160,6 +207,7 @@ Json quality_of(const analysis::View& view) {
           {"native_missing", quality.native_missing},
           {"gpu_events", quality.gpu_events},
           {"host_events", quality.host_events},
+          {"memory_events", profile.memory_events},
           {"dropped_gpu_events", profile.dropped_gpu_events},
           {"inferred", quality.inferred},
           {"launch_not_seen", quality.launch_not_seen}};
@@ -184,13 +232,16 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
   }
   const analysis::Metric metric = view.options().metric;
   print({{"metric", name_of(metric)},
-         {"unit", metric == analysis::Metric::kSamples ? "samples" : "us"},
+         {"unit", metric == analysis::Metric::kSamples ? "samples"
+                  : is_of_memory(metric)               ? "bytes"
+                                                       : "us"},
          {"total", view.shown(sum(view.samples()))},
          {"duration_us", view.profile().duration / kMicrosecond},
          {"processes", to_json(view.profile().processes)},
          {"rows", std::move(rows)},
          {"gpus", gpus_of(view)},
-         {"findings", Json::array()},
+         {"memory", memory_of(view)},
+         {"findings", findings_of(view)},
          {"quality", quality_of(view)},
          {"warnings", warnings_of(view.profile())}},
         output);

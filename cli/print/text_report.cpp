@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/print/gpu_summary.h"
+#include "cli/print/memory_summary.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
 #include "lib/control/agent_door.h"
@@ -25,10 +26,15 @@ struct ThreadSamples {
   bool is_main = false;
 };
 
+bool is_only_snapshots(const View& view) {
+  return view.profile().rate_hz == 0 && view.profile().snapshots > 0;
+}
+
 std::string amount(const View& view, std::uint64_t value) {
   if (view.options().metric == analysis::Metric::kSamples) {
     return std::to_string(value);
   }
+  if (is_of_memory(view.options().metric)) return bytes_text(value);
   const double seconds = to_seconds(static_cast<Nanos>(value));
   // Kernels take microseconds, and their times are measured, not sampled.
   return source_of(view.options().metric)
@@ -39,6 +45,10 @@ std::string amount(const View& view, std::uint64_t value) {
 void print_heading(const View& view, Output& output) {
   const analysis::Profile& profile = view.profile();
   const analysis::TimeRange& range = view.options().range;
+  if (is_only_snapshots(view)) {
+    return output.print("{} of PyTorch's CUDA allocator\n",
+                        counted(profile.snapshots, "snapshot"));
+  }
   output.print("{:.1f} s at {:g} Hz, {}, {}", to_seconds(profile.duration),
                profile.rate_hz,
                counted(profile.processes.size(), "process", "processes"),
@@ -47,24 +57,33 @@ void print_heading(const View& view, Output& output) {
     output.print(", from {:g} s to {:g} s", to_seconds(range.from),
                  to_seconds(std::min(range.to, profile.duration)));
   }
-  output.print("; metric: {}\n", name_of(view.options().metric));
+  output.print("; metric: {}", name_of(view.options().metric));
+  if (is_of_memory(view.options().metric) && !view.pool_name().empty()) {
+    output.print(", in the pool {}", view.pool_name());
+  }
+  output.write("\n");
 }
 
 void print_event_quality(const View& view, Output& output) {
   const analysis::Quality& quality = view.quality();
   const std::uint64_t dropped =
       view.profile().dropped_gpu_events + view.profile().dropped_host_events;
-  if (quality.gpu_events + quality.host_events + dropped == 0) return;
+  const std::uint64_t on_host =
+      quality.host_events + view.profile().memory_events;
+  if (quality.gpu_events + on_host + dropped == 0) return;
   output.print("Events: {} on GPUs, {} on the host, {} dropped",
-               quality.gpu_events, quality.host_events, dropped);
-  if (quality.inferred > 0)
+               quality.gpu_events, on_host, dropped);
+  if (quality.inferred > 0) {
     output.print("; {} with an inferred stack", quality.inferred);
-  if (quality.launch_not_seen > 0)
+  }
+  if (quality.launch_not_seen > 0) {
     output.print("; {} without their launch", quality.launch_not_seen);
+  }
   output.write(".\n");
 }
 
 void print_footer(const View& view, Output& output) {
+  if (is_only_snapshots(view)) return;
   const analysis::Quality& quality = view.quality();
   const analysis::Timing& timing = view.profile().timing;
   output.print("\nQuality: {}, {} unsettled, {} truncated; {} of {} late",
@@ -103,8 +122,10 @@ void print_largest(const View& view, const std::vector<Sample>& samples,
         row.frame.kind == analysis::Frame::Kind::kMarker) {
       continue;
     }
-    output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? title : "",
-                 percent(row.self, total), describe(row.frame));
+    const bool in_bytes = is_of_memory(view.options().metric);
+    output.print("    {:<10}{:>{}}  {}\n", printed++ == 0 ? title : "",
+                 in_bytes ? bytes_text(row.self) : percent(row.self, total),
+                 in_bytes ? 10 : 6, describe(row.frame));
   }
 }
 
@@ -139,6 +160,26 @@ void print_events(const View& view, Output& output) {
   print_largest(view, view.samples(), Grouping::kOperator, "operators", output);
   print_largest(view, view.samples(), Grouping::kFunction,
                 on_gpu ? "kernels" : "calls", output);
+}
+
+void print_memory(const View& view, Output& output) {
+  using analysis::Metric;
+  if (view.pools().empty()) return;
+  output.write("\n");
+  print_pools(view, output);
+  const bool own_metric = is_of_memory(view.options().metric);
+  for (const auto& [metric, title] : {std::pair(Metric::kAlloc, "allocated"),
+                                      {Metric::kPeak, "at peak"},
+                                      {Metric::kLive, "live"}}) {
+    if (own_metric ? metric != view.options().metric
+                   : metric == Metric::kAlloc) {
+      continue;
+    }
+    analysis::ViewOptions options = view.options();
+    options.metric = metric;
+    const View bytes(view.profile(), options);
+    print_largest(bytes, bytes.samples(), Grouping::kOwnLine, title, output);
+  }
 }
 
 void print_threads(const View& view, Output& output) {
@@ -195,7 +236,12 @@ void print_threads(const View& view, Output& output) {
 
 void print_summary(const View& view, Output& output) {
   print_heading(view, output);
+  print_findings(view, output);
   const bool of_events = source_of(view.options().metric).has_value();
+  if (!of_events) print_memory(view, output);
+  if (is_of_memory(view.options().metric) || is_only_snapshots(view)) {
+    return print_footer(view, output);
+  }
   if (of_events || !view.gpus().empty()) output.write("\n");
   print_gpus(view, output);
   if (of_events) {
@@ -203,8 +249,9 @@ void print_summary(const View& view, Output& output) {
   } else {
     analysis::ViewOptions on_gpu = view.options();
     on_gpu.metric = analysis::Metric::kGpu;
-    if (!view.gpus().empty())
+    if (!view.gpus().empty()) {
       print_events(View(view.profile(), on_gpu), output);
+    }
     print_threads(view, output);
   }
   print_footer(view, output);
@@ -228,8 +275,9 @@ void print_table(const View& view, Grouping grouping, std::size_t limit,
                          view.process_of(*row.thread).pid);
     }
     if (!row.states.empty()) name += ": " + describe(row.states);
-    if (grouping == Grouping::kKernel && row.bytes > 0)
+    if (grouping == Grouping::kKernel && row.bytes > 0) {
       name += ": " + bytes_text(row.bytes);
+    }
     if (of_events) name = fmt::format("{:>7}  {}", row.events, name);
     output.print("{:>7} {:>11} {:>7} {:>11}  {}\n", percent(row.self, total),
                  amount(view, row.self), percent(row.total, total),

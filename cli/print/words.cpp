@@ -63,12 +63,9 @@ std::string counted(std::uint64_t count, std::string_view one,
                       : fmt::format("{} {}", count, many);
 }
 
-std::string bytes_text(std::uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  auto value = static_cast<double>(bytes) / 1024;
-  std::string_view units = "KMGTPE";
-  for (; value >= 1024; value /= 1024) units.remove_prefix(1);
-  return fmt::format("{:.1f} {}iB", value, units.front());
+std::string short_name(const analysis::Process& process) {
+  return process.rank ? fmt::format("rank {}", *process.rank)
+                      : fmt::format("process {}", process.pid);
 }
 
 std::string short_path(std::string_view path) {
@@ -87,8 +84,9 @@ std::string describe(const analysis::Frame& frame) {
     return fmt::format("{} ({}:{})", printable(frame.qualified_name),
                        short_path(frame.file), frame.line);
   }
-  if (frame.kind == analysis::Frame::Kind::kGpu)
+  if (frame.kind == analysis::Frame::Kind::kGpu) {
     return short_kernel_name(frame.name);
+  }
   std::string text = printable(label(frame));
   if (frame.kind != analysis::Frame::Kind::kNative) return text;
   if (frame.address != 0) text += fmt::format(" at {:#x}", frame.address);
@@ -162,10 +160,21 @@ void print_error(const Error& error) {
 }
 
 void warn_if_no_events(const analysis::View& view) {
+  if (is_of_memory(view.options().metric) && view.profile().snapshots == 0 &&
+      std::ranges::count(view.profile().pools, view.pool_name(),
+                         &analysis::MemoryPool::name) == 0) {
+    print_warnings(
+        {view.profile().pools.empty()
+             ? analysis::Notice{"this capture has no allocations",
+                                "capture with --memory"}
+             : analysis::Notice{"this capture has no allocations in that pool",
+                                "leave out --pool"}});
+  }
   const auto source = source_of(view.options().metric);
   if (!source || std::ranges::count(view.profile().event_types, *source,
-                                    &analysis::EventType::source) > 0)
+                                    &analysis::EventType::source) > 0) {
     return;
+  }
   print_warnings(
       {source == analysis::Source::kRange
            ? analysis::Notice{"this capture has no NVTX ranges",

@@ -14,8 +14,8 @@ std::string percent(std::uint64_t part, std::uint64_t whole);
 std::string counted(std::uint64_t count, std::string_view one,
                     std::string_view many = {});
 
-// "512 B", "1.5 GiB".
-std::string bytes_text(std::uint64_t bytes);
+// "rank 3" or "process 4242".
+std::string short_name(const analysis::Process& process);
 
 // A path without the part that every installed module shares.
 std::string short_path(std::string_view path);

@@ -58,6 +58,8 @@ v1::WatchRequest request_for(const sampler::Target& target,
   request.set_token(token.data(), token.size());
   request.set_limit_ns(limit);
   request.set_native_stacks(options.native_events);
+  request.set_memory(options.memory);
+  request.set_snapshot(options.snapshot);
   request.set_python_runtime(python.address);
   request.set_python_minor(python.version.minor);
   request.set_python_patch(python.version.patch);

@@ -45,8 +45,9 @@ CLibrary find_c_library(os::Memory& memory,
     const bool is_glibc = is_part_of_glibc(base_name(mapping.path));
     if (is_glibc && elf->find_export("gnu_get_libc_version")) ++copies;
     for (const auto& [name, field] : kFunctions) {
-      if (is_glibc)
+      if (is_glibc) {
         found.plan.*field = elf->find_export(name).value_or(found.plan.*field);
+      }
     }
 
     const bool is_loader = elf->find_export("_rtld_global").has_value();
@@ -59,8 +60,9 @@ CLibrary find_c_library(os::Memory& memory,
                                   (end + os::kPageSize - 1) & -os::kPageSize});
     }
   }
-  if (copies > 1)
+  if (copies > 1) {
     throw Error(ErrorCode::kUnsupported, "it has loaded glibc more than once");
+  }
   if (copies == 0 || std::ranges::any_of(kFunctions, [&](const auto& entry) {
         return found.plan.*entry.second == 0;
       })) {

@@ -29,10 +29,12 @@ v1::DeviceReading read_device(nvmlDevice_t device) {
   v1::DeviceReading reading;
   reading.set_time_ns(now());
   std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE + 1> text{};
-  if (GPUPROF_NVML(nvmlDeviceGetUUID, device, text.data(), text.size() - 1))
+  if (GPUPROF_NVML(nvmlDeviceGetUUID, device, text.data(), text.size() - 1)) {
     reading.set_uuid(valid_utf8(text.data()));
-  if (GPUPROF_NVML(nvmlDeviceGetName, device, text.data(), text.size() - 1))
+  }
+  if (GPUPROF_NVML(nvmlDeviceGetName, device, text.data(), text.size() - 1)) {
     reading.set_name(valid_utf8(text.data()));
+  }
   if (nvmlUtilization_t use{};
       GPUPROF_NVML(nvmlDeviceGetUtilizationRates, device, &use)) {
     reading.set_utilization_percent(use.gpu);
@@ -42,8 +44,10 @@ v1::DeviceReading read_device(nvmlDevice_t device) {
     reading.set_memory_used(memory.used);
     reading.set_memory_total(memory.total);
   }
-  if (unsigned power = 0; GPUPROF_NVML(nvmlDeviceGetPowerUsage, device, &power))
+  if (unsigned power = 0;
+      GPUPROF_NVML(nvmlDeviceGetPowerUsage, device, &power)) {
     reading.set_power_milliwatts(power);
+  }
   return reading;
 }
 
@@ -68,16 +72,18 @@ void DeviceMonitor::add_process(pid_t pid, std::uint32_t process) {
 
 void DeviceMonitor::run(sampler::BatchSink& sink) {
   ::pthread_setname_np(::pthread_self(), "nvml");
-  if (library() == nullptr || !call<decltype(nvmlInit_v2)>("nvmlInit_v2"))
+  if (library() == nullptr || !call<decltype(nvmlInit_v2)>("nvmlInit_v2")) {
     return;
+  }
   unsigned count = 0;
   GPUPROF_NVML(nvmlDeviceGetCount_v2, &count);
   while (!stop_.wait(kPeriod)) {
     sampler::Batch batch;
     for (unsigned index = 0; index < count; ++index) {
       nvmlDevice_t device = nullptr;
-      if (!GPUPROF_NVML(nvmlDeviceGetHandleByIndex_v2, index, &device))
+      if (!GPUPROF_NVML(nvmlDeviceGetHandleByIndex_v2, index, &device)) {
         continue;
+      }
       v1::DeviceReading& reading =
           batch.readings.emplace_back(read_device(device));
       for (const nvmlProcessInfo_t& process : processes_on(device)) {

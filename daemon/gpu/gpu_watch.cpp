@@ -32,6 +32,7 @@ class GpuWatch final : public sampler::Companion {
  private:
   struct Member {
     bool seen_with_cuda = false;
+    std::optional<bool> needs_agent;  // Once it has loaded something to watch.
     bool settled =
         false;  // It has been linked, or the user has been told why not.
     bool injected = false;
@@ -73,14 +74,19 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   const sampler::AgentPresence& agent = target.agent();
   const pid_t pid = target.process().pid();
   // A fork has its parent's libraries, and cannot use its parent's CUDA.
-  const bool own_cuda = agent.uses_cuda() &&
-                        (is_requested(target) || !target.process().is_fork());
+  const bool has_events =
+      agent.uses_cuda() || (options_.memory && agent.uses_pytorch());
+  if (has_events && !member.needs_agent) {
+    member.needs_agent = is_requested(target) || !target.process().is_fork();
+    if (*member.needs_agent) without_agent_[target.record().id()] = pid;
+  }
+  const bool needs_agent = member.needs_agent.value_or(false);
   if (agent.uses_cuda() && !std::exchange(member.seen_with_cuda, true)) {
     if (!monitor_) monitor_.emplace(sink_);
     monitor_->add_process(pid, target.record().id());
-    if (own_cuda && !agent.door()) without_agent_[target.record().id()] = pid;
-    if (const auto tool =
-            own_cuda ? other_injected_tool(target.process()) : std::nullopt) {
+
+    if (const auto tool = needs_agent ? other_injected_tool(target.process())
+                                      : std::nullopt) {
       member.obstacle.emplace(
           ErrorCode::kBusy,
           fmt::format("process {}: another tool ({}) is in "
@@ -90,13 +96,14 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           "--inject to try all the same");
     }
   }
-  if (agent.door() || options_.inject)
+  if (agent.door() || options_.inject) {
     without_agent_.erase(target.record().id());
+  }
   if (member.settled || !options_.agent) return;
 
   try {
     if (options_.inject && !agent.is_ready() &&
-        (own_cuda || is_requested(target)) &&
+        (needs_agent || is_requested(target)) &&
         !std::exchange(member.injected, true)) {
       inject(target, stopper_);
     }
@@ -138,8 +145,9 @@ void GpuWatch::review(std::span<Target* const> targets, Batch& batch) {
   // Workers come and go without end, and most leave nothing to wait for or
   // tell.
   for (auto& [id, member] : members_) {
-    if (member.link || member.obstacle)
+    if (member.link || member.obstacle) {
       current.try_emplace(id, std::move(member));
+    }
   }
   members_ = std::move(current);
   for (auto& [id, member] : members_) {
@@ -155,11 +163,13 @@ void GpuWatch::begin(std::span<Target* const> targets, Batch& batch) {
     return target->agent().is_ready() && target->agent().door()->busy != 0;
   };
   for (;; sleep_for(10 * kMillisecond)) {
-    for (Target* target : targets)
+    for (Target* target : targets) {
       target->refresh_agent(target->process().status().value_or(os::Status{}));
+    }
     if (!options_.agent || std::ranges::none_of(targets, is_busy) ||
-        now() > began + kBusyWait)
+        now() > began + kBusyWait) {
       break;
+    }
   }
   review(targets, batch);
 
@@ -201,16 +211,20 @@ void GpuWatch::end(Batch& batch) {
   if (without_agent_.empty() || !options_.agent) return;
   std::vector<std::string> pids;
   for (const auto& [id, pid] : without_agent_) {
-    if (pids.size() <= kPidsListed)
+    if (pids.size() <= kPidsListed) {
       pids.push_back(pids.size() < kPidsListed ? std::to_string(pid) : "...");
+    }
   }
-  batch.notify({ErrorCode::kUnavailable,
-                fmt::format("there are no GPU events: CUDA is loaded without "
-                            "the agent in process {}",
-                            fmt::join(pids, ", ")),
-                "to get kernels, add --inject; or start the job with `gpuprof "
-                "run`, or with "
-                "LD_PRELOAD=$(gpuprof agent-path)"});
+  batch.notify(
+      {ErrorCode::kUnavailable,
+       fmt::format("there are no {}: process {} {} no agent",
+                   options_.snapshot ? "snapshots"
+                   : options_.memory ? "allocations or GPU events"
+                                     : "GPU events",
+                   fmt::join(pids, ", "), pids.size() == 1 ? "has" : "have"),
+       "to get them, add --inject; or start the job with `gpuprof "
+       "run`, or with "
+       "LD_PRELOAD=$(gpuprof agent-path)"});
 }
 
 }  // namespace

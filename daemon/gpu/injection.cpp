@@ -51,11 +51,13 @@ class Injection {
 
 os::Status Injection::running_status() const {
   const auto status = process_.status();
-  if (!status || status->process_ended() || !target_.image().is_current())
+  if (!status || status->process_ended() || !target_.image().is_current()) {
     throw refusal("it has ended", "");
-  if (status->state == 'T')
+  }
+  if (status->state == 'T') {
     throw refusal("it is stopped",
                   "continue it with `kill -CONT`, and capture again");
+  }
   return *status;
 }
 
@@ -64,8 +66,9 @@ std::string Injection::path_format() const {
   const pid_t pid = target_.record().namespace_pid();
   const auto seen = os::read_link(fmt::format("root/proc/{}/ns/pid", pid),
                                   process_.directory());
-  if (seen == process_.namespace_id("pid"))
+  if (seen == process_.namespace_id("pid")) {
     return fmt::format("/proc/{}/fd/%d", pid);
+  }
   return "/proc/self/fd/%d";
 }
 
@@ -123,8 +126,9 @@ bool Injection::try_thread(pid_t tid, sampler::AddressSpace& space,
             target_.image().is_current() && os::divert(tid, place_, code_);
       });
   if (stop.outcome == os::ThreadStopper::Outcome::kRefused) {
-    if (const auto cause = os::explain_stop_refusal(process_, tid))
+    if (const auto cause = os::explain_stop_refusal(process_, tid)) {
       throw refusal(cause->cause());
+    }
   }
   return diverted;
 }
@@ -149,8 +153,9 @@ void Injection::borrow_thread() {
         // Each try would start the timeout again, so there are few.
         const bool last_resort = round % 256 == 4;
         if (sleep == Sleep::kNotToBeTouched ||
-            (sleep == Sleep::kTimeoutStartsAgain && !last_resort))
+            (sleep == Sleep::kTimeoutStartsAgain && !last_resort)) {
           continue;
+        }
       }
       if (try_thread(tid, space, stepper)) return;
     }
@@ -180,8 +185,9 @@ os::Fd Injection::open_empty_memory_file(std::string_view name) const {
     os::Fd file =
         os::open_at(AT_FDCWD, os::path_of(inode.get()), O_RDWR | O_NONBLOCK);
     if (const int seals = ::fcntl(file.get(), F_GET_SEALS);
-        seals >= 0 && (seals & F_SEAL_SEAL) == 0)
+        seals >= 0 && (seals & F_SEAL_SEAL) == 0) {
       return file;
+    }
   }
   return {};
 }
@@ -213,8 +219,9 @@ void Injection::await_agent(const std::string& library) {
     }
   }
   const auto& door = target_.agent().door();
-  if (door && door->error != 0)
+  if (door && door->error != 0) {
     throw refusal("the agent cannot listen: " + errno_text(door->error));
+  }
   throw refusal(
       "it did not start the agent in time; it may be out of threads or "
       "descriptors, or busy loading a library");
@@ -230,9 +237,10 @@ void Injection::run() {
   if (target_.agent().entry() == 0) {
     const std::string path = control::agent_path();
     library = os::read_file(path).value_or("");
-    if (library.empty())
+    if (library.empty()) {
       throw refusal(fmt::format("cannot read {}: {}", path, errno_text(errno)),
                     "reinstall gpuprof");
+    }
   }
   prepare_code();
   borrow_thread();

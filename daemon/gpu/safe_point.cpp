@@ -55,8 +55,9 @@ bool is_safe_point(const os::StopPoint& stop,
   if (frames.size() <= kRootFrames) return false;
   for (const native::NativeFrame& frame : frames) {
     if (frame.interrupted ||
-        os::find_range(library.loader, frame.pc) != nullptr)
+        os::find_range(library.loader, frame.pc) != nullptr) {
       return false;
+    }
   }
   frames = frames.first(frames.size() - kRootFrames);
 
@@ -64,8 +65,9 @@ bool is_safe_point(const os::StopPoint& stop,
   // there.
   if (stop.syscall >= 0) {
     if (sleep_in(stop.syscall) == Sleep::kNotToBeTouched ||
-        waits_for_a_lock(stop))
+        waits_for_a_lock(stop)) {
       return false;
+    }
     const auto* wrapper = os::find_range(library.allocators, frames.front().pc);
     while (!frames.empty() && wrapper != nullptr &&
            os::find_range(library.allocators, frames.front().pc) == wrapper) {

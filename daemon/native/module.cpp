@@ -121,8 +121,10 @@ std::optional<std::size_t> Module::symbol_of_slot(Address slot) {
         eager == nullptr ? 0 : eager->bytes.size() / sizeof(Elf64_Rela);
     while (left > 0) {
       const auto relocation = entry_of<Elf64_Rela>(eager, --left);
-      if (!relocation || ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE)
+      if (!relocation ||
+          ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE) {
         break;
+      }
       if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_GLOB_DAT) {
         data_slots_->emplace(relocation->r_offset,
                              ELF64_R_SYM(relocation->r_info));

@@ -10,8 +10,10 @@ void AgentPresence::find_copies() {
   for (const os::Mapping& mapping : process_.mappings()) {
     const std::string_view name = base_name(mapping.path);
     uses_cuda_ = uses_cuda_ || name.starts_with("libcuda.so");
-    if (mapping.offset != 0 || name.find("gpuprof_agent") == name.npos)
+    uses_pytorch_ = uses_pytorch_ || name.starts_with("libc10.so");
+    if (mapping.offset != 0 || name.find("gpuprof_agent") == name.npos) {
       continue;
+    }
     const auto elf = os::LoadedElf::read(memory_, mapping.start);
     const auto door =
         elf ? elf->find_export(control::kAgentDoorSymbol) : std::nullopt;
@@ -26,8 +28,9 @@ void AgentPresence::find_copies() {
 }
 
 void AgentPresence::refresh(const os::Status& status) {
-  if (std::exchange(library_kib_, status.library_kib) != status.library_kib)
+  if (std::exchange(library_kib_, status.library_kib) != status.library_kib) {
     find_copies();
+  }
   door_.reset();
   for (const Copy& copy : copies_) {
     if (!is_ready()) door_ = memory_.value<control::AgentDoor>(copy.door);

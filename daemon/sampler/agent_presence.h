@@ -9,7 +9,7 @@
 
 namespace gpuprof::sampler {
 
-// Whether a target has loaded CUDA and the agent.
+// Whether a target has loaded CUDA, PyTorch and the agent.
 class AgentPresence {
  public:
   AgentPresence(const os::Process& process, os::Memory& memory)
@@ -19,6 +19,7 @@ class AgentPresence {
   void refresh(const os::Status& status);
 
   bool uses_cuda() const { return uses_cuda_; }
+  bool uses_pytorch() const { return uses_pytorch_; }
   // Empty without an agent. The contents are the target's, and untrusted.
   const std::optional<control::AgentDoor>& door() const { return door_; }
   bool is_ready() const { return door_ && door_->socket > 0; }
@@ -37,6 +38,7 @@ class AgentPresence {
   os::Memory& memory_;
   std::uint64_t library_kib_ = 0;
   bool uses_cuda_ = false;
+  bool uses_pytorch_ = false;
   std::vector<Copy> copies_;
   std::optional<control::AgentDoor> door_;
 };

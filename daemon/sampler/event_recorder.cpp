@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "daemon/native/symbol_table.h"
+#include "daemon/sampler/snapshot_recorder.h"
 #include "lib/capture/events.h"
 #include "lib/capture/markers.h"
 
@@ -12,6 +13,7 @@ namespace {
 // Several times what an agent allows itself.
 constexpr std::size_t kMaxGenerationBytes = 16 << 20;
 constexpr std::size_t kEntryOverhead = 16;
+constexpr std::size_t kMaxSnapshotBytes = 32 << 20;
 constexpr std::size_t kMaxDevices = 256;
 constexpr int kMaxNotices = 32;
 constexpr std::size_t kLongestText = 1024;
@@ -19,8 +21,9 @@ constexpr std::size_t kLongestText = 1024;
 }  // namespace
 
 bool EventRecorder::extend(Generation& tables, const v1::AgentBatch& batch) {
-  if (tables.number != batch.generation())
+  if (tables.number != batch.generation()) {
     tables = {.number = batch.generation()};
+  }
   if (batch.stack_parents_size() != batch.stack_frames_size()) return false;
   const auto fits = [&](std::size_t size) {
     return (tables.bytes += kEntryOverhead + size) <= kMaxGenerationBytes;
@@ -119,8 +122,9 @@ bool EventRecorder::add_events(Stream& stream, const AgentEvents& events) {
       !std::ranges::all_of(input.type(), is_type)) {
     return false;
   }
-  if (input.type().empty() && input.dropped_gpu() + input.dropped_host() == 0)
+  if (input.type().empty() && input.dropped_gpu() + input.dropped_host() == 0) {
     return true;
+  }
 
   if (stream.output == nullptr) {
     stream.output = builder_.chunk().add_events();
@@ -157,8 +161,9 @@ void EventRecorder::add_remarks(Stream& stream, const AgentEvents& events) {
   };
   for (const v1::Device& theirs : events.batch.devices()) {
     if (stream.devices.size() == kMaxDevices ||
-        stream.devices.contains(theirs.ordinal()))
+        stream.devices.contains(theirs.ordinal())) {
       continue;
+    }
     v1::Device& ours = stream.devices[theirs.ordinal()];
     ours.set_process(events.process);
     ours.set_ordinal(theirs.ordinal());
@@ -173,6 +178,26 @@ void EventRecorder::add_remarks(Stream& stream, const AgentEvents& events) {
     ours.set_text(
         fmt::format("process {}: {}", events.pid, cut(theirs.text())));
     ours.set_fix(cut(theirs.fix()));
+  }
+}
+
+void EventRecorder::add_snapshot(Stream& stream, const AgentEvents& events) {
+  if (stream.snapshot.size() <= kMaxSnapshotBytes) {
+    stream.snapshot += events.batch.snapshot();
+  }
+  if (!events.is_last || stream.snapshot.empty()) return;
+  try {
+    if (stream.snapshot.size() > kMaxSnapshotBytes) {
+      throw Error(ErrorCode::kFailed, "it is larger than 32 MiB");
+    }
+    record_snapshot(stream.snapshot, events.process, builder_);
+  } catch (const Error& error) {
+    v1::Notice& notice = *builder_.chunk().add_notices();
+    notice.set_text(fmt::format("there is no snapshot of process {}: {}",
+                                events.pid, error.cause()));
+    notice.set_fix(
+        "a snapshot is of PyTorch's native CUDA allocator; for other memory, "
+        "use `gpuprof capture --memory`");
   }
 }
 
@@ -202,6 +227,7 @@ void EventRecorder::record(const AgentEvents& events) {
         "that of this gpuprof");
   }
   if (!stream.broken) add_remarks(stream, events);
+  add_snapshot(stream, events);
   if (events.is_last) streams_.erase(events.process);
 }
 
@@ -216,8 +242,9 @@ void EventRecorder::forget_stacks(std::uint32_t process) {
 void EventRecorder::forget() {
   for (const auto& [process, stream] : streams_) {
     forget_stacks(process);
-    for (const auto& [ordinal, device] : stream.devices)
+    for (const auto& [ordinal, device] : stream.devices) {
       *builder_.chunk().add_devices() = device;
+    }
   }
 }
 

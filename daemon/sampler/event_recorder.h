@@ -57,6 +57,7 @@ class EventRecorder {
   struct Stream {
     std::array<Generation, 2> generations;
     std::map<std::uint32_t, v1::Device> devices;
+    std::string snapshot;
     int notices = 0;
     bool broken = false;
 
@@ -68,6 +69,7 @@ class EventRecorder {
   static bool extend(Generation& tables, const v1::AgentBatch& batch);
   void begin_chunk();
   bool add_events(Stream& stream, const AgentEvents& events);
+  void add_snapshot(Stream& stream, const AgentEvents& events);
   void add_remarks(Stream& stream, const AgentEvents& events);
   capture::StackId intern_stack(Generation& tables, std::uint32_t index,
                                 std::uint32_t process);

@@ -29,6 +29,8 @@ struct Options {
   bool agent = true;
   bool inject = false;
   bool native_events = false;
+  bool memory = false;
+  bool snapshot = false;  // Instead of a window.
   std::unique_ptr<Companion> (*make_companion)(CaptureContext&,
                                                BatchSink&) = nullptr;
 

@@ -23,6 +23,7 @@ v1::CaptureInfo capture_info(const Options& options) {
   info.set_architecture(std::string(os::kArchitecture));
   info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
   info.set_native(options.native);
+  info.set_memory(options.memory);
   return info;
 }
 
@@ -73,14 +74,16 @@ void Recorder::record(Batch& batch) {
     record.set_stack(stack);
   }
   if (batch.end) builder_.chunk().mutable_end()->set_reason(*batch.end);
-  if (batch.end || now() - chunk_opened_ >= kChunkPeriod || chunk_is_due())
+  if (batch.end || now() - chunk_opened_ >= kChunkPeriod || chunk_is_due()) {
     finish_chunk();
+  }
 }
 
 native::Unwinder& Recorder::unwinder_of(ProcessState& process) {
   if (!process.code) process.code = std::make_shared<const native::CodeMap>();
-  if (!process.unwinder)
+  if (!process.unwinder) {
     process.unwinder = std::make_unique<native::Unwinder>(process.code);
+  }
   return *process.unwinder;
 }
 
@@ -99,8 +102,9 @@ void Recorder::describe(const Batch& batch) {
     events_.forget_stacks(process);
   }
   for (const v1::Notice& notice : batch.notices) *chunk.add_notices() = notice;
-  for (const v1::DeviceReading& reading : batch.readings)
+  for (const v1::DeviceReading& reading : batch.readings) {
     *chunk.add_readings() = reading;
+  }
   add_losses(batch.losses);
 }
 

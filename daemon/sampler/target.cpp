@@ -346,8 +346,9 @@ void Target::report_record(Batch& batch) {
 Batch Target::introduce() {
   Batch batch;
   report_record(batch);
-  if (address_space_)
+  if (address_space_) {
     batch.code_maps.emplace_back(record_.id(), address_space_->code());
+  }
   return batch;
 }
 

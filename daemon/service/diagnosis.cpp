@@ -108,8 +108,9 @@ void check_targets(const sampler::Options& options, Checks& checks) {
                       error.fix());
   }
   std::map<pid_t, v1::Process> latest;
-  for (const v1::Process& process : batch.processes)
+  for (const v1::Process& process : batch.processes) {
     latest[process.pid()] = process;
+  }
   for (const auto& [pid, record] : latest) {
     checks.add(
         "Python stacks", Check::OK,

@@ -104,9 +104,11 @@ void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
   options.agent = !request.no_agent();
   options.inject = request.inject();
   options.native_events = request.native_events();
+  options.memory = request.memory();
   options.make_companion = gpu::make_gpu_watch;
-  require(options.agent || !(options.inject || options.native_events),
-          "inject and native_events need the agent");
+  require(options.agent ||
+              !(options.inject || options.native_events || options.memory),
+          "inject, native_events and memory need the agent");
   require(options.native || !options.native_events,
           "native_events needs native frames");
   if (request.rate_hz() != 0) options.rate_hz = request.rate_hz();
@@ -126,7 +128,12 @@ void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
 void Service::dump(const Caller& caller, const v1::DumpRequest& request,
                    const EventStream& stream) {
   sampler::Options options = options_for(caller, request.targets());
-  options.single_sample = options.async_tasks = true;
+  options.single_sample = true;
+  options.snapshot = request.snapshot();
+  options.async_tasks = !options.snapshot;
+  options.inject = request.inject();
+  require(options.snapshot || !options.inject, "inject is for a snapshot");
+  if (options.snapshot) options.make_companion = gpu::make_gpu_watch;
   options.native = !request.no_native();
   stream_session(caller, std::move(options), stream);
 }

@@ -87,6 +87,14 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string bytes_text(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto value = static_cast<double>(bytes) / 1024;
+  std::string_view units = "KMGTPE";
+  for (; value >= 1024; value /= 1024) units.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", value, units.front());
+}
+
 std::string errno_text(int error) {
   return std::generic_category().message(error);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,5 +36,8 @@ std::string valid_utf8(std::string_view text);
 std::string printable(std::string_view text);
 
 std::string errno_text(int error);
+
+// "512 B", "1.5 GiB".
+std::string bytes_text(std::uint64_t bytes);
 
 }  // namespace gpuprof

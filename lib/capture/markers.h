@@ -14,5 +14,6 @@ inline constexpr std::string_view kNoNativeStack = "[no native stack]";
 inline constexpr std::string_view kNoPythonFrames = "[no Python frames]";
 inline constexpr std::string_view kInferred = "[inferred]";
 inline constexpr std::string_view kLaunchNotSeen = "[launch not seen]";
+inline constexpr std::string_view kUnattributed = "[unattributed]";
 
 }  // namespace gpuprof::capture

@@ -64,6 +64,15 @@ bool is_sound(const v1::Events& events, std::uint64_t strings,
                              });
 }
 
+bool is_sound(const v1::Snapshot& snapshot, std::uint64_t stacks) {
+  return std::ranges::all_of(
+      snapshot.segments(), [stacks](const auto& segment) {
+        return std::ranges::all_of(
+            segment.blocks(),
+            [stacks](const auto& block) { return block.stack() <= stacks; });
+      });
+}
+
 }  // namespace
 
 Reader::Reader(std::istream& input, std::string name)
@@ -171,6 +180,9 @@ bool Reader::admit(const v1::Chunk& chunk) {
   }
   for (const v1::Events& events : chunk.events()) {
     sound = sound && is_sound(events, producer.strings, producer.stacks);
+  }
+  for (const v1::Snapshot& snapshot : chunk.snapshots()) {
+    sound = sound && is_sound(snapshot, producer.stacks);
   }
   for (const v1::Task& task : chunk.tasks()) {
     sound = sound && task.stack() <= producer.stacks;

@@ -18,6 +18,9 @@ inline constexpr const char* kAgentStartSymbol = "gpuprof_agent_start";
 // for agents. One that starts by then waits for it, so as to miss no launch.
 inline constexpr const char* kCaptureUntilVariable = "GPUPROF_CAPTURE_UNTIL";
 
+// Set if that capture wants allocations, so that the first of them waits too.
+inline constexpr const char* kCaptureMemoryVariable = "GPUPROF_CAPTURE_MEMORY";
+
 struct AgentDoor {
   // A descriptor of the process, through which its listening socket can be
   // reached as /proc/PID/fd/N. Zero while there is none.

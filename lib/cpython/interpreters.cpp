@@ -38,6 +38,19 @@ bool list_threads(os::Memory& memory, const Layout& layout,
 
 }  // namespace
 
+Interpreter interpreter_at(os::Memory& memory, const Runtime& runtime,
+                           Address address) {
+  const Layout& layout = runtime.layout;
+  return {.address = address,
+          .gil = layout.interp_gil == kAbsent
+                     ? runtime.address + layout.runtime_gil
+                     : memory.pointer(address + layout.interp_gil),
+          .gc = layout.interp_gc == kAbsent
+                    ? runtime.address + layout.runtime_gc
+                    : address + layout.interp_gc,
+          .threads = {}};
+}
+
 std::optional<std::vector<Interpreter>> list_interpreters(
     os::Memory& memory, const Runtime& runtime) {
   const Layout& layout = runtime.layout;
@@ -49,14 +62,8 @@ std::optional<std::vector<Interpreter>> list_interpreters(
         std::ranges::count(interpreters, address, &Interpreter::address) > 0) {
       return std::nullopt;
     }
-    Interpreter& interpreter = interpreters.emplace_back();
-    interpreter.address = address;
-    interpreter.gil = layout.interp_gil == kAbsent
-                          ? runtime.address + layout.runtime_gil
-                          : memory.pointer(address + layout.interp_gil);
-    interpreter.gc = layout.interp_gc == kAbsent
-                         ? runtime.address + layout.runtime_gc
-                         : address + layout.interp_gc;
+    Interpreter& interpreter =
+        interpreters.emplace_back(interpreter_at(memory, runtime, address));
     if (!list_threads(memory, layout, interpreter)) return std::nullopt;
   }
   std::ranges::reverse(interpreters);

@@ -37,6 +37,10 @@ struct Locks {
   bool operator==(const Locks&) const = default;
 };
 
+// Without its threads.
+Interpreter interpreter_at(os::Memory& memory, const Runtime& runtime,
+                           Address address);
+
 // Oldest first. Empty if a list changed under the walk; a finalized runtime has
 // an empty list instead.
 std::optional<std::vector<Interpreter>> list_interpreters(

@@ -241,8 +241,10 @@ bool divert(pid_t tid, Address place, const std::vector<std::byte>& code) {
     return false;
   }
   for (std::size_t at = 0; at < code.size(); at += sizeof(long)) {
-    if (::ptrace(PTRACE_POKEDATA, tid, place + at, load<long>(&code[at])) != 0)
+    if (::ptrace(PTRACE_POKEDATA, tid, place + at, load<long>(&code[at])) !=
+        0) {
       return false;
+    }
   }
   // What the kernel would have done on the way out.
   if (will_restart(registers)) {
@@ -253,8 +255,9 @@ bool divert(pid_t tid, Address place, const std::vector<std::byte>& code) {
   }
   registers.orig_rax = ~0ULL;
   registers.rsp -= kRedZone + sizeof(Address);
-  if (::ptrace(PTRACE_POKEDATA, tid, registers.rsp, registers.rip) != 0)
+  if (::ptrace(PTRACE_POKEDATA, tid, registers.rsp, registers.rip) != 0) {
     return false;
+  }
   registers.rip = place;
   return ::ptrace(PTRACE_SETREGS, tid, nullptr, &registers) == 0;
 }

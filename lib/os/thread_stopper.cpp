@@ -15,7 +15,12 @@ namespace {
 
 // A thread that has a CPU stops within microseconds. Sleeping until then would
 // add our own wake-up to its pause, and yielding someone else's time slice.
-constexpr Nanos kSpinLimit = 30 * kMicrosecond;
+// In a virtual machine it can take a hundred. But a thread that is queued for
+// our own CPU loses all the time that we spin, so after one in vain, spin
+// briefly.
+constexpr Nanos kLongSpin = 120 * kMicrosecond;
+constexpr Nanos kShortSpin = 30 * kMicrosecond;
+constexpr int kShortSpinsAfterMiss = 8;
 constexpr Nanos kPoll = 30 * kMicrosecond;
 constexpr Nanos kWaitLimit = 20 * kMillisecond;
 
@@ -99,6 +104,7 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
   const Nanos start = now();
   ::ptrace(PTRACE_INTERRUPT, tracee.tid, nullptr, nullptr);
 
+  const Nanos spin = short_spins_left_ > 0 ? kShortSpin : kLongSpin;
   Nanos last_seen_running = start;
   int status = 0;
   Progress progress = Progress::kNotYet;
@@ -106,10 +112,15 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
          Progress::kNotYet) {
     last_seen_running = now();
     if (last_seen_running - start > kWaitLimit) break;
-    if (last_seen_running - start > kSpinLimit) {
+    if (last_seen_running - start > spin) {
       sleep_for(kPoll);
       poll_stragglers();
     }
+  }
+  if (short_spins_left_ > 0) {
+    --short_spins_left_;
+  } else if (last_seen_running - start > spin) {
+    short_spins_left_ = kShortSpinsAfterMiss;
   }
   if (progress == Progress::kEnded) return {Outcome::kGone};
   if (progress != Progress::kStopped) {
@@ -125,7 +136,7 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
   if (!stop.detach()) stragglers_.push_back(tracee);
 
   // Time in the run queue before the stop is not of our making.
-  const Nanos paused_since = std::max(start, last_seen_running - kSpinLimit);
+  const Nanos paused_since = std::max(start, last_seen_running - kShortSpin);
   return {registers ? Outcome::kVisited : Outcome::kGone,
           resumed - paused_since};
 }

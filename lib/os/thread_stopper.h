@@ -53,6 +53,7 @@ class ThreadStopper {
                         const std::function<void(const Registers&)>& visit);
   void poll_stragglers();
 
+  int short_spins_left_ = 0;
   std::vector<Tracee> stragglers_;
   std::shared_lock<std::shared_timed_mutex> tracing_;
 };

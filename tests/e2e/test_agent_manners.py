@@ -30,7 +30,8 @@ def test_it_needs_libc_alone_and_exports_only_its_entry_points():
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", AGENT).stdout)
     assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
     exported = {line.split()[-1] for line in run("nm", "-D", "--defined-only", AGENT).stdout.splitlines()}
-    assert exported == {"InitializeInjection", "InitializeInjectionNvtx2", "gpuprof_agent_door", "gpuprof_agent_start"}
+    entries = {"InitializeInjection", "InitializeInjectionNvtx2", "gpuprof_agent_door", "gpuprof_agent_start"}
+    assert exported == {*entries, "_ZN3c1022memoryProfilingEnabledEv"}
 
 
 def test_a_process_without_cuda_gets_no_thread_and_no_descriptor():

@@ -11,8 +11,9 @@ TEST_CASE(
   constexpr std::uint32_t kFirst = 0xFFFF'FF00;
   constexpr std::uint32_t kCount = 400;
   LaunchRing ring(256);
-  for (std::uint32_t i = 0; i < kCount; ++i)
-    ring.add({kFirst + 3 * (i ^ 1), i ^ 1, 7});
+  for (std::uint32_t i = 0; i < kCount; ++i) {
+    ring.add({kFirst + 3 * (i ^ 1), i ^ 1, 7, 0});
+  }
 
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {

@@ -2,7 +2,10 @@
 #include <google/protobuf/text_format.h>
 
 #include <catch2/catch.hpp>
+#include <numeric>
 
+#include "cli/analysis/findings.h"
+#include "cli/analysis/pool_replay.h"
 #include "tests/unit/fuzzing.h"
 #include "tests/unit/sample_capture.h"
 
@@ -55,11 +58,18 @@ TEST_CASE("an agent's events reach the report") {
 
 TEST_CASE("whatever an agent sends, the capture stays whole", "[fuzz]") {
   const google::protobuf::LogSilencer quiet;
-  const std::string sound = sample_batch().SerializeAsString();
+  v1::AgentBatch of_memory = sample_batch();
+  of_memory.mutable_events()->mutable_types(0)->set_kind(
+      v1::EventType::ALLOCATION);
+  of_memory.mutable_events()->mutable_types(1)->set_kind(
+      v1::EventType::OUT_OF_MEMORY);
+  of_memory.mutable_events()->set_amount(1, 1 << 30);
+  const std::array sound = {sample_batch().SerializeAsString(),
+                            of_memory.SerializeAsString()};
   std::mt19937_64 random(3);
   int refused = 0;
   for (int round = 0; round < fuzz_rounds(3000); ++round) {
-    std::string bytes = sound;
+    std::string bytes = sound[round % 2];
     damage(bytes, random);
     v1::AgentBatch batch;
     if (!batch.ParseFromString(bytes)) continue;
@@ -73,8 +83,47 @@ TEST_CASE("whatever an agent sends, the capture stays whole", "[fuzz]") {
     }
     const analysis::View view(profile, on_gpu());
     group(view, view.samples(), analysis::Grouping::kKernel);
+    memory_findings(view);
   }
   CHECK(refused > 0);
+}
+
+TEST_CASE("a pool's peak and end are those of a plain replay") {
+  constexpr std::uint64_t kSites = 5;
+  std::mt19937 random(5);
+  for (int round = 0; round < 100; ++round) {
+    analysis::PoolReplay replay({}, analysis::kEmptyStack, false);
+    std::map<std::uint64_t, std::uint64_t> blocks;
+    std::array<std::uint64_t, kSites> live{};
+    std::array<std::uint64_t, kSites> at_peak{};
+    const auto total = [](const auto& sizes) {
+      return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0});
+    };
+    for (Nanos time = 0; time < 600 * kSecond; time += kSecond) {
+      const std::uint64_t address = random() % 40;
+      const auto [block, is_new] =
+          blocks.try_emplace(address, 1 + random() % 1000);
+      if (is_new) {
+        replay.allocate(time, address, block->second, 0, 1 + address % kSites);
+        live[address % kSites] += block->second;
+      } else {
+        replay.free(time, address, 0, analysis::kEmptyStack, false);
+        live[address % kSites] -= block->second;
+        blocks.erase(block);
+      }
+      if (total(live) > total(at_peak)) at_peak = live;
+    }
+    const analysis::MemoryPool pool = std::move(replay).finish();
+    REQUIRE(pool.peak.allocated == total(at_peak));
+    REQUIRE(pool.timeline.size() <= 256);
+    REQUIRE(
+        std::ranges::max(pool.timeline, {}, &analysis::MemoryLevel::allocated)
+            .allocated == total(at_peak));
+    for (const analysis::MemorySite& site : std::span(pool.sites).subspan(1)) {
+      REQUIRE(site.live == live[site.stack - 1]);
+      REQUIRE(site.at_peak == at_peak[site.stack - 1]);
+    }
+  }
 }
 
 TEST_CASE("a GPU's time divides as if each nanosecond were counted") {

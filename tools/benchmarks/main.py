@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import agent
+import agent_costs
+import memory_costs
 import overhead
 import sampling
 from profilers import CACHE, NoResult, observe
@@ -85,27 +86,43 @@ def operators() -> Iterator[Cost]:
 
 
 def launch() -> Iterator[Cost]:
-    ours, pytorchs = agent.launch_cost()
+    ours, pytorchs = agent_costs.launch_cost()
     yield "the agent's own work for a launch 60 frames deep, µs", ours, Limit(False, 2)
     yield f"the same over PyTorch's stack capture alone ({pytorchs:.2f} µs)", ours / pytorchs, Limit(False, 1)
 
 
 def events() -> Iterator[Cost]:
-    yield "events a second that reach the file with none dropped", agent.throughput(), Limit(True, 500_000)
+    yield "events a second that reach the file with none dropped", agent_costs.throughput(), Limit(True, 500_000)
 
 
 def agent_memory() -> Iterator[Cost]:
-    yield "added to the target with every buffer and table full, MB", agent.memory(), Limit(False, 32)
+    yield "added to the target with every buffer and table full, MB", agent_costs.memory(), Limit(False, 32)
 
 
 def idle() -> Iterator[Cost]:
-    yield "added to the start of a process by the preload, ms", agent.start_cost(), Limit(False, 1)
-    percent, wakeups = agent.idle_cost()
+    yield "added to the start of a process by the preload, ms", agent_costs.start_cost(), Limit(False, 1)
+    percent, wakeups = agent_costs.idle_cost()
     yield "slowdown of bare launches by the idle agent, %", percent, Limit(False, 2)
     yield "wake-ups of its thread meanwhile", wakeups, Limit(False, 0)
 
 
-COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle]
+def allocation() -> Iterator[Cost]:
+    yield (
+        "the agent's work for an allocation and its free 60 frames deep, µs",
+        memory_costs.allocation_cost(),
+        Limit(False, 2),
+    )
+    ours, theirs = memory_costs.slowdowns()
+    yield f"slowdown by `--memory` ({ours:.0f}%) over torch.profiler's ({theirs:.0f}%)", ours / theirs, Limit(False, 1)
+
+
+def analysis() -> Iterator[Cost]:
+    seconds, megabytes = memory_costs.analysis_cost()
+    yield "the summary of 10 million allocations and frees, s", seconds, Limit(False, 10)
+    yield "its peak memory, MB", megabytes, Limit(False, 1000)
+
+
+COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, analysis]
 
 
 def number(value: float | None) -> str:

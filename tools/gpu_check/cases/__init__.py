@@ -1,6 +1,6 @@
 """The registry. A case takes a Rig and a Findings, and must pass when it is run alone."""
 
-from gpu_check.cases import clock, cost, devices, graphs, launches, torch_profiler, ways_in
+from gpu_check.cases import clock, cost, devices, graphs, launches, memory, torch_profiler, ways_in
 from gpu_check.runner import Case
 
 # Starting PyTorch takes seconds, so the order lets most cases inherit a job from the one before.
@@ -15,6 +15,8 @@ CASES = [
     Case("queued-kernels", launches.queued),
     Case("nvtx", launches.nvtx),
     Case("clock", clock.plain),
+    Case("memory", memory.allocations),
+    Case("snapshot", memory.snapshot),
     Case("graph-reattach", graphs.reattach),
     Case("graph-memory", graphs.memory, timeout=120),
     Case("device-uuid", devices.identity),

@@ -28,7 +28,7 @@ class Job:
         self.output.readline()
 
     def value(self, expression: str) -> Any:
-        print(repr(f"import launch_costs as costs; result = {expression}"), file=self.input, flush=True)
+        print(repr(f"import timed_loops as costs; result = {expression}"), file=self.input, flush=True)
         return ast.literal_eval(self.output.readline())
 
     def status(self, key: str, tid: str = "") -> int:
@@ -51,11 +51,15 @@ def job(with_agent: bool) -> Iterator[Job]:
 
 
 @contextmanager
-def window(target: Job, quality: dict[str, int]) -> Iterator[subprocess.Popen[bytes]]:
-    """Fills in `quality` at its end. Stacks are sampled without stops, whose cost is not the agent's."""
+def window(
+    target: Job, quality: dict[str, int], *flags: str, file: Path | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Fills in `quality` at its end. Unless `flags` say so, sampling stops no thread."""
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "capture.gpuprof")
-        command = [GPUPROF, "capture", "--no-daemon", "--no-native", "-p", target.pid, "-d", "unlimited", "-o", file]
+        file = file or Path(folder, "capture.gpuprof")
+        command = [GPUPROF, "capture", "--no-daemon", "-p", target.pid, "-d", "unlimited", "-o", file, *flags]
+        if "--native" not in flags:
+            command.append("--no-native")
         with subprocess.Popen(
             list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as profiler:

@@ -1,5 +1,6 @@
-"""Timed loops of launches, for fake_launcher.py to import."""
+"""Timed loops of launches and allocations, for fake_launcher.py to import."""
 
+import functools
 import time
 
 from fake_launcher import driver, launch, u64
@@ -61,3 +62,43 @@ def bare_launch_seconds(calls):
     began = time.thread_time()
     launch(count=calls, microseconds=0)
     return time.thread_time() - began
+
+
+def allocation_seconds(calls):
+    import torch
+
+    return seconds_a_call(torch.empty_like, (torch.empty(100, device="cuda"),), calls)
+
+
+def churn(allocations):
+    """Keeps 100,000 blocks of many sizes alive, and replaces them one by one."""
+    import torch
+
+    sizes, kept = [torch.empty(1 + size) for size in range(97)], [None] * 100_003
+    for number in range(allocations):
+        kept[number * 7919 % len(kept)] = paths[number % PATHS](number % 5, torch.empty_like, (sizes[number % 97],))
+
+
+@functools.lru_cache(None)
+def training_step():
+    from train_transformer import build, train_step
+
+    step = functools.partial(train_step, *build("cuda"), "cuda")
+    step()
+    return step
+
+
+def step_seconds(steps=200):
+    step, began = training_step(), time.monotonic()
+    for _ in range(steps):
+        step()
+    return (time.monotonic() - began) / steps
+
+
+def profiled_step_seconds():
+    """Without the time that torch.profiler takes afterwards."""
+    import torch
+
+    training_step()
+    with torch.profiler.profile(profile_memory=True, with_stack=True):
+        return step_seconds(50)

@@ -1,0 +1,61 @@
+#include "cli/commands/recording.h"
+#include "cli/live/client.h"
+#include "cli/print/text_report.h"
+#include "cli/print/words.h"
+
+namespace gpuprof::cli {
+namespace {
+
+// The sample that comes with a snapshot shows who had the GIL.
+void explain_missing_snapshots(const analysis::Profile& profile) {
+  const analysis::View view(profile, {});
+  for (const analysis::Sample& sample : view.samples()) {
+    if (!sample.state->holds_gil) continue;
+    const analysis::Frame* line =
+        view.stacks().innermost(sample.stack, [](const analysis::Frame& frame) {
+          return frame.kind == analysis::Frame::Kind::kPython;
+        });
+    print_note(fmt::format("  {} of process {} holds the GIL{}",
+                           describe(*sample.thread),
+                           view.process_of(*sample.thread).pid,
+                           line == nullptr ? "" : " in " + describe(*line)));
+  }
+}
+
+}  // namespace
+
+int snapshot_command(const Arguments& arguments) {
+  v1::DumpRequest request;
+  *request.mutable_targets() = targets_of(arguments);
+  request.set_no_native(true);
+  request.set_snapshot(true);
+  request.set_inject(arguments.inject);
+  Arguments shown = arguments;
+  shown.view.metric = analysis::Metric::kLive;
+  Recording recording(
+      shown, arguments.all ? "all" : std::to_string(arguments.pids.front()));
+  {
+    const SignalWatcher signals;
+    Client({arguments.socket, arguments.no_daemon})
+        .dump(request, [&](const v1::CaptureEvent& event) {
+          recording.append(event.data());
+        });
+  }
+  return recording.conclude([](const analysis::Profile& profile) {
+    const bool gil_was_kept = std::ranges::any_of(
+        profile.notices, [](const analysis::Notice& notice) {
+          return notice.text.find("GIL") != std::string::npos;
+        });
+    if (gil_was_kept) explain_missing_snapshots(profile);
+    if (profile.snapshots == 0 && profile.notices.empty()) {
+      print_error(
+          {ErrorCode::kFailed,
+           "there is no snapshot: no process has both CUDA and a running agent",
+           "a snapshot is of PyTorch's CUDA allocator; for CPU memory, use "
+           "`gpuprof capture --memory`"});
+    }
+    return profile.snapshots > 0;
+  });
+}
+
+}  // namespace gpuprof::cli
