@@ -2,7 +2,7 @@
 # Installs what the scripts in tools/ need. Each step does nothing the second time.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-# Interpreters and PyTorch take 8 GB, so checkouts share them.
+# Interpreters and PyTorch take 12 GB, so checkouts share them.
 export GPUPROF_DEV_CACHE=${GPUPROF_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuprof-dev}
 cache=$GPUPROF_DEV_CACHE
 
