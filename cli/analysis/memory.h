@@ -34,6 +34,8 @@ struct MemoryLevel {
   Nanos time = 0;
   std::uint64_t allocated = 0;
   std::optional<std::uint64_t> reserved = {};
+  std::uint64_t allocated_after =
+      0;  // In a timeline, at the end of the period.
 };
 
 struct OutOfMemory {

@@ -21,6 +21,7 @@ void add_level(std::vector<MemoryLevel>& levels, const MemoryLevel& level,
   MemoryLevel& highest = levels.back();
   highest.allocated = std::max(highest.allocated, level.allocated);
   highest.reserved = std::max(highest.reserved, level.reserved);
+  highest.allocated_after = level.allocated_after;
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ MemorySite& PoolReplay::change(std::uint32_t site) {
 }
 
 void PoolReplay::note_level(Nanos time) {
-  pool_.end = {time, allocated(), reserved_};
+  pool_.end = {time, allocated(), reserved_, allocated()};
   level_is_peak_ = allocated() > pool_.peak.allocated ||
                    (level_is_peak_ && allocated() == pool_.peak.allocated);
   if (level_is_peak_) {

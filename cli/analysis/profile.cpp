@@ -94,6 +94,12 @@ void Loader::read(std::istream& input, const std::string& name) {
   while (reader.next(chunk)) {
     Producer& producer = producers_[chunk.producer()];
     if (!producer.start) producer.start = chunk.begin_ns();
+    if (profile_.start_realtime == 0) {
+      // Unsigned, so that a damaged file's times wrap around.
+      profile_.start_realtime = static_cast<Nanos>(
+          static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
+          chunk.clock().monotonic_ns() + chunk.begin_ns());
+    }
     profile_.duration =
         std::max(profile_.duration, chunk.end_ns() - *producer.start);
     add_tables(producer, chunk);

@@ -141,7 +141,8 @@ struct Profile {
   std::vector<Task> tasks;
   std::vector<Notice> notices;
   Timing timing;
-  Nanos duration = 0;  // Of the longest capture.
+  Nanos duration = 0;        // Of the longest capture.
+  Nanos start_realtime = 0;  // Of the first capture.
   double rate_hz = 0;
   bool stopped_early = false;
 };

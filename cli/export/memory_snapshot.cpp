@@ -22,10 +22,10 @@ constexpr std::uint32_t kMaxDevices = 256;
 // A capture sees blocks, not segments. But readers need a segment around each
 // block, so each stretch of addresses that the window's blocks have covered
 // becomes one.
-std::vector<Segment> segments_around(const std::vector<MemoryEvent>& events) {
+std::vector<Segment> segments_of_capture(const MemoryPool& pool) {
   std::map<std::uint64_t, std::uint64_t> ends;
   std::map<std::uint64_t, const MemoryEvent*> live;
-  for (const MemoryEvent& event : events) {
+  for (const MemoryEvent& event : pool.events) {
     if (event.action == Action::kOutOfMemory) continue;
     ends[event.address] =
         std::max(ends[event.address], event.address + event.size);
@@ -57,6 +57,16 @@ std::vector<Segment> segments_around(const std::vector<MemoryEvent>& events) {
     tiled += block->size;
   }
   tile_to(end);
+  // What is left from before the window has no known address, and gets one that
+  // no block can have.
+  const std::uint64_t nowhere = (std::uint64_t{kMaxDevices} + pool.device)
+                                << 44;
+  if (const analysis::MemorySite& old = pool.sites.front(); old.live > 0) {
+    segments.push_back(
+        {.address = nowhere,
+         .pool_id = {0, 0},
+         .blocks = {{old.live, old.live, State::kAllocated, old.stack}}});
+  }
   return segments;
 }
 
@@ -156,7 +166,11 @@ void SnapshotWriter::write_event(const MemoryEvent& event,
         event.address);
     put("size", event.size);
     put("stream", 0);
-    put("time_us", event.time / kMicrosecond);
+    put("time_us", view_.profile().start_realtime / kMicrosecond +
+                       event.time / kMicrosecond);
+    if (event.action == Action::kOutOfMemory) {
+      put("user_metadata", "device_free was not recorded");
+    }
     put_frames(event.stack);
   });
 }
@@ -183,9 +197,8 @@ void SnapshotWriter::write(const std::vector<const MemoryPool*>& pools) {
     put_list("segments", [&] {
       for (const MemoryPool* pool : by_device) {
         if (pool == nullptr) continue;
-        for (const Segment& segment : pool->is_snapshot
-                                          ? pool->segments
-                                          : segments_around(pool->events)) {
+        for (const Segment& segment :
+             pool->is_snapshot ? pool->segments : segments_of_capture(*pool)) {
           tree_.dict([&] { write_segment(segment, pool->device); });
         }
       }

@@ -7,7 +7,6 @@
 #include "cli/analysis/findings.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
-#include "lib/capture/pools.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -19,46 +18,41 @@ constexpr std::size_t kWidth = 100;
 constexpr std::size_t kKindWidth = 7;
 constexpr std::size_t kChartWidth = 60;
 
-template <typename Value>
-std::string chart(const std::vector<MemoryLevel>& levels, Nanos duration,
-                  std::uint64_t top, Value value_of) {
+void print_charts(const analysis::MemoryPool& pool, Nanos duration,
+                  Output& output) {
   constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  std::string bars;
-  auto level = levels.begin();
+  std::uint64_t top = 0;
+  for (const MemoryLevel& level : pool.timeline) {
+    top = std::max({top, level.allocated, level.reserved.value_or(0)});
+  }
+  if (top == 0) return;
+  const auto bar = [&](std::optional<std::uint64_t> bytes) {
+    return bytes ? kBars[*bytes / (top / kBars.size() + 1)] : " ";
+  };
+
+  std::string allocated_bars;
+  std::string reserved_bars;
+  auto level = pool.timeline.begin();
   for (std::size_t column = 1; column <= kChartWidth; ++column) {
     const Nanos end =
         duration / Nanos{kChartWidth} * static_cast<Nanos>(column);
-    std::optional<std::uint64_t> highest;
-    for (;
-         level != levels.end() && (level->time < end || column == kChartWidth);
-         ++level) {
-      highest = std::max(highest.value_or(0), value_of(*level));
+    std::optional<std::uint64_t> allocated;
+    std::optional<std::uint64_t> reserved;
+    if (level != pool.timeline.begin()) {
+      allocated = level[-1].allocated_after;
+      reserved = level[-1].reserved;
     }
-    // Between allocations, nothing is drawn rather than something guessed.
-    bars += highest ? kBars[*highest / (top / kBars.size() + 1)] : " ";
+    for (; level != pool.timeline.end() &&
+           (level->time < end || column == kChartWidth);
+         ++level) {
+      allocated = std::max(allocated.value_or(0), level->allocated);
+      reserved = std::max(reserved, level->reserved);
+    }
+    allocated_bars += bar(allocated);
+    reserved_bars += bar(reserved);
   }
-  return bars;
-}
-
-void print_charts(const analysis::MemoryPool& pool, Nanos duration,
-                  Output& output) {
-  const auto allocated = [](const MemoryLevel& level) {
-    return level.allocated;
-  };
-  const auto reserved = [](const MemoryLevel& level) {
-    return level.reserved.value_or(0);
-  };
-  std::uint64_t top = 0;
-  for (const MemoryLevel& level : pool.timeline) {
-    top = std::max({top, allocated(level), reserved(level)});
-  }
-  if (top == 0) return;
-  output.print("    allocated |{}|\n",
-               chart(pool.timeline, duration, top, allocated));
-  if (pool.end.reserved) {
-    output.print("    reserved  |{}|\n",
-                 chart(pool.timeline, duration, top, reserved));
-  }
+  output.print("    allocated |{}|\n", allocated_bars);
+  if (pool.end.reserved) output.print("    reserved  |{}|\n", reserved_bars);
 }
 
 }  // namespace
@@ -85,9 +79,16 @@ void print_findings(const analysis::View& view, Output& output) {
 }
 
 void print_pools(const analysis::View& view, Output& output) {
-  const std::vector<const analysis::MemoryPool*> pools = view.pools();
-  for (const analysis::MemoryPool* pool :
-       std::span(pools).first(std::min(pools.size(), kPoolsListed))) {
+  std::vector<const analysis::MemoryPool*> pools = view.pools();
+  const auto is_other = [&](const analysis::MemoryPool* pool) {
+    return pool->name != view.pool_name();
+  };
+  std::ranges::stable_sort(pools, {}, is_other);
+  const auto listed =
+      std::span(pools).first(std::min(pools.size(), kPoolsListed));
+  // The lines that follow are of the pool in view, so that comes last.
+  std::ranges::stable_sort(listed, std::greater(), is_other);
+  for (const analysis::MemoryPool* pool : listed) {
     output.print("{}, {}: {}",
                  short_name(view.profile().processes[pool->process]),
                  printable(place_of(*pool)), bytes_text(pool->end.allocated));

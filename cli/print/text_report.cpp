@@ -180,6 +180,11 @@ void print_memory(const View& view, Output& output) {
     const View bytes(view.profile(), options);
     print_largest(bytes, bytes.samples(), Grouping::kOwnLine, title, output);
   }
+  if (is_only_snapshots(view)) {
+    output.write(
+        "Blocks have lines only if the job has called "
+        "torch.cuda.memory._record_memory_history().\n");
+  }
 }
 
 void print_threads(const View& view, Output& output) {

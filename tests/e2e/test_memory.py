@@ -117,8 +117,10 @@ def test_totals_and_lines_equal_pytorchs_own(processes, torch_python):
         {b["address"]: (b["size"], [(f["name"], f["line"]) for f in b["frames"]])
          for s in snapshot["segments"] for b in s["blocks"] if b["state"] == "active_allocated"}
         for snapshot in (torch.cuda.memory._snapshot(), __import__("pickle").load(open("ours.pickle", "rb")))]""")
-    assert ours == {address: block for address, block in theirs.items() if block[1]} and len(ours) > 50
     unattributed = sum(size for size, frames in theirs.values() if not frames)
+    old = [ours.pop(address)[0] for address, (_, frames) in list(ours.items()) if frames == [("[unattributed]", 0)]]
+    assert ours == {address: block for address, block in theirs.items() if block[1]} and len(ours) > 50
+    assert sum(old) == unattributed
     assert folded("capture.gpuprof", "--metric", "live")["[unattributed]",] == unattributed > 0
 
     # Beneath the cache, the driver saw the same lines ask for its segments.

@@ -3,6 +3,7 @@
 import json
 import pickle
 import pickletools
+import time
 from pathlib import Path
 
 import interpreters
@@ -84,6 +85,7 @@ def test_a_capture_exports_as_a_trace(processes, torch_python, device):
     snapshot = load("trace.pickle")
     (trace,) = snapshot["device_traces"]
     assert [entry["action"] for entry in trace].count("alloc") == 398 and trace[-1]["action"] == "oom"
+    assert abs(trace[0]["time_us"] / 1e6 - time.time()) < 600
     spans = [(s["address"], s["address"] + s["total_size"]) for s in snapshot["segments"]]
     assert all(any(low <= e["addr"] <= high - e["size"] for low, high in spans) for e in trace[:-1])
     assert all(sum(b["size"] for b in s["blocks"]) == s["total_size"] for s in snapshot["segments"])

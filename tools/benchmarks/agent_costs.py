@@ -39,7 +39,7 @@ class Job:
 @contextmanager
 def job(with_agent: bool) -> Iterator[Job]:
     preload = [FAKES / "libfakecudart.so", FAKES / "libcuda.so.1", CUPTI, *[AGENT] * with_agent]
-    environment = {**os.environ, "LD_PRELOAD": " ".join(map(str, preload))}
+    environment = {**os.environ, "LD_PRELOAD": " ".join(map(str, preload)), "KINETO_LOG_LEVEL": "6"}
     command = [TORCH, WORKLOADS / "fake_launcher.py"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment

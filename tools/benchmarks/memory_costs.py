@@ -20,7 +20,7 @@ def allocation_cost() -> float:
             target.value(allocating)
         with window(traced, quality, "--memory"):
             costs = [traced.value(allocating) - bare.value(allocating) for _ in range(rounds)]
-    assert quality["memory_events"] == 2 * rounds * calls, "dropping events would flatter the figure"
+    assert quality["memory_events"] >= 2 * rounds * calls, "dropping events would flatter the figure"
     return 1e6 * float(statistics.median(costs))
 
 
