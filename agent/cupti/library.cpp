@@ -69,7 +69,15 @@ bool bind(Library& library) {
 
 }  // namespace
 
-bool driver_is_loaded() { return !loaded_objects("libcuda.so").empty(); }
+bool has_initialized_cuda() {
+  const std::vector<std::string> drivers = loaded_objects("libcuda.so");
+  if (drivers.empty()) return false;
+  void* driver = ::dlopen(drivers.front().c_str(), RTLD_NOLOAD | RTLD_LAZY);
+  auto* count_devices = reinterpret_cast<int (*)(int*)>(
+      driver == nullptr ? nullptr : ::dlsym(driver, "cuDeviceGetCount"));
+  int count = 0;
+  return count_devices != nullptr && count_devices(&count) == 0;
+}
 
 std::optional<Library> load_library(Notice& why_not) {
   Library library{};

@@ -13,7 +13,8 @@ struct Library : Functions {
   std::string path;
 };
 
-bool driver_is_loaded();
+// False in the forked child of a process that had, where CUPTI can hang.
+bool has_initialized_cuda();
 
 // Takes the copy that is already mapped, if there is one, because two copies
 // collide. It calls nothing in it, and never unloads it.

@@ -192,7 +192,7 @@ std::optional<Notice> attach(Tracer& t) {
 }
 
 void start(Tracer& t) {
-  if (t.state != State::kWaitingForDriver || !driver_is_loaded()) return;
+  if (t.state != State::kWaitingForDriver) return;
   auto refusal = attach(t);
   t.state = refusal ? State::kDone : State::kTracing;
   if (refusal) journal::notify(std::move(*refusal));
@@ -259,7 +259,7 @@ void poll() {
   const std::unique_lock lock(t.mutex, std::try_to_lock);
   if (!lock || initializing || now() < t.next_poll) return;
   t.next_poll = now() + kPollPeriod;
-  start(t);
+  if (t.state == State::kWaitingForDriver && has_initialized_cuda()) start(t);
   if (!still_traces(t)) return;
   // NVIDIA's guide promises ids only with these records, which we do not read.
   if (lacks_correlation_ids() && !std::exchange(t.calls_enabled, true)) {

@@ -11,7 +11,7 @@ namespace gpuprof::agent::cupti {
 
 // For the agent's thread, in this order.
 void open_window(const std::optional<cpython::Runtime>& python, bool memory);
-// Starts tracing once the driver is there, and then collects what is ready.
+// Starts tracing once CUDA is in use, and then collects what is ready.
 void poll();
 // Puts the batch's GPU events on the monotonic clock.
 void convert_times(Batch& batch);

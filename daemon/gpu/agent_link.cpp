@@ -133,6 +133,7 @@ void AgentLink::receive(sampler::BatchSink& sink) {
       while (pass_on(false, [&](v1::AgentBatch& batch) {
         const bool read = stream->Read(&batch);
         if (batch.started()) started_ = true;
+        had_events_ = had_events_ || batch.events().type_size() > 0;
         return read;
       })) {
       }
@@ -175,6 +176,8 @@ std::optional<Error> AgentLink::failure() const {
         "agent");
   }
   if (call_->status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+    // Idle workers end that way all the time.
+    if (!had_events_) return std::nullopt;
     return Error(ErrorCode::kUnavailable,
                  fmt::format("process {} ended without warning its agent (a "
                              "kill, a crash, an exec or "

@@ -41,6 +41,7 @@ class AgentLink {
   std::unique_ptr<Call> call_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> ended_ = false;
+  bool had_events_ = false;
   std::atomic<Nanos> listening_since_ = now();
   std::jthread thread_;
 };

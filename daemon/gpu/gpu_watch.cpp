@@ -115,7 +115,10 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           "give the job a writable /dev/shm or /tmp, and room for a thread and "
           "4 descriptors");
     }
-    if (!agent.is_ready()) return;
+    if (!agent.is_ready() ||
+        !(has_events || options_.inject || options_.snapshot)) {
+      return;
+    }
     if (agent.door()->busy != 0) {
       member.obstacle.emplace(
           ErrorCode::kBusy,

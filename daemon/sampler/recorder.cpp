@@ -46,7 +46,7 @@ Recorder::Recorder(const Options& options, Nanos start, Output output)
 
 void Recorder::record(Batch& batch) {
   describe(batch);
-  if (batch.events) events_.record(*batch.events);
+  if (batch.events) add_events(*batch.events);
   auto change = batch.changes.begin();
   // One round more than there are ticks: a process can end after the last.
   for (std::uint32_t tick = 0; tick <= batch.ticks.size(); ++tick) {
@@ -156,11 +156,16 @@ void Recorder::end_process(std::uint32_t process) {
   std::erase_if(threads_, [process](const auto& entry) {
     return entry.second.process == process;
   });
-  // Its agent's last events are still to come.
-  if (processes_[process].record.agent() == "ready") {
-    processes_[process].unwinder.reset();
-  } else {
-    processes_.erase(process);
+  processes_[process].ended = true;
+  if (!processes_[process].streaming) processes_.erase(process);
+}
+
+void Recorder::add_events(const AgentEvents& events) {
+  events_.record(events);
+  ProcessState& process = processes_[events.process];
+  process.streaming = !events.is_last;
+  if (events.is_last && (process.ended || process.record.id() == 0)) {
+    processes_.erase(events.process);
   }
 }
 

@@ -24,6 +24,9 @@ class Recorder {
     v1::Process record;
     std::shared_ptr<const native::CodeMap> code;
     std::unique_ptr<native::Unwinder> unwinder;
+    // An agent's last events come after its process has ended.
+    bool streaming = false;
+    bool ended = false;
   };
   struct ThreadState {
     std::uint32_t process = 0;
@@ -35,6 +38,7 @@ class Recorder {
   void describe(const Batch& batch);
   void apply(Change& change, Batch& batch);
   void end_process(std::uint32_t process);
+  void add_events(const AgentEvents& events);
   void write_sample(std::uint32_t id, ThreadState& thread);
   void add_losses(const v1::Losses& losses);
   bool chunk_is_due();

@@ -183,6 +183,8 @@ def test_a_child_forked_before_cuda_has_its_own_agent(folder):
 def test_exiting_in_the_window(processes, way_out):
     job = Job(processes)
     profiler = processes.profiler(job.pid)
+    job.run("launch()")
+    wait_until(lambda: report("capture.gpuprof")["quality"]["gpu_events"])
     job.begin(KEEP_LAUNCHING + f"\n    launch('last', count=5000, microseconds=10); {way_out}")
     assert job.process.wait() == 3 and profiler.wait() == 0
     result = report("capture.gpuprof", "--by", "kernel")

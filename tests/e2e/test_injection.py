@@ -136,6 +136,15 @@ def test_workers_forked_from_a_cuda_job_are_left_alone(processes):
     assert {p["pid"]: p["agent"] for p in report("capture.gpuprof")["processes"]} == {job.pid: "ready", child: ""}
 
 
+def test_a_worker_that_is_named_leaves_its_parents_cupti_alone(processes):
+    job = Job(processes, None)
+    job.captured("launch()", "--inject")
+    child = job.value("os.fork() or __import__('time').sleep(999)")
+    inject(child, "--memory")
+    assert has_agent() and report("capture.gpuprof")["warnings"] == []
+    assert status_of(child)["State"].startswith("S")
+
+
 # Each checks its own results, and keeps floating-point state in registers.
 TARGET = """
     import math, os, signal, sys, threading, time, zlib

@@ -97,6 +97,8 @@ CUresult cuGetErrorString(CUresult error, const char** pStr) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
+  // As documented, and unlike the other calls here, it does not imply cuInit().
+  if (!initialised() || forked()) return CUDA_ERROR_NOT_INITIALIZED;
   return driver_call(DRIVER_ID(cuDeviceGetCount),
                      [&] { *count = device_count(); });
 }
