@@ -56,7 +56,7 @@ void* serve_for_ever(void* /*unused*/) {
 
 // The child has none of the parent's threads, and must not touch its CUPTI.
 void disarm_in_child() {
-  gpuprof_agent_door = {};
+  gpuprof_agent_door = {.loaded = control::AgentDoor::kLoaded};
   has_thread = false;
   abandon_window();
   PrivateFd::close_all_in_child();
@@ -104,6 +104,7 @@ void await_expected_capture() {
 }
 
 [[gnu::constructor]] void on_load() {
+  gpuprof_agent_door.loaded = control::AgentDoor::kLoaded;
   if (!was_preloaded()) return;
   const int error = errno;
   // So the driver tells us when CUDA is first used, however it was linked.

@@ -32,8 +32,14 @@ void AgentPresence::refresh(const os::Status& status) {
     find_copies();
   }
   door_.reset();
+  entry_ = 0;
   for (const Copy& copy : copies_) {
-    if (!is_ready()) door_ = memory_.value<control::AgentDoor>(copy.door);
+    const auto door = memory_.value<control::AgentDoor>(copy.door);
+    if (is_ready() || !door || door->loaded != control::AgentDoor::kLoaded) {
+      continue;
+    }
+    door_ = door;
+    entry_ = copy.entry;
   }
 }
 

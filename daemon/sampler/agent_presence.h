@@ -24,7 +24,7 @@ class AgentPresence {
   const std::optional<control::AgentDoor>& door() const { return door_; }
   bool is_ready() const { return door_ && door_->socket > 0; }
   // The function that starts its thread, or zero.
-  Address entry() const { return copies_.empty() ? 0 : copies_.front().entry; }
+  Address entry() const { return entry_; }
 
  private:
   struct Copy {
@@ -41,6 +41,7 @@ class AgentPresence {
   bool uses_pytorch_ = false;
   std::vector<Copy> copies_;
   std::optional<control::AgentDoor> door_;
+  Address entry_ = 0;
 };
 
 }  // namespace gpuprof::sampler

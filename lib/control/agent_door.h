@@ -22,6 +22,10 @@ inline constexpr const char* kCaptureUntilVariable = "GPUPROF_CAPTURE_UNTIL";
 inline constexpr const char* kCaptureMemoryVariable = "GPUPROF_CAPTURE_MEMORY";
 
 struct AgentDoor {
+  // Until the loader has finished, these bytes may be any part of the file, and
+  // no function of the agent may be called.
+  static constexpr std::uint64_t kLoaded = 0x746E'6567'6170'6701;
+  std::uint64_t loaded = 0;
   // A descriptor of the process, through which its listening socket can be
   // reached as /proc/PID/fd/N. Zero while there is none.
   std::int32_t socket = 0;

@@ -206,8 +206,9 @@ def test_run_of_what_is_missing_or_not_python():
     assert "no Python process was seen" in gpuprof("run", "--", "true").stderr
 
 
-def test_run_changes_nothing_for_its_command():
-    script = 'cat; grep -E \'Sig(Blk|Ign)\' /proc/self/status; ulimit -n; ls /proc/self/fd; env | sort | cksum; echo "$0" "$@"'
+def test_run_changes_nothing_for_its_command_but_the_agents_variables():
+    others = "grep -vE '^(LD_PRELOAD|GPUPROF_CAPTURE_UNTIL|(CUDA|NVTX)_INJECTION64_PATH)='"
+    script = f"""cat; grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd; env | {others} | sort | cksum; echo "$0" "$@" """
     command = ["sh", "-c", script, "-d", "--", "a b", "", "[x,y]"]
     alone = run(command, input="typed\n").stdout
     assert gpuprof("run", "--", command, input="typed\n").stdout.startswith(alone)
