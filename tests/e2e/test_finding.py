@@ -187,7 +187,10 @@ def test_the_whole_tree_is_followed(python):
             for child in children: child.join()
         """)
     )
-    printed = gpuprof("run", "-o", "job.gpuprof", "--", "sh", "-c", f"sleep 0.1; sh -c '{python} job.py; true'; true")
+    # On a full machine one long pause can put off the next sample for longer than a child lives.
+    printed = gpuprof(
+        "run", "--no-native", "-o", "job.gpuprof", "--", "sh", "-c", f"sleep 0.1; sh -c '{python} job.py; true'; true"
+    )
     assert "warning" not in printed.stderr
     leaves = {function_names(stack)[-1] for stack in folded("job.gpuprof", "--no-native")}
     assert {"fork", "spawn", "forkserver"} <= leaves

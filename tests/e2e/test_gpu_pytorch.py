@@ -23,6 +23,8 @@ def events_on_lines(file):
     """By line of train_step()."""
     lines = {}
     for row in report(file, "--by", "stack", "--metric", "gpu")["rows"]:
+        if row["name"].startswith("[launch not seen]"):
+            continue
         (frame,) = (frame for frame in row["name"].split(";") if frame.startswith("train_step ("))
         line = int(frame.rpartition(":")[2][:-1])
         lines[line] = lines.get(line, 0) + row["events"]
@@ -58,7 +60,12 @@ def test_a_window_in_the_middle_of_training(processes, torch_python, way):
     file = capture(target.pid, *["--inject"] * (way == "inject"), seconds=1)
     assert "steps/s" in target.communicate()[0] and target.returncode == 0
     result = report(file)
-    assert sum(events_on_lines(file).values()) == result["quality"]["gpu_events"] == tally()["traced"] > 0
+    # Each of the two launching threads may have been inside a call as the window opened.
+    begun_before = result["quality"]["launch_not_seen"]
+    assert begun_before <= 2
+    assert (
+        sum(events_on_lines(file).values()) + begun_before == result["quality"]["gpu_events"] == tally()["traced"] > 0
+    )
     assert tally()["finalizes"] == 1 and result["warnings"] == []
     summary = gpuprof("report", file).stdout
     assert "GPU 0 (Fake GPU)" in summary and f"train_step ({TRAINING}:{marked_line(TRAINING, 'BACKWARD')})" in summary
