@@ -10,11 +10,11 @@ from support import (
     folded,
     function_names,
     gpuprof,
+    interrupt,
     is_subsequence,
     line_share,
     marked_line,
     report,
-    run,
 )
 
 TRAINING = "train_transformer.py"
@@ -33,15 +33,36 @@ def test_the_training_lines_hold_the_main_thread(processes, folder, torch_python
 
 
 def test_operators_agree_with_torch_profiler(processes, torch_python):
-    reference = json.loads(run(torch_python, WORKLOADS / "torch_reference.py").stdout)
-    target = processes.ready(torch_python, WORKLOADS / TRAINING, "--seconds", 100)
-    file = capture(target.pid, "-r", 500, "--max-pause", 20, seconds=6)
+    # Of the very same steps: from one run to the next, the shares move by several points.
+    target = processes.python(
+        torch_python,
+        f"""
+        import json, sys, torch
+        sys.path.insert(0, "{WORKLOADS}")
+        from train_transformer import build, train_step
+        torch.set_num_threads(1)
+        model, optimizer = build("cpu")
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            print("ready", flush=True); input()
+            for _ in range(80): train_step(model, optimizer, "cpu")
+            print("done", flush=True); input()
+        times = {{event.key: event.self_cpu_time_total for event in profile.key_averages()}}
+        print(json.dumps({{name: time / sum(times.values()) for name, time in times.items()}}))
+        """,
+    )
+    file = "capture.gpuprof"
+    profiler = processes.profiler(target.pid, "-r", 500, "--max-pause", 20)
+    print(file=target.stdin, flush=True)
+    assert target.stdout.readline() == "done\n"
+    interrupt(profiler)
+    reference = json.loads(target.communicate("\n")[0])
 
     result = report(file, "--by", "op", "--thread", "main")
-    shares = {row["name"]: row["self"] / result["total"] for row in result["rows"]}
+    steps = next(row["total"] for row in report(file)["rows"] if row["name"] == "train_step")
+    shares = {row["name"]: row["self"] / steps for row in result["rows"]}
     for name in {"aten::mm", *sorted(reference, key=reference.get)[-5:]}:
         assert shares[name] == pytest.approx(reference[name], abs=0.05), name
-    assert result["quality"]["native_rooted"] >= 0.99 * result["quality"]["samples"]
+    assert result["quality"]["native_rooted"] >= 0.99 * result["quality"]["native"] > 0
 
     stacks = [function_names(stack) for stack in folded(file)]
     assert any(is_subsequence(["train_step", "backward", "AddmmBackward0", "aten::mm"], stack) for stack in stacks)
