@@ -14,6 +14,8 @@ constexpr const char* kPySpy = "As in py-spy";
 // Adds groups of flags to one command.
 class Flags {
  public:
+  using Text = const std::string&;
+
   Flags(CLI::App& command, Arguments& arguments)
       : command_(command), arguments_(arguments) {}
 
@@ -62,7 +64,7 @@ class Flags {
     return *this;
   }
 
-  Flags& recording(const std::string& default_duration) {
+  Flags& duration(const std::string& default_duration) {
     value("-d,--duration", "TIME",
           "Such as 5, 200ms, 2m or 'unlimited' (default: " + default_duration +
               ")",
@@ -74,10 +76,36 @@ class Flags {
                           "for one sample, use `gpuprof dump`");
             }
           });
-    value("--delay", "TIME", "Wait before sampling",
+    return *this;
+  }
+
+  Flags& schedule() {
+    value("--delay", "TIME", "Wait before sampling, and between repeats",
           [&a = arguments_](Text text) {
             a.delay = parse_duration("--delay", text);
           });
+    value(
+        "--iterations", "N",
+        "Capture this many training steps; --duration is then the longest wait",
+        [&a = arguments_](Text text) {
+          a.iterations = parse_count("--iterations", text);
+        });
+    value("--repeat", "N", "Take this many captures, each into a numbered file",
+          [&a = arguments_](Text text) {
+            a.repeat = parse_count("--repeat", text);
+          });
+    return steps();
+  }
+
+  Flags& steps() {
+    value("--step-function", "NAME",
+          "Each call of this Python function is a step (default: the "
+          "optimizer's step ends one)",
+          [&a = arguments_](Text text) { a.view.step_function = text; });
+    return *this;
+  }
+
+  Flags& sampling() {
     value("-r,--rate", "HZ", "Samples a second (default: 100)",
           [&a = arguments_](Text text) {
             a.rate_hz = parse_number("--rate", text, "hz", control::kRates);
@@ -96,13 +124,18 @@ class Flags {
         .add_flag("--native-events", arguments_.native_events,
                   "Give GPU events native frames too, and so operators")
         ->excludes(no_agent);
+    return stacks();
+  }
+
+  Flags& recording(const std::string& default_duration) {
+    duration(default_duration).schedule().sampling();
     command_
         .add_flag("--memory", arguments_.memory,
                   "Record every allocation and free too")
-        ->excludes(no_agent);
+        ->excludes("--no-agent");
     // As a positional, CLI11 would take an argument such as "[a,b]" apart.
     command_.prefix_command();
-    return stacks().metric().exporting(
+    return metric().exporting(
         "The capture (default: a generated name), or the export if it has a "
         "format");
   }
@@ -158,9 +191,9 @@ class Flags {
     return *this;
   }
 
-  Flags& reading() {
-    command_
-        .add_option("files", arguments_.files, "Captures; several are added up")
+  Flags& reading(
+      Text help = "Captures or PyTorch traces; several are added up") {
+    command_.add_option("files", arguments_.files, help)
         ->type_name("FILE")
         ->required();
     value("--from", "TIME", "Only from this time into the capture",
@@ -181,13 +214,30 @@ class Flags {
     return metric().filters();
   }
 
-  Flags& exporting(const std::string& output_help) {
-    value("-o,--output", "FILE", output_help,
+  Flags& output(Text help) {
+    value("-o,--output", "FILE", help,
           [&a = arguments_](Text text) { a.output = text; });
+    return *this;
+  }
+
+  Flags& viewing() {
+    command_.add_flag("--no-open", arguments_.no_open, "Only write the page");
+    return output("The page (default: the first file's name, with .html)");
+  }
+
+  Flags& refreshing() {
+    value("--interval", "TIME", "Between updates (default: 1s)",
+          [&a = arguments_](Text text) {
+            a.interval = parse_duration("--interval", text);
+          });
+    return *this;
+  }
+
+  Flags& exporting(const std::string& output_help) {
+    output(output_help);
     value("-f,--format", "FORMAT",
-          "folded (or raw), svg (or flamegraph), memory-snapshot; by default, "
-          "as -o's extension "
-          "says",
+          "html, svg, chrome, pprof, speedscope, folded or memory-snapshot; by "
+          "default, as -o's extension says",
           [&a = arguments_](Text text) { a.exporting.format = text; });
     command_.add_flag("-t,--threads", arguments_.exporting.thread_frames,
                       "Begin each exported stack with its process and thread");
@@ -219,8 +269,6 @@ class Flags {
   }
 
  private:
-  using Text = const std::string&;
-
   CLI::Option* inject() {
     return command_.add_flag("--inject", arguments_.inject,
                              "Load the agent into a job that has none");
@@ -283,6 +331,15 @@ int run_command_line(int argc, char** argv) {
       .filters()
       .json()
       .daemon();
+  add("top", top_command, "Watch lines, operators, kernels and threads, live",
+      "top --pid 4242")
+      .targets()
+      .duration("unlimited")
+      .sampling()
+      .refreshing()
+      .metric()
+      .filters()
+      .daemon();
   add("snapshot", snapshot_command,
       "Save the state of PyTorch's CUDA allocator, now",
       "snapshot --pid 4242 --inject -o memory.pickle")
@@ -292,10 +349,23 @@ int run_command_line(int argc, char** argv) {
   add("report", report_command, "Summarise captures",
       "report slow.gpuprof --by line --thread main")
       .reading()
+      .steps()
       .table();
+  add("view", view_command, "Write the HTML report, and open it in a browser",
+      "view slow.gpuprof")
+      .reading()
+      .steps()
+      .viewing();
+  add("diff", diff_command, "Show what changed between two captures",
+      "diff before.gpuprof after.gpuprof -o change.svg")
+      .reading("The capture from before, and the one from after")
+      .steps()
+      .table()
+      .output("Also write a flame graph of the change, as SVG");
   add("export", export_command, "Convert captures for other tools",
       "export slow.gpuprof -f folded -o slow.txt")
       .reading()
+      .steps()
       .exporting("Where to write (default: the standard output)");
   add("ps", ps_command, "List Python processes", "ps").json().daemon();
   add("doctor", doctor_command,

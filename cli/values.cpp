@@ -72,6 +72,14 @@ double parse_number(std::string_view option, std::string_view text,
       fmt::format("give a number from {} to {}", limits.least, limits.most));
 }
 
+std::uint32_t parse_count(std::string_view option, std::string_view text) {
+  constexpr std::uint32_t kMost = 1'000'000;
+  const auto count = parse_integer<std::uint32_t>(text);
+  if (count && *count > 0 && *count <= kMost) return *count;
+  throw bad_value(option, text,
+                  fmt::format("give a whole number from 1 to {}", kMost));
+}
+
 std::vector<int> parse_ids(std::string_view option, std::string_view text,
                            bool ranges) {
   constexpr int kLongestRange = 1 << 20;

@@ -17,6 +17,9 @@ Nanos parse_duration(std::string_view option, std::string_view text);
 double parse_number(std::string_view option, std::string_view text,
                     std::string_view unit, control::Limits limits);
 
+// A whole number from 1 to a million.
+std::uint32_t parse_count(std::string_view option, std::string_view text);
+
 // "1,5,7", and where `ranges` allows, "0-3".
 std::vector<int> parse_ids(std::string_view option, std::string_view text,
                            bool ranges);

@@ -25,6 +25,25 @@ std::optional<Source> source_of(int kind) {
   }
 }
 
+EventType::Kind to_kind(int kind) {
+  switch (kind) {
+    case v1::EventType::KERNEL:
+      return EventType::Kind::kKernel;
+    case v1::EventType::COPY:
+      return EventType::Kind::kCopy;
+    case v1::EventType::MEMSET:
+      return EventType::Kind::kMemset;
+    case v1::EventType::LAUNCH:
+      return EventType::Kind::kLaunch;
+    case v1::EventType::SYNC:
+      return EventType::Kind::kSync;
+    case v1::EventType::RANGE:
+      return EventType::Kind::kRange;
+    default:
+      return EventType::Kind::kOtherCall;
+  }
+}
+
 Nanos bounded(std::uint64_t time) {
   return std::clamp(static_cast<Nanos>(time), -kLongestTime, kLongestTime);
 }
@@ -41,6 +60,7 @@ std::uint32_t EventLoader::type_index(const v1::EventType& record,
                                       const Context& context) {
   const Source source = source_of(record.kind()).value_or(Source::kCall);
   EventType type{.source = source,
+                 .kind = to_kind(record.kind()),
                  .frame = profile_.stacks.intern(
                      {.kind = source == Source::kGpu    ? Frame::Kind::kGpu
                               : source == Source::kCall ? Frame::Kind::kCall
@@ -66,7 +86,7 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
     std::optional<Source> source;
     std::uint32_t index = 0;
     Work work = Work::kCompute;
-    Timeline* timeline = nullptr;
+    GpuWork* gpu = nullptr;
     MemoryLoader::Pool* pool = nullptr;
   };
   std::vector<Type> types;
@@ -79,7 +99,7 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
     if (type.source) type.index = type_index(record, context);
     if (type.source != Source::kGpu) continue;
     type.work = work_of(context.strings[record.name()]);
-    type.timeline = &timelines_[{process, record.device()}];
+    type.gpu = &work_[{process, record.device()}];
   }
 
   std::uint64_t time = -static_cast<std::uint64_t>(context.start);
@@ -98,9 +118,16 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
     }
     if (!type.source || !is_in_range(start)) continue;
     const Nanos duration = std::max<Nanos>(0, bounded(events.duration_ns(i)));
-    EventCell& cell =
-        cells_[{static_cast<std::uint32_t>(process), events.tid(i),
-                context.stacks[events.stack(i)], type.index}];
+    const auto [entry, added] =
+        cells_.try_emplace({static_cast<std::uint32_t>(process), events.tid(i),
+                            context.stacks[events.stack(i)], type.index},
+                           profile_.events.size());
+    if (added) profile_.events.emplace_back();
+    EventCell& cell = profile_.events[entry->second];
+    if (keeps_timeline_) {
+      profile_.timeline.events.push_back(
+          {start, duration, entry->second, static_cast<std::uint32_t>(id)});
+    }
     ++cell.count;
     if (type.source == Source::kRange) {
       cell.time_ns += events.amount(i);
@@ -108,14 +135,14 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
       cell.time_ns += duration;
       cell.bytes += events.amount(i);
     }
-    if (type.timeline != nullptr) {
-      type.timeline->intervals.push_back(Interval{start, duration, type.work});
+    if (type.gpu != nullptr) {
+      type.gpu->intervals.push_back(Interval{start, duration, type.work});
     }
   }
 }
 
 void EventLoader::add(const v1::Device& device, std::size_t process) {
-  Gpu& gpu = timelines_[{process, device.ordinal()}].gpu;
+  Gpu& gpu = work_[{process, device.ordinal()}].gpu;
   gpu.uuid = device.uuid();
   gpu.name = device.name();
 }
@@ -174,14 +201,14 @@ void EventLoader::finish() {
     threads[{profile_.threads[i].process, profile_.threads[i].namespace_tid}] =
         i;
   }
-  for (auto& [key, cell] : cells_) {
+  for (const auto& [key, index] : cells_) {
+    EventCell& cell = profile_.events[index];
     const EventType& type = profile_.event_types[key.type];
     cell.thread = thread_of(key, threads);
     cell.type = key.type;
     cell.stack = type.source == Source::kRange
                      ? key.stack
                      : profile_.stacks.push(key.stack, type.frame);
-    profile_.events.push_back(cell);
   }
   memory_.finish();
   for (MemoryPool& pool : profile_.pools) {
@@ -199,8 +226,8 @@ void EventLoader::finish() {
 
 void EventLoader::finish_gpus() {
   std::vector<Gpu>& gpus = profile_.gpus;
-  for (auto& [key, timeline] : timelines_) {
-    Gpu& gpu = timeline.gpu;
+  for (auto& [key, work] : work_) {
+    Gpu& gpu = work.gpu;
     std::tie(gpu.process, gpu.ordinal) = key;
     const auto readings = readings_.find(gpu.uuid);
     const bool has_readings = readings != readings_.end();
@@ -208,7 +235,7 @@ void EventLoader::finish_gpus() {
     // A process sees every GPU of its host, and mostly uses one.
     const bool in_use =
         has_readings && std::erase(readings->second.processes, gpu.process) > 0;
-    gpu.time = divide_time(std::move(timeline.intervals));
+    gpu.time = divide_time(std::move(work.intervals));
     if (gpu.time.events > 0 || in_use) gpus.push_back(std::move(gpu));
   }
   for (const auto& [uuid, readings] : readings_) {

@@ -22,7 +22,10 @@ class EventLoader {
   };
 
   EventLoader(Profile& profile, const LoadOptions& options)
-      : profile_(profile), range_(options.range), memory_(profile, options) {}
+      : profile_(profile),
+        range_(options.range),
+        keeps_timeline_(options.timeline),
+        memory_(profile, options) {}
 
   MemoryLoader& memory() { return memory_; }
 
@@ -49,7 +52,7 @@ class EventLoader {
       return hash_of(key.process, key.tid, key.stack, key.type);
     }
   };
-  struct Timeline {
+  struct GpuWork {
     Gpu gpu;
     std::vector<Interval> intervals;
   };
@@ -70,10 +73,12 @@ class EventLoader {
 
   Profile& profile_;
   TimeRange range_;
+  bool keeps_timeline_;
   MemoryLoader memory_;
   std::map<EventType, std::uint32_t> types_;
-  std::unordered_map<Key, EventCell, KeyHash> cells_;
-  std::map<std::pair<std::size_t, std::uint32_t>, Timeline> timelines_;
+  std::unordered_map<Key, std::uint32_t, KeyHash>
+      cells_;  // In Profile::events.
+  std::map<std::pair<std::size_t, std::uint32_t>, GpuWork> work_;
   std::map<std::string, Readings> readings_;  // By UUID.
 };
 

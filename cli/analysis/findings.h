@@ -15,9 +15,12 @@ struct Finding {
   const Process* process = nullptr;
   std::string text;
   std::uint64_t bytes = 0;
+  Nanos lost = 0;  // The time that it cost, where that is what it costs.
 };
 
 // Most important first.
+std::vector<Finding> findings_of(const View& view);
+
 std::vector<Finding> memory_findings(const View& view);
 
 }  // namespace gpuprof::analysis

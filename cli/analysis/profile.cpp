@@ -48,6 +48,7 @@ constexpr std::size_t kNoProcess = std::numeric_limits<std::size_t>::max();
 // Translates one producer's ids into the profile's.
 struct Producer {
   std::optional<Nanos> start;
+  std::size_t capture = 0;
   std::string host;
   std::vector<std::string> strings;
   std::vector<FrameId> frames;
@@ -71,10 +72,12 @@ class Loader {
     }
   };
 
+  void begin_capture(Producer& producer, const v1::Chunk& chunk);
   void add_tables(Producer& producer, const v1::Chunk& chunk);
   void add_descriptions(Producer& producer, const v1::Chunk& chunk);
   void add_samples(Producer& producer, const v1::Chunk& chunk);
   void add_events(Producer& producer, const v1::Chunk& chunk);
+  void add_span(std::uint32_t thread, Span span);
   void add_timing(const v1::Chunk& chunk);
   std::size_t process_index(Producer& producer, std::uint32_t id);
   std::uint32_t thread_index(Producer& producer, std::uint32_t id);
@@ -93,13 +96,7 @@ void Loader::read(std::istream& input, const std::string& name) {
   v1::Chunk chunk;
   while (reader.next(chunk)) {
     Producer& producer = producers_[chunk.producer()];
-    if (!producer.start) producer.start = chunk.begin_ns();
-    if (profile_.start_realtime == 0) {
-      // Unsigned, so that a damaged file's times wrap around.
-      profile_.start_realtime = static_cast<Nanos>(
-          static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
-          chunk.clock().monotonic_ns() + chunk.begin_ns());
-    }
+    if (!producer.start) begin_capture(producer, chunk);
     profile_.duration =
         std::max(profile_.duration, chunk.end_ns() - *producer.start);
     add_tables(producer, chunk);
@@ -113,6 +110,17 @@ void Loader::read(std::istream& input, const std::string& name) {
   }
 }
 
+void Loader::begin_capture(Producer& producer, const v1::Chunk& chunk) {
+  producer.start = chunk.begin_ns();
+  producer.capture = profile_.captures.size();
+  // Unsigned, so that a damaged file's times wrap around.
+  const auto realtime = static_cast<Nanos>(
+      static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
+      chunk.clock().monotonic_ns() + chunk.begin_ns());
+  profile_.captures.push_back({realtime});
+  if (profile_.start_realtime == 0) profile_.start_realtime = realtime;
+}
+
 Profile Loader::finish() && {
   // A cut may have taken a thread's record, and left its samples.
   const std::size_t nameless = profile_.processes.size();
@@ -122,6 +130,7 @@ Profile Loader::finish() && {
     profile_.processes.resize(nameless + 1);
   }
   events_.finish();
+  profile_.timeline.spans.resize(profile_.threads.size());
   return std::move(profile_);
 }
 
@@ -162,7 +171,7 @@ void Loader::add_tables(Producer& producer, const v1::Chunk& chunk) {
 std::size_t Loader::process_index(Producer& producer, std::uint32_t id) {
   const auto [entry, added] =
       producer.processes.try_emplace(id, profile_.processes.size());
-  if (added) profile_.processes.emplace_back();
+  if (added) profile_.processes.emplace_back().capture = producer.capture;
   return entry->second;
 }
 
@@ -185,6 +194,7 @@ void Loader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
     const std::size_t index = process_index(producer, record.id());
     profile_.processes[index] = to_process(record);
     profile_.processes[index].host = producer.host;
+    profile_.processes[index].capture = producer.capture;
   }
   for (const v1::Thread& record : chunk.threads()) {
     const std::uint32_t index = thread_index(producer, record.id());
@@ -213,12 +223,22 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
     std::uint64_t time = 0;
   };
   std::vector<Total> totals(1);
+  std::vector<Nanos>& ticks = profile_.captures[producer.capture].ticks;
+  const std::size_t earlier_ticks = ticks.size();
+  // Of the ticks in range, those that follow a time that was not sampled.
+  std::vector<std::uint64_t> breaks;
+  std::vector<Nanos> weights;
   Nanos time = chunk.begin_ns() - *producer.start;
   for (int tick = 0; tick < samples.weight_ns_size(); ++tick) {
     time += static_cast<Nanos>(samples.unsampled_ns(tick) +
                                samples.weight_ns(tick));
     Total total = totals.back();
     if (time >= options_.range.from && time < options_.range.to) {
+      if (options_.timeline) {
+        if (samples.unsampled_ns(tick) > 0) breaks.push_back(total.samples);
+        ticks.push_back(time);
+        weights.push_back(static_cast<Nanos>(samples.weight_ns(tick)));
+      }
       total = {total.samples + 1, total.time + samples.weight_ns(tick)};
     }
     totals.push_back(total);
@@ -244,6 +264,17 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
     profile_.cells[entry->second].samples += count;
     profile_.cells[entry->second].time_ns +=
         totals[end_tick].time - totals[run.first_tick].time;
+    if (!options_.timeline) return;
+    const std::uint64_t last = totals[end_tick].samples;
+    for (std::uint64_t first = last - count; first < last;) {
+      const auto next = std::ranges::upper_bound(breaks, first);
+      const std::uint64_t end =
+          next == breaks.end() ? last : std::min(*next, last);
+      add_span(key.thread, {ticks[earlier_ticks + first] - weights[first],
+                            ticks[earlier_ticks + end - 1],
+                            static_cast<std::uint32_t>(entry->second)});
+      first = end;
+    }
   };
 
   std::map<std::uint32_t, Run> runs;
@@ -255,6 +286,17 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
     if (!added) end_run(std::exchange(entry->second, {change, tick}), tick);
   }
   for (const auto& [thread, run] : runs) end_run(run, totals.size() - 1);
+}
+
+void Loader::add_span(std::uint32_t thread, Span span) {
+  profile_.timeline.spans.resize(profile_.threads.size());
+  std::vector<Span>& spans = profile_.timeline.spans[thread];
+  if (!spans.empty() && spans.back().cell == span.cell &&
+      spans.back().end == span.start) {
+    spans.back().end = span.end;
+  } else {
+    spans.push_back(span);
+  }
 }
 
 void Loader::add_events(Producer& producer, const v1::Chunk& chunk) {
@@ -307,7 +349,10 @@ Process to_process(const v1::Process& record) {
       .job = record.job(),
       .role = record.role(),
       .cuda = record.cuda(),
-      .agent = record.agent()};
+      .agent = record.agent(),
+      .executable = record.executable(),
+      .directory = record.directory(),
+      .variables = {record.variables().begin(), record.variables().end()}};
 }
 
 Profile load_profile(const std::vector<std::string>& paths,

@@ -1,5 +1,4 @@
-// Captures, added up. Its size depends on how many distinct stacks there are,
-// not on how many samples.
+// Captures in memory: their sums by stack, and a timeline that refers to those.
 #pragma once
 
 #include <istream>
@@ -9,7 +8,7 @@
 #include "cli/analysis/gpu_time.h"
 #include "cli/analysis/memory.h"
 #include "cli/analysis/stack_tree.h"
-#include "lib/os/clock.h"
+#include "cli/analysis/timeline.h"
 
 namespace gpuprof::v1 {
 class Process;
@@ -30,6 +29,11 @@ struct Process {
   std::string role;
   bool cuda = false;
   std::string agent;
+  std::size_t capture = 0;  // In Profile::captures.
+  // What it takes to start it again. Known only where it uses CUDA.
+  std::string executable = {};
+  std::string directory = {};
+  std::vector<std::string> variables = {};  // As NAME=VALUE.
 };
 
 struct Thread {
@@ -62,7 +66,18 @@ struct Cell {
 enum class Source { kGpu, kCall, kRange };
 
 struct EventType {
+  enum class Kind {
+    kKernel,
+    kCopy,
+    kMemset,
+    kLaunch,
+    kSync,
+    kOtherCall,
+    kRange
+  };
+
   Source source = Source::kGpu;
+  Kind kind = Kind::kKernel;
   FrameId frame = 0;
   std::uint32_t device = 0;
   std::uint32_t stream = 0;
@@ -126,12 +141,14 @@ struct Timing {
 
 struct Profile {
   StackTree stacks;
+  std::vector<Capture> captures;
   std::vector<Process> processes;
   std::vector<Thread> threads;
   std::vector<State> states;
   std::vector<Cell> cells;
   std::vector<EventType> event_types;
   std::vector<EventCell> events;
+  Timeline timeline;
   std::vector<Gpu> gpus;
   std::vector<MemoryPool> pools;
   std::uint64_t snapshots = 0;
@@ -156,6 +173,7 @@ struct TimeRange {
 struct LoadOptions {
   TimeRange range = {};
   bool memory_events = false;  // Keep each one, rather than only sums.
+  bool timeline = true;  // Without it, size follows the distinct stacks alone.
 };
 
 // These throw Error for what is no capture. Damage becomes a notice.

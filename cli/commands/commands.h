@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/analysis/rows.h"
-#include "cli/export/formats.h"
+#include "cli/commands/formats.h"
 
 namespace gpuprof::v1 {
 class Targets;
@@ -28,6 +28,8 @@ struct Arguments {
 
   std::optional<Nanos> duration;  // Zero is unlimited.
   Nanos delay = 0;
+  std::uint32_t iterations = 0;
+  std::uint32_t repeat = 1;
   double rate_hz = 100;
   double max_pause_percent = 2;
   bool native = true;
@@ -44,6 +46,8 @@ struct Arguments {
   std::optional<analysis::Grouping> grouping;
   std::optional<std::size_t> limit;
   bool json = false;
+  bool no_open = false;
+  Nanos interval = kSecond;
 };
 
 int capture_command(const Arguments& arguments);
@@ -52,6 +56,9 @@ int dump_command(const Arguments& arguments);
 int snapshot_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int export_command(const Arguments& arguments);
+int view_command(const Arguments& arguments);
+int diff_command(const Arguments& arguments);
+int top_command(const Arguments& arguments);
 int ps_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int agent_path_command(const Arguments& arguments);

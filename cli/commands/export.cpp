@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "cli/commands/commands.h"
+#include "cli/import/open.h"
 #include "cli/print/words.h"
 
 namespace gpuprof::cli {
@@ -22,7 +23,7 @@ int export_command(const Arguments& arguments) {
     }
   }
 
-  const analysis::Profile profile = analysis::load_profile(
+  const analysis::Profile profile = open_files(
       arguments.files, {arguments.view.range, format->needs_memory_events});
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);

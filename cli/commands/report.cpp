@@ -1,4 +1,5 @@
 #include "cli/commands/commands.h"
+#include "cli/import/open.h"
 #include "cli/print/json.h"
 #include "cli/print/text_report.h"
 #include "cli/print/words.h"
@@ -8,7 +9,7 @@ namespace gpuprof::cli {
 int report_command(const Arguments& arguments) {
   constexpr std::size_t kTextRows = 30;
   const analysis::Profile profile =
-      analysis::load_profile(arguments.files, {arguments.view.range});
+      open_files(arguments.files, {arguments.view.range});
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
   warn_if_no_events(view);

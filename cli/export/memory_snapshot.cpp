@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/export/formats.h"
 #include "cli/export/tree_writer.h"
+#include "cli/export/writers.h"
 
 namespace gpuprof::cli {
 namespace {

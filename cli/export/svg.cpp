@@ -1,7 +1,7 @@
 // A flame graph with its root at the top. Each box has a tooltip.
 #include <algorithm>
 
-#include "cli/export/formats.h"
+#include "cli/export/writers.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::cli {

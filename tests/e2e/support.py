@@ -16,6 +16,7 @@ GPUPROF = ROOT / "build/bin/gpuprof"
 GPUPROFD = ROOT / "build/bin/gpuprofd"
 PROGRAMS = ROOT / "build/tests/programs"
 WORKLOADS = ROOT / "tests/workloads"
+TRACES = Path(os.environ.get("GPUPROF_TRACES") or ROOT.parent / "shared/traces")
 DEBIAN = Path("/usr/bin/python3")
 
 # Generous, since only a hang should ever reach it.
@@ -42,6 +43,13 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def trace(name):
+    """One of HolisticTraceAnalysis's traces, which are not part of the project."""
+    if not (TRACES / name).exists():
+        unavailable(f"{TRACES / name} is missing; GPUPROF_TRACES names its folder")
+    return TRACES / name
+
+
 def words(*parts):
     return [str(word) for part in parts for word in (part if isinstance(part, (list, tuple)) else [part])]
 
@@ -55,7 +63,7 @@ def run(*command, status=0, **options):
 def gpuprof_command(command, *arguments, binary=GPUPROF):
     """Never uses a daemon that the test did not start."""
     arguments = words(*arguments)
-    alone = command not in ("report", "export", "agent-path") and "--socket" not in arguments
+    alone = command not in ("report", "export", "view", "diff", "agent-path") and "--socket" not in arguments
     return words(binary, command, ["--no-daemon"] * alone, arguments)
 
 

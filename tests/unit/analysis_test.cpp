@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "cli/analysis/frame_rules.h"
-#include "cli/export/formats.h"
+#include "cli/export/writers.h"
 #include "tests/unit/sample_capture.h"
 
 namespace gpuprof::analysis {

@@ -10,12 +10,12 @@ cache=$GPUPROF_DEV_CACHE
 build_packages=(
   ca-certificates cmake g++ ninja-build pkg-config
   libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libnghttp2-dev libprotobuf-dev
-  libprotozero-dev libspdlog-dev libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler
-  protobuf-compiler-grpc zlib1g-dev
+  libncurses-dev libprotozero-dev libsimdjson-dev libspdlog-dev libunwind-dev libzstd-dev
+  nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
 )
 
 # shellcheck disable=SC2034 # The scripts use it.
-test_packages=(catch2 clang dwz libexpat1-dev libjemalloc2 python3-dev)
+test_packages=(catch2 chromium chromium-driver clang dwz libexpat1-dev libjemalloc2 python3-dev tmux)
 
 say() { printf '== %s\n' "$*" >&2; }
 

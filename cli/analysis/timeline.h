@@ -1,0 +1,45 @@
+// When things happened. Times count from the start of the process's capture.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "lib/os/clock.h"
+
+namespace gpuprof::analysis {
+
+// One window on one host, or one of PyTorch's traces.
+struct Capture {
+  Nanos start_realtime = 0;
+  // When the samples were taken. Each stands for the time since the one before.
+  // A trace has none, because its spans are measured.
+  std::vector<Nanos> ticks = {};
+  bool is_trace = false;
+};
+
+// A time in which one thread's stack and state were not seen to change.
+struct Span {
+  Nanos start = 0;
+  Nanos end = 0;
+  std::uint32_t cell = 0;  // In Profile::cells.
+};
+
+struct Event {
+  Nanos start = 0;
+  Nanos duration = 0;
+  std::uint32_t cell = 0;  // In Profile::events.
+  // Within a process, a launch shares it with the work that it caused.
+  std::uint32_t correlation = 0;
+
+  Nanos end() const { return start + duration; }
+};
+
+struct Timeline {
+  // By thread. Each thread's are in order and do not overlap.
+  std::vector<std::vector<Span>> spans;
+  // In no order. Not a vector, whose growth would double the peak of memory.
+  std::deque<Event> events;
+};
+
+}  // namespace gpuprof::analysis

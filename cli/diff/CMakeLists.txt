@@ -1,0 +1,1 @@
+add_library(gpuprof_diff INTERFACE)

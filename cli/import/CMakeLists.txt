@@ -1,0 +1,1 @@
+gpuprof_library(import SOURCES open.cpp LINKS gpuprof_analysis)

@@ -1,0 +1,1 @@
+gpuprof_library(viewer SOURCES html.cpp LINKS gpuprof_print)
