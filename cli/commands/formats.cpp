@@ -13,7 +13,7 @@ namespace {
 constexpr auto kFormats = std::to_array<Format>({
     {"folded", "raw", ".folded", write_folded},
     {"svg", "flamegraph", ".svg", write_svg},
-    {"html", "", ".html", write_html, nullptr, true},
+    {"html", "", ".html", write_html, nullptr, true, true},
     {"memory-snapshot", "", ".pickle", write_memory_snapshot,
      check_memory_snapshot, true},
 });

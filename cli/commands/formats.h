@@ -13,6 +13,7 @@ struct Format {
   // Throws Error if the view cannot be written so.
   void (*check)(const analysis::View&) = nullptr;
   bool needs_memory_events = false;
+  bool needs_timeline = false;
 };
 
 // Creates the file only once the view has passed the format's check.

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "cli/analysis/view.h"
+#include "cli/export/labelled_stacks.h"
 #include "cli/export/output.h"
 
 namespace gpuprof::cli {
@@ -14,17 +15,7 @@ struct ExportOptions {
   bool as_json = false;
 };
 
-// Stacks as lists of frame labels with their values, sorted and without
-// repeats. The labels are printable and have no semicolon.
-struct LabelledStacks {
-  struct Stack {
-    std::vector<std::uint32_t> labels;
-    std::uint64_t value;
-  };
-  std::vector<std::string> labels;
-  std::vector<Stack> stacks;
-};
-
+// Sorted and without repeats. The labels are printable and have no semicolon.
 LabelledStacks label_stacks(const analysis::View& view,
                             const ExportOptions& options);
 

@@ -75,15 +75,20 @@ install_cuda_headers() {
   cp "$list" "$headers/list.txt"
 }
 
-# install_venv NAME makes $cache/NAME from tools/requirements/NAME.txt.
+# install_venv NAME [PIP_OPTION...] makes $cache/NAME from tools/requirements/NAME.txt.
 install_venv() {
   local venv=$cache/$1 requirements=$root/tools/requirements/$1.txt
   cmp -s "$requirements" "$venv/requirements.txt" && return
   install_packages python3 python3-venv
   say "Installing the Python packages of tools/requirements/$1.txt"
   /usr/bin/python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --requirement "$requirements"
+  "$venv/bin/pip" install --quiet "${@:2}" --requirement "$requirements"
   cp "$requirements" "$venv/requirements.txt"
+}
+
+# The programs that read our exports.
+install_readers() {
+  install_venv readers --no-deps
 }
 
 # install_conda_pythons SERIES... makes $cache/conda-SERIES for each, such as 3.12 or 3.14t.
