@@ -31,7 +31,7 @@ struct ViewOptions {
   std::vector<int> pids;
   std::string pool;  // Empty: the GPU's, if there is one.
   TimeRange range;
-  std::string step_function;  // Empty: steps are found from the optimizer.
+  std::string step_function = {};  // Empty: steps are found from the optimizer.
   bool all_frames = false;
   bool native = true;
 };

@@ -7,6 +7,19 @@
 
 namespace gpuprof::cli {
 
+v1::CaptureRequest capture_request(const Arguments& arguments) {
+  v1::CaptureRequest request;
+  request.set_delay_ns(arguments.delay);
+  request.set_rate_hz(arguments.rate_hz);
+  request.set_no_native(!arguments.native);
+  request.set_max_pause_percent(arguments.max_pause_percent);
+  request.set_no_agent(arguments.no_agent);
+  request.set_memory(arguments.memory);
+  request.set_inject(arguments.inject);
+  request.set_native_events(arguments.native_events);
+  return request;
+}
+
 Recording::Recording(const Arguments& arguments, std::string_view subject)
     : arguments_(arguments),
       format_(choose_format(arguments.exporting.format, arguments.output)) {
@@ -26,17 +39,9 @@ Recording::Recording(const Arguments& arguments, std::string_view subject)
 
 void Recording::record(const v1::Targets& targets, Nanos duration,
                        SignalWatcher& signals, const Hooks& hooks) {
-  v1::CaptureRequest request;
+  v1::CaptureRequest request = capture_request(arguments_);
   *request.mutable_targets() = targets;
   request.set_duration_ns(duration);
-  request.set_delay_ns(arguments_.delay);
-  request.set_rate_hz(arguments_.rate_hz);
-  request.set_no_native(!arguments_.native);
-  request.set_max_pause_percent(arguments_.max_pause_percent);
-  request.set_no_agent(arguments_.no_agent);
-  request.set_memory(arguments_.memory);
-  request.set_inject(arguments_.inject);
-  request.set_native_events(arguments_.native_events);
 
   Client client({arguments_.socket, arguments_.no_daemon});
   std::optional<ProgressBar> progress;

@@ -10,6 +10,9 @@
 
 namespace gpuprof::cli {
 
+// All but the targets and the duration.
+v1::CaptureRequest capture_request(const Arguments& arguments);
+
 class Recording {
  public:
   struct Hooks {

@@ -16,6 +16,13 @@ void print(const Json& json, Output& output) {
   output.write("\n");
 }
 
+// A whole number where it is one.
+Json microseconds(Nanos time) {
+  return time % kMicrosecond == 0
+             ? Json(time / kMicrosecond)
+             : Json(static_cast<double>(time) / kMicrosecond);
+}
+
 Json to_json(const analysis::Frame& frame) {
   constexpr std::array kKinds = {"python", "native", "operator", "marker",
                                  "gpu",    "api",    "nvtx"};
@@ -109,9 +116,6 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
 }
 
 Json gpus_of(const analysis::View& view) {
-  const auto microseconds = [](Nanos time) {
-    return (time + kMicrosecond / 2) / kMicrosecond;
-  };
   Json gpus = Json::array();
   for (const analysis::Gpu* gpu : view.gpus()) {
     const analysis::Process& process = view.profile().processes[gpu->process];
@@ -171,9 +175,9 @@ Json memory_of(const analysis::View& view) {
   return pools;
 }
 
-Json findings_of(const analysis::View& view) {
+Json findings_as_json(const analysis::View& view) {
   Json findings = Json::array();
-  for (const analysis::Finding& finding : memory_findings(view)) {
+  for (const analysis::Finding& finding : findings_of(view)) {
     findings.push_back({{"kind", finding.kind},
                         {"file", finding.file},
                         {"line", finding.line},
@@ -241,7 +245,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"rows", std::move(rows)},
          {"gpus", gpus_of(view)},
          {"memory", memory_of(view)},
-         {"findings", findings_of(view)},
+         {"findings", findings_as_json(view)},
          {"quality", quality_of(view)},
          {"warnings", warnings_of(view.profile())}},
         output);

@@ -58,7 +58,7 @@ void print_charts(const analysis::MemoryPool& pool, Nanos duration,
 }  // namespace
 
 void print_findings(const analysis::View& view, Output& output) {
-  const std::vector<analysis::Finding> findings = memory_findings(view);
+  const std::vector<analysis::Finding> findings = findings_of(view);
   if (!findings.empty()) output.write("\n");
   for (const analysis::Finding& finding : findings) {
     const std::string text =
