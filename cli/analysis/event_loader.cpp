@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
+#include "cli/analysis/time_limits.h"
+
 namespace gpuprof::analysis {
 namespace {
-
-// Half a year. It fits an Interval, and no sum of a few such times overflows.
-constexpr Nanos kLongestTime = Nanos{1} << 54;
 
 std::optional<Source> source_of(int kind) {
   switch (kind) {
@@ -42,10 +41,6 @@ EventType::Kind to_kind(int kind) {
     default:
       return EventType::Kind::kOtherCall;
   }
-}
-
-Nanos bounded(std::uint64_t time) {
-  return std::clamp(static_cast<Nanos>(time), -kLongestTime, kLongestTime);
 }
 
 }  // namespace

@@ -7,9 +7,12 @@
 #include <tuple>
 
 #include "cli/analysis/event_loader.h"
+#include "cli/analysis/profile_loader.h"
+#include "cli/analysis/time_limits.h"
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/capture/format.h"
 #include "lib/capture/reader.h"
 
 namespace gpuprof::analysis {
@@ -57,11 +60,14 @@ struct Producer {
   std::unordered_map<std::uint32_t, std::uint32_t> threads;
 };
 
-class Loader {
+}  // namespace
+
+class ChunkLoader {
  public:
-  explicit Loader(const LoadOptions& options) : options_(options) {}
+  explicit ChunkLoader(const LoadOptions& options) : options_(options) {}
 
   void read(std::istream& input, const std::string& name);
+  Profile& profile() { return profile_; }
   Profile finish() &&;
 
  private:
@@ -91,14 +97,14 @@ class Loader {
   std::unordered_map<CellKey, std::size_t, CellHash> cells_;
 };
 
-void Loader::read(std::istream& input, const std::string& name) {
+void ChunkLoader::read(std::istream& input, const std::string& name) {
   capture::Reader reader(input, name);
   v1::Chunk chunk;
   while (reader.next(chunk)) {
     Producer& producer = producers_[chunk.producer()];
     if (!producer.start) begin_capture(producer, chunk);
     profile_.duration =
-        std::max(profile_.duration, chunk.end_ns() - *producer.start);
+        std::max(profile_.duration, bounded(chunk.end_ns() - *producer.start));
     add_tables(producer, chunk);
     add_descriptions(producer, chunk);
     add_samples(producer, chunk);
@@ -110,18 +116,20 @@ void Loader::read(std::istream& input, const std::string& name) {
   }
 }
 
-void Loader::begin_capture(Producer& producer, const v1::Chunk& chunk) {
+void ChunkLoader::begin_capture(Producer& producer, const v1::Chunk& chunk) {
   producer.start = chunk.begin_ns();
   producer.capture = profile_.captures.size();
   // Unsigned, so that a damaged file's times wrap around.
-  const auto realtime = static_cast<Nanos>(
-      static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
-      chunk.clock().monotonic_ns() + chunk.begin_ns());
+  const Nanos realtime = std::clamp<Nanos>(
+      static_cast<Nanos>(
+          static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
+          chunk.clock().monotonic_ns() + chunk.begin_ns()),
+      0, kLatestTime);
   profile_.captures.push_back({realtime});
   if (profile_.start_realtime == 0) profile_.start_realtime = realtime;
 }
 
-Profile Loader::finish() && {
+Profile ChunkLoader::finish() && {
   // A cut may have taken a thread's record, and left its samples.
   const std::size_t nameless = profile_.processes.size();
   for (Thread& thread : profile_.threads) {
@@ -134,7 +142,7 @@ Profile Loader::finish() && {
   return std::move(profile_);
 }
 
-void Loader::add_tables(Producer& producer, const v1::Chunk& chunk) {
+void ChunkLoader::add_tables(Producer& producer, const v1::Chunk& chunk) {
   if (chunk.reset()) {
     producer.strings = {""};
     producer.frames = {profile_.stacks.intern({.name = "[unknown]"})};
@@ -168,28 +176,28 @@ void Loader::add_tables(Producer& producer, const v1::Chunk& chunk) {
 }
 
 // A record may come later than the first samples that refer to it.
-std::size_t Loader::process_index(Producer& producer, std::uint32_t id) {
+std::size_t ChunkLoader::process_index(Producer& producer, std::uint32_t id) {
   const auto [entry, added] =
       producer.processes.try_emplace(id, profile_.processes.size());
   if (added) profile_.processes.emplace_back().capture = producer.capture;
   return entry->second;
 }
 
-std::uint32_t Loader::thread_index(Producer& producer, std::uint32_t id) {
+std::uint32_t ChunkLoader::thread_index(Producer& producer, std::uint32_t id) {
   const auto [entry, added] =
       producer.threads.try_emplace(id, profile_.threads.size());
   if (added) profile_.threads.emplace_back().process = kNoProcess;
   return entry->second;
 }
 
-std::uint32_t Loader::state_index(const State& state) {
+std::uint32_t ChunkLoader::state_index(const State& state) {
   const auto [entry, added] =
       states_.try_emplace(state, profile_.states.size());
   if (added) profile_.states.push_back(state);
   return entry->second;
 }
 
-void Loader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
+void ChunkLoader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
   for (const v1::Process& record : chunk.processes()) {
     const std::size_t index = process_index(producer, record.id());
     profile_.processes[index] = to_process(record);
@@ -213,7 +221,7 @@ void Loader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
   if (chunk.end().reason() == v1::End::STOPPED) profile_.stopped_early = true;
 }
 
-void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
+void ChunkLoader::add_samples(Producer& producer, const v1::Chunk& chunk) {
   const v1::Samples& samples = chunk.samples();
 
   // Running totals over the ticks in range, so that a run of any length costs
@@ -224,10 +232,9 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
   };
   std::vector<Total> totals(1);
   std::vector<Nanos>& ticks = profile_.captures[producer.capture].ticks;
-  const std::size_t earlier_ticks = ticks.size();
   // Of the ticks in range, those that follow a time that was not sampled.
   std::vector<std::uint64_t> breaks;
-  std::vector<Nanos> weights;
+  std::vector<Span> tick_spans;
   Nanos time = chunk.begin_ns() - *producer.start;
   for (int tick = 0; tick < samples.weight_ns_size(); ++tick) {
     time += static_cast<Nanos>(samples.unsampled_ns(tick) +
@@ -236,8 +243,9 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
     if (time >= options_.range.from && time < options_.range.to) {
       if (options_.timeline) {
         if (samples.unsampled_ns(tick) > 0) breaks.push_back(total.samples);
-        ticks.push_back(time);
-        weights.push_back(static_cast<Nanos>(samples.weight_ns(tick)));
+        const Nanos end = bounded(time);
+        if (ticks.empty() || end >= ticks.back()) ticks.push_back(end);
+        tick_spans.push_back({bounded(time - samples.weight_ns(tick)), end});
       }
       total = {total.samples + 1, total.time + samples.weight_ns(tick)};
     }
@@ -270,8 +278,7 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
       const auto next = std::ranges::upper_bound(breaks, first);
       const std::uint64_t end =
           next == breaks.end() ? last : std::min(*next, last);
-      add_span(key.thread, {ticks[earlier_ticks + first] - weights[first],
-                            ticks[earlier_ticks + end - 1],
+      add_span(key.thread, {tick_spans[first].start, tick_spans[end - 1].end,
                             static_cast<std::uint32_t>(entry->second)});
       first = end;
     }
@@ -288,9 +295,12 @@ void Loader::add_samples(Producer& producer, const v1::Chunk& chunk) {
   for (const auto& [thread, run] : runs) end_run(run, totals.size() - 1);
 }
 
-void Loader::add_span(std::uint32_t thread, Span span) {
+void ChunkLoader::add_span(std::uint32_t thread, Span span) {
   profile_.timeline.spans.resize(profile_.threads.size());
   std::vector<Span>& spans = profile_.timeline.spans[thread];
+  // In a damaged file, or one that is named twice, time may go backwards.
+  span.start = std::max(span.start, spans.empty() ? 0 : spans.back().end);
+  if (span.start >= span.end) return;
   if (!spans.empty() && spans.back().cell == span.cell &&
       spans.back().end == span.start) {
     spans.back().end = span.end;
@@ -299,7 +309,7 @@ void Loader::add_span(std::uint32_t thread, Span span) {
   }
 }
 
-void Loader::add_events(Producer& producer, const v1::Chunk& chunk) {
+void ChunkLoader::add_events(Producer& producer, const v1::Chunk& chunk) {
   for (const v1::Events& events : chunk.events()) {
     events_.add(events, process_index(producer, events.process()),
                 {producer.strings, producer.stacks, *producer.start});
@@ -320,7 +330,7 @@ void Loader::add_events(Producer& producer, const v1::Chunk& chunk) {
   }
 }
 
-void Loader::add_timing(const v1::Chunk& chunk) {
+void ChunkLoader::add_timing(const v1::Chunk& chunk) {
   Timing& timing = profile_.timing;
   timing.ticks += chunk.samples().weight_ns_size();
   for (const std::uint64_t time : chunk.samples().unsampled_ns()) {
@@ -334,7 +344,22 @@ void Loader::add_timing(const v1::Chunk& chunk) {
       std::max(timing.longest_pause_ns, chunk.losses().longest_pause_ns());
 }
 
-}  // namespace
+ProfileLoader::ProfileLoader(const LoadOptions& options)
+    : chunks_(std::make_unique<ChunkLoader>(options)) {}
+
+ProfileLoader::~ProfileLoader() = default;
+
+void ProfileLoader::read(std::istream& input, const std::string& name) {
+  chunks_->read(input, name);
+}
+
+Profile& ProfileLoader::profile() { return chunks_->profile(); }
+
+Profile ProfileLoader::finish() && { return std::move(*chunks_).finish(); }
+
+bool may_begin_capture(std::string_view head) {
+  return capture::kMagic.starts_with(head.substr(0, capture::kMagic.size()));
+}
 
 Process to_process(const v1::Process& record) {
   return {
@@ -357,7 +382,7 @@ Process to_process(const v1::Process& record) {
 
 Profile load_profile(const std::vector<std::string>& paths,
                      const LoadOptions& options) {
-  Loader loader(options);
+  ChunkLoader loader(options);
   for (const std::string& path : paths) {
     std::ifstream input(path, std::ios::binary);
     std::error_code ignored;
@@ -375,7 +400,7 @@ Profile load_profile(const std::vector<std::string>& paths,
 }
 
 Profile load_profile(std::istream& input, const std::string& name) {
-  Loader loader(LoadOptions{});
+  ChunkLoader loader(LoadOptions{});
   loader.read(input, name);
   return std::move(loader).finish();
 }

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "cli/analysis/profile.h"
+
+namespace gpuprof::analysis {
+
+class ChunkLoader;
+
+// Adds up captures one by one. Between two, others may append to the profile.
+class ProfileLoader {
+ public:
+  explicit ProfileLoader(const LoadOptions& options);
+  ~ProfileLoader();
+
+  // Throws Error for what is no capture. Damage becomes a notice.
+  void read(std::istream& input, const std::string& name);
+  Profile& profile();
+  Profile finish() &&;
+
+ private:
+  std::unique_ptr<ChunkLoader> chunks_;
+};
+
+// Whether these may be the first bytes of a capture, however few they are.
+bool may_begin_capture(std::string_view head);
+
+}  // namespace gpuprof::analysis

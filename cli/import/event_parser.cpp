@@ -1,0 +1,195 @@
+#include "cli/import/event_parser.h"
+
+#include <simdjson.h>
+
+#include "cli/import/json_stream.h"
+#include "cli/import/json_text.h"
+#include "lib/base/text.h"
+
+// Values that are never asked for are never checked, which suits Kineto's: it
+// writes `inf` for a bandwidth, and integers of any size among an operator's
+// inputs.
+namespace gpuprof::cli::traces {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+static_assert(JsonStream::kPadding >= simdjson::SIMDJSON_PADDING);
+
+// Calls `read(key, value)` for each field, until it returns false.
+template <typename Read>
+void for_each_field(json::object object, Read read) {
+  for (json::field field : object) {
+    const std::string_view key = field.unescaped_key();
+    if (!read(key, field.value())) return;
+  }
+}
+
+// A string's contents or a number's spelling: writers differ in which they use.
+std::string_view text_of(json::value& value) {
+  std::string_view token = value.raw_json_token();
+  while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') {
+    token.remove_suffix(1);
+  }
+  if (token.starts_with('{') || token.starts_with('[')) return {};
+  if (!token.starts_with('"')) return token;
+  if (token.size() < 2 || token.find('\\') != token.npos) {
+    return value.get_string();
+  }
+  return token.substr(1, token.size() - 2);
+}
+
+template <typename T>
+std::optional<T> integer_of(json::value& value) {
+  return parse_integer<T>(text_of(value));
+}
+
+bool is(json::value& value, json::json_type type) {
+  json::json_type found{};
+  return value.type().get(found) == simdjson::SUCCESS && found == type;
+}
+
+Dimensions dimensions_of(json::value& value) {
+  Dimensions sizes = {};
+  if (!is(value, json::json_type::array)) return sizes;
+  std::size_t axis = 0;
+  for (json::value size : value.get_array()) {
+    if (axis == sizes.size()) continue;
+    sizes[axis++] = integer_of<std::uint32_t>(size).value_or(0);
+  }
+  return sizes;
+}
+
+void read_argument(std::string_view key, json::value& value,
+                   EventFields& event) {
+  if (key == "correlation") {
+    event.correlation = integer_of<std::uint64_t>(value).value_or(0);
+  } else if (key == "device") {
+    event.device = integer_of<std::uint32_t>(value);
+  } else if (key == "stream") {
+    event.stream = integer_of<std::uint32_t>(value);
+  } else if (key == "graph id") {
+    event.graph = integer_of<std::uint32_t>(value).value_or(0);
+  } else if (key == "bytes") {
+    event.bytes = integer_of<std::uint64_t>(value).value_or(0);
+  } else if (key == "grid") {
+    event.grid = dimensions_of(value);
+  } else if (key == "block") {
+    event.block = dimensions_of(value);
+  } else if (key == "CallFrom") {
+    event.call_from = text_of(value);
+  } else if (key == "name") {
+    event.given_name = text_of(value);
+  }
+}
+
+// Returns whether the event's other fields are wanted.
+bool read_field(std::string_view key, json::value& value, EventFields& event) {
+  if (key == "ph") {
+    event.phase = text_of(value);
+    return event.phase == "X" || event.phase == "M";
+  }
+  if (key == "cat") {
+    event.category = text_of(value);
+  } else if (key == "name") {
+    event.name = text_of(value);
+  } else if (key == "pid") {
+    event.pid = text_of(value);
+  } else if (key == "tid") {
+    event.tid = text_of(value);
+  } else if (key == "ts") {
+    event.start = parse_microseconds(text_of(value));
+  } else if (key == "dur") {
+    event.duration = parse_microseconds(text_of(value));
+  } else if (key == "args" && is(value, json::json_type::object)) {
+    for_each_field(value, [&](std::string_view name, json::value& argument) {
+      read_argument(name, argument, event);
+      return true;
+    });
+  }
+  return true;
+}
+
+}  // namespace
+
+class EventParser::Documents {
+ public:
+  // What `read` makes of the document, or nothing if that is beyond mending.
+  template <typename Read>
+  auto parse(std::string_view text, Read read) {
+    if (auto result = parse_once(text, read)) return result;
+    mended_ = with_valid_strings(text);
+    const std::size_t size = mended_.size();
+    mended_.append(JsonStream::kPadding, ' ');
+    return parse_once({mended_.data(), size}, read);
+  }
+
+ private:
+  template <typename Read>
+  std::optional<std::invoke_result_t<Read, json::document&>> parse_once(
+      std::string_view text, Read read) {
+    try {
+      json::document document =
+          parser_.iterate(text, text.size() + JsonStream::kPadding);
+      return read(document);
+    } catch (const simdjson::simdjson_error&) {
+      return std::nullopt;
+    }
+  }
+
+  json::parser parser_;
+  std::string mended_;
+};
+
+EventParser::EventParser() : documents_(std::make_unique<Documents>()) {}
+EventParser::~EventParser() = default;
+
+std::optional<EventFields> EventParser::event(std::string_view json) {
+  if (!json.starts_with('{')) return std::nullopt;
+  return documents_->parse(json, [](json::document& document) {
+    EventFields event;
+    for_each_field(document, [&](std::string_view key, json::value& value) {
+      return read_field(key, value, event);
+    });
+    return event;
+  });
+}
+
+std::string EventParser::text(std::string_view json) {
+  const auto read = [](json::document& document) {
+    return std::string(document.get_string().value());
+  };
+  return documents_->parse(json, read).value_or("");
+}
+
+std::optional<int> EventParser::rank(std::string_view distributed_info) {
+  const auto read = [](json::document& document) {
+    json::value rank = document["rank"];
+    return integer_of<int>(rank).value_or(-1);
+  };
+  const int rank = documents_->parse(distributed_info, read).value_or(-1);
+  return rank < 0 ? std::nullopt : std::optional(rank);
+}
+
+std::map<std::uint32_t, std::string> EventParser::device_names(
+    std::string_view device_properties) {
+  using Names = std::map<std::uint32_t, std::string>;
+  const auto read = [](json::document& document) {
+    Names names;
+    for (json::object device : document.get_array()) {
+      // Early releases give no id.
+      auto id = static_cast<std::uint32_t>(names.size());
+      std::string name;
+      for_each_field(device, [&](std::string_view key, json::value& value) {
+        if (key == "id") id = integer_of<std::uint32_t>(value).value_or(id);
+        if (key == "name") name = text_of(value);
+        return true;
+      });
+      names[id] = name;
+    }
+    return names;
+  };
+  return documents_->parse(device_properties, read).value_or(Names());
+}
+
+}  // namespace gpuprof::cli::traces

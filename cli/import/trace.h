@@ -1,0 +1,70 @@
+// One of PyTorch's traces, as it was read and before its events are related.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/analysis/profile.h"
+#include "cli/import/input.h"
+
+namespace gpuprof::cli::traces {
+
+// Among events with the same times, the earlier kind is the outer.
+enum class Category : std::uint8_t { kPython, kAnnotation, kOperator, kCall };
+
+struct HostEvent {
+  Nanos start = 0;
+  Nanos end = 0;
+  std::uint64_t correlation = 0;  // Of a call. Zero if it has none.
+  analysis::FrameId frame = 0;
+  // Of a Python event, in Trace::call_sites. Zero if unknown.
+  std::uint32_t call_site = 0;
+  Category category = Category::kOperator;
+};
+
+struct CallSite {
+  std::string file;
+  int line = 0;
+};
+
+struct HostThread {
+  std::string pid;  // These two are numbers or names.
+  std::string tid;
+  std::vector<HostEvent> events = {};  // In the file's order.
+};
+
+struct GpuEvent {
+  Nanos start = 0;
+  Nanos end = 0;
+  std::uint64_t correlation = 0;
+  std::uint64_t bytes = 0;
+  std::uint32_t type = 0;  // In Trace::gpu_types.
+};
+
+struct Trace {
+  Nanos base_time = 0;  // What the events' times count from, since 1970.
+  std::string host;
+  std::optional<int> rank;
+  std::map<std::uint32_t, std::string> device_names;
+  std::map<std::string, std::string> process_names;
+  std::map<std::pair<std::string, std::string>, std::string> thread_names;
+  std::vector<HostThread> threads;
+  std::vector<CallSite> call_sites = {{}};
+  std::vector<analysis::EventType> gpu_types;
+  std::vector<GpuEvent> gpu_events;
+  std::uint64_t damaged_events = 0;
+  std::vector<analysis::Notice> notices;
+};
+
+// Interns the frames in `stacks`. Throws Error for what is no trace, or is past
+// the limits. Damage becomes a notice.
+Trace read_trace(Input& input, analysis::StackTree& stacks);
+
+// Adds a trace as one more capture. Its frames must be in the profile's stacks.
+void add_trace(Trace trace, const std::string& name,
+               const analysis::LoadOptions& options,
+               analysis::Profile& profile);
+
+}  // namespace gpuprof::cli::traces

@@ -1,0 +1,299 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "cli/import/backward_waits.h"
+#include "cli/import/limits.h"
+#include "cli/import/names.h"
+#include "cli/import/nesting.h"
+#include "cli/import/times.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
+#include "lib/capture/markers.h"
+
+namespace gpuprof::cli::traces {
+namespace {
+
+using analysis::EventType;
+using analysis::StackId;
+
+// Where a call was made, and so where its work on the GPU comes from.
+struct Origin {
+  std::uint32_t thread = 0;
+  StackId stack = analysis::kEmptyStack;
+  std::uint64_t correlation = 0;
+};
+
+struct Call {
+  const HostEvent* event;
+  Origin origin;
+};
+
+class Loader {
+ public:
+  Loader(Trace trace, const analysis::LoadOptions& options,
+         analysis::Profile& profile)
+      : trace_(std::move(trace)), options_(options), profile_(profile) {}
+
+  void load(const std::string& name);
+
+ private:
+  using CellKey = std::array<std::uint32_t, 3>;
+  struct CellHash {
+    std::size_t operator()(const CellKey& key) const {
+      return hash_of(key[0], key[1], key[2]);
+    }
+  };
+  struct Host {
+    std::size_t process;
+    BackwardWaits waits;
+    std::size_t events = 0;
+  };
+
+  Host& host_of(const std::string& pid);
+  std::uint32_t add_thread(std::size_t process, int tid, std::string name);
+  void nest(HostThread& thread);
+  void add_span(std::uint32_t thread, Nanos start, Nanos end, StackId stack);
+  void add_calls();
+  void add_gpu_events();
+  Origin unseen_launch();
+  bool add_event(Origin origin, std::uint32_t type, Nanos start, Nanos end,
+                 std::uint64_t bytes);
+  void add_notices(const std::string& name);
+
+  Trace trace_;
+  const analysis::LoadOptions& options_;
+  analysis::Profile& profile_;
+  Nester nester_{profile_.stacks, trace_.call_sites};
+  std::map<std::string, Host> hosts_;  // By pid.
+  std::unordered_map<CellKey, std::uint32_t, CellHash> cells_;
+  std::unordered_map<CellKey, std::uint32_t, CellHash> event_cells_;
+  std::vector<std::vector<Call>> calls_;  // As Trace::threads.
+  // By the correlations that GPU events have.
+  std::unordered_map<std::uint64_t, std::optional<Origin>> launches_;
+  std::optional<Origin> unseen_launch_;
+  std::uint32_t state_ = 0;
+};
+
+void Loader::load(const std::string& name) {
+  const Window window = rebase_times(trace_);
+  profile_.captures.push_back(
+      {.start_realtime = window.start_realtime, .is_trace = true});
+  profile_.duration = std::max(profile_.duration, window.duration);
+  if (profile_.start_realtime == 0) {
+    profile_.start_realtime = window.start_realtime;
+  }
+  std::vector<analysis::State>& states = profile_.states;
+  state_ = std::ranges::find(states, analysis::State{}) - states.begin();
+  if (state_ == states.size()) states.emplace_back();
+
+  for (HostThread& thread : trace_.threads) nest(thread);
+  add_calls();
+  add_gpu_events();
+  add_notices(name);
+}
+
+Loader::Host& Loader::host_of(const std::string& pid) {
+  const auto [entry, added] = hosts_.try_emplace(
+      pid, Host{profile_.processes.size(), BackwardWaits(profile_.stacks)});
+  if (!added) return entry->second;
+  analysis::Process& process = profile_.processes.emplace_back();
+  process.host = trace_.host;
+  process.pid = process.namespace_pid = parse_integer<int>(pid).value_or(0);
+  process.rank = trace_.rank;
+  process.capture = profile_.captures.size() - 1;
+  const auto name = trace_.process_names.find(pid);
+  if (name != trace_.process_names.end()) process.command = {name->second};
+  return entry->second;
+}
+
+std::uint32_t Loader::add_thread(std::size_t process, int tid,
+                                 std::string name) {
+  profile_.threads.push_back({process, tid, tid, std::move(name)});
+  profile_.timeline.spans.resize(profile_.threads.size());
+  return profile_.threads.size() - 1;
+}
+
+void Loader::nest(HostThread& thread) {
+  Host& host = host_of(thread.pid);
+  host.events += thread.events.size();
+  const std::optional<int> tid = parse_integer<int>(thread.tid);
+  const auto name = trace_.thread_names.find({thread.pid, thread.tid});
+  const std::uint32_t index =
+      add_thread(host.process, tid.value_or(0),
+                 name != trace_.thread_names.end() ? name->second
+                                                   : "thread " + thread.tid);
+
+  std::vector<Call>& calls = calls_.emplace_back();
+  const auto begin = [&](const HostEvent& event, StackId callers) {
+    if (event.category == Category::kPython) host.waits.note(event, callers);
+    if (event.category == Category::kCall) {
+      calls.push_back({&event, {index, callers, event.correlation}});
+    }
+  };
+  const auto span = [&](Nanos start, Nanos end, StackId stack) {
+    add_span(index, start, end, stack);
+  };
+  nester_.nest(thread.events, {span, begin});
+}
+
+void Loader::add_span(std::uint32_t thread, Nanos start, Nanos end,
+                      StackId stack) {
+  start = std::max(start, options_.range.from);
+  end = std::min(end, options_.range.to);
+  if (start >= end) return;
+  const auto [entry, added] =
+      cells_.try_emplace({thread, stack, state_}, profile_.cells.size());
+  if (added) profile_.cells.push_back({thread, stack, state_});
+  profile_.cells[entry->second].time_ns += end - start;
+  if (!options_.timeline) return;
+  std::vector<analysis::Span>& spans = profile_.timeline.spans[thread];
+  if (!spans.empty() && spans.back().cell == entry->second &&
+      spans.back().end == start) {
+    spans.back().end = end;
+  } else {
+    spans.push_back({start, end, entry->second});
+  }
+}
+
+void Loader::add_calls() {
+  std::unordered_map<analysis::FrameId, std::uint32_t> types;
+  const auto type_of = [&](analysis::FrameId frame) {
+    const auto [entry, added] =
+        types.try_emplace(frame, profile_.event_types.size());
+    if (added) {
+      EventType& type = profile_.event_types.emplace_back();
+      type.source = analysis::Source::kCall;
+      type.kind = call_kind(profile_.stacks.frame(frame).name);
+      type.frame = frame;
+    }
+    return entry->second;
+  };
+  for (const GpuEvent& event : trace_.gpu_events) {
+    if (event.correlation != 0) launches_.try_emplace(event.correlation);
+  }
+
+  for (std::size_t thread = 0; thread < calls_.size(); ++thread) {
+    Host& host = host_of(trace_.threads[thread].pid);
+    const Call* outer = nullptr;
+    for (Call& call : calls_[thread]) {
+      const HostEvent& event = *call.event;
+      // The runtime's own call of the driver counts as a part of the runtime's.
+      if (outer == nullptr || event.start >= outer->event->end ||
+          event.end > outer->event->end) {
+        outer = &call;
+        call.origin.stack = host.waits.complete(call.origin.stack, event.start);
+        add_event(call.origin, type_of(event.frame), event.start, event.end, 0);
+        profile_.processes[host.process].cuda = true;
+      }
+      const auto launch = launches_.find(event.correlation);
+      if (launch != launches_.end() && !launch->second) {
+        launch->second = outer->origin;
+      }
+    }
+  }
+}
+
+// A trace does not say whose a GPU's events are, but is nearly always of one
+// process.
+Origin Loader::unseen_launch() {
+  if (unseen_launch_) return *unseen_launch_;
+  if (hosts_.empty()) host_of("");
+  const auto busiest = std::ranges::max_element(
+      hosts_, {}, [](const auto& entry) { return entry.second.events; });
+  return unseen_launch_.emplace(
+      Origin{add_thread(busiest->second.process, 0, "[unknown]"),
+             profile_.stacks.push(
+                 analysis::kEmptyStack,
+                 profile_.stacks.intern(
+                     {.name = std::string(capture::kLaunchNotSeen)}))});
+}
+
+void Loader::add_gpu_events() {
+  const std::size_t first_type = profile_.event_types.size();
+  std::vector<analysis::Work> work;
+  for (const EventType& type : trace_.gpu_types) {
+    profile_.event_types.push_back(type);
+    work.push_back(
+        type.kind == EventType::Kind::kKernel
+            ? analysis::work_of(profile_.stacks.frame(type.frame).name)
+            : analysis::Work::kMemory);
+  }
+
+  std::map<std::pair<std::size_t, std::uint32_t>,
+           std::vector<analysis::Interval>>
+      devices;
+  for (const GpuEvent& event : trace_.gpu_events) {
+    const std::optional<Origin>& launch = launches_[event.correlation];
+    Origin origin = launch ? *launch : unseen_launch();
+    if (!launch) origin.correlation = event.correlation;
+    if (add_event(origin, first_type + event.type, event.start, event.end,
+                  event.bytes)) {
+      devices[{profile_.threads[origin.thread].process,
+               trace_.gpu_types[event.type].device}]
+          .push_back({event.start, event.end - event.start, work[event.type]});
+    }
+  }
+  for (auto& [key, intervals] : devices) {
+    analysis::Gpu& gpu = profile_.gpus.emplace_back();
+    std::tie(gpu.process, gpu.ordinal) = key;
+    gpu.name = trace_.device_names[key.second];
+    gpu.time = analysis::divide_time(std::move(intervals));
+    profile_.processes[gpu.process].cuda = true;
+  }
+}
+
+// Returns whether the event is in range.
+bool Loader::add_event(Origin origin, std::uint32_t type, Nanos start,
+                       Nanos end, std::uint64_t bytes) {
+  if (start < options_.range.from || start >= options_.range.to) return false;
+  const auto [entry, added] = event_cells_.try_emplace(
+      {origin.thread, origin.stack, type}, profile_.events.size());
+  if (added) {
+    profile_.events.push_back(
+        {origin.thread,
+         profile_.stacks.push(origin.stack, profile_.event_types[type].frame),
+         type});
+  }
+  analysis::EventCell& cell = profile_.events[entry->second];
+  ++cell.count;
+  cell.time_ns += end - start;
+  cell.bytes += bytes;
+  if (options_.timeline) {
+    profile_.timeline.events.push_back(
+        {start, end - start, entry->second,
+         static_cast<std::uint32_t>(origin.correlation)});
+  }
+  return true;
+}
+
+void Loader::add_notices(const std::string& name) {
+  std::vector<analysis::Notice>& notices = profile_.notices;
+  notices.insert(notices.end(), trace_.notices.begin(), trace_.notices.end());
+  if (trace_.damaged_events > 0) {
+    notices.push_back({fmt::format(
+        "{} has events that are damaged or lack a sound time; {} left out",
+        name, trace_.damaged_events)});
+  }
+  if (nester_.too_deep() > 0) {
+    notices.push_back({fmt::format(
+        "{} has stacks deeper than the limit of {}; they end in {}", name,
+        kMaxStackDepth, capture::kTruncated)});
+  }
+  if (nester_.tangled() > 0) {
+    notices.push_back({fmt::format(
+        "{} has events that overlap without nesting; {} were ended early", name,
+        nester_.tangled())});
+  }
+}
+
+}  // namespace
+
+void add_trace(Trace trace, const std::string& name,
+               const analysis::LoadOptions& options,
+               analysis::Profile& profile) {
+  Loader(std::move(trace), options, profile).load(name);
+}
+
+}  // namespace gpuprof::cli::traces
