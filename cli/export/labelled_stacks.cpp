@@ -6,20 +6,26 @@
 namespace gpuprof::cli {
 
 LabelledStacks label_stacks(const analysis::View& view,
-                            const ExportOptions& options) {
+                            const ExportOptions& options, char semicolon) {
   LabelledStacks result;
   std::unordered_map<std::string, std::uint32_t> ids;
-  const auto id_of = [&](const std::string& label) {
+  const auto id_of = [&](const std::string& label,
+                         analysis::Frame::Kind kind =
+                             analysis::Frame::Kind::kMarker) {
     std::string text = printable(label);
-    std::ranges::replace(text, ';', ',');
+    std::ranges::replace(text, ';', semicolon);
     const auto [entry, added] = ids.try_emplace(text, result.labels.size());
-    if (added) result.labels.push_back(std::move(text));
+    if (added) {
+      result.labels.push_back(std::move(text));
+      result.kinds.push_back(kind);
+    }
     return entry->second;
   };
   const analysis::StackTree& tree = view.stacks();
   std::vector<std::uint32_t> frame_labels;
   for (analysis::FrameId id = 0; id < tree.frame_count(); ++id) {
-    frame_labels.push_back(id_of(label(tree.frame(id), options.lines)));
+    frame_labels.push_back(
+        id_of(label(tree.frame(id), options.lines), tree.frame(id).kind));
   }
 
   std::map<std::vector<std::uint32_t>, std::uint64_t> values;

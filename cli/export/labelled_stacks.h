@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/analysis/stack_tree.h"
+
 namespace gpuprof::cli {
 
 // Stacks as lists of frame labels, outermost first, with their values.
@@ -14,6 +16,7 @@ struct LabelledStacks {
   };
   std::vector<std::string> labels;
   std::vector<Stack> stacks;
+  std::vector<analysis::Frame::Kind> kinds = {};  // By label, if known.
 };
 
 }  // namespace gpuprof::cli

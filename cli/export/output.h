@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <exception>
+#include <memory>
 #include <string>
 
-#include "lib/base/error.h"
-#include "lib/os/file.h"
+#include "cli/export/pending_file.h"
 
 namespace gpuprof::cli {
 
@@ -16,8 +16,15 @@ class ClosedPipe : public std::exception {};
 // A buffered destination that reports every failure, by Error or ClosedPipe.
 class Output {
  public:
+  enum class Encoding { kPlain, kGzip };
+
   // An empty path, or "-", is the standard output.
-  explicit Output(const std::string& path = {});
+  explicit Output(const std::string& path = {},
+                  Encoding encoding = Encoding::kPlain);
+  Output(Output&&) noexcept;
+  ~Output();
+
+  bool is_terminal() const { return ::isatty(fd()) == 1; }
 
   void write(std::string_view text);
 
@@ -27,16 +34,20 @@ class Output {
     write(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
 
-  // What is written after the last flush is lost.
+  // A file appears, or replaces the old one, at the first flush. What is
+  // written after the last flush is lost.
   void flush();
 
  private:
+  class Gzip;
+
+  int fd() const { return file_ ? file_->fd() : STDOUT_FILENO; }
+  void drain(bool is_end);
+
   std::string name_;
-  os::Fd file_;
+  std::unique_ptr<PendingFile> file_;
+  std::unique_ptr<Gzip> gzip_;
   std::string buffer_;
 };
-
-// Describes the failure in errno.
-Error write_error(const std::string& path);
 
 }  // namespace gpuprof::cli

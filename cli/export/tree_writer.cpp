@@ -1,8 +1,9 @@
 #include "cli/export/tree_writer.h"
 
-#include <nlohmann/json.hpp>
 #include <unordered_map>
 #include <vector>
+
+#include "cli/export/json_text.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -86,10 +87,7 @@ class JsonWriter final : public TreeWriter {
     begin_value(std::to_string(value));
   }
   void boolean(bool value) override { begin_value(value ? "true" : "false"); }
-  void text(std::string_view utf8) override {
-    begin_value(nlohmann::json(utf8).dump(
-        -1, ' ', true, nlohmann::json::error_handler_t::replace));
-  }
+  void text(std::string_view utf8) override { begin_value(json_string(utf8)); }
   void list(const Body& items) override { container("[", items, "]"); }
   void tuple(const Body& items) override { list(items); }
   void dict(const Body& items) override { container("{", items, "}"); }

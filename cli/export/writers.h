@@ -15,9 +15,10 @@ struct ExportOptions {
   bool as_json = false;
 };
 
-// Sorted and without repeats. The labels are printable and have no semicolon.
+// Sorted and without repeats. The labels are printable, and have `semicolon` in
+// place of each one.
 LabelledStacks label_stacks(const analysis::View& view,
-                            const ExportOptions& options);
+                            const ExportOptions& options, char semicolon = ',');
 
 void write_folded(const analysis::View& view, const ExportOptions& options,
                   Output& output);
@@ -25,6 +26,12 @@ void write_folded(const analysis::View& view, const ExportOptions& options,
 void check_memory_snapshot(const analysis::View& view);
 void write_memory_snapshot(const analysis::View& view,
                            const ExportOptions& options, Output& output);
+void write_chrome(const analysis::View& view, const ExportOptions& options,
+                  Output& output);
+void write_pprof(const analysis::View& view, const ExportOptions& options,
+                 Output& output);
+void write_speedscope(const analysis::View& view, const ExportOptions& options,
+                      Output& output);
 void write_svg(const analysis::View& view, const ExportOptions& options,
                Output& output);
 

@@ -1,0 +1,39 @@
+// Turns a thread's stacks over time into nested slices.
+#pragma once
+
+#include <functional>
+
+#include "cli/analysis/view.h"
+#include "cli/export/writers.h"
+
+namespace gpuprof::cli {
+
+class StackSlicer {
+ public:
+  // `what` holds the members "cat" and "name".
+  using Visitor =
+      std::function<void(std::string_view what, Nanos start, Nanos end)>;
+
+  StackSlicer(const analysis::View& view, const ExportOptions& options);
+
+  bool has_slices(std::size_t thread) const { return has_slices_[thread]; }
+
+  // By their starts, and callers first. `origin` is added to every time.
+  void slice(std::size_t thread, Nanos origin, const Visitor& visit);
+
+ private:
+  const std::vector<std::uint32_t>& path_of(std::uint32_t cell);
+  std::uint32_t intern(const std::string& what);
+  std::uint32_t intern(analysis::FrameId id);
+
+  const analysis::View& view_;
+  const ExportOptions& options_;
+  std::vector<bool> counted_;
+  std::vector<bool> has_slices_;
+  std::vector<std::string_view> whats_;
+  std::unordered_map<std::string, std::uint32_t> what_ids_;
+  std::unordered_map<analysis::FrameId, std::uint32_t> frame_whats_;
+  std::unordered_map<std::uint32_t, std::vector<std::uint32_t>> paths_;
+};
+
+}  // namespace gpuprof::cli
