@@ -1,0 +1,98 @@
+#include "cli/top/heading.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/analysis/findings.h"
+#include "cli/print/words.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::top {
+namespace {
+
+using analysis::Profile;
+using analysis::View;
+
+std::string busy_share(const analysis::Gpu& gpu, const Profile& profile) {
+  const analysis::GpuTime& time = gpu.time;
+  if (time.events == 0 && gpu.use.utilization_percent) {
+    return fmt::format("{:.0f}% busy (whole device)",
+                       *gpu.use.utilization_percent);
+  }
+  // Of the window: a GPU with one kernel in it was not busy throughout.
+  return cli::percent(time.span - time.idle,
+                      std::max(time.span, profile.duration)) +
+         " busy";
+}
+
+std::string gpus_text(const View& view) {
+  const Profile& profile = view.profile();
+  const std::vector<const analysis::Gpu*> gpus = view.gpus();
+  std::vector<std::string> parts;
+  for (const analysis::Gpu* gpu : gpus) {
+    if (gpu->time.events == 0 && !gpu->use.utilization_percent) continue;
+    const bool of_several = gpus.front()->process != gpus.back()->process;
+    parts.push_back(fmt::format(
+        "GPU{}{}: {}", gpu->ordinal ? fmt::format(" {}", *gpu->ordinal) : "",
+        of_several ? " of " + cli::short_name(profile.processes[gpu->process])
+                   : "",
+        busy_share(*gpu, profile)));
+  }
+  if (parts.empty() &&
+      std::ranges::any_of(profile.processes, &analysis::Process::cuda)) {
+    return "GPU: no work seen";
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+std::string window_text(const Profile& profile) {
+  std::string text = fmt::format(
+      "Last {:.1f} s: {}, {}, {} at {:g} Hz", to_seconds(profile.duration),
+      cli::counted(profile.processes.size(), "process", "processes"),
+      cli::counted(profile.threads.size(), "thread"),
+      cli::counted(profile.timing.ticks, "tick"), profile.rate_hz);
+  if (profile.timing.late > 0) {
+    text += fmt::format(", {} late", profile.timing.late);
+  }
+  if (profile.timing.unsampled_ns > 0) {
+    text += fmt::format(
+        "; {:.1f} s not sampled",
+        to_seconds(static_cast<Nanos>(profile.timing.unsampled_ns)));
+  }
+  if (const auto lost =
+          profile.dropped_gpu_events + profile.dropped_host_events) {
+    text += fmt::format("; {} dropped", cli::counted(lost, "event"));
+  }
+  return text;
+}
+
+}  // namespace
+
+Lines heading_of(const View& view) {
+  const Profile& profile = view.profile();
+  Lines lines;
+  if (!profile.processes.empty()) {
+    lines.push_back(
+        {cli::describe(profile.processes.front()), Line::Style::kStrong});
+  }
+  lines.push_back({window_text(profile)});
+  if (std::string gpus = gpus_text(view); !gpus.empty()) {
+    lines.push_back({std::move(gpus)});
+  }
+  const std::vector<analysis::Finding> findings = findings_of(view);
+  if (!findings.empty()) {
+    const analysis::Finding& first = findings.front();
+    const bool names_process =
+        first.process != nullptr && profile.processes.size() > 1;
+    lines.push_back(
+        {printable(fmt::format(
+             "{}: {}{}", first.kind,
+             names_process ? cli::short_name(*first.process) + ": " : "",
+             first.text)),
+         Line::Style::kWarning});
+  }
+  return lines;
+}
+
+}  // namespace gpuprof::top

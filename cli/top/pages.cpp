@@ -1,0 +1,169 @@
+#include "cli/top/pages.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/analysis/frame_rules.h"
+#include "cli/print/words.h"
+#include "lib/control/agent_door.h"
+
+namespace gpuprof::top {
+namespace {
+
+using analysis::Activity;
+using analysis::Frame;
+using analysis::Grouping;
+using analysis::Metric;
+using analysis::Row;
+using analysis::Sample;
+using analysis::View;
+
+constexpr std::size_t kMaxRows = 500;
+
+// Each of them would top the table, with all its time in one line. A main
+// thread stays, since its waiting is the job's.
+std::vector<Sample> without_parked_threads(const View& view) {
+  std::map<const analysis::Thread*, std::uint64_t> all;
+  std::map<const analysis::Thread*, std::uint64_t> active;
+  for (const Sample& sample : view.samples()) {
+    all[sample.thread] += sample.value;
+    if (sample.state == nullptr ||
+        sample.state->activity != Activity::kBlocked) {
+      active[sample.thread] += sample.value;
+    }
+  }
+  std::vector<Sample> samples = view.samples();
+  std::erase_if(samples, [&](const Sample& sample) {
+    const analysis::Thread* thread = sample.thread;
+    const analysis::Process& process = view.process_of(*thread);
+    if (thread->tid == process.pid && process.role != "DataLoader worker" &&
+        process.role != "launcher") {
+      return false;
+    }
+    return active[thread] <= all[thread] / 100 ||
+           thread->name == control::kAgentThreadName;
+  });
+  return samples;
+}
+
+// What one thread or one stream has if it is busy all the time.
+std::uint64_t whole_window(const View& view) {
+  const analysis::Profile& profile = view.profile();
+  if (view.options().metric == Metric::kSamples) return profile.timing.ticks;
+  return profile.duration -
+         (source_of(view.options().metric) ? 0 : profile.timing.unsampled_ns);
+}
+
+Table thread_table(const View& view) {
+  struct Times {
+    std::uint64_t running = 0;
+    std::uint64_t with_gil = 0;
+    std::uint64_t gil_wait = 0;
+    std::uint64_t blocked = 0;
+    std::vector<Sample> samples;
+  };
+  std::map<const analysis::Thread*, Times> by_thread;
+  for (const Sample& sample : view.samples()) {
+    Times& times = by_thread[sample.thread];
+    const Activity activity = sample.state->activity;
+    (activity == Activity::kRunning   ? times.running
+     : activity == Activity::kGilWait ? times.gil_wait
+                                      : times.blocked) += sample.value;
+    if (sample.state->holds_gil) times.with_gil += sample.value;
+    times.samples.push_back(sample);
+  }
+  std::vector<const Times*> busiest;
+  busiest.reserve(by_thread.size());
+  for (const auto& [thread, times] : by_thread) busiest.push_back(&times);
+  std::ranges::stable_sort(busiest, std::greater(), [](const Times* times) {
+    return times->running + times->gil_wait;
+  });
+  busiest.resize(std::min(busiest.size(), kMaxRows));
+
+  constexpr std::string_view kColumns = "{:>7} {:>7} {:>8} {:>7} {:>7}  {}";
+  Table table{{fmt::format(kColumns, "RUNNING", "HAS GIL", "GIL WAIT",
+                           "BLOCKED", "TID", "THREAD AND ITS MAIN LINE"),
+               Line::Style::kBar},
+              {},
+              "No samples."};
+  const std::uint64_t whole = whole_window(view);
+  for (const Times* times : busiest) {
+    const analysis::Thread& thread = *times->samples.front().thread;
+    std::string name = cli::describe(Frame{.name = thread.name});
+    if (view.profile().processes.size() > 1) {
+      name += " of " + cli::short_name(view.process_of(thread));
+    }
+    name +=
+        ": " +
+        cli::describe(group(view, times->samples, Grouping::kOwnLine)[0].frame);
+    table.rows.push_back(
+        {fmt::format(kColumns, cli::percent(times->running, whole),
+                     cli::percent(times->with_gil, whole),
+                     cli::percent(times->gil_wait, whole),
+                     cli::percent(times->blocked, whole), thread.tid, name)});
+  }
+  return table;
+}
+
+bool belongs_on_page(const Row& row, Grouping grouping) {
+  if (grouping == Grouping::kOperator) {
+    return row.frame.kind == Frame::Kind::kOperator;
+  }
+  return grouping != Grouping::kOwnLine || row.self > 0 ||
+         analysis::is_own_code(row.frame.file);
+}
+
+std::string why_empty(const View& view, Grouping grouping) {
+  const bool of_events = source_of(view.options().metric).has_value();
+  if (of_events && view.samples().empty()) {
+    return "No such events. They need the agent: pass --inject to load it.";
+  }
+  if (grouping != Grouping::kOperator) return "No samples.";
+  return of_events ? "No operators. For events, they need --native-events."
+                   : "No operators. They need PyTorch and native frames.";
+}
+
+}  // namespace
+
+analysis::ViewOptions view_for(const Page& page,
+                               analysis::ViewOptions options) {
+  if (page.grouping == Grouping::kKernel) options.metric = Metric::kGpu;
+  if (page.grouping == Grouping::kThread) options.metric = Metric::kWall;
+  return options;
+}
+
+Table table_of(const View& view, const Page& page,
+               const TableOptions& options) {
+  if (page.grouping == Grouping::kThread) return thread_table(view);
+  const bool all_threads =
+      options.parked_threads || !view.options().threads.empty();
+  std::vector<Row> rows =
+      group(view, all_threads ? view.samples() : without_parked_threads(view),
+            page.grouping);
+  if (options.by_total) {
+    std::ranges::stable_sort(rows, std::greater(), &Row::total);
+  }
+
+  const bool of_events = source_of(view.options().metric).has_value();
+  const auto columns = [of_events](const auto& self, const auto& total,
+                                   const auto& events, std::string_view name) {
+    return fmt::format("{:>7} {:>7}{}  {}", self, total,
+                       of_events ? fmt::format(" {:>8}", events) : "", name);
+  };
+  Table table{
+      {columns("SELF", "TOTAL", "EVENTS", page.column), Line::Style::kBar},
+      {},
+      why_empty(view, page.grouping)};
+  const std::uint64_t whole = whole_window(view);
+  for (const Row& row : rows) {
+    if (table.rows.size() == kMaxRows) break;
+    if (!belongs_on_page(row, page.grouping)) continue;
+    table.rows.push_back(
+        {columns(cli::percent(row.self, whole), cli::percent(row.total, whole),
+                 row.events, cli::describe(row.frame))});
+  }
+  return table;
+}
+
+}  // namespace gpuprof::top

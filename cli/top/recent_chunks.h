@@ -1,0 +1,59 @@
+// The last seconds of a capture that goes on for any length of time.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <sstream>
+
+#include "cli/analysis/profile.h"
+#include "lib/capture/reader.h"
+
+namespace gpuprof::top {
+
+class RecentChunks {
+ public:
+  explicit RecentChunks(Nanos window) : window_(window) {}
+
+  // Takes the next bytes of one producer's capture, cut anywhere.
+  void append(std::string_view bytes);
+
+  std::uint64_t chunks_seen() const { return chunks_seen_; }
+  // The latest few, of the whole capture.
+  const std::deque<analysis::Notice>& notices() const { return notices_; }
+  bool a_target_failed() const { return a_target_failed_; }
+
+  // The window as a capture file. Its tables have only what the window uses, so
+  // that loading it costs no more as the capture ages.
+  std::string as_capture() const;
+
+ private:
+  struct Kept {
+    v1::Chunk chunk;
+    // The strings, frames and stacks since the last reset before it.
+    std::shared_ptr<const v1::Chunk> tables;
+  };
+
+  void add(v1::Chunk chunk);
+  void note(const v1::Notice& notice);
+  void drop_oldest();
+
+  Nanos window_;
+  std::string partial_;  // The beginning of the next chunk.
+  std::stringstream whole_;
+  std::optional<capture::Reader> reader_;
+  std::uint64_t chunks_seen_ = 0;
+
+  std::deque<Kept> kept_;
+  std::size_t entries_ = 0;  // The changes and events in `kept_`.
+  std::shared_ptr<v1::Chunk> tables_;
+  std::map<std::uint32_t, v1::Process> processes_;
+  std::map<std::uint32_t, v1::Thread> threads_;
+  // By process and ordinal.
+  std::map<std::pair<std::uint32_t, std::uint32_t>, v1::Device> devices_;
+  std::deque<analysis::Notice> notices_;
+  bool a_target_failed_ = false;
+};
+
+}  // namespace gpuprof::top
