@@ -1,9 +1,165 @@
+#include <algorithm>
+#include <filesystem>
+
 #include "cli/commands/commands.h"
+#include "cli/diff/writers.h"
+#include "cli/import/open.h"
+#include "cli/print/words.h"
 
 namespace gpuprof::cli {
+namespace {
 
-int diff_command(const Arguments&) {
-  throw Error(ErrorCode::kUnsupported, "this is not built yet");
+using analysis::Frame;
+using analysis::Metric;
+using analysis::Profile;
+using diff::kAfter;
+using diff::kBefore;
+
+void check_usage(const Arguments& arguments) {
+  if (arguments.files.size() != 2) {
+    throw Error(ErrorCode::kUsage,
+                fmt::format("diff takes two files, and was given {}",
+                            arguments.files.size()),
+                "name the capture from before, and then the one from after");
+  }
+  if (!arguments.output.empty() && !arguments.output.ends_with(".svg")) {
+    throw Error(ErrorCode::kUsage, "the flame graph's name must end in .svg",
+                "the table goes to the standard output");
+  }
+  for (const std::string& file : arguments.files) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(file, arguments.output, ignored)) {
+      throw Error(ErrorCode::kUsage,
+                  fmt::format("the flame graph would overwrite {}", file),
+                  "pass -o with another name");
+    }
+  }
+}
+
+bool is_trace(const Profile& profile) {
+  return std::ranges::any_of(profile.captures, &analysis::Capture::is_trace);
+}
+
+bool has_native_frames(const Profile& profile) {
+  for (analysis::FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
+    if (profile.stacks.frame(id).kind == Frame::Kind::kNative) return true;
+  }
+  return false;
+}
+
+// What only one capture recorded would look like a change.
+void even_out(const diff::Both<Profile>& profiles,
+              analysis::ViewOptions& options,
+              std::vector<analysis::Notice>& warnings) {
+  const auto& [before, after] = profiles;
+  // Counts of samples follow the rate.
+  if (options.metric == Metric::kSamples) options.metric = Metric::kWall;
+  if (is_trace(before) != is_trace(after)) {
+    warnings.push_back({"a PyTorch trace and a capture record different frames",
+                        "compare their kernels, with --by kernel"});
+  } else if (options.native &&
+             has_native_frames(before) != has_native_frames(after)) {
+    options.native = false;
+    warnings.push_back(
+        {"only one capture has native frames, so they are hidden",
+         "take both with the same flags"});
+  }
+}
+
+analysis::View view_of(const std::string& file, const Profile& profile,
+                       const analysis::ViewOptions& options) {
+  try {
+    return {profile, options};
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("in {}, {}", file, error.cause()),
+                error.fix());
+  }
+}
+
+// Otherwise every row would be new or gone.
+void require_events(const diff::Both<const analysis::View*>& views,
+                    const std::vector<std::string>& files) {
+  for (const std::size_t side : {kBefore, kAfter}) {
+    const analysis::View& view = *views[side];
+    const Metric metric = view.options().metric;
+    const bool recorded =
+        is_of_memory(metric)
+            ? std::ranges::count(view.profile().pools, view.pool_name(),
+                                 &analysis::MemoryPool::name) > 0
+            : !source_of(metric) || !view.profile().events.empty();
+    if (recorded) continue;
+    throw Error(
+        ErrorCode::kFailed,
+        fmt::format("{} has nothing of the metric {}", files[side],
+                    name_of(metric)),
+        is_of_memory(metric)
+            ? "capture with --memory, and name a pool that both have with "
+              "--pool"
+            : "events need the agent: capture with --inject, or use `gpuprof "
+              "run`");
+  }
+}
+
+}  // namespace
+
+int diff_command(const Arguments& arguments) {
+  constexpr std::size_t kTextRows = 30;
+  check_usage(arguments);
+  const std::vector<std::string>& files = arguments.files;
+  analysis::ViewOptions options = arguments.view;
+  const analysis::LoadOptions loading{options.range,
+                                      options.metric == Metric::kAlloc};
+  const diff::Both<Profile> profiles = {open_files({files[kBefore]}, loading),
+                                        open_files({files[kAfter]}, loading)};
+  std::vector<analysis::Notice> warnings;
+  for (const std::size_t side : {kBefore, kAfter}) {
+    for (analysis::Notice notice : profiles[side].notices) {
+      if (!notice.text.starts_with(files[side])) {
+        notice.text = fmt::format("in {}, {}", files[side], notice.text);
+      }
+      warnings.push_back(std::move(notice));
+    }
+  }
+  even_out(profiles, options, warnings);
+  print_warnings(warnings);
+
+  const analysis::View before =
+      view_of(files[kBefore], profiles[kBefore], options);
+  options.pool = before.pool_name();
+  const analysis::View after =
+      view_of(files[kAfter], profiles[kAfter], options);
+  require_events({&before, &after}, files);
+
+  const diff::Comparison comparison({&before, &after});
+  if (!options.step_function.empty() &&
+      comparison.unit() != diff::Unit::kStep) {
+    warnings.push_back(
+        {fmt::format("the captures have {} and {} whole steps, which are too "
+                     "few to compare by the step",
+                     comparison.steps(kBefore), comparison.steps(kAfter)),
+         "check the function's name, or capture for longer"});
+    print_warnings({warnings.back()});
+  }
+  const diff::Result result{
+      comparison,
+      {files[kBefore], files[kAfter]},
+      compare_rows(comparison,
+                   arguments.grouping.value_or(analysis::Grouping::kOwnLine)),
+      std::move(warnings)};
+  if (!arguments.output.empty()) {
+    Output graph(arguments.output);
+    write_flame_graph(result, graph);
+    graph.flush();
+    print_note("Saved " + arguments.output);
+  }
+  Output output;
+  if (arguments.json) {
+    print_json(result, arguments.limit.value_or(0), output);
+  } else {
+    print_text(result, arguments.limit.value_or(kTextRows), output);
+  }
+  output.flush();
+  return kDone;
 }
 
 }  // namespace gpuprof::cli

@@ -1,1 +1,4 @@
-add_library(gpuprof_diff INTERFACE)
+gpuprof_library(diff
+  SOURCES alignment.cpp blocks.cpp comparison.cpp flame.cpp identities.cpp json.cpp noise.cpp
+          pace.cpp rows.cpp text.cpp
+  LINKS gpuprof_print)
