@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "cli/analysis/frame_rules.h"
 #include "lib/capture/markers.h"
