@@ -78,6 +78,10 @@ void read_argument(std::string_view key, json::value& value,
     event.block = dimensions_of(value);
   } else if (key == "CallFrom") {
     event.call_from = text_of(value);
+  } else if (key == "called from") {
+    event.own_call_from = text_of(value);
+  } else if (key == "sampled") {
+    event.is_sampled = text_of(value) == "true";
   } else if (key == "name") {
     event.given_name = text_of(value);
   }

@@ -27,6 +27,8 @@ struct EventFields {
   // From "args".
   std::string_view given_name;  // To a process or a thread.
   std::string_view call_from;
+  std::string_view own_call_from;  // These two are gpuprof's.
+  bool is_sampled = false;
   std::optional<std::uint32_t> device;
   std::optional<std::uint32_t> stream;
   std::uint32_t graph = 0;

@@ -19,20 +19,27 @@ struct HostEvent {
   Nanos end = 0;
   std::uint64_t correlation = 0;  // Of a call. Zero if it has none.
   analysis::FrameId frame = 0;
-  // Of a Python event, in Trace::call_sites. Zero if unknown.
-  std::uint32_t call_site = 0;
+  std::uint32_t call_site = 0;  // In Trace::call_sites. Zero if unknown.
   Category category = Category::kOperator;
 };
 
 struct CallSite {
   std::string file;
   int line = 0;
+  std::string function = {};  // Only gpuprof's own exports have it.
 };
 
 struct HostThread {
   std::string pid;  // These two are numbers or names.
   std::string tid;
+  std::string name = {};
+  bool is_sampled = false;  // By gpuprof. Its calls are still measured.
   std::vector<HostEvent> events = {};  // In the file's order.
+};
+
+struct ProcessFacts {
+  std::string name;
+  std::optional<int> rank;
 };
 
 struct GpuEvent {
@@ -48,8 +55,7 @@ struct Trace {
   std::string host;
   std::optional<int> rank;
   std::map<std::uint32_t, std::string> device_names;
-  std::map<std::string, std::string> process_names;
-  std::map<std::pair<std::string, std::string>, std::string> thread_names;
+  std::map<std::string, ProcessFacts> processes;  // By pid.
   std::vector<HostThread> threads;
   std::vector<CallSite> call_sites = {{}};
   std::vector<analysis::EventType> gpu_types;

@@ -55,6 +55,7 @@ class Loader {
   std::uint32_t add_thread(std::size_t process, int tid, std::string name);
   void nest(HostThread& thread);
   void add_span(std::uint32_t thread, Nanos start, Nanos end, StackId stack);
+  StackId stack_at(const CallSite& site);
   void add_calls();
   void add_gpu_events();
   Origin unseen_launch();
@@ -101,10 +102,10 @@ Loader::Host& Loader::host_of(const std::string& pid) {
   analysis::Process& process = profile_.processes.emplace_back();
   process.host = trace_.host;
   process.pid = process.namespace_pid = parse_integer<int>(pid).value_or(0);
-  process.rank = trace_.rank;
+  const ProcessFacts& facts = trace_.processes[pid];
+  process.rank = facts.rank ? facts.rank : trace_.rank;
   process.capture = profile_.captures.size() - 1;
-  const auto name = trace_.process_names.find(pid);
-  if (name != trace_.process_names.end()) process.command = {name->second};
+  if (!facts.name.empty()) process.command = {facts.name};
   return entry->second;
 }
 
@@ -118,17 +119,16 @@ std::uint32_t Loader::add_thread(std::size_t process, int tid,
 void Loader::nest(HostThread& thread) {
   Host& host = host_of(thread.pid);
   host.events += thread.events.size();
-  const std::optional<int> tid = parse_integer<int>(thread.tid);
-  const auto name = trace_.thread_names.find({thread.pid, thread.tid});
-  const std::uint32_t index =
-      add_thread(host.process, tid.value_or(0),
-                 name != trace_.thread_names.end() ? name->second
-                                                   : "thread " + thread.tid);
+  const std::uint32_t index = add_thread(
+      host.process, parse_integer<int>(thread.tid).value_or(0), thread.name);
 
   std::vector<Call>& calls = calls_.emplace_back();
   const auto begin = [&](const HostEvent& event, StackId callers) {
     if (event.category == Category::kPython) host.waits.note(event, callers);
     if (event.category == Category::kCall) {
+      if (thread.is_sampled || callers == analysis::kEmptyStack) {
+        callers = stack_at(trace_.call_sites[event.call_site]);
+      }
       calls.push_back({&event, {index, callers, event.correlation}});
     }
   };
@@ -155,6 +155,17 @@ void Loader::add_span(std::uint32_t thread, Nanos start, Nanos end,
   } else {
     spans.push_back({start, end, entry->second});
   }
+}
+
+StackId Loader::stack_at(const CallSite& site) {
+  if (site.function.empty()) return analysis::kEmptyStack;
+  return profile_.stacks.push(
+      analysis::kEmptyStack,
+      profile_.stacks.intern({.kind = analysis::Frame::Kind::kPython,
+                              .name = site.function,
+                              .qualified_name = site.function,
+                              .file = site.file,
+                              .line = site.line}));
 }
 
 void Loader::add_calls() {

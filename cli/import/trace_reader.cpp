@@ -8,6 +8,7 @@
 #include "cli/import/json_stream.h"
 #include "cli/import/limits.h"
 #include "cli/import/names.h"
+#include "cli/import/own_export.h"
 #include "cli/import/trace.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -70,8 +71,10 @@ class Reader {
   Ids call_sites_;
   std::map<GpuKey, std::uint32_t> gpu_types_;
   std::map<std::pair<std::string, std::string>, std::size_t> threads_;
+  std::map<std::pair<std::string, std::string>, std::string> thread_names_;
   HostThread* last_thread_ = nullptr;
   bool is_trace_ = false;
+  bool is_own_export_ = false;
   std::uint64_t kept_ = 0;
   std::uint64_t unknown_ = 0;
   std::set<std::string> unknown_categories_;
@@ -96,6 +99,11 @@ Trace Reader::read() && {
   }
   note_ending(is_whole);
   note_losses();
+  for (HostThread& thread : trace_.threads) {
+    const std::string& name = thread_names_[{thread.pid, thread.tid}];
+    thread.name = name.empty() ? "thread " + thread.tid : is_own_export_ ? name : std::string(plain_thread_name(name));
+  }
+  if (is_own_export_) restore_own_export(trace_);
   return std::move(trace_);
 }
 
@@ -124,6 +132,8 @@ void Reader::read_property(std::string_view key, std::string_view value) {
     trace_.device_names = parser_.device_names(value);
   } else if (key == "\"host_name\"") {
     trace_.host = parser_.text(value);
+  } else if (key == "\"traceName\"") {
+    is_own_export_ = value.starts_with("\"gpuprof ");
   }
 }
 
@@ -185,10 +195,9 @@ void Reader::add(const EventFields& event) {
 void Reader::add_metadata(const EventFields& event) {
   const std::string pid(event.pid);
   if (event.name == "process_name") {
-    trace_.process_names[pid] = event.given_name;
+    trace_.processes[pid].name = event.given_name;
   } else if (event.name == "thread_name") {
-    trace_.thread_names[{pid, std::string(event.tid)}] =
-        plain_thread_name(event.given_name);
+    thread_names_[{pid, std::string(event.tid)}] = event.given_name;
   }
 }
 
@@ -213,11 +222,21 @@ void Reader::add_host_event(const EventFields& event, Category category,
                 .correlation = event.correlation,
                 .category = category});
   added.frame = host_frames_[static_cast<std::size_t>(category)].of(
-      event.name,
-      [&] { return stacks_.intern(frame_of(category, event.name)); });
-  if (event.call_from.empty()) return;
-  added.call_site = call_sites_.of(event.call_from, [&] {
-    trace_.call_sites.push_back(call_site_of(event.call_from));
+      event.name, [&] {
+        return stacks_.intern(is_own_category(event.category)
+                                  ? own_frame(event.category, event.name)
+                                  : frame_of(category, event.name));
+      });
+  // Sampled frames often have the same times, and then nest in the file's order.
+  if (event.is_sampled && category != Category::kCall) {
+    added.category = Category::kPython;
+  }
+
+  const bool is_own = !event.own_call_from.empty();
+  const std::string_view site = is_own ? event.own_call_from : event.call_from;
+  if (site.empty()) return;
+  added.call_site = call_sites_.of(site, [&] {
+    trace_.call_sites.push_back(is_own ? own_call_site(site) : call_site_of(site));
     return trace_.call_sites.size() - 1;
   });
 }
