@@ -24,7 +24,8 @@ int export_command(const Arguments& arguments) {
   }
 
   const analysis::Profile profile = open_files(
-      arguments.files, {arguments.view.range, format->needs_memory_events, format->needs_timeline});
+      arguments.files, {arguments.view.range, format->needs_memory_events,
+                        format->needs_timeline});
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
   warn_if_no_events(view);

@@ -79,7 +79,10 @@ std::optional<Frame> python_frame(std::string_view text) {
 
 std::optional<Category> host_category(const EventFields& event) {
   const std::string_view category = event.category;
-  if (is_any(category, {"python_function", "Python"}) || is_own_category(category)) { return Category::kPython; }
+  if (is_any(category, {"python_function", "Python"}) ||
+      is_own_category(category)) {
+    return Category::kPython;
+  }
   if (category == "user_annotation") return Category::kAnnotation;
   if (is_any(category, {"cuda_runtime", "cuda_driver", "Runtime", "runtime"})) {
     return Category::kCall;

@@ -25,7 +25,9 @@ StackId Nester::current() const {
 // A Python event is named for the line where its function begins. Only the
 // events that it calls may tell which line it has reached.
 StackId Nester::callers_of(const HostEvent& event) {
-  if (event.call_site == 0 || event.category != Category::kPython) { return current(); }
+  if (event.call_site == 0 || event.category != Category::kPython) {
+    return current();
+  }
   std::size_t above = open_.size();
   while (above > 0 && open_.size() - above < kMaxRestacked &&
          open_[above - 1].event->category == Category::kAnnotation) {

@@ -101,7 +101,9 @@ Trace Reader::read() && {
   note_losses();
   for (HostThread& thread : trace_.threads) {
     const std::string& name = thread_names_[{thread.pid, thread.tid}];
-    thread.name = name.empty() ? "thread " + thread.tid : is_own_export_ ? name : std::string(plain_thread_name(name));
+    thread.name = name.empty()     ? "thread " + thread.tid
+                  : is_own_export_ ? name
+                                   : std::string(plain_thread_name(name));
   }
   if (is_own_export_) restore_own_export(trace_);
   return std::move(trace_);
@@ -221,13 +223,14 @@ void Reader::add_host_event(const EventFields& event, Category category,
                 .end = end,
                 .correlation = event.correlation,
                 .category = category});
-  added.frame = host_frames_[static_cast<std::size_t>(category)].of(
-      event.name, [&] {
+  added.frame =
+      host_frames_[static_cast<std::size_t>(category)].of(event.name, [&] {
         return stacks_.intern(is_own_category(event.category)
                                   ? own_frame(event.category, event.name)
                                   : frame_of(category, event.name));
       });
-  // Sampled frames often have the same times, and then nest in the file's order.
+  // Sampled frames often have the same times, and then nest in the file's
+  // order.
   if (event.is_sampled && category != Category::kCall) {
     added.category = Category::kPython;
   }
@@ -236,7 +239,8 @@ void Reader::add_host_event(const EventFields& event, Category category,
   const std::string_view site = is_own ? event.own_call_from : event.call_from;
   if (site.empty()) return;
   added.call_site = call_sites_.of(site, [&] {
-    trace_.call_sites.push_back(is_own ? own_call_site(site) : call_site_of(site));
+    trace_.call_sites.push_back(is_own ? own_call_site(site)
+                                       : call_site_of(site));
     return trace_.call_sites.size() - 1;
   });
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import agent_costs
+import analysis_costs
 import memory_costs
 import overhead
 import sampling
@@ -122,7 +123,40 @@ def analysis() -> Iterator[Cost]:
     yield "its peak memory, MB", megabytes, Limit(False, 1000)
 
 
+def breakdown() -> Iterator[Cost]:
+    ours, theirs = analysis_costs.breakdown_seconds()
+    text = f"HTA's time for the breakdown of cuda_graphs.json.gz ({theirs:.2f} s) over gpuprof's ({ours:.3f} s)"
+    yield text, theirs / ours, Limit(True, 20)
+
+
+def size() -> Iterator[Cost]:
+    for device, where in ("cpu", "the CPU"), ("cuda", "the stand-in for CUDA"):
+        ours, theirs = analysis_costs.file_sizes(device)
+        text = f"torch.profiler's trace with stacks ({theirs / 1e6:.1f} MB) over a capture ({ours / 1e3:.0f} kB)"
+        yield f"{text}, of the same steps on {where}", theirs / ours, Limit(True, 20)
+
+
+def report() -> Iterator[Cost]:
+    seconds, megabytes = analysis_costs.report_usage(analysis_costs.capture_of(10_000_000))
+    yield "`report --json` of 10 million launches and kernels, s", seconds, Limit(False, 10)
+    yield "its peak memory, MB", megabytes, Limit(False, 1000)
+
+
+def scaling() -> Iterator[Cost]:
+    for what, make, amount in (
+        ("a capture of 10 million events over that of one million", analysis_costs.capture_of, 1_000_000),
+        ("a trace of ten times cuda_graphs.json.gz over that of one", analysis_costs.repeated_trace, 1),
+    ):
+        small, large = (analysis_costs.report_usage(make(times * amount)).seconds for times in (1, 10))
+        yield f"the time to report {what}", large / small, Limit(False, 13)
+
+
+def page() -> Iterator[Cost]:
+    yield "opening the page of a million events in Chromium, s", analysis_costs.page_seconds(1_000_000), Limit(False, 3)
+
+
 COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, analysis]
+COSTS += [breakdown, size, report, scaling, page]
 
 
 def number(value: float | None) -> str:
