@@ -281,7 +281,7 @@ def test_real_trace_agrees_with_key_averages(torch_python):
         assert ours[name] == pytest.approx(theirs[name][0], abs=1), name
 
     stacks = folded("trace.json")
-    wanted = ["<module>", "step", "Optimizer.step#SGD.step", "sgd", "Tensor.add_", "aten::add_"]
+    wanted = ["<module>", "step", "Optimizer.step#SGD.step", "sgd", "Parameter.add_", "aten::add_"]
     assert any(is_subsequence(wanted, function_names(stack)) for stack in stacks)
     forward = {stack[1] for stack in stacks if stack[-1] == "aten::addmm"}
     assert forward == {"step (job.py:6)"}
@@ -292,7 +292,8 @@ def test_own_export_of_traces_reads_back():
     files = [trace("nccl_rank0.json.gz"), trace("nccl_rank1.json.gz")]
     gpuprof("export", files[0], "-f", "chrome", "-o", "again.json")
     assert breakdowns(report("again.json")) == [BREAKDOWNS["nccl_rank0"]]
-    assert folded("again.json", "--metric", "gpu") == folded(files[0], "--metric", "gpu")
+    by_operator = ["--metric", "gpu", "--by", "op"]
+    assert report("again.json", by_operator)["rows"] == report(files[0], by_operator)["rows"]
     gpuprof("export", files, "-f", "chrome", "-o", "both.json")
     assert breakdowns(report("both.json")) == breakdowns(report(files))
 

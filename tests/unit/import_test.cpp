@@ -153,7 +153,8 @@ TEST_CASE("a trace cut anywhere opens with a warning, or is refused") {
   std::size_t opened = 0;
   for (std::size_t size = 1; size < whole.size(); ++size) {
     try {
-      REQUIRE_FALSE(open_bytes(whole.substr(0, size)).notices.empty());
+      const analysis::Profile profile = open_bytes(whole.substr(0, size));
+      REQUIRE_FALSE(profile.notices.empty());
       ++opened;
     } catch (const Error&) {
       REQUIRE(opened == 0);
