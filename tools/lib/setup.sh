@@ -15,7 +15,7 @@ build_packages=(
 )
 
 # shellcheck disable=SC2034 # The scripts use it.
-test_packages=(catch2 chromium chromium-driver clang dwz libexpat1-dev libjemalloc2 python3-dev tmux)
+test_packages=(catch2 chromium chromium-driver clang dwz golang-go libexpat1-dev libjemalloc2 python3-dev tmux)
 
 say() { printf '== %s\n' "$*" >&2; }
 
@@ -84,11 +84,6 @@ install_venv() {
   /usr/bin/python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet "${@:2}" --requirement "$requirements"
   cp "$requirements" "$venv/requirements.txt"
-}
-
-# The programs that read our exports.
-install_readers() {
-  install_venv readers --no-deps
 }
 
 # install_conda_pythons SERIES... makes $cache/conda-SERIES for each, such as 3.12 or 3.14t.
