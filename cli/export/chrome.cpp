@@ -15,6 +15,8 @@ namespace {
 using analysis::Event;
 using analysis::EventType;
 using analysis::Source;
+using Part = StackSlicer::Part;
+using Slice = StackSlicer::Slice;
 using Events = std::vector<const Event*>;
 
 // What is written of one process.
@@ -56,10 +58,9 @@ class ChromeWriter {
   void write_header();
   void write_process(std::size_t index);
   void write_thread(std::uint32_t index, std::int64_t pid, Events& events);
+  void write_traced(std::uint32_t thread, Track& track, const Events& events);
   void write_gpus(std::size_t process);
   void write_memory(std::size_t process, std::int64_t pid);
-  void write_slice(Track& track, std::string_view what, Nanos start, Nanos end,
-                   std::string_view arguments);
   void write_event(Track& track, const Event& event);
   const CellText& text_of(std::uint32_t index);
 
@@ -73,8 +74,6 @@ class ChromeWriter {
   std::set<std::uint32_t> devices_written_;
   std::map<std::size_t, Contents> processes_;
   std::unordered_map<std::uint32_t, CellText> texts_;
-  fmt::memory_buffer line_;
-  std::string_view last_place_;  // The track of the latest slice.
 
   // Of the process being written.
   Contents* contents_ = nullptr;
@@ -89,7 +88,9 @@ void ChromeWriter::write() {
     contents_ = &contents;
     write_process(index);
     // Every process counts from one, and a flow's id is for the whole file.
-    first_correlation_ += std::uint64_t{1} << 32;
+    if (!contents.of_calls.empty() || !contents.of_work.empty()) {
+      first_correlation_ += std::uint64_t{1} << 32;
+    }
   }
   output_.write("\n]}\n");
 }
@@ -193,36 +194,41 @@ void ChromeWriter::write_thread(std::uint32_t index, std::int64_t pid,
   const std::int64_t tid = is_main ? pid : numbers_.claim(thread.tid);
   Track measured({pid, tid, title_of(thread)}, numbers_, list_);
   sort_by_start(events);
-  auto next = events.begin();
-
   if (profile_.captures[process.capture].is_trace) {
-    slicer_.slice(
-        index, origin_, [&](std::string_view what, Nanos start, Nanos end) {
-          // Of a slice and an event with the same times, a range is the outer.
-          const auto comes_first = [&](const Event& event) {
-            const auto& type =
-                profile_.event_types[profile_.events[event.cell].type];
-            return std::tuple(origin_ + event.start, -event.duration,
-                              type.source != Source::kRange) <
-                   std::tuple(start, start - end, true);
-          };
-          while (next != events.end() && comes_first(**next)) {
-            write_event(measured, **next++);
-          }
-          write_slice(measured, what, start, end, "");
-        });
-  } else {
-    // A sampled slice ends at a tick, and so may cut through a measured call.
-    // Bending either would show what was not seen, so each has its own track.
-    Track sampled({pid, events.empty() ? tid : numbers_.substitute(),
-                   title_of(thread) + ", sampled"},
-                  numbers_, list_);
-    slicer_.slice(index, origin_,
-                  [&](std::string_view what, Nanos start, Nanos end) {
-                    write_slice(sampled, what, start, end, R"("sampled":true)");
-                  });
+    return write_traced(index, measured, events);
   }
-  while (next != events.end()) write_event(measured, **next++);
+  // A sampled slice ends at a tick, and so may cut through a measured call.
+  // Bending either would show what was not seen, so each has its own track.
+  Track sampled({pid, events.empty() ? tid : numbers_.substitute(),
+                 title_of(thread) + ", sampled"},
+                numbers_, list_);
+  slicer_.slice(index, Part::kCode, origin_, [&](const Slice& slice) {
+    sampled.add_slice(slice.what, slice.start, slice.end, R"("sampled":true)");
+  });
+  for (const Event* event : events) write_event(measured, *event);
+}
+
+void ChromeWriter::write_traced(std::uint32_t thread, Track& track,
+                                const Events& events) {
+  std::vector<Slice> slices;
+  for (const Part part : {Part::kAnnotations, Part::kCode}) {
+    slicer_.slice(thread, part, origin_,
+                  [&](const Slice& slice) { slices.push_back(slice); });
+  }
+  const auto order = [](const Slice& slice) {
+    return std::pair(slice.start, slice.start - slice.end);
+  };
+  std::ranges::stable_sort(slices, {}, order);
+  auto next = events.begin();
+  for (const Slice& slice : slices) {
+    while (next != events.end() &&
+           std::pair(origin_ + (*next)->start, -(*next)->duration) <
+               order(slice)) {
+      write_event(track, **next++);
+    }
+    track.add_slice(slice.what, slice.start, slice.end, "");
+  }
+  while (next != events.end()) write_event(track, **next++);
 }
 
 void ChromeWriter::write_gpus(std::size_t process) {
@@ -258,38 +264,26 @@ void ChromeWriter::write_memory(std::size_t process, std::int64_t pid) {
   }
 }
 
-void ChromeWriter::write_slice(Track& track, std::string_view what, Nanos start,
-                               Nanos end, std::string_view arguments) {
-  last_place_ = track.place(start, end);
-  line_.clear();
-  fmt::format_to(
-      std::back_inserter(line_),
-      FMT_COMPILE(R"("ph":"X",{},{},"ts":{},"dur":{},"args":{{{}}})"), what,
-      last_place_, json_microseconds(start), json_microseconds(end - start),
-      arguments);
-  list_.add({line_.data(), line_.size()});
-}
-
 void ChromeWriter::write_event(Track& track, const Event& event) {
   const CellText& text = text_of(event.cell);
   const Source source =
       profile_.event_types[profile_.events[event.cell].type].source;
+  const bool on_gpu = source == Source::kGpu;
   const Nanos start = origin_ + event.start;
-  if (source == Source::kRange) {
-    return write_slice(track, text.what, start, start + event.duration, "");
+  const Nanos end = origin_ + event.end();
+  // HolisticTraceAnalysis wants a correlation on all the work of a GPU.
+  if (!on_gpu && (source == Source::kRange || event.correlation == 0)) {
+    return track.add_slice(text.what, start, end, text.arguments);
   }
   const std::uint64_t id = first_correlation_ + event.correlation;
-  write_slice(
-      track, text.what, start, start + event.duration,
-      fmt::format(FMT_COMPILE(R"("correlation":{}{})"), id, text.arguments));
-  const bool on_gpu = source == Source::kGpu;
+  track.add_slice(
+      text.what, start, end,
+      fmt::format(FMT_COMPILE(R"("correlation":{}{}{})"), id,
+                  text.arguments.empty() ? "" : ",", text.arguments));
   if (std::ranges::binary_search(
           on_gpu ? contents_->of_calls : contents_->of_work,
           event.correlation)) {
-    list_.add(fmt::format(
-        FMT_COMPILE(R"("ph":{},"cat":"ac2g","name":"ac2g","id":{},{},"ts":{})"),
-        on_gpu ? R"("f","bp":"e")" : R"("s")", id, last_place_,
-        json_microseconds(start)));
+    track.add_flow(on_gpu ? Track::Flow::kEnd : Track::Flow::kStart, id, start);
   }
 }
 

@@ -27,7 +27,7 @@ std::string_view category_of(const EventType& type, std::string_view name) {
 std::string arguments_of_work(const EventType& type,
                               const analysis::EventCell& cell) {
   std::string text =
-      fmt::format(R"(,"device":{},"stream":{})", type.device, type.stream);
+      fmt::format(R"("device":{},"stream":{})", type.device, type.stream);
   if (type.graph != 0) text += fmt::format(R"(,"graph id":{})", type.graph);
   if (!type.grid.empty()) {
     text += fmt::format(R"(,"grid":[{}],"block":[{}])",
@@ -54,7 +54,7 @@ std::string arguments_of_call(const analysis::StackTree& tree,
   const Frame* inferred = tree.innermost(stack, [](const Frame& frame) {
     return frame.is_marker(capture::kInferred);
   });
-  return fmt::format(R"(,"called from":{}{})", json_string(label(*line)),
+  return fmt::format(R"("called from":{}{})", json_string(label(*line)),
                      inferred != nullptr ? R"(,"inferred":true)" : "");
 }
 
@@ -76,6 +76,8 @@ std::string what_is(const Frame& frame, bool with_line) {
       return what_is("cpu_op", frame.name);
     case Frame::Kind::kNative:
       return what_is("native_function", label(frame));
+    case Frame::Kind::kRange:
+      return what_is("user_annotation", frame.name);
     default:
       return what_is("marker", frame.name);
   }

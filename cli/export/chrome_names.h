@@ -15,7 +15,7 @@ std::string what_is(const analysis::State& state);
 // What all the events of one cell share.
 struct CellText {
   std::string what;
-  std::string arguments;  // Each after a comma.
+  std::string arguments;
 };
 
 CellText describe_events(const analysis::View& view,

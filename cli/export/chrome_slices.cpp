@@ -22,7 +22,7 @@ StackSlicer::StackSlicer(const analysis::View& view,
   }
 }
 
-void StackSlicer::slice(std::size_t thread, Nanos origin,
+void StackSlicer::slice(std::size_t thread, Part part, Nanos origin,
                         const Visitor& visit) {
   if (!has_slices(thread)) return;
   const analysis::Profile& profile = view_.profile();
@@ -36,6 +36,9 @@ void StackSlicer::slice(std::size_t thread, Nanos origin,
                        : (origin + time) / kMicrosecond * kMicrosecond;
   };
 
+  // A measured call is one event, whichever lines it passes.
+  const bool with_lines = options_.lines && !is_measured;
+
   struct Piece {
     Nanos start;
     Nanos end;
@@ -45,7 +48,8 @@ void StackSlicer::slice(std::size_t thread, Nanos origin,
   std::vector<Piece> pieces;
   for (const analysis::Span& span : profile.timeline.spans[thread]) {
     if (!counted_[span.cell]) continue;
-    Piece piece{time_of(span.start), time_of(span.end), &path_of(span.cell), 0};
+    Piece piece{time_of(span.start), time_of(span.end),
+                &path_of(span.cell, part, with_lines), 0};
     if (piece.end <= piece.start) continue;
     if (!pieces.empty() && pieces.back().end == piece.start) {
       piece.continued =
@@ -67,13 +71,15 @@ void StackSlicer::slice(std::size_t thread, Nanos origin,
       ends[depth - 1] = pieces[last].end;
     }
     for (std::size_t depth = piece.continued; depth < ends.size(); ++depth) {
-      visit(whats_[(*piece.path)[depth]], piece.start, ends[depth]);
+      visit({whats_[(*piece.path)[depth]], piece.start, ends[depth]});
     }
   }
   paths_.clear();
 }
 
-const std::vector<std::uint32_t>& StackSlicer::path_of(std::uint32_t cell) {
+const std::vector<std::uint32_t>& StackSlicer::path_of(std::uint32_t cell,
+                                                       Part part,
+                                                       bool with_lines) {
   const auto [entry, added] = paths_.try_emplace(cell);
   std::vector<std::uint32_t>& path = entry->second;
   if (!added) return path;
@@ -81,10 +87,12 @@ const std::vector<std::uint32_t>& StackSlicer::path_of(std::uint32_t cell) {
   const analysis::StackTree& tree = view_.stacks();
   for (const analysis::FrameId id :
        tree.frames(view_.shown_stack(profile.cells[cell].stack))) {
-    // A trace's stacks hold these, which are events of their own too.
     const Frame::Kind kind = tree.frame(id).kind;
-    if (kind == Frame::Kind::kCall || kind == Frame::Kind::kRange) continue;
-    path.push_back(intern(id));
+    // A trace's calls of CUDA are in its stacks, and are events too.
+    if (kind != Frame::Kind::kCall &&
+        (kind == Frame::Kind::kRange) == (part == Part::kAnnotations)) {
+      path.push_back(intern(id, with_lines));
+    }
   }
   const std::string waiting =
       what_is(profile.states[profile.cells[cell].state]);
@@ -98,10 +106,10 @@ std::uint32_t StackSlicer::intern(const std::string& what) {
   return entry->second;
 }
 
-std::uint32_t StackSlicer::intern(analysis::FrameId id) {
-  const auto [entry, added] = frame_whats_.try_emplace(id);
+std::uint32_t StackSlicer::intern(analysis::FrameId id, bool with_line) {
+  const auto [entry, added] = frame_whats_.try_emplace({id, with_line});
   if (added) {
-    entry->second = intern(what_is(view_.stacks().frame(id), options_.lines));
+    entry->second = intern(what_is(view_.stacks().frame(id), with_line));
   }
   return entry->second;
 }

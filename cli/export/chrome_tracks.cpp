@@ -1,5 +1,7 @@
 #include "cli/export/chrome_tracks.h"
 
+#include <fmt/compile.h>
+
 #include "cli/export/json_text.h"
 
 namespace gpuprof::cli {
@@ -45,14 +47,30 @@ void EventList::add_metadata(std::string_view name, std::int64_t pid,
 Track::Track(Identity identity, TrackNumbers& numbers, EventList& list)
     : identity_(std::move(identity)), numbers_(numbers), list_(list) {}
 
-const std::string& Track::place(Nanos start, Nanos end) {
+void Track::add_slice(std::string_view what, Nanos start, Nanos end,
+                      std::string_view arguments) {
+  latest_row_ = choose_row(start, end);
+  list_.add(fmt::format(
+      FMT_COMPILE(R"("ph":"X",{},{},"ts":{},"dur":{},"args":{{{}}})"), what,
+      rows_[latest_row_], json_microseconds(start),
+      json_microseconds(end - start), arguments));
+}
+
+void Track::add_flow(Flow flow, std::uint64_t id, Nanos time) {
+  list_.add(fmt::format(
+      FMT_COMPILE(R"("ph":{},"cat":"ac2g","name":"ac2g","id":{},{},"ts":{})"),
+      flow == Flow::kStart ? R"("s")" : R"("f","bp":"e")", id,
+      rows_[latest_row_], json_microseconds(time)));
+}
+
+std::size_t Track::choose_row(Nanos start, Nanos end) {
   if (rows_.empty()) add_row(identity_.tid, identity_.name);
   while (!open_ends_.empty() && open_ends_.back() <= start) {
     open_ends_.pop_back();
   }
   if (open_ends_.empty() || end <= open_ends_.back()) {
     open_ends_.push_back(end);
-    return rows_.front();
+    return 0;
   }
   std::size_t row = rows_.size();
   if (!free_at_.empty() && free_at_.top().first <= start) {
@@ -62,7 +80,7 @@ const std::string& Track::place(Nanos start, Nanos end) {
     add_row(numbers_.substitute(), identity_.name + ", overlapping");
   }
   free_at_.emplace(end, row);
-  return rows_[row];
+  return row;
 }
 
 void Track::add_row(std::int64_t tid, std::string_view name) {

@@ -57,17 +57,24 @@ class Track {
 
   Track(Identity identity, TrackNumbers& numbers, EventList& list);
 
-  // Slices must come by their starts, and the longer first. Returns the members
-  // "pid" and "tid", which last until the next call.
-  const std::string& place(Nanos start, Nanos end);
+  // Slices must come by their starts, and the longer first. `what` holds the
+  // members "cat" and "name", and `arguments` those of "args".
+  void add_slice(std::string_view what, Nanos start, Nanos end,
+                 std::string_view arguments);
+
+  // One end of an arrow from a launch to its work, on the latest slice.
+  enum class Flow { kStart, kEnd };
+  void add_flow(Flow flow, std::uint64_t id, Nanos time);
 
  private:
+  std::size_t choose_row(Nanos start, Nanos end);
   void add_row(std::int64_t tid, std::string_view name);
 
   Identity identity_;
   TrackNumbers& numbers_;
   EventList& list_;
-  std::vector<std::string> rows_;
+  std::vector<std::string> rows_;  // The members "pid" and "tid" of each.
+  std::size_t latest_row_ = 0;
   std::vector<Nanos> open_ends_;  // Of the first row, outermost first.
   // When each of the other rows is free, soonest first.
   std::priority_queue<std::pair<Nanos, std::size_t>,

@@ -132,11 +132,11 @@ std::string colour_of(const std::string& label, Kind kind) {
   };
   switch (kind) {
     case Kind::kPython:
-      return shade(24, 90);
+      return shade(30, 90);
     case Kind::kNative:
       return shade(198, 60);
     case Kind::kOperator:
-      return shade(0, 85);
+      return shade(346, 85);
     case Kind::kGpu:
       return shade(95, 55);
     case Kind::kCall:
