@@ -40,6 +40,7 @@ void* serve_for_ever(void* /*unused*/) {
     if (listener.handle() < 0 ||
         ::getrandom(door.token.data(), door.token.size(), 0) < 0) {
       publish(door.error, listener.handle() < 0 ? listener.error() : errno);
+      publish(door.socket, 0);
       has_thread = false;
       return nullptr;
     }
@@ -50,7 +51,7 @@ void* serve_for_ever(void* /*unused*/) {
       serve_window(std::move(connection), door);
       publish(door.busy, 0);
     }
-    publish(door.socket, 0);
+    publish(door.socket, control::AgentDoor::kStarting);
   }
 }
 
@@ -66,6 +67,7 @@ void flush_at_exit() { std::atexit(end_window_for_exit); }
 
 void start_thread() {
   if (has_thread.exchange(true)) return;
+  publish(gpuprof_agent_door.socket, control::AgentDoor::kStarting);
   static std::atomic<bool> registered = false;
   if (!registered.exchange(true)) {
     ::pthread_atfork(nullptr, nullptr, disarm_in_child);
@@ -87,6 +89,7 @@ void start_thread() {
   if (const int error =
           ::pthread_create(&thread, &attributes, serve_for_ever, nullptr)) {
     publish(gpuprof_agent_door.error, error);
+    publish(gpuprof_agent_door.socket, 0);
     has_thread = false;
   }
   ::pthread_attr_destroy(&attributes);

@@ -16,7 +16,9 @@ using sampler::Target;
 constexpr Nanos kStartWait = 5 * kSecond;
 constexpr Nanos kLongestSilence = 3 * kSecond;
 constexpr Nanos kEndWait = 20 * kSecond;
-// An agent that has just served a window is still switching off.
+// An agent that has just served a window is still switching off, and one that
+// has just been woken may wait long for the kernel to grow its descriptor
+// table.
 constexpr Nanos kBusyWait = 2 * kSecond;
 constexpr std::size_t kPidsListed = 8;
 
@@ -163,7 +165,9 @@ void GpuWatch::review(std::span<Target* const> targets, Batch& batch) {
 void GpuWatch::begin(std::span<Target* const> targets, Batch& batch) {
   const Nanos began = now();
   const auto is_busy = [](const Target* target) {
-    return target->agent().is_ready() && target->agent().door()->busy != 0;
+    const auto& door = target->agent().door();
+    return door &&
+           (door->socket == control::AgentDoor::kStarting || door->busy != 0);
   };
   for (;; sleep_for(10 * kMillisecond)) {
     for (Target* target : targets) {

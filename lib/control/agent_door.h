@@ -27,7 +27,9 @@ struct AgentDoor {
   static constexpr std::uint64_t kLoaded = 0x746E'6567'6170'6701;
   std::uint64_t loaded = 0;
   // A descriptor of the process, through which its listening socket can be
-  // reached as /proc/PID/fd/N. Zero while there is none.
+  // reached as /proc/PID/fd/N. Zero while there is none, and kStarting while
+  // its thread is making one.
+  static constexpr std::int32_t kStarting = -1;
   std::int32_t socket = 0;
   std::int32_t error = 0;  // Why it could not listen, as an errno.
   std::int32_t busy = 0;   // It serves one capture at a time.

@@ -8,7 +8,7 @@ import sys
 import fakecuda
 import pytest
 from gpu_support import AGENT, Job, environment, events_by_name, tally, warnings_of
-from support import DEBIAN, capture, children_of, gpuprof, interrupt, report, run, status_of, wait_until
+from support import DEBIAN, PROGRAMS, capture, children_of, dump, gpuprof, interrupt, report, run, status_of, wait_until
 
 KEEP_LAUNCHING = """
     import threading, time
@@ -47,10 +47,18 @@ def test_run_keeps_what_is_preloaded():
         assert printed.splitlines()[0] == expected
 
 
+def test_a_window_waits_for_an_agent_that_is_starting(processes, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("LD_PRELOAD", str(PROGRAMS / "libslow_listen.so"))
+        job = Job(processes)
+    assert events_by_name(job.captured("launch(count=3)")) == {"kernel": 3}
+
+
 @pytest.mark.parametrize("release", ["11.8", "13.0"])
 def test_windows_repeat_and_leave_nothing_on(processes, release):
     job = Job(processes, cupti=release)
     job.run(KEEP_LAUNCHING + "\n    launch_graph('node', 2)")
+    wait_until(lambda: dump(job.pid, "--no-native")["processes"][0]["agent"] == "ready")
     descriptors = len(os.listdir(f"/proc/{job.pid}/fd"))
     for window in range(1, 9):
         result = report(capture(job.pid, seconds=0.2), "--by", "kernel")

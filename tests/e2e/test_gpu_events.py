@@ -3,7 +3,7 @@
 import fakecuda
 import pytest
 from gpu_support import Job, environment, events_by_name, warnings_of
-from support import DEBIAN, folded, function_names, gpuprof, report
+from support import DEBIAN, folded, function_names, gpuprof, interrupt, report, wait_until
 
 
 @pytest.mark.parametrize("release", ["11.8", "12.9", "13.0", "13.5"])
@@ -134,13 +134,17 @@ def test_communication_is_told_from_compute(processes):
 
 
 def test_tables_start_anew_and_nothing_is_lost_by_it(processes):
-    result = Job(processes).captured("""
-        import time
-        for i in range(12_000):
-            exec(compile(f"launch('k{i}')", f"{i}-" + "x" * 1000, "exec"))
-            if i % 500 == 0: time.sleep(0.15)
-    """)
-    assert result["quality"]["gpu_events"] == 12_000 and result["quality"]["launch_not_seen"] == 0
+    job = Job(processes)
+    profiler = processes.profiler(job.pid)
+    # Each round fits in the room that the tables have left when they are due to start anew.
+    for end in range(600, 7_201, 600):
+        job.run(f"""
+            for i in range({end} - 600, {end}):
+                exec(compile(f"launch('k{{i}}')", f"{{i}}-" + "x" * 1000, "exec"))
+        """)
+        wait_until(lambda end=end: report("capture.gpuprof", "--limit", 1)["quality"]["gpu_events"] == end)
+    interrupt(profiler)
+    assert report("capture.gpuprof")["quality"]["launch_not_seen"] == 0
     for stack in folded("capture.gpuprof", "--metric", "gpu"):
         assert stack[-3].startswith(f"<module> ({stack[-1][1:]}-x")
 
