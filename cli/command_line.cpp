@@ -10,6 +10,7 @@ namespace gpuprof::cli {
 namespace {
 
 constexpr const char* kPySpy = "As in py-spy";
+constexpr double kRateForSteps = 400;
 
 // Adds groups of flags to one command.
 class Flags {
@@ -106,7 +107,8 @@ class Flags {
   }
 
   Flags& sampling() {
-    value("-r,--rate", "HZ", "Samples a second (default: 100)",
+    value("-r,--rate", "HZ",
+          "Samples a second (default: 100, or 400 with --iterations)",
           [&a = arguments_](Text text) {
             a.rate_hz = parse_number("--rate", text, "hz", control::kRates);
           });
@@ -409,6 +411,11 @@ int run_command_line(int argc, char** argv) {
   if (arguments.view.range.from >= arguments.view.range.to) {
     throw Error(ErrorCode::kUsage, "--to must be later than --from",
                 "both count from the start of the capture");
+  }
+  // The more samples a step has, the surer the count. --max-pause still holds.
+  if (arguments.iterations > 0 &&
+      app.get_subcommands().front()->count("--rate") == 0) {
+    arguments.rate_hz = kRateForSteps;
   }
   if (arguments.native_events && !arguments.native) {
     throw Error(ErrorCode::kUsage, "--native-events needs native frames",

@@ -23,7 +23,7 @@ gpuprof_library(cpython
   LINKS gpuprof_os)
 
 gpuprof_library(capture
-  SOURCES capture/chunk_builder.cpp capture/format.cpp capture/reader.cpp
+  SOURCES capture/chunk_builder.cpp capture/format.cpp capture/reader.cpp capture/trim.cpp
   LINKS gpuprof_base gpuprof_proto PkgConfig::zstd)
 
 gpuprof_library(control SOURCES control/agent_file.cpp control/socket.cpp LINKS gpuprof_os)

@@ -1,5 +1,7 @@
 # What works on captures alone, and never sees a live process.
 gpuprof_library(analysis
-  SOURCES event_loader.cpp findings.cpp frame_rules.cpp gpu_time.cpp memory_findings.cpp
-          memory_loader.cpp pool_replay.cpp profile.cpp rows.cpp stack_tree.cpp view.cpp
+  SOURCES blame.cpp compile_time.cpp episodes.cpp event_loader.cpp explanations.cpp findings.cpp
+          frame_rules.cpp gpu_time.cpp idle_time.cpp loader_workers.cpp memory_findings.cpp
+          memory_loader.cpp phrases.cpp pool_replay.cpp profile.cpp rows.cpp stack_facts.cpp
+          stack_tree.cpp steps.cpp time_findings.cpp view.cpp
   LINKS gpuprof_capture)

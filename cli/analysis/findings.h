@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/analysis/view.h"
+#include "cli/analysis/compile_time.h"
+#include "cli/analysis/idle_time.h"
+#include "cli/analysis/steps.h"
 
 namespace gpuprof::analysis {
 
@@ -18,9 +20,23 @@ struct Finding {
   Nanos lost = 0;  // The time that it cost, where that is what it costs.
 };
 
-// Most important first.
-std::vector<Finding> findings_of(const View& view);
+// It refers to the view's profile.
+struct Diagnosis {
+  std::vector<IdleTime> idle;
+  std::vector<Steps> steps;
+  std::vector<CompileTime> compiles;
+  std::vector<Finding> findings;  // Most important first.
+};
 
+Diagnosis diagnose(const View& view);
+
+inline std::vector<Finding> findings_of(const View& view) {
+  return diagnose(view).findings;
+}
+
+// The parts of diagnose().
 std::vector<Finding> memory_findings(const View& view);
+std::vector<Finding> time_findings(const Evidence& evidence,
+                                   const Diagnosis& diagnosis);
 
 }  // namespace gpuprof::analysis

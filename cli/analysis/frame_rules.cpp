@@ -135,12 +135,14 @@ std::string without_template_arguments(std::string_view function) {
 }
 
 bool is_own_code(std::string_view file) {
-  constexpr std::array kInstalled = {"/site-packages/", "/dist-packages/",
-                                     "/lib/python3", "/lib64/python3",
-                                     "<frozen "};
-  return std::ranges::none_of(kInstalled, [file](const char* part) {
-    return file.find(part) != file.npos;
-  });
+  constexpr std::array kInstalled = {
+      "/site-packages/", "/dist-packages/", "/lib/python3",   "/lib64/python3",
+      "<frozen ",        "<eval_with_key>", "/torchinductor_"};
+  // PyTorch's traces leave out the folder that a package is installed in.
+  return !file.starts_with("torch/") &&
+         std::ranges::none_of(kInstalled, [file](const char* part) {
+           return file.find(part) != file.npos;
+         });
 }
 
 }  // namespace gpuprof::analysis

@@ -29,6 +29,9 @@ struct GpuTime {
   Nanos overlap = 0;  // Of those two.
 
   Nanos non_compute() const { return span - idle - compute; }
+  // These two make up non_compute(): neither counts what other work hides.
+  Nanos exposed_communication() const { return communication - overlap; }
+  Nanos copies() const { return non_compute() - exposed_communication(); }
 };
 
 GpuTime divide_time(std::vector<Interval> intervals);

@@ -6,6 +6,7 @@
 
 #include "cli/analysis/findings.h"
 #include "cli/analysis/frame_rules.h"
+#include "cli/analysis/phrases.h"
 #include "lib/base/text.h"
 #include "lib/capture/pools.h"
 
@@ -32,9 +33,7 @@ struct Tally {
 };
 
 std::string place_of(Line line) {
-  return line == nullptr ? "code without a Python line"
-                         : fmt::format("{} ({}:{})", line->name,
-                                       base_name(line->file), line->line);
+  return line == nullptr ? "code without a Python line" : place_text(*line);
 }
 
 std::uint64_t bytes_of(const std::vector<Survivor>& blocks) {

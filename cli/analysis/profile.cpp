@@ -218,6 +218,15 @@ void ChunkLoader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
     profile_.notices.push_back(
         {notice.text(), notice.fix(), notice.target_failed()});
   }
+  if (const v1::CountedSteps& steps = chunk.steps(); chunk.has_steps()) {
+    CountedSteps& counted = profile_.captures[producer.capture].steps = {
+        steps.tid(), steps.function(), steps.sampled()};
+    for (int i = 0; i < std::min(steps.start_ns_size(), steps.end_ns_size());
+         ++i) {
+      counted.times.emplace_back(bounded(steps.start_ns(i)),
+                                 bounded(steps.end_ns(i)));
+    }
+  }
   if (chunk.end().reason() == v1::End::STOPPED) profile_.stopped_early = true;
 }
 

@@ -3,11 +3,20 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 #include <vector>
 
 #include "lib/os/clock.h"
 
 namespace gpuprof::analysis {
+
+// What --iterations counted, before the capture was cut to it.
+struct CountedSteps {
+  int tid = 0;
+  std::string function = {};
+  bool sampled = false;
+  std::vector<std::pair<Nanos, Nanos>> times = {};  // Starts and ends.
+};
 
 // One window on one host, or one of PyTorch's traces.
 struct Capture {
@@ -16,6 +25,7 @@ struct Capture {
   // A trace has none, because its spans are measured.
   std::vector<Nanos> ticks = {};
   bool is_trace = false;
+  CountedSteps steps = {};
 };
 
 // A time in which one thread's stack and state were not seen to change.

@@ -143,19 +143,19 @@ View::View(const Profile& profile, const ViewOptions& options)
   const std::vector<bool> selected = select_threads();
   const std::vector<ShownStack> shown =
       tidy_all(profile.stacks, options, stacks_);
-  const StackId no_python = stacks_.push(
+  no_python_ = stacks_.push(
       kEmptyStack,
       stacks_.intern({.name = std::string(capture::kNoPythonFrames)}));
+  for (const ShownStack& stack : shown) shown_stacks_.push_back(stack.stack);
 
   for (const Cell& cell : profile.cells) {
     if (!selected[cell.thread]) continue;
     count(shown[cell.stack].traits, cell.samples, quality_);
     const State& state = profile.states[cell.state];
     if (!counts_towards(options.metric, state)) continue;
-    const StackId stack = shown[cell.stack].stack;
+
     samples_.push_back(
-        {&profile.threads[cell.thread], &state,
-         stack == kEmptyStack ? no_python : stack,
+        {&profile.threads[cell.thread], &state, sample_stack(cell.stack),
          options.metric == Metric::kSamples ? cell.samples : cell.time_ns});
   }
   for (const EventCell& cell : profile.events) {
@@ -163,15 +163,13 @@ View::View(const Profile& profile, const ViewOptions& options)
     const Source source = profile.event_types[cell.type].source;
     count(shown[cell.stack].traits, source, cell.count, quality_);
     if (source != source_of(options.metric)) continue;
-    const StackId stack = shown[cell.stack].stack;
+
     samples_.push_back({&profile.threads[cell.thread], nullptr,
-                        stack == kEmptyStack ? no_python : stack, cell.time_ns,
-                        &cell});
+                        sample_stack(cell.stack), cell.time_ns, &cell});
   }
   for (const Task& task : profile.tasks) {
     tasks_.push_back({task.process, task.name, shown[task.stack].stack});
   }
-  for (const ShownStack& stack : shown) shown_stacks_.push_back(stack.stack);
   choose_pool();
   if (is_of_memory(options.metric)) add_memory(selected);
 }
@@ -191,17 +189,13 @@ void View::add_memory(const std::vector<bool>& selected) {
   const auto field = options_.metric == Metric::kAlloc  ? &MemorySite::allocated
                      : options_.metric == Metric::kLive ? &MemorySite::live
                                                         : &MemorySite::at_peak;
-  const StackId no_python = stacks_.push(
-      kEmptyStack,
-      stacks_.intern({.name = std::string(capture::kNoPythonFrames)}));
   for (const MemoryPool* pool : pools()) {
     if (pool->name != options_.pool) continue;
     for (const MemorySite& site : pool->sites) {
       if (site.*field == 0 || !selected[site.thread]) continue;
-      const StackId stack = shown_stacks_[site.stack];
+
       samples_.push_back({&profile_.threads[site.thread], nullptr,
-                          stack == kEmptyStack ? no_python : stack,
-                          site.*field});
+                          sample_stack(site.stack), site.*field});
     }
   }
 }

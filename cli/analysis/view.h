@@ -89,8 +89,14 @@ class View {
                : (value + kMicrosecond / 2) / kMicrosecond;
   }
 
- private:
   bool is_selected(const Process& process) const;
+
+ private:
+  // Every sample needs a frame to be shown under.
+  StackId sample_stack(StackId recorded) const {
+    return shown_stacks_[recorded] == kEmptyStack ? no_python_
+                                                  : shown_stacks_[recorded];
+  }
   void choose_pool();
   void add_memory(const std::vector<bool>& selected);
   std::vector<bool> select_threads() const;
@@ -99,6 +105,7 @@ class View {
   ViewOptions options_;
   StackTree stacks_;
   std::vector<StackId> shown_stacks_;
+  StackId no_python_ = kEmptyStack;
   std::vector<Sample> samples_;
   std::vector<Task> tasks_;
   Quality quality_;

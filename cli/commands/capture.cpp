@@ -1,4 +1,5 @@
 #include "cli/commands/recording.h"
+#include "cli/print/words.h"
 
 namespace gpuprof::cli {
 
@@ -28,15 +29,29 @@ int capture_command(const Arguments& arguments) {
         "separate pids with commas, and name the output with -o");
   }
   const v1::Targets targets = targets_of(arguments);
-  Recording recording(arguments, arguments.all
-                                     ? "all"
-                                     : std::to_string(arguments.pids.front()));
-  {
-    SignalWatcher signals;
-    recording.record(targets, arguments.duration.value_or(kDefaultDuration),
-                     signals, {.show_progress = true});
+  const std::string subject =
+      arguments.all ? "all" : std::to_string(arguments.pids.front());
+  const Nanos duration = arguments.duration.value_or(
+      arguments.iterations > 0 ? 0 : kDefaultDuration);
+  int status = kDone;
+  for (std::uint32_t turn = 1; turn <= arguments.repeat; ++turn) {
+    Recording recording(arguments, subject, turn);
+    try {
+      SignalWatcher signals;
+      recording.record(targets, duration, signals, {.show_progress = true});
+    } catch (const Error& error) {
+      if (turn == 1) throw;
+      print_error({error.code(),
+                   fmt::format("the schedule ends after {} of {} captures: {}",
+                               turn - 1, arguments.repeat, error.cause()),
+                   error.fix()});
+      return kPartial;
+    }
+    const int result = recording.conclude();
+    if (result != kDone) status = result;
+    if (result == kFailed || recording.was_interrupted()) break;
   }
-  return recording.conclude();
+  return status;
 }
 
 }  // namespace gpuprof::cli

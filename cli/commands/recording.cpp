@@ -4,8 +4,34 @@
 #include "cli/print/progress.h"
 #include "cli/print/text_report.h"
 #include "cli/print/words.h"
+#include "lib/base/text.h"
 
 namespace gpuprof::cli {
+
+namespace {
+
+// Where --duration does not say how long to wait.
+constexpr Nanos kStepPatience = 30 * kSecond;
+
+bool is_one_file(std::string_view output) {
+  return !output.ends_with('/') && output.find("{rank}") == output.npos;
+}
+
+// "x.pt.trace.json" becomes "x-2.pt.trace.json".
+std::string numbered(std::string path, std::uint32_t turn) {
+  if (path.empty() || path == "-") return path;
+  if (path.ends_with('/')) return fmt::format("{}{}/", path, turn);
+  const std::size_t name = path.size() - base_name(path).size();
+  std::size_t dot = path.find('.', name + 1);
+  // A digit after a dot is more likely part of a version.
+  while (dot != path.npos &&
+         std::isdigit(static_cast<unsigned char>(path[dot + 1])) != 0) {
+    dot = path.find('.', dot + 1);
+  }
+  return path.insert(std::min(dot, path.size()), fmt::format("-{}", turn));
+}
+
+}  // namespace
 
 v1::CaptureRequest capture_request(const Arguments& arguments) {
   v1::CaptureRequest request;
@@ -20,21 +46,27 @@ v1::CaptureRequest capture_request(const Arguments& arguments) {
   return request;
 }
 
-Recording::Recording(const Arguments& arguments, std::string_view subject)
+Recording::Recording(const Arguments& arguments, std::string_view subject,
+                     std::uint32_t turn)
     : arguments_(arguments),
+      output_(arguments.repeat > 1 ? numbered(arguments.output, turn)
+                                   : arguments.output),
       format_(choose_format(arguments.exporting.format, arguments.output)) {
-  if (arguments.output == "-" ||
-      (format_ != nullptr && arguments.output.empty())) {
+  if (output_ == "-" || (format_ != nullptr && output_.empty())) {
     throw Error(ErrorCode::kUsage, "the output needs a file name",
                 "pass -o FILE");
   }
-  if (format_ != nullptr) export_file_.emplace(arguments.output);
-  const bool beside_export =
-      format_ != nullptr && export_file_->can_be_read_back();
-  file_.emplace(beside_export ? arguments.output + ".gpuprof"
-                : format_ != nullptr || arguments.output.empty()
+  if (format_ != nullptr && is_one_file(output_)) export_file_.emplace(output_);
+  const bool beside_export = export_file_ && export_file_->can_be_read_back();
+  file_.emplace(beside_export ? output_ + ".gpuprof"
+                : format_ != nullptr || output_.empty()
                     ? generate_capture_name(subject)
-                    : arguments.output);
+                    : output_);
+  if (arguments.iterations > 0 && !file_->can_be_read_back()) {
+    throw Error(ErrorCode::kUsage,
+                "--iterations needs to read the capture back",
+                "pass -o with the name of a plain file");
+  }
 }
 
 void Recording::record(const v1::Targets& targets, Nanos duration,
@@ -48,12 +80,12 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   std::string id;
 
   const auto stop = [&] {
-    if (!std::exchange(stopping_, true)) client.stop_capture(id);
+    if (!stopping_.exchange(true)) client.stop_capture(id);
   };
   SignalWatcher::Handlers handlers;
   handlers.on_quit = [&](int signal, bool from_terminal) {
     // A second signal ends us at once, unless there is a command to wait for.
-    const bool handled = !stopping_ || hooks.on_quit;
+    const bool handled = !interrupted_.exchange(true) || hooks.on_quit;
     if (hooks.on_quit) hooks.on_quit(signal, from_terminal);
     stop();
     return handled;
@@ -63,10 +95,20 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
     if (hooks.should_stop && hooks.should_stop()) stop();
   };
 
+  if (arguments_.iterations > 0) {
+    const bool may_never_end = !arguments_.duration && !targets.starting();
+    steps_.emplace(
+        StepCounter::Wish{arguments_.iterations, arguments_.view.step_function,
+                          may_never_end ? kStepPatience : 0},
+        now() + arguments_.delay);
+  }
   try {
     const SignalWatcher::Scope scope(signals);
     client.capture(request, [&](const v1::CaptureEvent& event) {
-      if (event.has_data()) file_->append(event.data());
+      if (event.has_data()) {
+        file_->append(event.data());
+        if (steps_ && !stopping_ && steps_->is_done(file_->path())) stop();
+      }
       if (!event.has_capture_id()) return;
       id = event.capture_id();
       if (hooks.show_progress) progress.emplace(arguments_.delay, duration);
@@ -84,6 +126,9 @@ int Recording::conclude(
   if (file_->why_moved()) print_error(*file_->why_moved());
   if (failure_) print_error(*failure_);
   const bool failed = failure_ || file_->why_moved();
+  const auto shortfall =
+      steps_ && !failure_ ? steps_->cut(file_->path()) : std::nullopt;
+  if (shortfall) print_warnings({{shortfall->cause(), shortfall->fix()}});
   print_note(fmt::format("{} {}",
                          failed ? "What was sampled is kept in" : "Saved",
                          file_->path()));
@@ -101,8 +146,10 @@ int Recording::conclude(
   const analysis::View view(profile, arguments_.view);
   if (format_ != nullptr) {
     export_file_.reset();
-    export_to(arguments_.output, *format_, view, arguments_.exporting);
-    print_note("Saved " + arguments_.output);
+    for (const std::string& path :
+         export_to(output_, *format_, view, arguments_.exporting)) {
+      print_note("Saved " + path);
+    }
   }
   Output output;
   print_summary(view, output);
@@ -112,7 +159,7 @@ int Recording::conclude(
     // The summary is a courtesy, and must not change the status.
   }
   if (failed || (partial && profile.processes.empty())) return kFailed;
-  return partial ? kPartial : kDone;
+  return partial || (shortfall && !interrupted_) ? kPartial : kDone;
 }
 
 }  // namespace gpuprof::cli

@@ -1,11 +1,13 @@
 // What `capture`, `run` and `snapshot` share.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "cli/commands/commands.h"
 #include "cli/live/capture_file.h"
 #include "cli/live/signal_watcher.h"
+#include "cli/live/step_counter.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::cli {
@@ -22,12 +24,17 @@ class Recording {
     bool show_progress = false;
   };
 
-  // Throws Error if an output is unwritable. `subject` begins a generated name.
-  Recording(const Arguments& arguments, std::string_view subject);
+  // Throws Error if an output is unwritable. `subject` begins a generated name,
+  // and `turn` counts the captures of --repeat, from 1.
+  Recording(const Arguments& arguments, std::string_view subject,
+            std::uint32_t turn = 1);
 
   // Throws Error only if nothing was recorded.
   void record(const v1::Targets& targets, Nanos duration,
               SignalWatcher& signals, const Hooks& hooks);
+
+  // Whether the user has asked to end the schedule.
+  bool was_interrupted() const { return interrupted_; }
 
   // Instead of record(), for bytes that come by another call.
   void append(std::string_view bytes) { file_->append(bytes); }
@@ -39,12 +46,15 @@ class Recording {
 
  private:
   const Arguments& arguments_;
+  std::string output_;
   const Format* format_;  // Null unless an export is wanted too.
   std::optional<CaptureFile>
       export_file_;  // Opened early, only to find out if it can be.
   std::optional<CaptureFile> file_;
   std::optional<Error> failure_;
-  bool stopping_ = false;
+  std::optional<StepCounter> steps_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> interrupted_ = false;
 };
 
 }  // namespace gpuprof::cli

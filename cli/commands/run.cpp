@@ -51,7 +51,14 @@ int run_command(const Arguments& arguments) {
     throw Error(ErrorCode::kUsage, "no command was given",
                 "for example: gpuprof run -- python train.py");
   }
-  Recording recording(arguments, base_name(arguments.command.front()));
+  if (arguments.repeat > 1 && arguments.iterations == 0 &&
+      arguments.duration.value_or(0) == 0) {
+    throw Error(ErrorCode::kUsage,
+                "the first capture of --repeat would never end",
+                "pass --duration or --iterations");
+  }
+  const std::string_view subject = base_name(arguments.command.front());
+  std::optional<Recording> recording(std::in_place, arguments, subject);
   Child child(arguments.command, agent_variables(arguments));
   v1::Targets targets;
   targets.add_pids(child.pid());
@@ -63,16 +70,29 @@ int run_command(const Arguments& arguments) {
     if (!from_terminal && !child.has_exited()) ::kill(child.pid(), signal);
     return true;
   };
+  const Recording::Hooks hooks = {
+      .on_start =
+          [&child] {
+            if (!child.was_released()) child.release();
+          },
+      .on_quit = pass_on,
+      .should_stop = [&child] { return child.has_exited(); }};
   std::optional<Error> failure;
+  int own_status = kDone;
   int status = kFailed;
   {
     SignalWatcher signals;
     try {
-      recording.record(
-          targets, arguments.duration.value_or(0), signals,
-          {.on_start = [&child] { child.release(); },
-           .on_quit = pass_on,
-           .should_stop = [&child] { return child.has_exited(); }});
+      for (std::uint32_t turn = 1;; ++turn) {
+        recording->record(targets, arguments.duration.value_or(0), signals,
+                          hooks);
+        if (turn == arguments.repeat || child.has_exited() ||
+            recording->was_interrupted())
+          break;
+        signals.set({.on_quit = pass_on});
+        if (const int result = recording->conclude()) own_status = result;
+        recording.emplace(arguments, subject, turn + 1);
+      }
     } catch (const Error& error) {
       if (!child.was_released()) throw;
       failure = error;
@@ -83,10 +103,11 @@ int run_command(const Arguments& arguments) {
     status = child.wait();
   }
 
-  int own_status = kFailed;
   try {
-    if (!failure) own_status = recording.conclude();
+    if (const int result = failure ? kFailed : recording->conclude())
+      own_status = result;
   } catch (const Error& error) {
+    own_status = kFailed;
     print_error(error);
   }
   return status != 0 ? status : own_status;

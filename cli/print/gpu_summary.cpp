@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "cli/analysis/phrases.h"
+#include "cli/print/diagnosis.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
 
@@ -11,6 +13,17 @@ namespace gpuprof::cli {
 namespace {
 
 constexpr std::size_t kGpusListed = 8;
+constexpr std::size_t kCausesListed = 5;
+
+void print_causes(const analysis::IdleTime& idle, Output& output) {
+  const Nanos span = idle.gpu->time.span;
+  std::size_t printed = 0;
+  for (const analysis::Share& share : shares_of(idle.charges)) {
+    if (share.time < span / 100 || printed == kCausesListed) break;
+    output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? "idle" : "",
+                 percent(share.time, span), describe(share));
+  }
+}
 
 void print_use(const analysis::DeviceUse& use, Output& output) {
   std::vector<std::string> parts;
@@ -32,7 +45,8 @@ void print_use(const analysis::DeviceUse& use, Output& output) {
 
 }  // namespace
 
-void print_gpus(const analysis::View& view, Output& output) {
+void print_gpus(const analysis::View& view,
+                std::span<const analysis::IdleTime> idle, Output& output) {
   const std::vector<const analysis::Gpu*> gpus = view.gpus();
   for (const analysis::Gpu* gpu :
        std::span(gpus).first(std::min(gpus.size(), kGpusListed))) {
@@ -43,13 +57,17 @@ void print_gpus(const analysis::View& view, Output& output) {
     if (!gpu->name.empty()) output.print(" ({})", printable(gpu->name));
     output.print(" of {}", short_name(process));
     if (time.events > 0) {
-      output.print(": idle {}, compute {}, other {} of {:.2f} s; {}",
-                   percent(time.idle, time.span),
-                   percent(time.compute, time.span),
-                   percent(time.non_compute(), time.span),
-                   to_seconds(time.span), counted(time.events, "event"));
+      output.print(
+          ", over {} and {}:\n  compute {}, communication {}, copies {}, idle "
+          "{}",
+          analysis::time_text(time.span), counted(time.events, "event"),
+          percent(time.compute, time.span),
+          percent(time.exposed_communication(), time.span),
+          percent(time.copies(), time.span), percent(time.idle, time.span));
     }
     output.write("\n");
+    const auto causes = std::ranges::find(idle, gpu, &analysis::IdleTime::gpu);
+    if (causes != idle.end()) print_causes(*causes, output);
     print_use(gpu->use, output);
   }
   if (gpus.size() > kGpusListed) {

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "cli/analysis/view.h"
+#include "cli/analysis/idle_time.h"
 #include "cli/export/output.h"
 
 namespace gpuprof::cli {
 
-// A line for each GPU of the ranks in view.
-void print_gpus(const analysis::View& view, Output& output);
+// Each GPU of the ranks in view, with why it was idle.
+void print_gpus(const analysis::View& view,
+                std::span<const analysis::IdleTime> idle, Output& output);
 
 }  // namespace gpuprof::cli

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/analysis/findings.h"
+#include "cli/print/ncu_command.h"
 #include "cli/print/stack_dump.h"
 
 namespace gpuprof::cli {
@@ -115,11 +116,83 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
   return json;
 }
 
-Json gpus_of(const analysis::View& view) {
+Json place_of(const analysis::Frame* place) {
+  return place == nullptr ? Json{{"name", ""}, {"file", ""}, {"line", 0}}
+                          : Json{{"name", place->name},
+                                 {"file", place->file},
+                                 {"line", place->line}};
+}
+
+Json to_json(const std::vector<analysis::Share>& shares) {
+  Json list = Json::array();
+  for (const analysis::Share& share : shares) {
+    Json& entry = list.emplace_back(place_of(share.place));
+    entry["cause"] = name_of(share.cause);
+    entry["time_us"] = microseconds(share.time);
+  }
+  return list;
+}
+
+Json steps_of(const analysis::View& view,
+              std::span<const analysis::Steps> all) {
+  Json list = Json::array();
+  for (const analysis::Steps& found : all) {
+    const analysis::Thread& thread = view.profile().threads[found.thread];
+    Json steps = Json::array();
+    for (const analysis::Step& step : found.steps) {
+      steps.push_back({{"start_us", microseconds(step.start)},
+                       {"duration_us", microseconds(step.duration())},
+                       {"slow", step.slow}});
+    }
+    list.push_back({{"rank", to_json(view.process_of(thread).rank)},
+                    {"pid", view.process_of(thread).pid},
+                    {"tid", thread.tid},
+                    {"count", found.steps.size()},
+                    {"median_us",
+                     found.steps.empty() ? Json() : microseconds(found.median)},
+                    {"sampled", found.sampled},
+                    {"too_short", found.too_short},
+                    {"steps", std::move(steps)},
+                    {"excess", to_json(found.excess)}});
+  }
+  return list;
+}
+
+Json compiles_of(const analysis::View& view,
+                 std::span<const analysis::CompileTime> all) {
+  constexpr std::array kPhases = {"dynamo_us", "aot_autograd_us", "inductor_us",
+                                  "backend_us"};
+  Json list = Json::array();
+  for (const analysis::CompileTime& time : all) {
+    const analysis::Process& process = view.profile().processes[time.process];
+    Json& entry =
+        list.emplace_back(Json{{"rank", to_json(process.rank)},
+                               {"pid", process.pid},
+                               {"time_us", microseconds(time.total)}});
+    for (std::size_t i = 0; i < kPhases.size(); ++i) {
+      entry[kPhases[i]] = microseconds(time.phases[i]);
+    }
+    std::vector<std::pair<const analysis::Frame*, analysis::CompileTime::Site>>
+        sites(time.sites.begin(), time.sites.end());
+    std::ranges::sort(sites, std::greater(),
+                      [](const auto& site) { return site.second.time; });
+    for (const auto& [place, site] : sites) {
+      entry["lines"]
+          .emplace_back(place_of(place))
+          .update(
+              {{"time_us", microseconds(site.time)}, {"graphs", site.graphs}});
+    }
+  }
+  return list;
+}
+
+Json gpus_of(const analysis::View& view,
+             std::span<const analysis::IdleTime> idle) {
   Json gpus = Json::array();
   for (const analysis::Gpu* gpu : view.gpus()) {
     const analysis::Process& process = view.profile().processes[gpu->process];
     const analysis::GpuTime& time = gpu->time;
+    const auto causes = std::ranges::find(idle, gpu, &analysis::IdleTime::gpu);
     gpus.push_back(
         {{"rank", to_json(process.rank)},
          {"device", to_json(gpu->ordinal)},
@@ -132,6 +205,10 @@ Json gpus_of(const analysis::View& view) {
                                  ? Json()
                                  : Json(100 * to_seconds(time.overlap) /
                                         to_seconds(time.communication))},
+         {"communication_us", microseconds(time.exposed_communication())},
+         {"copy_us", microseconds(time.copies())},
+         {"idle", causes == idle.end() ? Json::array()
+                                       : to_json(shares_of(causes->charges))},
          {"pid", process.pid},
          {"uuid", gpu->uuid},
          {"name", gpu->name},
@@ -175,16 +252,17 @@ Json memory_of(const analysis::View& view) {
   return pools;
 }
 
-Json findings_as_json(const analysis::View& view) {
+Json to_json(const std::vector<analysis::Finding>& all) {
   Json findings = Json::array();
-  for (const analysis::Finding& finding : findings_of(view)) {
+  for (const analysis::Finding& finding : all) {
     findings.push_back({{"kind", finding.kind},
                         {"file", finding.file},
                         {"line", finding.line},
                         {"rank", to_json(finding.process->rank)},
                         {"text", finding.text},
                         {"pid", finding.process->pid},
-                        {"bytes", finding.bytes}});
+                        {"bytes", finding.bytes},
+                        {"lost_us", microseconds(finding.lost)}});
   }
   return findings;
 }
@@ -235,6 +313,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
     rows.push_back(to_json(view, row, grouping));
   }
   const analysis::Metric metric = view.options().metric;
+  const analysis::Diagnosis diagnosis = diagnose(view);
   print({{"metric", name_of(metric)},
          {"unit", metric == analysis::Metric::kSamples ? "samples"
                   : is_of_memory(metric)               ? "bytes"
@@ -243,9 +322,12 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"duration_us", view.profile().duration / kMicrosecond},
          {"processes", to_json(view.profile().processes)},
          {"rows", std::move(rows)},
-         {"gpus", gpus_of(view)},
+         {"gpus", gpus_of(view, diagnosis.idle)},
+         {"steps", steps_of(view, diagnosis.steps)},
+         {"compiles", compiles_of(view, diagnosis.compiles)},
+         {"ncu_command", to_json(ncu_command(view))},
          {"memory", memory_of(view)},
-         {"findings", findings_as_json(view)},
+         {"findings", to_json(diagnosis.findings)},
          {"quality", quality_of(view)},
          {"warnings", warnings_of(view.profile())}},
         output);

@@ -4,7 +4,6 @@
 #include <array>
 #include <span>
 
-#include "cli/analysis/findings.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
 
@@ -14,8 +13,7 @@ namespace {
 using analysis::MemoryLevel;
 
 constexpr std::size_t kPoolsListed = 8;
-constexpr std::size_t kWidth = 100;
-constexpr std::size_t kKindWidth = 7;
+
 constexpr std::size_t kChartWidth = 60;
 
 void print_charts(const analysis::MemoryPool& pool, Nanos duration,
@@ -56,27 +54,6 @@ void print_charts(const analysis::MemoryPool& pool, Nanos duration,
 }
 
 }  // namespace
-
-void print_findings(const analysis::View& view, Output& output) {
-  const std::vector<analysis::Finding> findings = findings_of(view);
-  if (!findings.empty()) output.write("\n");
-  for (const analysis::Finding& finding : findings) {
-    const std::string text =
-        printable((view.profile().processes.size() > 1
-                       ? short_name(*finding.process) + ": "
-                       : "") +
-                  finding.text);
-    std::string line = fmt::format("{:<{}}", finding.kind, kKindWidth - 1);
-    for (const std::string_view word : split(text, " ")) {
-      if (line.size() + word.size() >= kWidth && line.size() > kKindWidth) {
-        output.print("{}\n",
-                     std::exchange(line, std::string(kKindWidth - 1, ' ')));
-      }
-      line += fmt::format(" {}", word);
-    }
-    output.print("{}\n", line);
-  }
-}
 
 void print_pools(const analysis::View& view, Output& output) {
   std::vector<const analysis::MemoryPool*> pools = view.pools();

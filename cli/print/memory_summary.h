@@ -5,8 +5,6 @@
 
 namespace gpuprof::cli {
 
-void print_findings(const analysis::View& view, Output& output);
-
 // A line for each allocator of the processes in view.
 void print_pools(const analysis::View& view, Output& output);
 

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "cli/print/diagnosis.h"
 #include "cli/print/gpu_summary.h"
 #include "cli/print/memory_summary.h"
+#include "cli/print/ncu_command.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/capture/roles.h"
 #include "lib/control/agent_door.h"
 
 namespace gpuprof::cli {
@@ -30,6 +33,12 @@ bool is_only_snapshots(const View& view) {
   return view.profile().rate_hz == 0 && view.profile().snapshots > 0;
 }
 
+bool is_only_traces(const View& view) {
+  const auto& captures = view.profile().captures;
+  return !captures.empty() &&
+         std::ranges::all_of(captures, &analysis::Capture::is_trace);
+}
+
 std::string amount(const View& view, std::uint64_t value) {
   if (view.options().metric == analysis::Metric::kSamples) {
     return std::to_string(value);
@@ -49,8 +58,10 @@ void print_heading(const View& view, Output& output) {
     return output.print("{} of PyTorch's CUDA allocator\n",
                         counted(profile.snapshots, "snapshot"));
   }
-  output.print("{:.1f} s at {:g} Hz, {}, {}", to_seconds(profile.duration),
-               profile.rate_hz,
+  output.print("{:.1f} s {}, {}, {}", to_seconds(profile.duration),
+               is_only_traces(view)
+                   ? "traced by PyTorch"
+                   : fmt::format("at {:g} Hz", profile.rate_hz),
                counted(profile.processes.size(), "process", "processes"),
                counted(profile.threads.size(), "thread"));
   if (range.from > 0 || range.to < profile.duration) {
@@ -84,6 +95,10 @@ void print_event_quality(const View& view, Output& output) {
 
 void print_footer(const View& view, Output& output) {
   if (is_only_snapshots(view)) return;
+  if (is_only_traces(view)) {
+    output.write("\n");
+    return print_event_quality(view, output);
+  }
   const analysis::Quality& quality = view.quality();
   const analysis::Timing& timing = view.profile().timing;
   output.print("\nQuality: {}, {} unsettled, {} truncated; {} of {} late",
@@ -131,9 +146,10 @@ void print_largest(const View& view, const std::vector<Sample>& samples,
 
 void print_thread(const View& view, const ThreadSamples& thread,
                   Output& output) {
-  output.print(
-      "  {}: {}\n", describe(*thread.thread),
-      describe(group(view, thread.samples, Grouping::kThread).front().states));
+  const std::string states =
+      describe(group(view, thread.samples, Grouping::kThread).front().states);
+  output.print("  {}{}\n", describe(*thread.thread),
+               states.empty() ? "" : ": " + states);
   const bool has_python =
       std::ranges::any_of(thread.samples, [&](const Sample& sample) {
         return view.stacks().innermost(
@@ -160,6 +176,10 @@ void print_events(const View& view, Output& output) {
   print_largest(view, view.samples(), Grouping::kOperator, "operators", output);
   print_largest(view, view.samples(), Grouping::kFunction,
                 on_gpu ? "kernels" : "calls", output);
+  if (const auto command = on_gpu ? ncu_command(view) : std::nullopt) {
+    output.print("  To look inside the top kernel, in a new run:\n    {}\n",
+                 *command);
+  }
 }
 
 void print_memory(const View& view, Output& output) {
@@ -196,10 +216,10 @@ void print_threads(const View& view, Output& output) {
     const analysis::Process& process = view.process_of(*sample.thread);
     // Workers come and go by the dozen, and would crowd out the loop they feed.
     thread.is_main = sample.thread->tid == process.pid &&
-                     process.role != "DataLoader worker";
+                     process.role != capture::kDataLoaderWorker;
     const analysis::Activity activity = sample.state->activity;
-    if (activity == analysis::Activity::kRunning ||
-        activity == analysis::Activity::kGilWait) {
+    if (activity != analysis::Activity::kBlocked &&
+        activity != analysis::Activity::kStopped) {
       thread.active += sample.value;
     }
   }
@@ -241,14 +261,16 @@ void print_threads(const View& view, Output& output) {
 
 void print_summary(const View& view, Output& output) {
   print_heading(view, output);
-  print_findings(view, output);
+  const analysis::Diagnosis diagnosis = diagnose(view);
+  print_findings(view, diagnosis, output);
   const bool of_events = source_of(view.options().metric).has_value();
   if (!of_events) print_memory(view, output);
   if (is_of_memory(view.options().metric) || is_only_snapshots(view)) {
     return print_footer(view, output);
   }
+  print_steps(view, diagnosis, output);
   if (of_events || !view.gpus().empty()) output.write("\n");
-  print_gpus(view, output);
+  print_gpus(view, diagnosis.idle, output);
   if (of_events) {
     print_events(view, output);
   } else {
@@ -279,7 +301,8 @@ void print_table(const View& view, Grouping grouping, std::size_t limit,
       name = fmt::format("{} of process {}", describe(*row.thread),
                          view.process_of(*row.thread).pid);
     }
-    if (!row.states.empty()) name += ": " + describe(row.states);
+    if (const std::string states = describe(row.states); !states.empty())
+      name += ": " + states;
     if (grouping == Grouping::kKernel && row.bytes > 0) {
       name += ": " + bytes_text(row.bytes);
     }

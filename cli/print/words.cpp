@@ -81,8 +81,11 @@ std::string short_path(std::string_view path) {
 
 std::string describe(const analysis::Frame& frame) {
   if (frame.kind == analysis::Frame::Kind::kPython) {
-    return fmt::format("{} ({}:{})", printable(frame.qualified_name),
-                       short_path(frame.file), frame.line);
+    return fmt::format(
+        "{} ({}:{})",
+        printable(frame.qualified_name.empty() ? frame.name
+                                               : frame.qualified_name),
+        short_path(frame.file), frame.line);
   }
   if (frame.kind == analysis::Frame::Kind::kGpu) {
     return short_kernel_name(frame.name);
@@ -111,6 +114,12 @@ std::string command_line(const analysis::Process& process) {
 }
 
 std::string describe(const analysis::Process& process) {
+  // One of PyTorch's traces says no more than this.
+  if (process.python_version.empty()) {
+    return fmt::format(
+        "Process {}{}", process.pid,
+        process.rank ? fmt::format(" (rank {})", *process.rank) : "");
+  }
   std::string facts = "Python " + process.python_version;
   if (process.namespace_pid != process.pid) {
     facts += fmt::format(", pid {} in its namespace", process.namespace_pid);
@@ -133,7 +142,7 @@ std::string describe(const std::map<analysis::State, std::uint64_t>& states) {
   std::map<std::string, std::uint64_t> by_text;
   std::uint64_t total = 0;
   for (const auto& [state, value] : states) {
-    by_text[doing(state)] += value;
+    if (state.activity != Activity::kUnknown) by_text[doing(state)] += value;
     total += value;
   }
   std::vector<std::pair<std::uint64_t, std::string>> largest;

@@ -1,5 +1,7 @@
 #include "daemon/sampler/labels.h"
 
+#include <sys/stat.h>
+
 #include <array>
 #include <map>
 
@@ -15,6 +17,10 @@ constexpr std::array kRankVariables = {"RANK", "OMPI_COMM_WORLD_RANK",
 constexpr std::array kJobVariables = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
                                       "TORCHELASTIC_RUN_ID"};
 
+constexpr auto kLaunchVariables = std::to_array<std::string_view>(
+    {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHOME", "PYTHONPATH",
+     "CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"});
+
 struct RoleFrame {
   std::string_view file;
   std::string_view function;
@@ -22,12 +28,13 @@ struct RoleFrame {
 };
 
 constexpr auto kRoleFrames = std::to_array<RoleFrame>({
-    {"torch/utils/data/_utils/worker.py", "_worker_loop", kDataLoaderWorker},
-    {"torch/multiprocessing/spawn.py", "_wrap", kRank},
-    {"torch/multiprocessing/spawn.py", "start_processes", kLauncher},
-    {"torch/distributed/launcher/api.py", "launch_agent", kLauncher},
-    {"accelerate/commands/launch.py", "launch_command", kLauncher},
-    {"deepspeed/launcher/launch.py", "main", kLauncher},
+    {"torch/utils/data/_utils/worker.py", "_worker_loop",
+     capture::kDataLoaderWorker},
+    {"torch/multiprocessing/spawn.py", "_wrap", capture::kRank},
+    {"torch/multiprocessing/spawn.py", "start_processes", capture::kLauncher},
+    {"torch/distributed/launcher/api.py", "launch_agent", capture::kLauncher},
+    {"accelerate/commands/launch.py", "launch_command", capture::kLauncher},
+    {"deepspeed/launcher/launch.py", "main", capture::kLauncher},
 });
 
 using Environment = std::map<std::string, std::string, std::less<>>;
@@ -73,7 +80,46 @@ std::string_view first_set(const Environment& environment,
   return {};
 }
 
+// A virtual environment's python is a link, and works only by that name.
+std::string executable_of(const os::Process& process,
+                          const cpython::Objects& objects,
+                          Address interpreter) {
+  const auto named = objects.string(
+      objects.attribute(objects.module(interpreter, "sys"), "executable"));
+  const os::Fd root = os::open_at(process.directory(), "root", O_PATH);
+  const os::Fd file =
+      named ? os::open_regular_in_root(root.get(), named->utf8) : os::Fd();
+  struct stat found {};
+  struct stat running {};
+  if (file && ::fstat(file.get(), &found) == 0 &&
+      ::fstatat(process.directory(), "exe", &running, 0) == 0 &&
+      found.st_dev == running.st_dev && found.st_ino == running.st_ino) {
+    return named->utf8;
+  }
+  return os::read_link("exe", process.directory()).value_or("");
+}
+
 }  // namespace
+
+void describe_launch(const os::Process& process,
+                     const cpython::Objects& objects, Address interpreter,
+                     v1::Process& record) {
+  record.set_executable(
+      valid_utf8(executable_of(process, objects, interpreter)));
+  record.set_directory(
+      valid_utf8(os::read_link("cwd", process.directory()).value_or("")));
+  record.clear_variables();
+  if (!record.cuda()) return;
+  // As the loaders saw them, whatever the program has set since.
+  for (const std::string& entry : process.environment()) {
+    const std::string_view name =
+        std::string_view(entry).substr(0, entry.find('='));
+    if (std::ranges::count(kLaunchVariables, name) > 0 &&
+        record.variables_size() < std::ssize(kLaunchVariables)) {
+      record.add_variables(valid_utf8(entry));
+    }
+  }
+}
 
 void label_from_environment(const os::Process& process,
                             const cpython::Objects& objects,

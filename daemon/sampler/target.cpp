@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "daemon/sampler/labels.h"
+#include "lib/control/limits.h"
 #include "lib/os/refusal.h"
 
 namespace gpuprof::sampler {
@@ -12,7 +13,6 @@ namespace {
 // often.
 constexpr Nanos kObservationPeriod = kMillisecond;
 constexpr Nanos kNamingPeriod = kSecond;
-constexpr std::size_t kLongestCommand = 4096;
 
 bool is_in_finalizer(const cpython::Stack& stack) {
   return std::ranges::any_of(stack.frames, [](const cpython::Frame& frame) {
@@ -46,7 +46,7 @@ Target::Target(CaptureContext& capture, const os::Process& process,
   record_.set_parent_pid(status.parent);
   record_.set_uid(status.uids[0]);
   record_.set_python_version(runtime.version.text());
-  std::size_t room = kLongestCommand;
+  std::size_t room = control::kLongestCommand;
   for (const std::string& word : process.command()) {
     record_.add_command(valid_utf8(word.substr(0, room)) +
                         (word.size() > room ? "..." : ""));
@@ -67,6 +67,7 @@ Target::Target(CaptureContext& capture, const os::Process& process,
 
 void Target::refresh_agent(const os::Status& status) {
   agent_.refresh(status);
+  if (agent_.uses_cuda() && !record_.cuda()) next_naming_ = 0;
   record_.set_cuda(agent_.uses_cuda());
   record_.set_agent(agent_.is_ready() ? "ready"
                     : agent_.door()   ? "asleep"
@@ -286,9 +287,9 @@ void Target::name_threads(Batch& batch, bool all) {
 void Target::label() {
   if (context_.interpreters.empty()) return;
   v1::Process labelled = record_;
-  label_from_environment(process_, objects_,
-                         context_.interpreters.front().interpreter.address,
-                         labelled);
+  const Address interpreter = context_.interpreters.front().interpreter.address;
+  label_from_environment(process_, objects_, interpreter, labelled);
+  describe_launch(process_, objects_, interpreter, labelled);
   if (image_.is_current()) record_ = labelled;
 }
 
@@ -329,12 +330,12 @@ void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
 void Target::report_record(Batch& batch) {
   v1::Process record = record_;
   // Under Slurm a launcher has a rank variable too, which numbers the nodes.
-  if (record.role() == kLauncher) record.clear_rank();
+  if (record.role() == capture::kLauncher) record.clear_rank();
   if (record.role().empty() && record.has_rank()) {
-    record.set_role(std::string(kRank));
+    record.set_role(std::string(capture::kRank));
   }
   if (record.role().empty() && has_child_with_rank_) {
-    record.set_role(std::string(kLauncher));
+    record.set_role(std::string(capture::kLauncher));
   }
   if (std::string bytes = record.SerializeAsString();
       bytes != reported_record_) {

@@ -1,6 +1,8 @@
 // What a request may ask for. The CLI checks first, for a better message.
 #pragma once
 
+#include <cstddef>
+
 namespace gpuprof::control {
 
 struct Limits {
@@ -15,5 +17,8 @@ struct Limits {
 inline constexpr Limits kDurations = {0, 366.0 * 24 * 3600};  // In seconds.
 inline constexpr Limits kRates = {0.01, 1'000'000};
 inline constexpr Limits kPausePercents = {0.01, 100};
+
+// A longer command line is cut when it is recorded.
+inline constexpr std::size_t kLongestCommand = 4096;
 
 }  // namespace gpuprof::control

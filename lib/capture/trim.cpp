@@ -1,0 +1,154 @@
+#include "lib/capture/trim.h"
+
+#include <map>
+#include <optional>
+#include <unordered_set>
+
+#include "lib/capture/format.h"
+#include "lib/capture/reader.h"
+#include "lib/os/clock.h"
+
+namespace gpuprof::capture {
+namespace {
+
+// On the chunks' clock.
+struct Window {
+  Nanos from = 0;
+  Nanos to = 0;
+
+  // A step ends with a launch, which the next one must not get as well.
+  bool holds(Nanos time) const { return time >= from && time < to; }
+};
+
+// By process.
+using Launches = std::map<std::uint32_t, std::unordered_set<std::int64_t>>;
+
+template <typename Visit>
+void for_events(const v1::Events& events, Visit visit) {
+  Nanos start = 0;
+  std::int64_t id = 0;
+  for (int i = 0; i < events.type_size(); ++i) {
+    visit(i, events.types(static_cast<int>(events.type(i))).kind(),
+          start += events.start_delta(i), id += events.id_delta(i));
+  }
+}
+
+void trim_events(v1::Events& events, Window window,
+                 const std::unordered_set<std::int64_t>& launches) {
+  const v1::Events all = events;
+  for (auto* column :
+       {events.mutable_type(), events.mutable_stack(), events.mutable_tid()}) {
+    column->Clear();
+  }
+  events.clear_start_delta();
+  events.clear_duration_ns();
+  events.clear_id_delta();
+  events.clear_amount();
+
+  Nanos last_start = 0;
+  std::int64_t last_id = 0;
+  for_events(all, [&](int i, int kind, Nanos start, std::int64_t id) {
+    const bool follows_launch =
+        kind <= v1::EventType::MEMSET && all.tid(i) != 0;
+    if (!(kind >= v1::EventType::ALLOCATION ? start < window.to
+          : follows_launch                  ? launches.contains(id)
+                                            : window.holds(start))) {
+      return;
+    }
+    events.add_type(all.type(i));
+    events.add_stack(all.stack(i));
+    events.add_tid(all.tid(i));
+    events.add_start_delta(start - std::exchange(last_start, start));
+    events.add_duration_ns(all.duration_ns(i));
+    events.add_id_delta(id - std::exchange(last_id, id));
+    events.add_amount(all.amount(i));
+  });
+}
+
+void trim_samples(v1::Chunk& chunk, Window window) {
+  const v1::Samples all = chunk.samples();
+  v1::Samples& kept = *chunk.mutable_samples();
+  kept.Clear();
+  Nanos time = chunk.begin_ns();
+  Nanos written = std::clamp(time, window.from, window.to);
+  int change = 0;
+  int change_tick = 0;
+  int last_change_tick = 0;
+  std::map<std::uint32_t, int> pending;  // Each thread's latest change.
+  for (int tick = 0; tick < all.weight_ns_size() && time < window.to; ++tick) {
+    for (; change < all.thread_size() &&
+           change_tick + static_cast<int>(all.tick_delta(change)) == tick;
+         ++change) {
+      change_tick = tick;
+      pending[all.thread(change)] = change;
+    }
+    const Nanos begin = time + static_cast<Nanos>(all.unsampled_ns(tick));
+    time = begin + static_cast<Nanos>(all.weight_ns(tick));
+    const Nanos from = std::max(begin, window.from);
+    const Nanos to = std::min(time, window.to);
+    if (to <= from) continue;
+    for (const auto& [thread, index] : std::exchange(pending, {})) {
+      kept.add_tick_delta(kept.weight_ns_size() - last_change_tick);
+      last_change_tick = kept.weight_ns_size();
+      kept.add_thread(thread);
+      kept.add_stack(all.stack(index));
+      kept.add_activity(all.activity(index));
+      kept.add_holds_gil(all.holds_gil(index));
+      kept.add_syscall(all.syscall(index));
+    }
+    kept.add_unsampled_ns(from - std::exchange(written, to));
+    kept.add_weight_ns(to - from);
+  }
+  if (kept.weight_ns().empty()) chunk.clear_losses();
+}
+
+}  // namespace
+
+void trim_to_steps(std::istream& input, v1::CountedSteps steps,
+                   const std::function<void(std::string_view)>& output) {
+  const Nanos first = steps.start_ns(0);
+  std::optional<Window> window;
+  Launches launches;
+  v1::Chunk chunk;
+  for (Reader reader(input, "the capture"); reader.next(chunk);) {
+    if (!window) {
+      window = {chunk.begin_ns() + first,
+                chunk.begin_ns() + steps.end_ns(steps.end_ns_size() - 1)};
+    }
+    for (const v1::Events& events : chunk.events()) {
+      for_events(events, [&](int, int kind, Nanos start, std::int64_t id) {
+        if (kind == v1::EventType::LAUNCH && window->holds(start)) {
+          launches[events.process()].insert(id);
+        }
+      });
+    }
+  }
+  for (auto* times : {steps.mutable_start_ns(), steps.mutable_end_ns()}) {
+    for (std::int64_t& time : *times) time -= first;
+  }
+
+  input.clear();
+  input.seekg(0);
+  output(file_header());
+  for (Reader reader(input, "the capture"); reader.next(chunk);) {
+    trim_samples(chunk, *window);
+    for (v1::Events& events : *chunk.mutable_events()) {
+      trim_events(events, *window, launches[events.process()]);
+    }
+    auto& readings = *chunk.mutable_readings();
+    readings.erase(std::remove_if(readings.begin(), readings.end(),
+                                  [&](const v1::DeviceReading& reading) {
+                                    return !window->holds(reading.time_ns());
+                                  }),
+                   readings.end());
+    chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window->from, window->to));
+    chunk.set_end_ns(std::clamp(chunk.end_ns(), window->from, window->to));
+    if (chunk.sequence() == 0) *chunk.mutable_steps() = steps;
+    if (chunk.end().reason() == v1::End::STOPPED) {
+      chunk.mutable_end()->set_reason(v1::End::WINDOW_OVER);
+    }
+    output(encode_chunk(chunk));
+  }
+}
+
+}  // namespace gpuprof::capture
