@@ -4,7 +4,6 @@ import collections
 import contextlib
 import gzip
 import json
-import os
 import re
 import shutil
 from decimal import Decimal
