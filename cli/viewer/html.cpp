@@ -1,9 +1,41 @@
 #include "cli/viewer/html.h"
 
-namespace gpuprof::cli {
+#include "cli/viewer/assets.h"
+#include "cli/viewer/table.h"
+#include "cli/viewer/tables.h"
 
-void write_html(const analysis::View&, const ExportOptions&, Output&) {
-  throw Error(ErrorCode::kUnsupported, "this is not built yet");
+namespace gpuprof::cli {
+namespace {
+
+// The policy lets the page load nothing, and run no script but its own.
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="generator" content="gpuprof {}">
+<link rel="icon" href="data:,">
+<title>gpuprof</title>
+<style>
+{}</style>
+</head>
+<body>
+)";
+
+}  // namespace
+
+void write_html(const analysis::View& view, const ExportOptions& options,
+                Output& output) {
+  using namespace viewer;
+  const Scope scope(view);
+  output.print(kHead, base64(kScriptSha256), GPUPROF_VERSION, kStyle);
+  output.write(kBody);
+  write_overview_tables(scope, options, output);
+  write_stack_tables(scope, output);
+  write_timeline_tables(scope, output);
+  write_memory_tables(scope, output);
+  output.print("<script>{}</script>\n</body>\n</html>\n", kScript);
 }
 
 }  // namespace gpuprof::cli

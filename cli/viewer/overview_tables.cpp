@@ -1,0 +1,184 @@
+#include <fmt/format.h>
+
+#include <array>
+
+#include "cli/analysis/findings.h"
+#include "cli/print/words.h"
+#include "cli/viewer/table.h"
+#include "cli/viewer/tables.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::cli::viewer {
+namespace {
+
+using analysis::Finding;
+using analysis::Gpu;
+using analysis::Notice;
+using analysis::Process;
+using analysis::Thread;
+using analysis::View;
+
+std::string filters_of(const analysis::ViewOptions& options) {
+  std::vector<std::string> flags;
+  for (const std::string& thread : options.threads) {
+    flags.push_back("--thread " + thread);
+  }
+  if (!options.ranks.empty()) {
+    flags.push_back(fmt::format("--rank {}", fmt::join(options.ranks, ",")));
+  }
+  if (!options.pids.empty()) {
+    flags.push_back(fmt::format("--process {}", fmt::join(options.pids, ",")));
+  }
+  if (options.range.from > 0) {
+    flags.push_back(fmt::format("--from {}s", to_seconds(options.range.from)));
+  }
+  if (options.range.to != analysis::TimeRange().to) {
+    flags.push_back(fmt::format("--to {}s", to_seconds(options.range.to)));
+  }
+  if (!options.native) flags.emplace_back("--no-native");
+  return fmt::format("{}", fmt::join(flags, " "));
+}
+
+void write_job(const Scope& scope, const ExportOptions& options,
+               Output& output) {
+  const View& view = scope.view();
+  const analysis::Profile& profile = view.profile();
+  const std::array one_row = {0};
+  const auto just = [](auto value) { return [value](int) { return value; }; };
+  Table(output, "job", one_row)
+      .column("duration", just(profile.duration))
+      .column("rate", just(fmt::format("{:g}", profile.rate_hz)))
+      .column("metric", just(name_of(view.options().metric)))
+      .column("pool", just(view.pool_name()))
+      .column("lines", just(options.lines))
+      .column("filters", just(filters_of(view.options())));
+}
+
+void write_threads(const Scope& scope, Output& output) {
+  const analysis::Profile& profile = scope.profile();
+  Table(output, "processes", profile.processes)
+      .column("name", [](const Process& p) { return short_name(p); })
+      .column("command", [](const Process& p) { return command_line(p); })
+      .column("pid", &Process::pid)
+      .column("rank", [](const Process& p) { return p.rank.value_or(-1); })
+      .column("host", &Process::host)
+      .column("role", &Process::role)
+      .column("capture", &Process::capture)
+      .column("selected", [&](const Process& p) -> bool {
+        return scope.processes()[&p - profile.processes.data()];
+      });
+  Table(output, "threads", profile.threads)
+      .column("process", &Thread::process)
+      .column("tid", &Thread::tid)
+      .column("name", &Thread::name)
+      .column("selected", [&](const Thread& thread) {
+        return scope.has_thread(&thread - profile.threads.data());
+      });
+}
+
+void write_findings(const View& view, Output& output) {
+  const std::vector<Finding> findings = analysis::findings_of(view);
+  Table(output, "findings", findings)
+      .column("kind", &Finding::kind)
+      .column("text", &Finding::text)
+      .column("file", &Finding::file)
+      .column("line", &Finding::line)
+      .column("place", [](const Finding& f) { return short_path(f.file); })
+      .column("process", [](const Finding& f) {
+        return f.process != nullptr ? short_name(*f.process) : "";
+      });
+}
+
+std::string use_of(const analysis::DeviceUse& use) {
+  std::vector<std::string> parts;
+  if (use.utilization_percent) {
+    parts.push_back(fmt::format("{:.0f}% busy", *use.utilization_percent));
+  }
+  if (use.peak_memory) parts.push_back(bytes_text(*use.peak_memory) + " used");
+  if (use.power_watts) {
+    parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+void write_gpus(const View& view, Output& output) {
+  using analysis::GpuTime;
+  const std::vector<const Gpu*> gpus = view.gpus();
+  const auto time = [](auto field) {
+    return [field](const Gpu* gpu) { return gpu->time.*field; };
+  };
+  Table(output, "gpus", gpus)
+      .column("process", &Gpu::process)
+      .column("device",
+              [](const Gpu* gpu) {
+                return gpu->ordinal ? std::to_string(*gpu->ordinal) : gpu->uuid;
+              })
+      .column("name", &Gpu::name)
+      .column("use", [](const Gpu* gpu) { return use_of(gpu->use); })
+      .column("events", time(&GpuTime::events))
+      .column("span", time(&GpuTime::span))
+      .column("idle", time(&GpuTime::idle))
+      .column("compute", time(&GpuTime::compute))
+      .column("communication", time(&GpuTime::communication))
+      .column("overlap", time(&GpuTime::overlap));
+}
+
+void write_warnings(const Scope& scope, Output& output) {
+  std::vector<Notice> notices = scope.profile().notices;
+  if (const auto horizon = scope.horizon()) {
+    notices.push_back(
+        {fmt::format("the timeline and the memory chart end {:.3f} s into the "
+                     "capture, because a page holds {} million events; with no "
+                     "range selected, all sums are of the whole capture",
+                     to_seconds(*horizon), kMostTimelineItems / 1'000'000),
+         "pass --from and --to for another part, or --rank or --thread"});
+  }
+  Table(output, "warnings", notices)
+      .column("text", &Notice::text)
+      .column("fix", &Notice::fix);
+}
+
+// The keys are those of `report --json`.
+void write_quality(const View& view, Output& output) {
+  const analysis::Quality& quality = view.quality();
+  const analysis::Profile& profile = view.profile();
+  const analysis::Timing& timing = profile.timing;
+  using Figure = std::pair<std::string_view, std::uint64_t>;
+  const std::vector<Figure> figures = {
+      {"samples", quality.samples},
+      {"unsettled", quality.unsettled},
+      {"truncated", quality.truncated},
+      {"ticks", timing.ticks},
+      {"late", timing.late},
+      {"throttled", timing.throttled},
+      {"unsampled_us", timing.unsampled_ns / kMicrosecond},
+      {"longest_pause_us", timing.longest_pause_ns / kMicrosecond},
+      {"native", quality.native},
+      {"native_rooted", quality.native_rooted},
+      {"native_gaps", quality.native_gaps},
+      {"native_missing", quality.native_missing},
+      {"gpu_events", quality.gpu_events},
+      {"host_events", quality.host_events},
+      {"memory_events", profile.memory_events},
+      {"dropped_events",
+       profile.dropped_gpu_events + profile.dropped_host_events},
+      {"inferred", quality.inferred},
+      {"launch_not_seen", quality.launch_not_seen}};
+  Table(output, "quality", figures)
+      .column("key", &Figure::first)
+      .column("value", &Figure::second);
+}
+
+}  // namespace
+
+void write_overview_tables(const Scope& scope, const ExportOptions& options,
+                           Output& output) {
+  write_job(scope, options, output);
+  write_threads(scope, output);
+  write_findings(scope.view(), output);
+  write_gpus(scope.view(), output);
+  write_warnings(scope, output);
+  write_quality(scope.view(), output);
+}
+
+}  // namespace gpuprof::cli::viewer

@@ -1,0 +1,75 @@
+// Groups weights into the rows of a table, as `gpuprof report --by` does.
+
+const newRow = (fields) => ({ self: 0, total: 0, events: 0, bytes: 0, ...fields });
+
+function addSelf(row, cell) {
+  row.self += cell.value;
+  row.events += cell.events ?? 0;
+  row.bytes += cell.bytes ?? 0;
+}
+
+// `keyOf` gives the frame that a frame counts as, or -1. `owners` gives each stack's caller that gets its self value.
+function byFrame({ keyOf, owners, textColumn = "text", none }) {
+  const prepare = memoized(() => {
+    const keys = Int32Array.from(data.frames.kind, (_, frame) => keyOf(frame));
+    const { caller, frame } = data.stacks;
+    // Recursion counts once, at its outermost frame.
+    const counting = frame.map((_, stack) => {
+      const key = stack ? keys[frame[stack]] : -1;
+      for (let at = caller[stack]; at && key >= 0; at = caller[at]) if (keys[frame[at]] === key) return -1;
+      return key;
+    });
+    return { keys, counting, owner: owners?.() ?? innermost(data.stacks, (each) => keys[each] >= 0) };
+  });
+
+  return (weights) => {
+    const { keys, counting, owner } = prepare();
+    const rows = new Map();
+    const rowOf = (frame) => {
+      if (!rows.has(frame)) rows.set(frame, newRow(frame < 0 ? { text: none } : { frame, text: data.frames[textColumn][frame] }));
+      return rows.get(frame);
+    };
+    inclusive(data.stacks, weights.byStack).forEach((value, stack) => {
+      if (value && counting[stack] >= 0) rowOf(counting[stack]).total += value;
+    });
+    for (const cell of weights.cells) {
+      const stack = owner[cell.stack];
+      const row = rowOf(stack ? keys[data.stacks.frame[stack]] : -1);
+      addSelf(row, cell);
+      if (!stack) row.total += cell.value;
+    }
+    return [...rows.values()];
+  };
+}
+
+function byThread(weights) {
+  const rows = new Map();
+  for (const cell of weights.cells) {
+    if (!rows.has(cell.thread)) {
+      rows.set(cell.thread, newRow({ text: cell.thread < 0 ? "[several threads]" : threadText(cell.thread), activities: {} }));
+    }
+    const row = rows.get(cell.thread);
+    addSelf(row, cell);
+    row.total = row.self;
+    if (cell.state) row.activities[cell.state.activity] = (row.activities[cell.state.activity] ?? 0) + cell.value;
+  }
+  return [...rows.values()];
+}
+
+function threadText(id) {
+  const { name, tid, process } = data.threads[id];
+  return data.processes.length > 1 ? `${name} (${tid}, ${data.processes[process].name})` : `${name} (${tid})`;
+}
+
+const lineKey = (frame) => (isLineFrame(frame) ? frame : -1);
+const keyOfKind = (kind) => (frame) => (data.frames.kind[frame] === kind ? frame : -1);
+
+// One with `needs` is offered only if the capture has a frame of that kind.
+const GROUPINGS = [
+  { id: "own", title: "Your lines", needs: "own", rows: byFrame({ keyOf: lineKey, owners: ownLines, none: "[no Python frames]" }) },
+  { id: "line", title: "Lines", rows: byFrame({ keyOf: lineKey, none: "[no Python frames]" }) },
+  { id: "function", title: "Functions", rows: byFrame({ keyOf: REDUCTIONS.functions, textColumn: "functionText" }) },
+  { id: "op", title: "Operators", needs: "operator", rows: byFrame({ keyOf: keyOfKind("operator"), none: "[no operator]" }) },
+  { id: "kernel", title: "Kernels", needs: "gpu", metric: "gpu", isFlat: true, rows: byFrame({ keyOf: keyOfKind("gpu") }) },
+  { id: "thread", title: "Threads", isFlat: true, rows: byThread },
+];

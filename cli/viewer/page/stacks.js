@@ -1,0 +1,88 @@
+// Questions about frames and stacks. A tree is {caller, frame}; stack 0 is empty, and a caller's id is the lower.
+
+const isOwnFrame = (frame) => data.frames.kind[frame] === "own";
+const isPythonFrame = (frame) => isOwnFrame(frame) || data.frames.kind[frame] === "library";
+const isMarker = (frame, name) => data.frames.kind[frame] === "marker" && data.frames.name[frame] === name;
+const isGcFrame = (frame) => isMarker(frame, "[gc]");
+
+// Whether it can be given self time in a table of lines.
+function isLineFrame(frame) {
+  return isPythonFrame(frame) || ["[unsettled]", "[launch not seen]", "[unattributed]"].some((name) => isMarker(frame, name));
+}
+
+// For each stack, the innermost of itself and its callers whose frame passes the test, or 0.
+function innermost(tree, test) {
+  const passes = Uint8Array.from(data.frames.kind, (_, frame) => test(frame));
+  const found = new Int32Array(tree.caller.length);
+  for (let stack = 1; stack < found.length; stack++) {
+    found[stack] = passes[tree.frame[stack]] ? stack : found[tree.caller[stack]];
+  }
+  return found;
+}
+
+// For each stack, the user's own line that led to it, or failing that a library's.
+const ownLines = memoized(() => {
+  const anyLine = innermost(data.stacks, isLineFrame);
+  return innermost(data.stacks, isOwnFrame).map((own, stack) => own || anyLine[stack]);
+});
+
+// Innermost first.
+function framesOf(stack) {
+  const frames = [];
+  for (; stack; stack = data.stacks.caller[stack]) frames.push(data.stacks.frame[stack]);
+  return frames;
+}
+
+// Each stack's value with those of all that it calls.
+function inclusive(tree, self) {
+  const total = self.slice();
+  for (let stack = total.length - 1; stack > 0; stack--) total[tree.caller[stack]] += total[stack];
+  return total;
+}
+
+// What a frame is shown as, or -1 to leave it out.
+const REDUCTIONS = {
+  lines: (frame) => (isPythonFrame(frame) ? frame : data.frames.function[frame]),
+  functions: (frame) => data.frames.function[frame],
+  own: (frame) => (["library", "native"].includes(data.frames.kind[frame]) ? -1 : frame),
+};
+
+// The tree in which stacks that then read the same are one. `of` maps the data's stacks to it.
+const reducedTree = memoized((reduction) => {
+  const shown = Int32Array.from(data.frames.kind, (_, frame) => REDUCTIONS[reduction](frame));
+  const tree = { caller: [0], frame: [0], depth: [0], of: new Int32Array(data.stacks.caller.length) };
+  const ids = new Map();
+  for (let stack = 1; stack < tree.of.length; stack++) {
+    const caller = tree.of[data.stacks.caller[stack]];
+    const frame = shown[data.stacks.frame[stack]];
+    const key = caller * shown.length + frame;
+    if (frame >= 0 && !ids.has(key)) {
+      ids.set(key, tree.caller.length);
+      tree.caller.push(caller);
+      tree.frame.push(frame);
+      tree.depth.push(tree.depth[caller] + 1);
+    }
+    tree.of[stack] = frame < 0 ? caller : ids.get(key);
+  }
+  return tree;
+});
+
+// The whole name or path, where the usual text has less.
+function frameDetail(frame) {
+  const { name, file, text } = data.frames;
+  if (isPythonFrame(frame)) return file[frame];
+  return text[frame].includes(name[frame]) ? "" : name[frame];
+}
+
+// For each frame, whether the search finds it. Null without a search.
+const matchingFrames = derived(["search"], () => {
+  if (!state.search) return null;
+  const { text, name, file } = data.frames;
+  return Uint8Array.from(text, (_, frame) => `${text[frame]}\n${name[frame]}\n${file[frame]}`.toLowerCase().includes(state.search));
+});
+
+// For each of the data's stacks, nonzero if the search finds one of its frames.
+const matchingStacks = derived(["search"], () => {
+  const matches = matchingFrames();
+  return matches && innermost(data.stacks, (frame) => matches[frame]);
+});

@@ -1,0 +1,139 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <numeric>
+
+#include "cli/analysis/frame_rules.h"
+#include "cli/print/words.h"
+#include "cli/viewer/table.h"
+#include "cli/viewer/tables.h"
+
+namespace gpuprof::cli::viewer {
+namespace {
+
+using analysis::Cell;
+using analysis::EventCell;
+using analysis::EventType;
+using analysis::Frame;
+using analysis::StackId;
+
+std::string_view kind_of(const Frame& frame) {
+  constexpr std::array kKinds = {"library", "native", "operator", "marker",
+                                 "gpu",     "api",    "nvtx"};
+  return frame.kind == Frame::Kind::kPython && analysis::is_own_code(frame.file)
+             ? "own"
+             : kKinds[static_cast<std::size_t>(frame.kind)];
+}
+
+// As `report --by function` groups them.
+Frame function_of(Frame frame) {
+  frame.line = frame.function_line;
+  frame.inlined = false;
+  if (frame.kind == Frame::Kind::kNative) frame.file.clear();
+  return frame;
+}
+
+std::string text_of(const Frame& frame) {
+  return frame.kind == Frame::Kind::kNative ? label(frame) : describe(frame);
+}
+
+void write_frames(const analysis::StackTree& stacks, Output& output) {
+  struct Entry {
+    const Frame& frame;
+    std::uint32_t function;  // The first frame of the same function.
+  };
+  std::map<Frame, std::uint32_t> functions;
+  std::vector<Entry> entries;
+  for (analysis::FrameId id = 0; id < stacks.frame_count(); ++id) {
+    const Frame& frame = stacks.frame(id);
+    entries.push_back(
+        {frame, functions.try_emplace(function_of(frame), id).first->second});
+  }
+  Table(output, "frames", entries)
+      .column("kind", [](const Entry& e) { return kind_of(e.frame); })
+      .column("name", [](const Entry& e) { return e.frame.name; })
+      .column("file", [](const Entry& e) { return e.frame.file; })
+      .column("line", [](const Entry& e) { return e.frame.line; })
+      .column("text", [](const Entry& e) { return text_of(e.frame); })
+      .column("function", &Entry::function)
+      .column("functionText",
+              [](const Entry& e) { return text_of(function_of(e.frame)); });
+}
+
+void write_stacks(const analysis::StackTree& stacks, Output& output) {
+  std::vector<StackId> ids(stacks.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  Table(output, "stacks", ids)
+      .rising_column("caller",
+                     [&](StackId id) { return id ? stacks.caller(id) : 0; })
+      .column("frame", [&](StackId id) { return id ? stacks.top_id(id) : 0; });
+}
+
+void write_samples(const Scope& scope, Output& output) {
+  using analysis::State;
+  Table(output, "states", scope.profile().states)
+      .column("activity", [](const State& s) { return name_of(s.activity); })
+      .column("holdsGil", &State::holds_gil)
+      .column("text", [](const State& s) { return describe(s); });
+
+  // The cells of other threads keep their rows, since spans refer to rows.
+  const auto if_selected = [&](auto field) {
+    return [&scope, field](const Cell& cell) {
+      return scope.has_thread(cell.thread) ? cell.*field : 0;
+    };
+  };
+  Table(output, "cells", scope.profile().cells)
+      .column("thread", &Cell::thread)
+      .column("stack", [&](const Cell& c) { return scope.stack(c.stack); })
+      .column("state", &Cell::state)
+      .column("samples", if_selected(&Cell::samples))
+      .column("time", if_selected(&Cell::time_ns));
+}
+
+std::string_view work_of(const Scope& scope, const EventType& type) {
+  constexpr std::array kKinds = {"kernel", "copy", "memset", "launch",
+                                 "sync",   "call", "range"};
+  const std::string& name = scope.profile().stacks.frame(type.frame).name;
+  return type.kind == EventType::Kind::kKernel &&
+                 analysis::work_of(name) == analysis::Work::kCommunication
+             ? "communication"
+             : kKinds[static_cast<std::size_t>(type.kind)];
+}
+
+void write_events(const Scope& scope, Output& output) {
+  const auto shape = [](auto field) {
+    return [field](const EventType& type) {
+      return fmt::format("{}", fmt::join(type.*field, " × "));
+    };
+  };
+  Table(output, "types", scope.profile().event_types)
+      .column("source", &EventType::source)
+      .column("kind", [&](const EventType& t) { return work_of(scope, t); })
+      .column("graph", &EventType::graph)
+      .column("grid", shape(&EventType::grid))
+      .column("block", shape(&EventType::block));
+
+  const auto if_selected = [&](auto field) {
+    return [&scope, field](const EventCell& cell) {
+      return scope.has_thread(cell.thread) ? cell.*field : 0;
+    };
+  };
+  Table(output, "eventCells", scope.profile().events)
+      .column("thread", &EventCell::thread)
+      .column("stack", [&](const EventCell& c) { return scope.stack(c.stack); })
+      .column("type", &EventCell::type)
+      .column("count", if_selected(&EventCell::count))
+      .column("time", if_selected(&EventCell::time_ns))
+      .column("bytes", &EventCell::bytes);
+}
+
+}  // namespace
+
+void write_stack_tables(const Scope& scope, Output& output) {
+  write_frames(scope.view().stacks(), output);
+  write_stacks(scope.view().stacks(), output);
+  write_samples(scope, output);
+  write_events(scope, output);
+}
+
+}  // namespace gpuprof::cli::viewer

@@ -1,0 +1,20 @@
+// What the page is told. Times are nanoseconds from the start of a process's
+// capture, and -1 stands for an unknown number.
+#pragma once
+
+#include "cli/export/writers.h"
+#include "cli/viewer/scope.h"
+
+namespace gpuprof::cli::viewer {
+
+// The job, its processes and threads, findings, GPUs, warnings and quality.
+void write_overview_tables(const Scope& scope, const ExportOptions& options,
+                           Output& output);
+
+// Frames and stacks, and the sums by stack.
+void write_stack_tables(const Scope& scope, Output& output);
+
+void write_timeline_tables(const Scope& scope, Output& output);
+void write_memory_tables(const Scope& scope, Output& output);
+
+}  // namespace gpuprof::cli::viewer
