@@ -1,5 +1,6 @@
 #include "cli/diff/pace.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace gpuprof::diff {
@@ -7,48 +8,55 @@ namespace {
 
 constexpr double kDeviations = 2.5;
 // Unchanged code still varies by this share from run to run.
-constexpr double kSlack = 0.03;
+constexpr double kSlack = 0.02;
+// The set must have this many lines more than any other.
+constexpr double kLeastLead = 0.5;
 
-// Where the logarithm of a line's factor may lie.
-struct Range {
+// The logarithm of a line's factor.
+struct Factor {
   std::size_t line;
-  double low;
-  double high;
+  double value;
+  double deviation;
+  double support = 0;  // How many lines agree with it, each from 0 to 1.
+
+  double distance_to(const Factor& other) const {
+    return std::abs(value - other.value) /
+           std::hypot(deviation, other.deviation);
+  }
 };
 
 }  // namespace
 
 std::vector<std::size_t> in_proportion(
     const std::vector<Both<Estimate>>& lines) {
-  std::vector<Range> ranges;
+  std::vector<Factor> factors;
   for (std::size_t line = 0; line < lines.size(); ++line) {
     const auto& [before, after] = lines[line];
     if (before.value <= 0 || after.value <= 0) continue;
-    const double factor = std::log(after.value / before.value);
-    const double margin =
-        kSlack +
-        kDeviations *
-            std::sqrt(before.variance() / (before.value * before.value) +
-                      after.variance() / (after.value * after.value));
-    ranges.push_back({line, factor - margin, factor + margin});
+    factors.push_back(
+        {line, std::log(after.value / before.value),
+         std::hypot(kSlack, std::sqrt(before.variance()) / before.value,
+                    std::sqrt(after.variance()) / after.value)});
+  }
+  if (factors.empty()) return {};
+  for (Factor& factor : factors) {
+    for (const Factor& other : factors) {
+      // By the other's deviation alone, or a vague line would get all support.
+      const double distance = (factor.value - other.value) / other.deviation;
+      factor.support += std::exp(-std::pow(distance / kDeviations, 2));
+    }
   }
 
-  std::vector<std::size_t> largest;
-  bool tied = false;
-  // Where most ranges overlap, one of them begins.
-  for (const Range& candidate : ranges) {
-    std::vector<std::size_t> set;
-    for (const Range& range : ranges) {
-      if (range.low <= candidate.low && candidate.low <= range.high) {
-        set.push_back(range.line);
-      }
+  const Factor& best = *std::ranges::max_element(factors, {}, &Factor::support);
+  std::vector<std::size_t> kept;
+  for (const Factor& factor : factors) {
+    if (factor.distance_to(best) <= kDeviations) {
+      kept.push_back(factor.line);
+    } else if (factor.support > best.support - kLeastLead) {
+      return {};
     }
-    if (set.size() < largest.size() || set == largest) continue;
-    tied = set.size() == largest.size();
-    largest = std::move(set);
   }
-  if (tied) largest.clear();
-  return largest;
+  return kept;
 }
 
 }  // namespace gpuprof::diff
