@@ -43,7 +43,9 @@ Boxes::Boxes(const Comparison& comparison) : comparison_(comparison) {
     for (analysis::FrameId id = 0; id < stacks.frame_count(); ++id) {
       const std::size_t same = comparison.identity(side, id).line;
       labels.resize(std::max(labels.size(), same + 1));
+      labelled_.kinds.resize(labels.size(), analysis::Frame::Kind::kMarker);
       labels[same] = label(stacks.frame(id));
+      labelled_.kinds[same] = stacks.frame(id).kind;
     }
   }
 

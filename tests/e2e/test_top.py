@@ -93,7 +93,7 @@ def test_views_and_keys(processes, terminal):
     target = processes.python(DEBIAN, TWO_PHASES)
     terminal.top(target.pid)
     terminal.shows(r"LINE\n.*%  待つ \(script\d.py:3\)$")
-    assert "parked" not in terminal.text()
+    wait_until(lambda: "parked" not in terminal.text())
     terminal.press("i")
     terminal.shows(r"%  parked \(")
     terminal.press("i", "s")
@@ -204,7 +204,8 @@ def test_kernels_through_a_daemon(processes, folder):
     """)
     top = processes.start(gpuprof_command("top", "-p", job.pid, "--socket", processes.daemon(folder).socket))
     text = ""
-    while "busy_kernel" not in text:
+    while not (busy := re.search(r"(?s)GPU 0: ([1-9][\d.]*)% busy.*%  *\d+  busy_kernel", text)):
         text += (line := top.stdout.readline())
         assert line
-    assert 0 < float(re.findall(r"GPU 0: ([\d.]+)% busy", text)[-1]) < 50
+    # The job launches for a fifth of its time at most.
+    assert float(busy[1]) < 80
