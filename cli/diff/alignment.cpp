@@ -11,7 +11,7 @@ namespace {
 // So a line that now calls something else stays paired if it has not moved, and
 // one that has moved is paired if it calls the same.
 constexpr double kForAnyPair = 0.3;
-constexpr double kForSameCallees = 1;
+constexpr double kForSameCallees = 2;
 constexpr double kForSameShare = 0.5;
 constexpr double kForEdit = 0.6;
 // A line seen fewer times may be missing from the other capture by chance.

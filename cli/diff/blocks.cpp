@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/analysis/steps.h"
+
 namespace gpuprof::diff {
 namespace {
 
@@ -241,7 +243,41 @@ void add_allocations(const View& view, Sums& sums) {
 
 }  // namespace
 
-Steps whole_steps(const View&) { return {}; }
+Steps whole_steps(const View& view) {
+  const Profile& profile = view.profile();
+  const std::vector<Period> observed = observed_time(view);
+  std::vector<analysis::Steps> found = find_steps(analysis::Evidence(view));
+  std::ranges::stable_sort(found, {}, [&](const analysis::Steps& one) {
+    return std::pair(offset_of(profile, profile.threads[one.thread]),
+                     -std::ssize(one.steps));
+  });
+  Steps result;
+  for (const analysis::Steps& one : found) {
+    const analysis::Thread& thread = profile.threads[one.thread];
+    const Nanos offset = offset_of(profile, thread);
+    const std::vector<analysis::Step>& steps = one.steps;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      // What happens between two calls of a step function counts too.
+      const bool is_last = i + 1 == steps.size();
+      if (is_last && i > 0 && steps[i - 1].end < steps[i].start) break;
+      const Period step{steps[i].start + offset,
+                        (is_last ? steps[i].end : steps[i + 1].start) + offset};
+      // Other ranks take the same steps at the same time.
+      const bool is_repeat =
+          !result.periods.empty() && step.start < result.periods.back().end;
+      // A time that was not sampled may hide any number of steps.
+      const auto around =
+          std::ranges::upper_bound(observed, step.start, {}, &Period::end);
+      if (is_repeat || around == observed.end() || step.start < around->start ||
+          step.end > around->end) {
+        continue;
+      }
+      result.periods.push_back(step);
+      result.thread = &thread;
+    }
+  }
+  return result;
+}
 
 Blocks cut_into_blocks(const View& view, const std::vector<Period>& steps) {
   const analysis::Metric metric = view.options().metric;

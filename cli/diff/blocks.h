@@ -17,7 +17,7 @@ struct Steps {
   const analysis::Thread* thread = nullptr;
 };
 
-// The whole steps of the thread that took the most.
+// Each from its start to that of the next.
 Steps whole_steps(const analysis::View& view);
 
 // What one thread had of the metric, with one stack, in one block.

@@ -1,6 +1,7 @@
 #include "cli/top/recent_chunks.h"
 
 #include <algorithm>
+#include <set>
 
 #include "lib/base/bytes.h"
 #include "lib/capture/chunk_builder.h"
@@ -131,6 +132,10 @@ void RecentChunks::add(v1::Chunk chunk) {
   }
   for (const v1::Thread& thread : chunk.threads()) {
     threads_[thread.id()] = thread;
+    last_seen_[thread.id()] = chunk.sequence();
+  }
+  for (const std::uint32_t thread : chunk.samples().thread()) {
+    last_seen_[thread] = chunk.sequence();
   }
   for (const v1::Device& device : chunk.devices()) {
     devices_[{device.process(), device.ordinal()}] = device;
@@ -142,8 +147,10 @@ void RecentChunks::add(v1::Chunk chunk) {
   kept_.push_back({std::move(chunk), tables_});
   while (kept_.size() > 1 && (entries_ > kMaxEntries ||
                               end - kept_[1].chunk.begin_ns() >= window_)) {
-    drop_oldest();
+    entries_ -= entries_of(kept_.front().chunk);
+    kept_.pop_front();
   }
+  forget_ended_threads();
 }
 
 void RecentChunks::note(const v1::Notice& notice) {
@@ -156,25 +163,21 @@ void RecentChunks::note(const v1::Notice& notice) {
   notices_.push_back({notice.text(), notice.fix(), notice.target_failed()});
 }
 
-// With it go the threads that ended in it, and the processes that had no other.
-void RecentChunks::drop_oldest() {
-  const v1::Samples& samples = kept_.front().chunk.samples();
-  for (int change = 0; change < samples.thread_size(); ++change) {
-    if (samples.activity(change) != v1::ACTIVITY_GONE) continue;
-    const auto gone = threads_.extract(samples.thread(change));
-    if (gone.empty()) continue;
-    const std::uint32_t process = gone.mapped().process();
-    if (std::ranges::none_of(threads_, [process](const auto& thread) {
-          return thread.second.process() == process;
-        })) {
-      processes_.erase(process);
-      std::erase_if(devices_, [process](const auto& device) {
-        return device.second.process() == process;
-      });
+// Every chunk names every living thread. A process goes with its last thread.
+void RecentChunks::forget_ended_threads() {
+  std::set<std::uint32_t> ended;
+  std::erase_if(last_seen_, [&](const auto& seen) {
+    if (seen.second >= kept_.front().chunk.sequence()) return false;
+    if (const auto thread = threads_.extract(seen.first)) {
+      ended.insert(thread.mapped().process());
     }
-  }
-  entries_ -= entries_of(kept_.front().chunk);
-  kept_.pop_front();
+    return true;
+  });
+  for (const auto& [id, thread] : threads_) ended.erase(thread.process());
+  for (const std::uint32_t process : ended) processes_.erase(process);
+  std::erase_if(devices_, [&ended](const auto& device) {
+    return ended.contains(device.second.process());
+  });
 }
 
 std::string RecentChunks::as_capture() const {

@@ -37,7 +37,7 @@ class RecentChunks {
 
   void add(v1::Chunk chunk);
   void note(const v1::Notice& notice);
-  void drop_oldest();
+  void forget_ended_threads();
 
   Nanos window_;
   std::string partial_;  // The beginning of the next chunk.
@@ -50,6 +50,8 @@ class RecentChunks {
   std::shared_ptr<v1::Chunk> tables_;
   std::map<std::uint32_t, v1::Process> processes_;
   std::map<std::uint32_t, v1::Thread> threads_;
+  // By thread, the sequence number of the last chunk that named it.
+  std::map<std::uint32_t, std::uint64_t> last_seen_;
   // By process and ordinal.
   std::map<std::pair<std::uint32_t, std::uint32_t>, v1::Device> devices_;
   std::deque<analysis::Notice> notices_;
