@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <future>
 #include <span>
 #include <streambuf>
 #include <string>
@@ -30,7 +31,7 @@ class Input : public std::streambuf {
 
   // Why the bytes ended, once they have.
   enum class End { kWhole, kCut, kDamaged };
-  End end() const { return end_; }
+  End end() const;
 
  protected:
   int_type underflow() override;
@@ -38,6 +39,7 @@ class Input : public std::streambuf {
  private:
   std::size_t read_file(std::span<char> into);
   std::size_t unpack(std::span<char> into);
+  std::size_t unpack_ahead();
   void check_expansion() const;
 
   std::string path_;
@@ -50,6 +52,9 @@ class Input : public std::streambuf {
   std::uint64_t packed_bytes_ = 0;
   std::uint64_t unpacked_bytes_ = 0;
   End end_ = End::kWhole;
+  std::vector<char> next_block_;
+  // While it is pending, another thread owns all that unpack() uses.
+  std::future<std::size_t> next_size_;
 };
 
 }  // namespace gpuprof::cli::traces

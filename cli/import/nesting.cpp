@@ -12,9 +12,9 @@ namespace {
 using analysis::Frame;
 using analysis::StackId;
 
-// How many frames one event may cause to be pushed anew. Without a bound, the
-// stacks of events that all overlap would grow as the square of their number.
-constexpr std::size_t kMaxRestacked = 32;
+// How many frames an event may cause to be pushed anew, on average. Without a
+// bound, the stacks of events that all overlap would grow as their square.
+constexpr std::size_t kRestacksPerEvent = 16;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ StackId Nester::callers_of(const HostEvent& event) {
     return current();
   }
   std::size_t above = open_.size();
-  while (above > 0 && open_.size() - above < kMaxRestacked &&
+  while (above > 0 && open_.size() - above < kRestacksPerEvent &&
          open_[above - 1].event->category == Category::kAnnotation) {
     --above;
   }
@@ -78,10 +78,11 @@ void Nester::close_first() {
   for (; !open_.empty() && open_.back().first_end == end; open_.pop_back()) {
     if (open_.back().event->end > end) survivors_.push_back(open_.back().event);
   }
-  if (survivors_.size() > kMaxRestacked) {
+  if (survivors_.size() > restacks_left_) {
     tangled_ += survivors_.size();
     return;
   }
+  restacks_left_ -= survivors_.size();
   std::for_each(survivors_.rbegin(), survivors_.rend(),
                 [this](const HostEvent* event) { open(*event); });
 }
@@ -103,6 +104,7 @@ void Nester::nest(std::vector<HostEvent>& events, const Listener& listener) {
            std::tie(b.start, a.end, b.category);
   });
   for (const HostEvent& event : events) {
+    restacks_left_ += kRestacksPerEvent;
     advance(event.start, listener);
     listener.begin(event, open(event));
   }

@@ -50,6 +50,7 @@ class Nester {
   std::vector<Open> open_;
   std::vector<const HostEvent*> survivors_;
   Nanos now_ = 0;
+  std::size_t restacks_left_ = 0;
   std::uint64_t too_deep_ = 0;
   std::uint64_t tangled_ = 0;
 };

@@ -113,6 +113,13 @@ def test_drivers_call_within_the_runtimes_counts_once():
     assert ("step (train.py:3)", "aten::mm", "earlier") in folded(file, "--metric", "gpu")
 
 
+def test_annotation_may_end_deep_in_a_later_call():
+    frames = [host("python_function", f"a.py(1): f{depth}", 10 + depth, 1000 - 2 * depth) for depth in range(100)]
+    stacks = folded(write([host("user_annotation", "ProfilerStep#1", 0, 500), *frames]))
+    innermost = {stack[0]: time for stack, time in stacks.items() if stack[-1] == "f99 (a.py:1)"}
+    assert innermost == {"ProfilerStep#1": 391, "f0 (a.py:1)": 411}
+
+
 def test_backward_kernels_get_the_stack_that_waits_for_them():
     node = "autograd::engine::evaluate_function: MmBackward0"
     engine = "<built-in method run_backward of torch._C._EngineBase object at 0x7f00>"
