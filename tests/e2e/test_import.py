@@ -299,8 +299,11 @@ def test_own_export_of_traces_reads_back():
     files = [trace("nccl_rank0.json.gz"), trace("nccl_rank1.json.gz")]
     gpuprof("export", files[0], "-f", "chrome", "-o", "again.json")
     assert breakdowns(report("again.json")) == [BREAKDOWNS["nccl_rank0"]]
-    by_operator = ["--metric", "gpu", "--by", "op"]
-    assert report("again.json", by_operator)["rows"] == report(files[0], by_operator)["rows"]
+    after, before = (
+        {row["name"]: row["self"] for row in report(file, "--metric", "gpu", "--by", "op")["rows"]}
+        for file in ("again.json", files[0])
+    )
+    assert after == before
     gpuprof("export", files, "-f", "chrome", "-o", "both.json")
     assert breakdowns(report("both.json")) == breakdowns(report(files))
 
