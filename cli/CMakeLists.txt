@@ -1,4 +1,4 @@
-foreach(folder analysis import export print diff viewer top live)
+foreach(folder analysis import export print diff viewer top certs hosts live)
   add_subdirectory(${folder})
 endforeach()
 
@@ -11,5 +11,5 @@ add_executable(gpuprof
   commands/recording.cpp commands/report.cpp commands/run.cpp commands/snapshot.cpp
   commands/top.cpp commands/view.cpp)
 target_link_libraries(gpuprof PRIVATE
-  gpuprof_diff gpuprof_import gpuprof_live gpuprof_print gpuprof_top gpuprof_values gpuprof_viewer
+  gpuprof_certs gpuprof_diff gpuprof_hosts gpuprof_import gpuprof_live gpuprof_print gpuprof_top gpuprof_values gpuprof_viewer
   CLI11::CLI11)

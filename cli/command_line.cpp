@@ -222,6 +222,36 @@ class Flags {
     return *this;
   }
 
+  Flags& certificates() {
+    using Action = CertsArguments::Action;
+    CertsArguments& certs = arguments_.certs;
+    value("action", "init|server|client",
+          "Make the authority, or have it issue certificates",
+          [&certs](Text text) {
+            if (text != "init" && text != "server" && text != "client") {
+              throw Error(ErrorCode::kUsage,
+                          fmt::format("certs cannot '{}'", text),
+                          "choose from init, server and client");
+            }
+            certs.action = text == "init"     ? Action::kInit
+                           : text == "server" ? Action::kServer
+                                              : Action::kClient;
+          })
+        ->required()
+        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    value("names", "NAME", "Hosts, as for --hosts, or clients",
+          [&certs](Text text) { certs.names.push_back(text); })
+        ->expected(0, -1);
+    value("--dir", "FOLDER", "Where they are kept (default: gpuprof-certs)",
+          [&certs](Text text) { certs.folder = text; });
+    value("--also", "NAME",
+          "Another name or address of each server; may be repeated",
+          [&certs](Text text) { certs.also.push_back(text); });
+    value("--days", "N", "How long they are valid",
+          [&certs](Text text) { certs.days = parse_count("--days", text); });
+    return *this;
+  }
+
   Flags& viewing() {
     command_.add_flag("--no-open", arguments_.no_open, "Only write the page");
     return output("The page (default: the first file's name, with .html)");
@@ -374,6 +404,13 @@ int run_command_line(int argc, char** argv) {
       "Tell what works here, and how to fix what does not", "doctor --pid 4242")
       .pids("Check this process too")
       .daemon();
+  add(
+      "certs",
+      [](const Arguments& a) { return run_certs(a.certs), int{kDone}; },
+      "Make a certificate authority, and certificates for TCP",
+      "certs init\n  gpuprof certs server 'node[01-16]'\n  gpuprof certs "
+      "client alice")
+      .certificates();
   add("agent-path", agent_path_command,
       "Print where the agent is, for LD_PRELOAD",
       "agent-path\n  LD_PRELOAD=$(gpuprof agent-path) python train.py");

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "daemon/service/listener.h"
+#include "daemon/server/listener.h"
 #include "lib/base/error.h"
 #include "lib/control/socket.h"
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/analysis/rows.h"
+#include "cli/certs/certs.h"
 #include "cli/commands/formats.h"
 
 namespace gpuprof::v1 {
@@ -47,6 +48,7 @@ struct Arguments {
   std::optional<std::size_t> limit;
   bool json = false;
   bool no_open = false;
+  CertsArguments certs;
   Nanos interval = kSecond;
 };
 

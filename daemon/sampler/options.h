@@ -4,7 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/sampler/symbolizer_settings.h"
 #include "lib/os/process.h"
+#include "proto/capture.pb.h"
 
 namespace gpuprof::sampler {
 
@@ -25,6 +27,9 @@ struct Options {
   double rate_hz = 100;
   bool native = true;
   double max_pause = 0.02;  // The share of its time that a thread may lose.
+
+  SymbolizerSettings symbolizer;
+  std::optional<v1::ClockOffset> clock_offset;
 
   bool agent = true;
   bool inject = false;

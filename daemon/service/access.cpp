@@ -34,6 +34,20 @@ std::optional<Caller> Caller::of_socket(int socket) {
                 .shares_pid_namespace = shares};
 }
 
+std::string describe(const Caller& caller) {
+  return caller.remote.empty()
+             ? fmt::format("uid {} (pid {})", caller.uid, caller.pid)
+             : fmt::format("uid {} ({})", caller.uid, caller.remote);
+}
+
+void check_may_inject(const Caller& caller) {
+  if (caller.may_inject) return;
+  throw Error(ErrorCode::kDenied,
+              fmt::format("{} may not inject the agent", describe(caller)),
+              "leave out --inject, or have that right added to gpuprofd's "
+              "configuration");
+}
+
 void check_access(const Caller& caller, const os::Process& process,
                   const os::Status& status) {
   if (caller.embedded || caller.uid == 0) return;

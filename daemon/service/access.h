@@ -17,12 +17,21 @@ struct Caller {
   bool embedded = false;
   // Otherwise the pids that it sends would mean other processes here.
   bool shares_pid_namespace = false;
+  bool may_inject = true;
+  // Over TCP, its certificate's name and its address.
+  std::string remote = {};
 
   static Caller self();
 
   // As the kernel recorded it when the Unix socket connected.
   static std::optional<Caller> of_socket(int socket);
 };
+
+// "uid 1000 (pid 4242)", for the log.
+std::string describe(const Caller& caller);
+
+// Throws Error unless `caller` may load the agent into what it may profile.
+void check_may_inject(const Caller& caller);
 
 // Throws Error unless `caller` may profile the process.
 void check_access(const Caller& caller, const os::Process& process,

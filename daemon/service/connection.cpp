@@ -2,11 +2,8 @@
 
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/server_posix.h>
-#include <spdlog/spdlog.h>
 
-#include "lib/base/text.h"
-#include "lib/control/status.h"
-#include "proto/control.grpc.pb.h"
+#include "daemon/service/handlers.h"
 
 namespace gpuprof::service {
 namespace {
@@ -15,91 +12,15 @@ constexpr int kMaxRequestBytes = 64 << 10;
 constexpr int kMaxThreads = 8;
 constexpr auto kShutdownGrace = std::chrono::seconds(3);
 
-class Handlers final : public v1::Control::Service {
- public:
-  Handlers(service::Service& service, const Caller& caller)
-      : service_(service), caller_(caller) {}
-
-  grpc::Status Capture(grpc::ServerContext* context,
-                       const v1::CaptureRequest* request,
-                       grpc::ServerWriter<v1::CaptureEvent>* writer) override {
-    return guarded(*context, [&] {
-      service_.capture(caller_, *request, stream(*context, *writer));
-    });
-  }
-
-  grpc::Status Dump(grpc::ServerContext* context,
-                    const v1::DumpRequest* request,
-                    grpc::ServerWriter<v1::CaptureEvent>* writer) override {
-    return guarded(*context, [&] {
-      service_.dump(caller_, *request, stream(*context, *writer));
-    });
-  }
-
-  grpc::Status StopCapture(grpc::ServerContext* context,
-                           const v1::StopCaptureRequest* request,
-                           v1::StopCaptureResponse* /*response*/) override {
-    return guarded(*context, [&] {
-      service_.stop_capture(caller_, request->capture_id());
-    });
-  }
-
-  grpc::Status ListProcesses(grpc::ServerContext* context,
-                             const v1::ListProcessesRequest* /*request*/,
-                             v1::ListProcessesResponse* response) override {
-    return guarded(*context, [&] {
-      *response = service::Service::list_processes(caller_);
-    });
-  }
-
-  grpc::Status Diagnose(grpc::ServerContext* context,
-                        const v1::DiagnoseRequest* request,
-                        v1::DiagnoseResponse* response) override {
-    return guarded(*context, [&] {
-      *response = service::Service::diagnose(caller_, request->pid());
-    });
-  }
-
- private:
-  static EventStream stream(grpc::ServerContext& context,
-                            grpc::ServerWriter<v1::CaptureEvent>& writer) {
-    return {.send =
-                [&writer](const v1::CaptureEvent& event) {
-                  return writer.Write(event);
-                },
-            .is_cancelled = [&context] { return context.IsCancelled(); }};
-  }
-
-  grpc::Status guarded(grpc::ServerContext& context,
-                       const std::function<void()>& call) const {
-    // Metadata is limited to 8 KiB in all.
-    constexpr std::size_t kLongestMessage = 2000;
-    try {
-      call();
-      return grpc::Status::OK;
-    } catch (const Error& error) {
-      spdlog::info("failed for uid {}: {}", caller_.uid,
-                   printable(error.cause()));
-      context.AddTrailingMetadata(control::kFixKey, error.fix());
-      return {control::to_status_code(error.code()),
-              valid_utf8(error.cause().substr(0, kLongestMessage))};
-    } catch (const std::exception& exception) {
-      spdlog::error("internal error: {}", exception.what());
-      return {grpc::StatusCode::INTERNAL, exception.what()};
-    }
-  }
-
-  service::Service& service_;
-  const Caller caller_;
-};
-
 }  // namespace
 
 struct Connection::Server {
-  Handlers handlers;
+  std::unique_ptr<grpc::Service> handlers;
   std::unique_ptr<grpc::Server> grpc = nullptr;
 
-  Server(Service& service, const Caller& caller) : handlers(service, caller) {}
+  Server(Service& service, const Caller& caller)
+      : handlers(make_handlers(
+            service, [caller](grpc::ServerContext&) { return caller; })) {}
 };
 
 Connection::Connection(Service& service, const Caller& caller, os::Fd socket)
@@ -107,7 +28,7 @@ Connection::Connection(Service& service, const Caller& caller, os::Fd socket)
   grpc::ResourceQuota quota;
   quota.SetMaxThreads(kMaxThreads);
   grpc::ServerBuilder builder;
-  builder.RegisterService(&server_->handlers)
+  builder.RegisterService(server_->handlers.get())
       .SetMaxReceiveMessageSize(kMaxRequestBytes)
       .SetResourceQuota(quota);
   server_->grpc = builder.BuildAndStart();

@@ -4,53 +4,16 @@
 #include <spdlog/spdlog.h>
 
 #include <random>
-#include <set>
 
-#include "daemon/gpu/gpu_watch.h"
 #include "daemon/sampler/session.h"
 #include "daemon/service/diagnosis.h"
+#include "daemon/service/requests.h"
 #include "daemon/service/spool.h"
-#include "lib/control/limits.h"
 
 namespace gpuprof::service {
 namespace {
 
-constexpr int kMaxCapturesPerUser = 16;
-constexpr int kMaxPids = 4096;
 constexpr Nanos kCancellationPoll = 100 * kMillisecond;
-
-void require(bool condition, const std::string& rule) {
-  if (!condition) throw Error(ErrorCode::kUsage, "invalid request: " + rule);
-}
-
-sampler::Options options_for(const Caller& caller) {
-  if (!caller.shares_pid_namespace) {
-    throw Error(ErrorCode::kUnsupported,
-                "gpuprofd runs in another pid namespace, where pids mean other "
-                "processes",
-                "pass --no-daemon, or run gpuprof where the daemon runs");
-  }
-  os::Process::self();  // Throws if /proc is not ours.
-  sampler::Options options;
-  options.check_access = [caller](const os::Process& process,
-                                  const os::Status& status) {
-    check_access(caller, process, status);
-  };
-  return options;
-}
-
-sampler::Options options_for(const Caller& caller, const v1::Targets& targets) {
-  require(targets.all() == targets.pids().empty(), "give either pids or all");
-  require(targets.pids_size() <= kMaxPids,
-          fmt::format("at most {} pids", kMaxPids));
-  const std::set<pid_t> pids(targets.pids().begin(), targets.pids().end());
-  sampler::Options options = options_for(caller);
-  options.pids.assign(pids.begin(), pids.end());
-  options.all = targets.all();
-  options.subprocesses = !targets.no_subprocesses();
-  options.starting = targets.starting();
-  return options;
-}
 
 }  // namespace
 
@@ -67,10 +30,10 @@ class Service::Registration {
     }
     if (std::ranges::count_if(service_.running_, [owner](const auto& entry) {
           return entry.second.owner == owner;
-        }) >= kMaxCapturesPerUser) {
+        }) >= service_.settings_.max_captures_per_user) {
       throw Error(ErrorCode::kBusy,
                   fmt::format("uid {} already has {} captures running", owner,
-                              kMaxCapturesPerUser),
+                              service_.settings_.max_captures_per_user),
                   "wait for one to end, or name several pids in one capture");
     }
     service_.running_.emplace(id_, Running{owner});
@@ -97,45 +60,12 @@ class Service::Registration {
 
 void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
                       const EventStream& stream) {
-  sampler::Options options = options_for(caller, request.targets());
-  options.duration = request.duration_ns();
-  options.delay = request.delay_ns();
-  options.native = !request.no_native();
-  options.agent = !request.no_agent();
-  options.inject = request.inject();
-  options.native_events = request.native_events();
-  options.memory = request.memory();
-  options.make_companion = gpu::make_gpu_watch;
-  require(options.agent ||
-              !(options.inject || options.native_events || options.memory),
-          "inject, native_events and memory need the agent");
-  require(options.native || !options.native_events,
-          "native_events needs native frames");
-  if (request.rate_hz() != 0) options.rate_hz = request.rate_hz();
-  if (request.max_pause_percent() != 0) {
-    options.max_pause = request.max_pause_percent() / 100;
-  }
-  require(control::kDurations.holds(to_seconds(options.duration)) &&
-              control::kDurations.holds(to_seconds(options.delay)),
-          "duration_ns or delay_ns is out of range");
-  require(control::kRates.holds(options.rate_hz), "rate_hz is out of range");
-  require(request.max_pause_percent() == 0 ||
-              control::kPausePercents.holds(request.max_pause_percent()),
-          "max_pause_percent is out of range");
-  stream_session(caller, std::move(options), stream);
+  stream_session(caller, options_for(caller, request), stream);
 }
 
 void Service::dump(const Caller& caller, const v1::DumpRequest& request,
                    const EventStream& stream) {
-  sampler::Options options = options_for(caller, request.targets());
-  options.single_sample = true;
-  options.snapshot = request.snapshot();
-  options.async_tasks = !options.snapshot;
-  options.inject = request.inject();
-  require(options.snapshot || !options.inject, "inject is for a snapshot");
-  if (options.snapshot) options.make_companion = gpu::make_gpu_watch;
-  options.native = !request.no_native();
-  stream_session(caller, std::move(options), stream);
+  stream_session(caller, options_for(caller, request), stream);
 }
 
 void Service::stream_session(const Caller& caller, sampler::Options options,
@@ -151,6 +81,7 @@ void Service::stream_session(const Caller& caller, sampler::Options options,
                    ? "all processes"
                    : fmt::format("pid {}", fmt::join(options.pids, ",")),
                options.inject ? ", with injection" : "");
+  options.symbolizer = settings().symbolizer;
   session.emplace(
       std::move(options),
       [&spool](std::string_view bytes) { spool.append(bytes); },
@@ -204,6 +135,16 @@ v1::DiagnoseResponse Service::diagnose(const Caller& caller, pid_t pid) {
   options.native = false;
   if (pid != 0) options.pids = {pid};
   return service::diagnose(options);
+}
+
+void Service::configure(Settings settings) {
+  const std::lock_guard lock(mutex_);
+  settings_ = std::move(settings);
+}
+
+Settings Service::settings() {
+  const std::lock_guard lock(mutex_);
+  return settings_;
 }
 
 void Service::shut_down() {

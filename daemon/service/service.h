@@ -7,6 +7,7 @@
 #include <string>
 
 #include "daemon/service/access.h"
+#include "daemon/service/settings.h"
 #include "lib/base/error.h"
 #include "proto/control.pb.h"
 
@@ -40,6 +41,9 @@ class Service {
   static v1::ListProcessesResponse list_processes(const Caller& caller);
   static v1::DiagnoseResponse diagnose(const Caller& caller, pid_t pid);
 
+  // Holds for captures that begin from now on.
+  void configure(Settings settings);
+
   // Ends every capture cleanly, and refuses new ones.
   void shut_down();
 
@@ -50,11 +54,14 @@ class Service {
   };
   class Registration;
 
+  Settings settings();
+
   void stream_session(const Caller& caller, sampler::Options options,
                       const EventStream& stream);
 
   const std::string state_directory_;
   std::mutex mutex_;
+  Settings settings_;
   std::map<std::string, Running> running_;
   bool shutting_down_ = false;
 };

@@ -63,7 +63,7 @@ def run(*command, status=0, **options):
 def gpuprof_command(command, *arguments, binary=GPUPROF):
     """Never uses a daemon that the test did not start."""
     arguments = words(*arguments)
-    alone = command not in ("report", "export", "view", "diff", "agent-path") and "--socket" not in arguments
+    alone = command not in ("report", "export", "view", "diff", "certs", "agent-path") and "--socket" not in arguments
     return words(binary, command, ["--no-daemon"] * alone, arguments)
 
 

@@ -9,13 +9,17 @@ cache=$GPUPROF_DEV_CACHE
 # shellcheck disable=SC2034 # The scripts use it.
 build_packages=(
   ca-certificates cmake g++ ninja-build pkg-config
-  libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libnghttp2-dev libprotobuf-dev
-  libncurses-dev libprotozero-dev libsimdjson-dev libspdlog-dev libunwind-dev libzstd-dev
-  nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+  libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libncurses-dev libnghttp2-dev
+  libprotobuf-dev libprotozero-dev libsimdjson-dev libspdlog-dev libssl-dev libsystemd-dev
+  libtomlplusplus-dev libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler
+  protobuf-compiler-grpc zlib1g-dev
 )
 
 # shellcheck disable=SC2034 # The scripts use it.
-test_packages=(catch2 chromium chromium-driver clang dwz golang-go libexpat1-dev libjemalloc2 python3-dev tmux)
+test_packages=(
+  catch2 chromium chromium-driver clang dbus debuginfod dwz golang-go iproute2 libdebuginfod1 libexpat1-dev
+  libfaketime libjemalloc2 munge openssl python3-dev slurm-client slurmctld slurmd systemd tmux
+)
 
 say() { printf '== %s\n' "$*" >&2; }
 

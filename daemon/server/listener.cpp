@@ -1,4 +1,4 @@
-#include "daemon/service/listener.h"
+#include "daemon/server/listener.h"
 
 #include <fmt/core.h>
 #include <poll.h>

@@ -1,0 +1,1 @@
+gpuprof_library(certs SOURCES certs.cpp LINKS gpuprof_os)

@@ -1,0 +1,1 @@
+gpuprof_library(hosts SOURCES hosts.cpp LINKS gpuprof_os)

@@ -1,0 +1,4 @@
+gpuprof_library(native
+  SOURCES call_checker.cpp cfi_stepper.cpp debug_files.cpp debug_info.cpp elf_file.cpp
+          mapped_file.cpp merge.cpp module.cpp symbol_table.cpp unwinder.cpp
+  LINKS gpuprof_os PkgConfig::dw PkgConfig::unwind ZLIB::ZLIB ${IBERTY_LIBRARY})

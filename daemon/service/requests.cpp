@@ -1,0 +1,97 @@
+#include "daemon/service/requests.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "daemon/gpu/gpu_watch.h"
+#include "lib/control/limits.h"
+
+namespace gpuprof::service {
+namespace {
+
+constexpr int kMaxPids = 4096;
+
+void require(bool condition, const std::string& rule) {
+  if (!condition) throw Error(ErrorCode::kUsage, "invalid request: " + rule);
+}
+
+sampler::Options options_for(const Caller& caller, const v1::Targets& targets) {
+  require(targets.all() == targets.pids().empty(), "give either pids or all");
+  require(targets.pids_size() <= kMaxPids,
+          fmt::format("at most {} pids", kMaxPids));
+  const std::set<pid_t> pids(targets.pids().begin(), targets.pids().end());
+  sampler::Options options = service::options_for(caller);
+  options.pids.assign(pids.begin(), pids.end());
+  options.all = targets.all();
+  options.subprocesses = !targets.no_subprocesses();
+  options.starting = targets.starting();
+  return options;
+}
+
+}  // namespace
+
+sampler::Options options_for(const Caller& caller) {
+  if (!caller.shares_pid_namespace) {
+    throw Error(ErrorCode::kUnsupported,
+                "gpuprofd runs in another pid namespace, where pids mean other "
+                "processes",
+                "pass --no-daemon, or run gpuprof where the daemon runs");
+  }
+  os::Process::self();  // Throws if /proc is not ours.
+  sampler::Options options;
+  options.check_access = [caller](const os::Process& process,
+                                  const os::Status& status) {
+    check_access(caller, process, status);
+  };
+  return options;
+}
+
+sampler::Options options_for(const Caller& caller,
+                             const v1::CaptureRequest& request) {
+  sampler::Options options = options_for(caller, request.targets());
+  options.duration = request.duration_ns();
+  options.delay = request.delay_ns();
+  options.native = !request.no_native();
+  if (request.has_clock_offset()) options.clock_offset = request.clock_offset();
+  options.agent = !request.no_agent();
+  options.inject = request.inject();
+  if (options.inject) check_may_inject(caller);
+  options.native_events = request.native_events();
+  options.memory = request.memory();
+  options.make_companion = gpu::make_gpu_watch;
+  require(options.agent ||
+              !(options.inject || options.native_events || options.memory),
+          "inject, native_events and memory need the agent");
+  require(options.native || !options.native_events,
+          "native_events needs native frames");
+  if (request.rate_hz() != 0) options.rate_hz = request.rate_hz();
+  if (request.max_pause_percent() != 0) {
+    options.max_pause = request.max_pause_percent() / 100;
+  }
+  require(control::kDurations.holds(to_seconds(options.duration)) &&
+              control::kDurations.holds(to_seconds(options.delay)),
+          "duration_ns or delay_ns is out of range");
+  require(control::kRates.holds(options.rate_hz), "rate_hz is out of range");
+  require(request.max_pause_percent() == 0 ||
+              control::kPausePercents.holds(request.max_pause_percent()),
+          "max_pause_percent is out of range");
+  return options;
+}
+
+sampler::Options options_for(const Caller& caller,
+                             const v1::DumpRequest& request) {
+  sampler::Options options = options_for(caller, request.targets());
+  options.single_sample = true;
+  options.snapshot = request.snapshot();
+  options.async_tasks = !options.snapshot;
+  options.inject = request.inject();
+  if (options.inject) check_may_inject(caller);
+  require(options.snapshot || !options.inject, "inject is for a snapshot");
+  if (options.snapshot) options.make_companion = gpu::make_gpu_watch;
+  options.native = !request.no_native();
+  if (request.has_clock_offset()) options.clock_offset = request.clock_offset();
+  return options;
+}
+
+}  // namespace gpuprof::service

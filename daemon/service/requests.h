@@ -1,0 +1,17 @@
+// Checks a request, and turns it into what the sampler needs. Each throws
+// Error.
+#pragma once
+
+#include "daemon/sampler/options.h"
+#include "daemon/service/access.h"
+#include "proto/control.pb.h"
+
+namespace gpuprof::service {
+
+sampler::Options options_for(const Caller& caller);
+sampler::Options options_for(const Caller& caller,
+                             const v1::CaptureRequest& request);
+sampler::Options options_for(const Caller& caller,
+                             const v1::DumpRequest& request);
+
+}  // namespace gpuprof::service
