@@ -321,6 +321,7 @@ def test_the_format_follows_from_the_name(ranks):
         ("a.speedscope.json", "speedscope"),
         ("a.svg", "flamegraph"),
         ("a.folded.gz", "raw"),
+        ("a.html", "html"),
     ]:
         gpuprof("export", ranks, "-o", name)
         written = Path(name).read_bytes()

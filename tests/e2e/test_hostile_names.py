@@ -41,6 +41,12 @@ JOB = """
     work()
 """
 
+CLICK_AND_READ = """
+    const [element, done] = arguments;
+    element.click();
+    requestAnimationFrame(() => requestAnimationFrame(() => done(document.querySelector("#main").textContent)));
+"""
+
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
@@ -166,4 +172,19 @@ def test_a_diff(job, driver):
     with browser.opened("change.svg", driver) as page:
         tooltips = page.execute_script("return Array.from(document.querySelectorAll('title'), t => t.textContent)")
         assert any("function" + SPELLED[:10] in tooltip for tooltip in tooltips)
+        assert_nothing_ran(page)
+
+
+def test_the_html_report(job, driver):
+    Path("out.html").write_text(printed("export", job.capture, "-f", "html"))
+    with browser.opened("out.html", driver) as page:
+        browser.wait_for(page, page.find_element("css selector", "#main").is_displayed)
+        shown = ""
+        for metric in page.find_elements("css selector", "#metric option"):
+            metric.click()
+            for tab in page.find_elements("css selector", "#tabs [role=tab]"):
+                shown += page.execute_async_script(CLICK_AND_READ, tab)
+        assert all(name + SPELLED in shown for name in ("function", "thread", "range"))
+        # A kernel is shown without what looks like its template arguments.
+        assert "kernel" + SPELLED.partition("<")[0] in shown
         assert_nothing_ran(page)
