@@ -1,1 +1,1 @@
-gpuprof_library(hosts SOURCES hosts.cpp LINKS gpuprof_os)
+gpuprof_library(hosts SOURCES hostfile.cpp hosts.cpp slurm.cpp LINKS gpuprof_os)

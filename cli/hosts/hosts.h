@@ -14,6 +14,9 @@ struct Host {
   auto operator<=>(const Host&) const = default;
 };
 
+// Keeps the first of each.
+void drop_repeats(std::vector<Host>& hosts);
+
 // Such as "node[01-16],login:2000,[::1]:1779". In order, and without repeats.
 std::vector<Host> parse_hosts(std::string_view list);
 
@@ -22,7 +25,7 @@ std::vector<Host> read_hostfile(const std::string& path);
 
 struct SlurmJob {
   std::vector<Host> hosts;
-  // What its processes have in SLURM_JOB_ID, which differs from "123_4".
+  // For Targets.job_ids. Each task of an array has an id of its own.
   std::vector<std::string> job_ids;
 };
 

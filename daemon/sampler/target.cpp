@@ -69,6 +69,7 @@ void Target::refresh_agent(const os::Status& status) {
   agent_.refresh(status);
   if (agent_.uses_cuda() && !record_.cuda()) next_naming_ = 0;
   record_.set_cuda(agent_.uses_cuda());
+  record_.set_pytorch(agent_.uses_pytorch());
   record_.set_agent(agent_.is_ready() ? "ready"
                     : agent_.door()   ? "asleep"
                                       : "");

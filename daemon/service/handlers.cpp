@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <random>
+
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
 #include "lib/control/status.h"
@@ -9,6 +11,14 @@
 
 namespace gpuprof::service {
 namespace {
+
+std::uint64_t instance() {
+  static const std::uint64_t number = [] {
+    std::random_device random;
+    return std::uniform_int_distribution<std::uint64_t>()(random);
+  }();
+  return number;
+}
 
 class Handlers final : public v1::Control::Service {
  public:
@@ -61,6 +71,7 @@ class Handlers final : public v1::Control::Service {
     return guarded(*context, [&](const Caller& /*caller*/) {
       response->mutable_clock()->set_monotonic_ns(now());
       response->mutable_clock()->set_realtime_ns(now(CLOCK_REALTIME));
+      response->set_instance(instance());
       response->set_version(GPUPROF_VERSION);
       response->set_format_version(capture::kFormatVersion);
     });

@@ -40,7 +40,9 @@ class Terminal:
         self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", Path("tmux.sock").absolute()]
         processes.start(self.tmux, "-D", env={**os.environ, "LC_ALL": "C.UTF-8"})
         wait_until(Path("tmux.sock").exists)
-        wait_until(lambda: run(self.tmux, "-N", "new", "-d", "-x", 100, "-y", 30, "dash", "-i", status=None).returncode == 0)
+        wait_until(
+            lambda: run(self.tmux, "-N", "new", "-d", "-x", 100, "-y", 30, "dash", "-i", status=None).returncode == 0
+        )
         self.shell = int(self.ask("pane_pid"))
         self.modes = self.current_modes()
 
