@@ -98,7 +98,7 @@ void Nester::advance(Nanos time, const Listener& listener) {
   now_ = time;
 }
 
-void Nester::nest(std::vector<HostEvent>& events, const Listener& listener) {
+void Nester::nest(std::vector<HostEvent> events, const Listener& listener) {
   std::ranges::stable_sort(events, [](const HostEvent& a, const HostEvent& b) {
     return std::tie(a.start, b.end, a.category) <
            std::tie(b.start, a.end, b.category);

@@ -23,8 +23,7 @@ class Nester {
   Nester(analysis::StackTree& stacks, const std::vector<CallSite>& call_sites)
       : stacks_(stacks), call_sites_(call_sites) {}
 
-  // Sorts the events.
-  void nest(std::vector<HostEvent>& events, const Listener& listener);
+  void nest(std::vector<HostEvent> events, const Listener& listener);
 
   // Events that stacks lack, for all or a part of their time.
   std::uint64_t too_deep() const { return too_deep_; }

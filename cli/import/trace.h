@@ -1,6 +1,7 @@
 // One of PyTorch's traces, as it was read and before its events are related.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -59,7 +60,7 @@ struct Trace {
   std::vector<HostThread> threads;
   std::vector<CallSite> call_sites = {{}};
   std::vector<analysis::EventType> gpu_types;
-  std::vector<GpuEvent> gpu_events;
+  std::deque<GpuEvent> gpu_events;
   std::uint64_t damaged_events = 0;
   std::vector<analysis::Notice> notices;
 };

@@ -22,14 +22,23 @@ using analysis::StackId;
 struct Origin {
   std::uint32_t thread = 0;
   StackId stack = analysis::kEmptyStack;
-  std::uint64_t correlation = 0;
+  std::uint32_t correlation = 0;  // As in analysis::Event.
 };
 
 struct Call {
-  const HostEvent* event;
+  Nanos start;
+  Nanos end;
+  std::uint64_t correlation;
+  analysis::FrameId frame;
+  StackId callers;
+};
+
+struct Launch {
+  std::uint64_t correlation;
   Origin origin;
 };
 
+// Each list is emptied as the next is filled, to keep the peak of memory low.
 class Loader {
  public:
   Loader(Trace trace, const analysis::LoadOptions& options,
@@ -49,6 +58,7 @@ class Loader {
     std::size_t process;
     BackwardWaits waits;
     std::size_t events = 0;
+    std::map<std::uint32_t, std::deque<Call>> calls = {};  // By thread.
   };
 
   Host& host_of(const std::string& pid);
@@ -56,7 +66,9 @@ class Loader {
   void nest(HostThread& thread);
   void add_span(std::uint32_t thread, Nanos start, Nanos end, StackId stack);
   StackId stack_at(const CallSite& site);
-  void add_calls();
+  std::uint32_t call_type(analysis::FrameId frame);
+  void add_calls(Host& host);
+  Origin origin_of(std::uint64_t correlation);
   void add_gpu_events();
   Origin unseen_launch();
   bool add_event(Origin origin, std::uint32_t type, Nanos start, Nanos end,
@@ -70,9 +82,8 @@ class Loader {
   std::map<std::string, Host> hosts_;  // By pid.
   std::unordered_map<CellKey, std::uint32_t, CellHash> cells_;
   std::unordered_map<CellKey, std::uint32_t, CellHash> event_cells_;
-  std::vector<std::vector<Call>> calls_;  // As Trace::threads.
-  // By the correlations that GPU events have.
-  std::unordered_map<std::uint64_t, std::optional<Origin>> launches_;
+  std::deque<Launch> launches_;
+  std::unordered_map<analysis::FrameId, std::uint32_t> call_types_;
   std::optional<Origin> unseen_launch_;
   std::uint32_t state_ = 0;
 };
@@ -90,7 +101,7 @@ void Loader::load(const std::string& name) {
   if (state_ == states.size()) states.emplace_back();
 
   for (HostThread& thread : trace_.threads) nest(thread);
-  add_calls();
+  for (auto& [pid, host] : hosts_) add_calls(host);
   add_gpu_events();
   add_notices(name);
 }
@@ -122,20 +133,20 @@ void Loader::nest(HostThread& thread) {
   const std::uint32_t index = add_thread(
       host.process, parse_integer<int>(thread.tid).value_or(0), thread.name);
 
-  std::vector<Call>& calls = calls_.emplace_back();
   const auto begin = [&](const HostEvent& event, StackId callers) {
     if (event.category == Category::kPython) host.waits.note(event, callers);
     if (event.category == Category::kCall) {
       if (thread.is_sampled || callers == analysis::kEmptyStack) {
         callers = stack_at(trace_.call_sites[event.call_site]);
       }
-      calls.push_back({&event, {index, callers, event.correlation}});
+      host.calls[index].push_back(
+          {event.start, event.end, event.correlation, event.frame, callers});
     }
   };
   const auto span = [&](Nanos start, Nanos end, StackId stack) {
     add_span(index, start, end, stack);
   };
-  nester_.nest(thread.events, {span, begin});
+  nester_.nest(std::move(thread.events), {span, begin});
 }
 
 void Loader::add_span(std::uint32_t thread, Nanos start, Nanos end,
@@ -168,42 +179,47 @@ StackId Loader::stack_at(const CallSite& site) {
                               .line = site.line}));
 }
 
-void Loader::add_calls() {
-  std::unordered_map<analysis::FrameId, std::uint32_t> types;
-  const auto type_of = [&](analysis::FrameId frame) {
-    const auto [entry, added] =
-        types.try_emplace(frame, profile_.event_types.size());
-    if (added) {
-      EventType& type = profile_.event_types.emplace_back();
-      type.source = analysis::Source::kCall;
-      type.kind = call_kind(profile_.stacks.frame(frame).name);
-      type.frame = frame;
-    }
-    return entry->second;
-  };
-  for (const GpuEvent& event : trace_.gpu_events) {
-    if (event.correlation != 0) launches_.try_emplace(event.correlation);
+std::uint32_t Loader::call_type(analysis::FrameId frame) {
+  const auto [entry, added] =
+      call_types_.try_emplace(frame, profile_.event_types.size());
+  if (added) {
+    EventType& type = profile_.event_types.emplace_back();
+    type.source = analysis::Source::kCall;
+    type.kind = call_kind(profile_.stacks.frame(frame).name);
+    type.frame = frame;
   }
+  return entry->second;
+}
 
-  for (std::size_t thread = 0; thread < calls_.size(); ++thread) {
-    Host& host = host_of(trace_.threads[thread].pid);
-    const Call* outer = nullptr;
-    for (Call& call : calls_[thread]) {
-      const HostEvent& event = *call.event;
+void Loader::add_calls(Host& host) {
+  for (auto& [thread, calls] : host.calls) {
+    profile_.processes[host.process].cuda = true;
+    Origin origin;
+    Nanos outer_end = -1;
+    for (; !calls.empty(); calls.pop_front()) {
+      const Call& call = calls.front();
       // The runtime's own call of the driver counts as a part of the runtime's.
-      if (outer == nullptr || event.start >= outer->event->end ||
-          event.end > outer->event->end) {
-        outer = &call;
-        call.origin.stack = host.waits.complete(call.origin.stack, event.start);
-        add_event(call.origin, type_of(event.frame), event.start, event.end, 0);
-        profile_.processes[host.process].cuda = true;
+      if (call.start >= outer_end || call.end > outer_end) {
+        outer_end = call.end;
+        origin = {thread, host.waits.complete(call.callers, call.start),
+                  static_cast<std::uint32_t>(call.correlation)};
+        add_event(origin, call_type(call.frame), call.start, call.end, 0);
       }
-      const auto launch = launches_.find(event.correlation);
-      if (launch != launches_.end() && !launch->second) {
-        launch->second = outer->origin;
-      }
+      if (call.correlation != 0)
+        launches_.push_back({call.correlation, origin});
     }
   }
+}
+
+Origin Loader::origin_of(std::uint64_t correlation) {
+  const auto launch = std::ranges::lower_bound(launches_, correlation, {},
+                                               &Launch::correlation);
+  if (launch != launches_.end() && launch->correlation == correlation) {
+    return launch->origin;
+  }
+  Origin origin = unseen_launch();
+  origin.correlation = static_cast<std::uint32_t>(correlation);
+  return origin;
 }
 
 // A trace does not say whose a GPU's events are, but is nearly always of one
@@ -235,10 +251,10 @@ void Loader::add_gpu_events() {
   std::map<std::pair<std::size_t, std::uint32_t>,
            std::vector<analysis::Interval>>
       devices;
-  for (const GpuEvent& event : trace_.gpu_events) {
-    const std::optional<Origin>& launch = launches_[event.correlation];
-    Origin origin = launch ? *launch : unseen_launch();
-    if (!launch) origin.correlation = event.correlation;
+  std::ranges::sort(launches_, {}, &Launch::correlation);
+  for (auto& left = trace_.gpu_events; !left.empty(); left.pop_front()) {
+    const GpuEvent& event = left.front();
+    const Origin origin = origin_of(event.correlation);
     if (add_event(origin, first_type + event.type, event.start, event.end,
                   event.bytes)) {
       devices[{profile_.threads[origin.thread].process,
@@ -273,8 +289,7 @@ bool Loader::add_event(Origin origin, std::uint32_t type, Nanos start,
   cell.bytes += bytes;
   if (options_.timeline) {
     profile_.timeline.events.push_back(
-        {start, end - start, entry->second,
-         static_cast<std::uint32_t>(origin.correlation)});
+        {start, end - start, entry->second, origin.correlation});
   }
   return true;
 }
