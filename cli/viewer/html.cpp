@@ -32,6 +32,7 @@ void write_html(const analysis::View& view, const ExportOptions& options,
   output.print(kHead, base64(kScriptSha256), GPUPROF_VERSION, kStyle);
   output.write(kBody);
   write_overview_tables(scope, options, output);
+  write_diagnosis_tables(scope, output);
   write_stack_tables(scope, output);
   write_timeline_tables(scope, output);
   write_memory_tables(scope, output);

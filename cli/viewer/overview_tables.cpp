@@ -2,17 +2,15 @@
 
 #include <array>
 
-#include "cli/analysis/findings.h"
+#include "cli/print/ncu_command.h"
 #include "cli/print/words.h"
 #include "cli/viewer/table.h"
 #include "cli/viewer/tables.h"
-#include "lib/base/text.h"
+#include "lib/control/agent_door.h"
 
 namespace gpuprof::cli::viewer {
 namespace {
 
-using analysis::Finding;
-using analysis::Gpu;
 using analysis::Notice;
 using analysis::Process;
 using analysis::Thread;
@@ -50,6 +48,8 @@ void write_job(const Scope& scope, const ExportOptions& options,
       .column("rate", just(fmt::format("{:g}", profile.rate_hz)))
       .column("metric", just(name_of(view.options().metric)))
       .column("pool", just(view.pool_name()))
+      .column("hasThreadFilter", just(!view.options().threads.empty()))
+      .column("ncuCommand", just(ncu_command(view).value_or("")))
       .column("lines", just(options.lines))
       .column("filters", just(filters_of(view.options())));
 }
@@ -71,56 +71,13 @@ void write_threads(const Scope& scope, Output& output) {
       .column("process", &Thread::process)
       .column("tid", &Thread::tid)
       .column("name", &Thread::name)
+      .column("isAgent",
+              [](const Thread& thread) {
+                return thread.name == control::kAgentThreadName;
+              })
       .column("selected", [&](const Thread& thread) {
         return scope.has_thread(&thread - profile.threads.data());
       });
-}
-
-void write_findings(const View& view, Output& output) {
-  const std::vector<Finding> findings = analysis::findings_of(view);
-  Table(output, "findings", findings)
-      .column("kind", &Finding::kind)
-      .column("text", &Finding::text)
-      .column("file", &Finding::file)
-      .column("line", &Finding::line)
-      .column("place", [](const Finding& f) { return short_path(f.file); })
-      .column("process", [](const Finding& f) {
-        return f.process != nullptr ? short_name(*f.process) : "";
-      });
-}
-
-std::string use_of(const analysis::DeviceUse& use) {
-  std::vector<std::string> parts;
-  if (use.utilization_percent) {
-    parts.push_back(fmt::format("{:.0f}% busy", *use.utilization_percent));
-  }
-  if (use.peak_memory) parts.push_back(bytes_text(*use.peak_memory) + " used");
-  if (use.power_watts) {
-    parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-void write_gpus(const View& view, Output& output) {
-  using analysis::GpuTime;
-  const std::vector<const Gpu*> gpus = view.gpus();
-  const auto time = [](auto field) {
-    return [field](const Gpu* gpu) { return gpu->time.*field; };
-  };
-  Table(output, "gpus", gpus)
-      .column("process", &Gpu::process)
-      .column("device",
-              [](const Gpu* gpu) {
-                return gpu->ordinal ? std::to_string(*gpu->ordinal) : gpu->uuid;
-              })
-      .column("name", &Gpu::name)
-      .column("use", [](const Gpu* gpu) { return use_of(gpu->use); })
-      .column("events", time(&GpuTime::events))
-      .column("span", time(&GpuTime::span))
-      .column("idle", time(&GpuTime::idle))
-      .column("compute", time(&GpuTime::compute))
-      .column("communication", time(&GpuTime::communication))
-      .column("overlap", time(&GpuTime::overlap));
 }
 
 void write_warnings(const Scope& scope, Output& output) {
@@ -175,8 +132,6 @@ void write_overview_tables(const Scope& scope, const ExportOptions& options,
                            Output& output) {
   write_job(scope, options, output);
   write_threads(scope, output);
-  write_findings(scope.view(), output);
-  write_gpus(scope.view(), output);
   write_warnings(scope, output);
   write_quality(scope.view(), output);
 }

@@ -7,9 +7,12 @@
 
 namespace gpuprof::cli::viewer {
 
-// The job, its processes and threads, findings, GPUs, warnings and quality.
+// The job, its processes and threads, warnings and quality.
 void write_overview_tables(const Scope& scope, const ExportOptions& options,
                            Output& output);
+
+// Findings, GPUs and why they were idle, steps and compiling.
+void write_diagnosis_tables(const Scope& scope, Output& output);
 
 // Frames and stacks, and the sums by stack.
 void write_stack_tables(const Scope& scope, Output& output);

@@ -3,7 +3,7 @@
 // Hue and saturation.
 const TINTS = {
   own: [36, 95], library: [212, 62], native: [200, 14], operator: [262, 66], marker: [0, 0],
-  gpu: [152, 52], api: [186, 55], nvtx: [325, 58], gc: [2, 82], step: [225, 45],
+  gpu: [152, 52], api: [186, 55], nvtx: [325, 58], gc: [2, 82], step: [225, 45], slowStep: [12, 90],
   kernel: [152, 52], communication: [285, 55], copy: [20, 85], memset: [20, 85],
   launch: [186, 55], sync: [350, 72], call: [50, 70], range: [325, 58],
   running: [135, 52], gil_wait: [8, 88], stopped: [280, 30], unknown: [212, 30],
@@ -26,11 +26,13 @@ function tinted(hue, saturation, shade) {
 function fillColor(kind, name = "") {
   const [hue, saturation] = TINTS[kind];
   const hash = name ? hashOf(name) : 40;
-  return tinted(hue + 4 * ((hash % 9) - 4), saturation, 1.1 * ((Math.floor(hash / 9) % 9) - 4));
+  return tinted(hue + (kind === "gpu" ? 6 : 2) * ((hash % 9) - 4), saturation, 1.1 * ((Math.floor(hash / 9) % 9) - 4));
 }
 
 // For marks that carry no text.
 const solidColor = (kind) => tinted(...TINTS[kind], 17);
+// A pale fill is lost on a mark one pixel wide.
+const strengthened = memoized((color) => color.replace(/([\d.]+)%\)$/, (_, light) => `${isDark() ? Math.max(light, 48) : Math.min(light, 60)}%)`));
 const quietColor = () => (isDark() ? "#39404d" : "#d5d9e0");
 const stateColor = (activity) => (activity === "blocked" ? quietColor() : solidColor(activity));
 const seriesColor = (index, shade = 0) => tinted(SERIES_HUES[index % SERIES_HUES.length], 72, shade);

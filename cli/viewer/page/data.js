@@ -4,7 +4,7 @@
 const data = {};
 const SMALL_TABLES = [
   "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "failures",
-  "findings", "gpus", "warnings", "quality",
+  "findings", "gpus", "idleCauses", "loops", "stepExcess", "compiles", "warnings", "quality",
 ];
 const Source = { GPU: 0, CALL: 1, RANGE: 2 };
 
@@ -92,6 +92,8 @@ async function readData() {
   divideRows(data.captures, "ticks");
   divideRows(data.tracks, "count");
   divideRows(data.pools, "changes");
+  divideRows(data.loops, "count");
+  for (const loop of data.loops) shift(data.steps.start, loop.rows, offsetOf(loop.process));
   for (const capture of data.captures) shift(data.ticks.time, capture.rows, capture.offset);
   for (const track of data.tracks) shift(data.events.start, track.rows, offsetOf(track.process));
   for (const pool of data.pools) shift(data.changes.time, pool.rows, offsetOf(pool.process));

@@ -36,13 +36,13 @@ class Lane {
 }
 
 // Spreads rows of a table, in the order of their starts, over as few lanes as will hold them.
-function packLanes({ start, duration }, forEachRow) {
+function packLanes({ start, duration }, { first, end }) {
   const lanes = [];
-  forEachRow((row) => {
+  for (let row = first; row < end; row++) {
     let index = 0;
     while (index < lanes.length && lanes[index].end.at(-1) > start[row]) index++;
     (lanes[index] ??= new Lane()).add(start[row], start[row] + duration[row], row);
-  });
+  }
   return lanes;
 }
 
@@ -58,19 +58,14 @@ function spanLane(thread, itemOf) {
   return lane;
 }
 
-// The spans of several threads whose cells pass the test, as runs of `itemOf(cell)`. Interpreters with a GIL each need a lane each.
+// The spans of several threads whose cells pass the test, as runs of `itemOf(cell)`.
 function sharedLanes(threads, test, itemOf) {
-  const runs = { start: [], duration: [], item: [] };
-  for (const thread of threads) {
-    const own = spanLane(thread, (cell) => (test(cell) ? itemOf(cell) : -1));
-    own.item.forEach((item, i) => {
-      runs.start.push(own.start[i]);
-      runs.duration.push(own.end[i] - own.start[i]);
-      runs.item.push(item);
-    });
-  }
-  const order = Array.from(runs.item.keys()).sort((a, b) => runs.start[a] - runs.start[b]);
-  const lanes = packLanes(runs, (add) => order.forEach(add));
-  for (const lane of lanes) lane.item = lane.item.map((run) => runs.item[run]);
+  const runs = threads.flatMap((thread) => {
+    const { start, end, item } = spanLane(thread, (cell) => (test(cell) ? itemOf(cell) : -1));
+    return item.map((each, i) => ({ start: start[i], duration: end[i] - start[i], item: each }));
+  }).sort((a, b) => a.start - b.start);
+  const table = { start: runs.map((run) => run.start), duration: runs.map((run) => run.duration) };
+  const lanes = packLanes(table, { first: 0, end: runs.length });
+  for (const lane of lanes) lane.item = lane.item.map((run) => runs[run].item);
   return lanes;
 }

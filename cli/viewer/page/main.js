@@ -7,6 +7,7 @@ async function main() {
   update({ viewport: data.bounds });
   setUpToolbar();
   showOverview();
+  showDiagnosis();
 
   const pools = data.pools.filter(({ changes }) => changes > 0);
   byId("timeline-section").hidden = !data.bounds;

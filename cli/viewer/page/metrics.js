@@ -123,7 +123,7 @@ const availableMetrics = memoized(() => {
 // The cells of the chosen threads in the chosen range, their total, and their values by stack.
 function weightsOf(metric) {
   const weights = { metric, cells: [], total: 0, unassigned: 0, byStack: new Float64Array(data.stacks.caller.length) };
-  const hasAllThreads = !state.threads && data.threads.every(({ selected, process }) => selected || !data.processes[process].selected);
+  const hasAllThreads = !hasChosenThreads() && !data.job.hasThreadFilter;
   metric.weigh(state.range, (cell) => {
     if (cell.thread < 0 && !hasAllThreads) {
       weights.unassigned += cell.value;

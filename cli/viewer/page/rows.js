@@ -56,17 +56,13 @@ function byThread(weights) {
   return [...rows.values()];
 }
 
-function threadText(id) {
-  const { name, tid, process } = data.threads[id];
-  return data.processes.length > 1 ? `${name} (${tid}, ${data.processes[process].name})` : `${name} (${tid})`;
-}
-
 const lineKey = (frame) => (isLineFrame(frame) ? frame : -1);
 const keyOfKind = (kind) => (frame) => (data.frames.kind[frame] === kind ? frame : -1);
+const byOwnLine = byFrame({ keyOf: lineKey, owners: ownLines, none: "[no Python frames]" });
 
 // One with `needs` is offered only if the capture has a frame of that kind.
 const GROUPINGS = [
-  { id: "own", title: "Your lines", needs: "own", rows: byFrame({ keyOf: lineKey, owners: ownLines, none: "[no Python frames]" }) },
+  { id: "own", title: "Your lines", needs: "own", rows: (weights) => byOwnLine(weights).filter((row) => row.self || isOwnFrame(row.frame)) },
   { id: "line", title: "Lines", rows: byFrame({ keyOf: lineKey, none: "[no Python frames]" }) },
   { id: "function", title: "Functions", rows: byFrame({ keyOf: REDUCTIONS.functions, textColumn: "functionText" }) },
   { id: "op", title: "Operators", needs: "operator", rows: byFrame({ keyOf: keyOfKind("operator"), none: "[no operator]" }) },

@@ -63,6 +63,7 @@ class Surface {
   // As much of the text as fits, if that is worth reading.
   label(color, text, x, y, room = Infinity) {
     if (room < 22) return;
+    if (this.#textWidths(text) > room) text = withoutFile(text);
     const width = this.#textWidths(text);
     const shown = width <= room ? text : shortened(text, Math.floor(((room - 10) / width) * text.length));
     this.context.fillStyle = color;

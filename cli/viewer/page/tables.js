@@ -82,6 +82,8 @@ class Tables {
     byId("table-panel").setAttribute("aria-labelledby", `tab-${grouping.id}`);
     const weights = grouping.metric ? weightsOf(availableMetrics().find(({ name }) => name === grouping.metric)) : currentWeights();
     showTotal(byId("table-total"), weights);
+    byId("ncu-command").textContent = data.job.ncuCommand;
+    byId("ncu").hidden = grouping.id !== "kernel" || !data.job.ncuCommand;
 
     // The search is for frames, which threads are not.
     const matches = grouping.id === "thread" ? null : matchingFrames();

@@ -91,7 +91,7 @@ class Timeline {
       addBand(track.isInner ? "div.track.inner" : "div.track", content, Math.max(LABEL_HEIGHT, bottom + TRACK_PADDING + 1 - y));
     };
 
-    const isChosen = (thread) => thread === undefined || (state.threads?.has(thread) ?? true);
+    const isChosen = (thread) => thread === undefined || !hasChosenThreads() || state.threads.has(thread);
     for (const group of this.groups.filter(({ threads }) => threads.some(({ id }) => isChosen(id)))) {
       addBand("div.track.process", this.toggle(group, "isOpen", group.process.name), LABEL_HEIGHT, group);
       if (!group.isOpen) continue;

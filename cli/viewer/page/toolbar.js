@@ -12,32 +12,42 @@ function setUpTheme() {
   choose(preference.matches);
 }
 
+// Or the first, if the capture lacks it.
+function chooseMetric(wanted) {
+  const metrics = availableMetrics();
+  update({ metric: metrics.find(({ name, poolName = data.job.pool }) => name === wanted && poolName === data.job.pool) ?? metrics[0] });
+}
+
 function setUpMetrics() {
   const metrics = availableMetrics();
   const choice = byId("metric");
   fill(choice, metrics.map(({ name, poolName, title }) => element("option", { value: poolName ? `${name} ${poolName}` : name }, title)));
-  choice.selectedIndex = Math.max(0, metrics.findIndex(({ name, poolName = data.job.pool }) => name === data.job.metric && poolName === data.job.pool));
   choice.onchange = () => update({ metric: metrics[choice.selectedIndex] });
-  choice.onchange();
+  chooseMetric(data.job.metric);
+  watch(["metric"], () => (choice.selectedIndex = metrics.indexOf(state.metric)));
 }
 
 function setUpThreads() {
   const choice = byId("threads");
   const sets = [];
-  const option = (text, threads) => element("option", { value: sets.push(threads && new Set(threads.map(({ id }) => id))) - 1 }, shortened(text, 80));
+  const option = (text, ids) => element("option", { value: sets.push(ids) - 1 }, shortened(text, 80));
+  const idsOf = (threads) => new Set(threads.map(({ id }) => id));
   const selected = data.threads.filter((thread) => thread.selected);
   const byProcess = new Map();
   for (const thread of selected) (byProcess.get(thread.process) ?? byProcess.set(thread.process, []).get(thread.process)).push(thread);
+  const busy = busyThreads();
   fill(choice, [
+    busy.size < selected.length && option(`Main and busy: ${countText(busy.size)} of ${countText(selected.length)}`, busy),
     option(selected.length === 1 ? "All" : `All ${countText(selected.length)}`, null),
     ...Array.from(byProcess, ([process, threads]) => {
       const { name, role } = data.processes[process];
-      const whole = byProcess.size > 1 && threads.length > 1 && option(`All of ${name}`, threads);
+      const whole = byProcess.size > 1 && threads.length > 1 && option(`All of ${name}`, idsOf(threads));
       const label = role && role !== "rank" ? `${name}, ${role}` : name;
-      return element("optgroup", { label }, whole, threads.map((thread) => option(`${thread.name} (${thread.tid})`, [thread])));
+      return element("optgroup", { label }, whole, threads.map((thread) => option(`${thread.name} (${thread.tid})`, idsOf([thread]))));
     }),
   ]);
   choice.onchange = () => update({ threads: sets[choice.value] });
+  choice.onchange();
   watch(["threads"], () => (choice.value = sets.indexOf(state.threads)));
 }
 

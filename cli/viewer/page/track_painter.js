@@ -21,9 +21,9 @@ function paintRow(surface, scale, row, y) {
     if (isWide(next - 1)) next--;
     const time = busy[next] - busy[index];
     const typical = firstAbove(busy, busy[index] + time / 2, index + 1, next) - 1;
-    const color = row.color(item[typical]);
+    const color = strengthened(row.color(item[typical]));
     const filled = Math.max(1, Math.min(1, time / scale.perPixel) * (row.height - 1));
-    context.globalAlpha = 0.45 * opacity(typical);
+    context.globalAlpha = 0.35 * opacity(typical);
     surface.rectangle(color, x, y, 1, row.height - 1);
     context.globalAlpha = opacity(typical);
     surface.rectangle(color, x, y + row.height - 1 - filled, 1, filled);

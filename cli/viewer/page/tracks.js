@@ -5,7 +5,6 @@
 
 const ROW_HEIGHT = 18;
 const STATE_HEIGHT = 7;
-const QUIET_SHARE = 0.01;
 const ACTIVITIES = { running: "running", gil_wait: "waiting for the GIL", blocked: "blocked", stopped: "stopped" };
 
 const topText = (stack) => data.frames.text[data.stacks.frame[stack]];
@@ -33,9 +32,7 @@ function eventFacts(event) {
 
 function eventTrack(source, label, note) {
   const rows = memoized(() => {
-    const lanes = packLanes(data.events, (add) => {
-      for (let row = source.rows.first; row < source.rows.end; row++) add(row);
-    });
+    const lanes = packLanes(data.events, source.rows);
     const text = (event) => topText(eventStack(event));
     return rowsOfLanes(lanes, { holdsEvents: true, color: eventColor, text, stack: eventStack, facts: eventFacts });
   });
@@ -67,8 +64,11 @@ const summaryStacks = memoized(() => {
   const operators = innermost(data.stacks, (frame) => data.frames.kind[frame] === "operator");
   const functions = innermost(data.stacks, (frame) => data.frames.kind[frame] !== "marker" || isGcFrame(frame));
   const outermost = new Int32Array(operators.length);
-  for (let stack = 1; stack < outermost.length; stack++) outermost[stack] = outermost[data.stacks.caller[stack]] || stack;
-  const outer = ownLines().map((line, stack) => line || outermost[stack]);
+  for (let stack = 1; stack < outermost.length; stack++) {
+    const tells = ["operator", "nvtx"].includes(data.frames.kind[data.stacks.frame[stack]]);
+    outermost[stack] = outermost[data.stacks.caller[stack]] || (tells ? stack : 0);
+  }
+  const outer = ownLines().map((line, stack) => line || outermost[stack] || functions[stack] || stack);
   const inner = outer.map((line, stack) => [operators[stack], functions[stack]].find((each) => each > line) ?? 0);
   return [outer, inner].map((stacks) => stacks.map((stack) => canonicalStacks()[stack]));
 });
@@ -121,31 +121,32 @@ function gcTrack(threads) {
   return { label: "Garbage collection", rows };
 }
 
-// For each thread, whether it did more than wait.
-const busyThreads = memoized(() => {
-  const balance = new Float64Array(data.threads.length);
-  data.cells.time.forEach((time, cell) => {
-    const waits = ["blocked", "stopped"].includes(data.states[data.cells.state[cell]].activity);
-    balance[data.cells.thread[cell]] += time * (waits ? -QUIET_SHARE : 1);
-  });
-  return balance.map((time) => time > 0);
-});
+function stepTrack({ rows: { first, end }, median, isSampled }) {
+  const { duration, isSlow } = data.steps;
+  const rows = memoized(() => rowsOfLanes(packLanes(data.steps, { first, end }), {
+    color: (step) => fillColor(isSlow[step] ? "slowStep" : "step"),
+    text: (step) => `${isSlow[step] ? "Slow step" : "Step"} ${step - first + 1} (${timeText(duration[step])})`,
+    facts: () => ({ Median: timeText(median), Precision: isSampled && "about one sampling period" }),
+  }));
+  return { label: "Steps", rows };
+}
 
 function tracksOfProcess(process, threads, sources) {
-  const isMain = (thread) => thread.tid === process.pid;
-  threads.sort((a, b) => isMain(b) - isMain(a));
+  threads.sort((a, b) => isMainThread(b) - isMainThread(a));
   const ofThreads = threads.flatMap((thread) => {
     const own = sources.filter((source) => source.source !== Source.GPU && source.thread === thread.id).reverse();
     if (!thread.spans && !own.length) return [];
-    const isQuiet = !isMain(thread) && !own.length && !busyThreads()[thread.id];
     return [
-      { ...threadTrack(thread), isQuiet },
+      { ...threadTrack(thread), isQuiet: !busyThreads().has(thread.id) },
       ...own.map((source) => eventTrack(source, source.source === Source.CALL ? "CUDA calls" : "Ranges")),
     ];
   });
   const streams = sources.filter(({ source }) => source === Source.GPU)
     .map((source) => eventTrack(source, `GPU ${source.device}`, `stream ${source.stream}`));
-  const shared = [gilTrack(threads), gcTrack(threads)].filter((track) => track.rows().length);
+  const steps = data.loops.filter((loop) => loop.process === process.id).map(stepTrack);
+  // A worker's only thread competes with none for the GIL.
+  const gil = process.role === "DataLoader worker" && threads.filter(({ id }) => busyThreads().has(id)).length === 1 ? [] : [gilTrack(threads)];
+  const shared = [...steps, ...gil, gcTrack(threads)].filter((track) => track.rows().length);
   return [...shared, ...ofThreads.filter((track) => !track.isQuiet), ...streams, ...ofThreads.filter((track) => track.isQuiet)];
 }
 

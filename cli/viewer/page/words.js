@@ -28,3 +28,6 @@ const countText = (count) => count.toLocaleString("en-US");
 const counted = (count, one, many = `${one}s`) => `${countText(count)} ${count === 1 ? one : many}`;
 const percentText = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
 const shortened = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+// "step (train.py:88)" becomes "step:88", and "sgemm (libmkl.so)" becomes "sgemm".
+const withoutFile = (text) => text.replace(/ \([^()]*?(:\d+)?\)$/, "$1");
