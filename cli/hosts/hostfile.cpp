@@ -16,10 +16,13 @@ constexpr int kLowestPort = 1024;
 
 void replace_all(std::string& text, std::string_view from,
                  std::string_view to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != text.npos;
-       at += to.size()) {
-    text.replace(at, from.size(), to);
+  std::string result;
+  std::size_t done = 0;
+  for (std::size_t at = 0; (at = text.find(from, done)) != text.npos;
+       done = at + from.size()) {
+    result.append(text, done, at - done).append(to);
   }
+  text = std::move(result.append(text, done));
 }
 
 // Undoes what editors and spreadsheets do. Host names are ASCII, so UTF-16 has

@@ -1,6 +1,7 @@
 #include "daemon/service/connection.h"
 
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/codegen/service_type.h>
 #include <grpcpp/server_posix.h>
 
 #include "daemon/service/handlers.h"
