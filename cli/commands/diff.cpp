@@ -36,15 +36,32 @@ void check_usage(const Arguments& arguments) {
   }
 }
 
-bool is_trace(const Profile& profile) {
-  return std::ranges::any_of(profile.captures, &analysis::Capture::is_trace);
-}
-
-bool has_native_frames(const Profile& profile) {
+bool has_frames(const Profile& profile, Frame::Kind kind) {
   for (analysis::FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
-    if (profile.stacks.frame(id).kind == Frame::Kind::kNative) return true;
+    if (profile.stacks.frame(id).kind == kind) return true;
   }
   return false;
+}
+
+std::vector<analysis::Notice> warnings_of(const std::string& file,
+                                          const Profile& profile) {
+  std::vector<analysis::Notice> warnings = profile.notices;
+  for (analysis::Notice& notice : warnings) {
+    if (notice.text.starts_with(file)) continue;
+    notice.text = fmt::format("in {}, {}", file, notice.text);
+  }
+  const analysis::Timing& timing = profile.timing;
+  if (timing.late + timing.throttled > timing.ticks / 5) {
+    warnings.push_back(
+        {fmt::format(
+             "in {}, {} of the ticks were late or put off; a busy "
+             "machine changes a job's times too",
+             file,
+             percent(std::min(timing.late + timing.throttled, timing.ticks),
+                     timing.ticks)),
+         "capture on a quieter machine, or at a lower --rate"});
+  }
+  return warnings;
 }
 
 // What only one capture recorded would look like a change.
@@ -54,11 +71,11 @@ void even_out(const diff::Both<Profile>& profiles,
   const auto& [before, after] = profiles;
   // Counts of samples follow the rate.
   if (options.metric == Metric::kSamples) options.metric = Metric::kWall;
-  if (is_trace(before) != is_trace(after)) {
+  if (diff::is_trace(before) != diff::is_trace(after)) {
     warnings.push_back({"a PyTorch trace and a capture record different frames",
                         "compare their kernels, with --by kernel"});
-  } else if (options.native &&
-             has_native_frames(before) != has_native_frames(after)) {
+  } else if (options.native && has_frames(before, Frame::Kind::kNative) !=
+                                   has_frames(after, Frame::Kind::kNative)) {
     options.native = false;
     warnings.push_back(
         {"only one capture has native frames, so they are hidden",
@@ -113,12 +130,8 @@ int diff_command(const Arguments& arguments) {
                                         open_files({files[kAfter]}, loading)};
   std::vector<analysis::Notice> warnings;
   for (const std::size_t side : {kBefore, kAfter}) {
-    for (analysis::Notice notice : profiles[side].notices) {
-      if (!notice.text.starts_with(files[side])) {
-        notice.text = fmt::format("in {}, {}", files[side], notice.text);
-      }
-      warnings.push_back(std::move(notice));
-    }
+    std::ranges::move(warnings_of(files[side], profiles[side]),
+                      std::back_inserter(warnings));
   }
   even_out(profiles, options, warnings);
   print_warnings(warnings);
@@ -131,21 +144,28 @@ int diff_command(const Arguments& arguments) {
   require_events({&before, &after}, files);
 
   const diff::Comparison comparison({&before, &after});
-  if (!options.step_function.empty() &&
-      comparison.unit() != diff::Unit::kStep) {
+  const bool steps_expected =
+      !options.step_function.empty() ||
+      comparison.steps(kBefore) + comparison.steps(kAfter) > 0;
+  if (steps_expected && comparison.unit() != diff::Unit::kStep &&
+      comparison.unit() != diff::Unit::kNone) {
     warnings.push_back(
         {fmt::format("the captures have {} and {} whole steps, which are too "
                      "few to compare by the step",
                      comparison.steps(kBefore), comparison.steps(kAfter)),
-         "check the function's name, or capture for longer"});
+         "capture for longer or at a higher --rate, or check --step-function"});
     print_warnings({warnings.back()});
   }
-  const diff::Result result{
-      comparison,
-      {files[kBefore], files[kAfter]},
-      compare_rows(comparison,
-                   arguments.grouping.value_or(analysis::Grouping::kOwnLine)),
-      std::move(warnings)};
+  // A trace has lines only if it was taken with stacks.
+  const analysis::Grouping grouping = arguments.grouping.value_or(
+      has_frames(profiles[kBefore], Frame::Kind::kPython) &&
+              has_frames(profiles[kAfter], Frame::Kind::kPython)
+          ? analysis::Grouping::kOwnLine
+          : analysis::Grouping::kFunction);
+  const diff::Result result{comparison,
+                            {files[kBefore], files[kAfter]},
+                            compare_rows(comparison, grouping),
+                            std::move(warnings)};
   if (!arguments.output.empty()) {
     Output graph(arguments.output);
     write_flame_graph(result, graph);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/analysis/steps.h"
-
 namespace gpuprof::diff {
 namespace {
 
@@ -16,55 +14,6 @@ using analysis::View;
 // resemble their neighbours.
 constexpr std::size_t kMostBlocks = 20;
 constexpr std::size_t kFewestTicksInBlock = 5;
-
-// A file may hold several captures, one after another or from several hosts.
-Nanos offset_of(const Profile& profile, std::size_t process) {
-  constexpr Nanos kFarthest = Nanos{1} << 60;  // For a damaged file's clock.
-  const std::size_t capture = profile.processes[process].capture;
-  const auto start = [&](std::size_t index) {
-    return std::clamp(profile.captures[index].start_realtime, Nanos{0},
-                      4 * kFarthest);
-  };
-  return std::clamp(start(capture) - start(0), -kFarthest, kFarthest);
-}
-
-Nanos offset_of(const Profile& profile, const analysis::Thread& thread) {
-  return offset_of(profile, thread.process);
-}
-
-bool is_trace(const Profile& profile) {
-  return std::ranges::any_of(profile.captures, &analysis::Capture::is_trace);
-}
-
-void extend(std::vector<Period>& periods, Period next) {
-  if (next.end <= next.start) return;
-  if (periods.empty() || next.start > periods.back().end) {
-    periods.push_back(next);
-  }
-  periods.back().end = std::max(periods.back().end, next.end);
-}
-
-std::vector<Period> observed_time(const View& view) {
-  const Profile& profile = view.profile();
-  std::vector<Period> all;
-  if (is_trace(profile)) {
-    const analysis::TimeRange& range = view.options().range;
-    extend(all, {range.from, std::min(range.to, profile.duration)});
-    return all;
-  }
-  for (std::size_t thread = 0; thread < profile.threads.size(); ++thread) {
-    const Nanos offset = offset_of(profile, profile.threads[thread]);
-    std::vector<Period> own;
-    for (const analysis::Span& span : profile.timeline.spans[thread]) {
-      extend(own, {span.start + offset, span.end + offset});
-    }
-    all.insert(all.end(), own.begin(), own.end());
-  }
-  std::ranges::sort(all, {}, &Period::start);
-  std::vector<Period> merged;
-  for (const Period& period : all) extend(merged, period);
-  return merged;
-}
 
 // Which block each moment belongs to, if any.
 class Calendar {
@@ -228,8 +177,9 @@ void add_allocations(const View& view, Sums& sums) {
         .push_back(&sample);
   }
   each_allocation([&](const Site& site, const analysis::MemoryEvent& event) {
-    const Nanos time = event.time + offset_of(view.profile(), site.first);
     for (const Sample* sample : samples[site]) {
+      const Nanos time =
+          event.time + offset_of(view.profile(), *sample->thread);
       const double share =
           static_cast<double>(sample->value) / std::max(allocated[site], 1.0);
       sums.add(sample - view.samples().data(), {time, time},
@@ -242,42 +192,6 @@ void add_allocations(const View& view, Sums& sums) {
 }
 
 }  // namespace
-
-Steps whole_steps(const View& view) {
-  const Profile& profile = view.profile();
-  const std::vector<Period> observed = observed_time(view);
-  std::vector<analysis::Steps> found = find_steps(analysis::Evidence(view));
-  std::ranges::stable_sort(found, {}, [&](const analysis::Steps& one) {
-    return std::pair(offset_of(profile, profile.threads[one.thread]),
-                     -std::ssize(one.steps));
-  });
-  Steps result;
-  for (const analysis::Steps& one : found) {
-    const analysis::Thread& thread = profile.threads[one.thread];
-    const Nanos offset = offset_of(profile, thread);
-    const std::vector<analysis::Step>& steps = one.steps;
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      // What happens between two calls of a step function counts too.
-      const bool is_last = i + 1 == steps.size();
-      if (is_last && i > 0 && steps[i - 1].end < steps[i].start) break;
-      const Period step{steps[i].start + offset,
-                        (is_last ? steps[i].end : steps[i + 1].start) + offset};
-      // Other ranks take the same steps at the same time.
-      const bool is_repeat =
-          !result.periods.empty() && step.start < result.periods.back().end;
-      // A time that was not sampled may hide any number of steps.
-      const auto around =
-          std::ranges::upper_bound(observed, step.start, {}, &Period::end);
-      if (is_repeat || around == observed.end() || step.start < around->start ||
-          step.end > around->end) {
-        continue;
-      }
-      result.periods.push_back(step);
-      result.thread = &thread;
-    }
-  }
-  return result;
-}
 
 Blocks cut_into_blocks(const View& view, const std::vector<Period>& steps) {
   const analysis::Metric metric = view.options().metric;
@@ -296,15 +210,7 @@ Blocks cut_into_blocks(const View& view, const std::vector<Period>& steps) {
   Nanos length = 0;
   for (const Period& period : observed) length += period.end - period.start;
   const bool is_sampled = !source_of(metric) && !is_of_memory(metric);
-  for (const analysis::Capture& capture : view.profile().captures) {
-    const std::vector<Nanos>& ticks = capture.ticks;
-    if (!is_sampled || ticks.empty()) continue;
-    const Nanos covered =
-        ticks.size() == 1 ? length : std::min(length, ticks.back() - ticks[0]);
-    blocks.tick_ns =
-        std::max(blocks.tick_ns, static_cast<double>(covered) /
-                                     static_cast<double>(ticks.size()));
-  }
+  if (is_sampled) blocks.tick_ns = effective_tick(view.profile(), observed);
 
   const Calendar calendar = steps.empty()
                                 ? divide_time(observed, length, blocks)

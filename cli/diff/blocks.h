@@ -1,24 +1,10 @@
 // A view's metric, cut into blocks of time.
 #pragma once
 
-#include "cli/analysis/view.h"
 #include "cli/diff/noise.h"
+#include "cli/diff/periods.h"
 
 namespace gpuprof::diff {
-
-// Times are on one clock for all of a profile's captures.
-struct Period {
-  Nanos start = 0;
-  Nanos end = 0;
-};
-
-struct Steps {
-  std::vector<Period> periods;  // In order, without overlap.
-  const analysis::Thread* thread = nullptr;
-};
-
-// Each from its start to that of the next.
-Steps whole_steps(const analysis::View& view);
 
 // What one thread had of the metric, with one stack, in one block.
 struct Amount {

@@ -74,14 +74,13 @@ void print_durations(const Comparison& comparison, Output& output) {
                    time_text(change.before), time_text(change.after), verdict);
       continue;
     }
-    output.print(
-        "\nThat work now takes {}{}: {}.\nThis takes {} to be unchanged; steps "
-        "would prove it (--step-function).\n",
-        time_text(change.after),
-        lane.name.empty() ? "" : " in " + printable(lane.name), verdict,
-        (lane.name.empty() ? "the number of events from " : "") +
-            counted(lane.pace_lines, "line",
-                    "lines that kept their proportions"));
+    output.print("\nThat work now takes {}{}: {}.\nAssumed unchanged: {}.\n",
+                 time_text(change.after),
+                 lane.name.empty() ? "" : " in " + printable(lane.name),
+                 verdict,
+                 (lane.name.empty() ? "the number of events from " : "") +
+                     counted(lane.pace_lines, "line",
+                             "lines that kept their proportions"));
   }
 }
 
