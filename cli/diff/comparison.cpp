@@ -113,14 +113,18 @@ void Comparison::find_pace(std::uint32_t index) {
   const std::vector<std::vector<const Part*>> rows =
       split_into_rows(*this, own, analysis::Grouping::kOwnLine);
 
-  std::vector<std::vector<const Part*>> lines(
-      1);  // The first is the vague ones.
+  // Events may come in bursts, and their shares of the count are still steady.
+  Both<Series> whole = by_time ? seconds_ : nothing;
+  if (!by_time) add(own, whole);
+
+  // The first holds all the vague ones.
+  std::vector<std::vector<const Part*>> lines(1);
   std::vector<Both<Estimate>> rates(1);
   bool any_changed = false;
   for (const std::vector<const Part*>& row : rows) {
     Both<Series> sums = nothing;
     add(row, sums);
-    const Both<Estimate> rate = estimate(sums, lane, seconds_);
+    const Both<Estimate> rate = estimate(sums, lane, whole);
     any_changed = any_changed || !by_time ||
                   judge(rate, least_per_second_, rows.size()).is_real;
     if (rate[kBefore].value == 0 || rate[kAfter].value == 0) continue;
@@ -136,7 +140,7 @@ void Comparison::find_pace(std::uint32_t index) {
   if (!any_changed) return;
   Both<Series> vague = nothing;
   add(lines[0], vague);
-  rates[0] = estimate(vague, lane, seconds_);
+  rates[0] = estimate(vague, lane, whole);
 
   const std::vector<std::size_t> kept = in_proportion(rates);
   lane.pace_is_ambiguous = kept.empty() || kept.back() == 0;
@@ -173,6 +177,7 @@ Both<Estimate> Comparison::estimate(const Both<Series>& amounts,
   Both<Estimate> estimates;
   for (const std::size_t side : {kBefore, kAfter}) {
     estimates[side] = ratio(amounts[side], work[side]);
+    if (tick_ns_[side] == 0) continue;
     estimates[side].least_variance =
         std::max({0.0, spread(hits / ticks),
                   spread(total(amounts[side]) / wholes[side])}) *

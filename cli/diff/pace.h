@@ -7,8 +7,8 @@
 
 namespace gpuprof::diff {
 
-// The largest set of lines whose amounts a second all changed by one factor.
-// Empty if another set, with another factor, is as large.
+// The largest set of lines whose amounts all changed by one factor.
+// Empty if another set, with another factor, is about as large.
 std::vector<std::size_t> in_proportion(
     const std::vector<Both<Estimate>>& lines);
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from gpu_support import Job
 from support import DEBIAN, ROOT, WORKLOADS, capture, gpuprof, marked_line, report, trace
 from synthetic import BLOCKED, Capture
 
@@ -156,6 +157,31 @@ def test_kernels(flags):
     assert changes(diff(before, after, "--by", "kernel", *flags), "name") == {"forward_kernel": about(0.75)}
     assert changes(diff(before, after, "--metric", "gpu", *flags)) == {12: about(0.75)}
     assert changes(diff(before, job("same", 3, loop(kernels=kernels)), "--by", "kernel", *flags)) == {}
+
+
+def test_memory(processes):
+    target = Job(processes)
+    target.run("""
+        import time
+        def allocate(size):
+            address = u64()
+            driver.cuMemAlloc_v2(ctypes.byref(address), u64(size))
+            return address
+        def same(): return allocate(1 << 20)
+        def grown(size): return allocate(size)
+        def work(size):
+            for _ in range(100):
+                for address in same(), grown(size): driver.cuMemFree_v2(address)
+                time.sleep(0.005)
+            return same(), grown(size)
+    """)
+    for name, size in (("before", 1 << 20), ("after", 3 << 20)):
+        target.captured(f"work({size})", "--memory")
+        Path("capture.gpuprof").rename(name)
+    flags = ["before", "after", "--by", "stack", "--metric"]
+    assert list(changes(diff(*flags, "live"), "name").values()) == [3]
+    ((stack, factor),) = changes(diff(*flags, "alloc"), "name").items()
+    assert "grown" in stack and factor == about(3)
 
 
 def test_traces():

@@ -198,6 +198,17 @@ def test_frames_without_a_terminal(processes):
     assert top.wait(PATIENCE) == 0
 
 
+def test_the_heading_has_the_first_finding(processes):
+    source = """
+        import gc
+        kept = [[] for _ in range(300_000)]
+        print("ready", flush=True)
+        while True: gc.collect()
+    """
+    top = processes.start(gpuprof_command("top", "-p", processes.python(DEBIAN, source).pid, "-d", 60))
+    assert "script0.py:5" in next(line for line in top.stdout if line.startswith("gc: "))
+
+
 def test_kernels_through_a_daemon(processes, folder):
     job = Job(processes)
     job.begin("""
