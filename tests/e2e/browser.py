@@ -35,9 +35,10 @@ def chromium():
     if not browser or not driver:
         unavailable("needs the packages chromium and chromium-driver")
     os.environ.update(SE_AVOID_STATS="true", SE_OFFLINE="true")
+    # Selenium would go through a configured proxy even to reach its own driver.
+    os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "localhost"]))
     options = webdriver.ChromeOptions()
     options.binary_location = browser
-    options.ignore_local_proxy_environment_variables()
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     for flag in FLAGS:
         options.add_argument(flag)

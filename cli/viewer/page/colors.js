@@ -8,7 +8,7 @@ const TINTS = {
   launch: [186, 55], sync: [350, 72], call: [50, 70], range: [325, 58],
   running: [135, 52], gil_wait: [8, 88], stopped: [280, 30], unknown: [212, 30],
 };
-const SERIES_HUES = [214, 32, 152, 350, 268, 186, 52, 312];
+const SERIES_HUES = [214, 32, 168, 350, 268, 95, 52, 312];
 
 const isDark = () => state.theme === "dark";
 
@@ -35,7 +35,7 @@ const solidColor = (kind) => tinted(...TINTS[kind], 17);
 const strengthened = memoized((color) => color.replace(/([\d.]+)%\)$/, (_, light) => `${isDark() ? Math.max(light, 48) : Math.min(light, 60)}%)`));
 const quietColor = () => (isDark() ? "#39404d" : "#d5d9e0");
 const stateColor = (activity) => (activity === "blocked" ? quietColor() : solidColor(activity));
-const seriesColor = (index, shade = 0) => tinted(SERIES_HUES[index % SERIES_HUES.length], 72, shade);
+const seriesColor = (index, shade = 0) => tinted(SERIES_HUES[index % SERIES_HUES.length], 60, shade);
 
 const frameColorCache = { light: [], dark: [] };
 function frameColor(frame) {

@@ -4,7 +4,7 @@ const FINDING_TITLES = {
   data_loader: "DataLoader", gil: "GIL", gc: "GC", sync: "Sync", launch_bound: "Launch-bound", oom: "Out of memory",
 };
 
-const FINDING_METRICS = { leak: "live", cycle: "alloc", peak: "peak", oom: "peak", launch_bound: "api", sync: "api" };
+const FINDING_METRICS = { leak: "live", cycle: "alloc", peak: "peak", oom: "peak", launch_bound: "api" };
 const MOST_CAUSES = 5;
 
 // A button that searches the flame graph.
@@ -34,7 +34,7 @@ function causeList(label, shares, least, amount) {
   const item = ({ cause, phrase, place, time }) => element(
     "li", { "data-cause": cause, "data-value": time },
     element("b", {}, amount(time)),
-    element("span", {}, phrase, place && " ", place && searchLink(place, place, FINDING_METRICS[cause])),
+    element("span", {}, phrase, place && element("span.muted", {}, " · "), place && searchLink(place, place, FINDING_METRICS[cause])),
   );
   return shown.length > 0 && element(
     "div.causes", {},

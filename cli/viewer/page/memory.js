@@ -78,7 +78,6 @@ const memoryLines = memoized((pool) => {
   const of = frameOf.map((frame) => (frames.includes(frame) ? frames.indexOf(frame) : frames.length));
   const lines = tally(of).sort((a, b) => a.key - b.key).map(({ key, most }) => ({
     text: key < frames.length ? data.frames.text[frames[key]] : "Other lines",
-    line: key < frames.length && isPythonFrame(frames[key]) ? data.frames.line[frames[key]] : 0,
     isKnown: key < frames.length && data.frames.kind[frames[key]] !== "marker",
     most,
   }));

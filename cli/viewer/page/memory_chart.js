@@ -28,12 +28,11 @@ class MemoryChart {
     const { peak, end, reserved } = this.pool;
     byId("memory-levels").textContent =
       `${bytesText(peak)} at the peak, ${bytesText(end)} at the end${reserved < 0 ? "" : `, of ${bytesText(reserved)} reserved`}`;
-    fill(byId("memory-lines"), this.lines.map(({ text, line, most }, index) => element(
+    fill(byId("memory-lines"), this.lines.map(({ text, most }, index) => element(
       "li",
       { title: `${text} held at most ${bytesText(most)}`, "data-value": most },
       swatch(this.color(index)),
-      element("span.clipped", {}, line ? text.replace(/:\d+\)$/, "") : text),
-      line > 0 && `:${line})`,
+      element("span.clipped", {}, withoutFile(text)),
       element("span.muted", {}, bytesText(most)),
     )).reverse());
     this.surface.repaint();

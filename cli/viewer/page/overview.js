@@ -13,7 +13,7 @@ function showHeading() {
   const processes = data.processes.filter(({ selected }) => selected);
   const { duration, rate, filters } = data.job;
   const traces = data.captures.filter(({ isTrace }) => isTrace).length;
-  const title = processes.find(({ command }) => command)?.command ?? (traces ? counted(traces, "PyTorch trace") : "");
+  const title = processesInOrder()[0]?.process.command || (traces ? counted(traces, "PyTorch trace") : "");
   byId("title").textContent = title;
   document.title = title ? `${title} – gpuprof` : "gpuprof";
 

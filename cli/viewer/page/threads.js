@@ -1,8 +1,19 @@
-// Questions about threads.
+// Questions about threads and processes.
 
-const QUIET_SHARE = 0.01;
+// A thread is busy if it runs for a twentieth of its time, or waits for the GIL for a quarter.
+const BUSY_WEIGHTS = { running: 20, unknown: 20, gil_wait: 4, blocked: 0, stopped: 0 };
 
 const isMainThread = ({ tid, process }) => tid === data.processes[process].pid;
+
+// Those in view, each with its threads in view. Ranks come in order, each before its workers, and launchers last.
+const processesInOrder = memoized(() => {
+  const all = data.processes.map((process) => ({ process, threads: [] }));
+  for (const thread of data.threads) if (thread.selected) all[thread.process].threads.push(thread);
+  for (const { threads } of all) threads.sort((a, b) => isMainThread(b) - isMainThread(a));
+  const place = ({ process: { rank, role } }) =>
+    role === "launcher" ? Number.MAX_VALUE : (rank < 0 ? 2 ** 31 : rank) + (role === "DataLoader worker" ? 0.5 : 0);
+  return all.filter(({ threads }) => threads.length).sort((a, b) => place(a) - place(b));
+});
 
 function threadText(id) {
   const { name, tid, process } = data.threads[id];
@@ -13,8 +24,7 @@ function threadText(id) {
 const busyThreads = memoized(() => {
   const balance = new Float64Array(data.threads.length);
   data.cells.time.forEach((time, cell) => {
-    const waits = ["blocked", "stopped"].includes(data.states[data.cells.state[cell]].activity);
-    balance[data.cells.thread[cell]] += time * (waits ? -QUIET_SHARE : 1);
+    balance[data.cells.thread[cell]] += time * (BUSY_WEIGHTS[data.states[data.cells.state[cell]].activity] - 1);
   });
   const withEvents = new Set([...data.eventCells.thread, ...data.sites.thread]);
   const isBusy = (thread) => isMainThread(thread) || withEvents.has(thread.id) || (balance[thread.id] > 0 && !thread.isAgent);

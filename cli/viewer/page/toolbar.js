@@ -33,15 +33,12 @@ function setUpThreads() {
   const option = (text, ids) => element("option", { value: sets.push(ids) - 1 }, shortened(text, 80));
   const idsOf = (threads) => new Set(threads.map(({ id }) => id));
   const selected = data.threads.filter((thread) => thread.selected);
-  const byProcess = new Map();
-  for (const thread of selected) (byProcess.get(thread.process) ?? byProcess.set(thread.process, []).get(thread.process)).push(thread);
   const busy = busyThreads();
   fill(choice, [
     busy.size < selected.length && option(`Main and busy: ${countText(busy.size)} of ${countText(selected.length)}`, busy),
     option(selected.length === 1 ? "All" : `All ${countText(selected.length)}`, null),
-    ...Array.from(byProcess, ([process, threads]) => {
-      const { name, role } = data.processes[process];
-      const whole = byProcess.size > 1 && threads.length > 1 && option(`All of ${name}`, idsOf(threads));
+    ...processesInOrder().map(({ process: { name, role }, threads }, _, all) => {
+      const whole = all.length > 1 && threads.length > 1 && option(`All of ${name}`, idsOf(threads));
       const label = role && role !== "rank" ? `${name}, ${role}` : name;
       return element("optgroup", { label }, whole, threads.map((thread) => option(`${thread.name} (${thread.tid})`, idsOf([thread]))));
     }),

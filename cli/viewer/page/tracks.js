@@ -85,7 +85,7 @@ function threadTrack(thread) {
   const rows = memoized((isOpen) => {
     if (!thread.spans) return [];
     const states = isTrace ? [] : [stateRow];
-    if (!isOpen) return [...states, ...summaryStacks().map((stacks) => stackRow(thread, (stack) => stacks[stack]))];
+    if (!isOpen) return [...states, ...summaryStacks().map((stacks) => stackRow(thread, (stack) => stacks[stack])).filter((row) => row.lane().length)];
     const { depth, of } = reducedTree("lines");
     const deepest = data.spans.cell.subarray(thread.rows.first, thread.rows.end)
       .reduce((most, cell) => Math.max(most, depth[of[data.cells.stack[cell]]]), 0);
@@ -95,7 +95,8 @@ function threadTrack(thread) {
     };
     return [...states, ...Array.from({ length: deepest }, (_, i) => stackRow(thread, atDepth(i + 1)))];
   });
-  return { label: thread.name, note: String(thread.tid), thread: thread.id, isOpen: thread.spans ? false : undefined, rows };
+  const note = !thread.tid || thread.name.endsWith(` ${thread.tid}`) ? "" : String(thread.tid);
+  return { label: thread.name, note, thread: thread.id, isOpen: thread.spans ? false : undefined, rows };
 }
 
 function gilTrack(threads) {
@@ -132,7 +133,6 @@ function stepTrack({ rows: { first, end }, median, isSampled }) {
 }
 
 function tracksOfProcess(process, threads, sources) {
-  threads.sort((a, b) => isMainThread(b) - isMainThread(a));
   const ofThreads = threads.flatMap((thread) => {
     const own = sources.filter((source) => source.source !== Source.GPU && source.thread === thread.id).reverse();
     if (!thread.spans && !own.length) return [];
@@ -147,26 +147,24 @@ function tracksOfProcess(process, threads, sources) {
   // A worker's only thread competes with none for the GIL.
   const gil = process.role === "DataLoader worker" && threads.filter(({ id }) => busyThreads().has(id)).length === 1 ? [] : [gilTrack(threads)];
   const shared = [...steps, ...gil, gcTrack(threads)].filter((track) => track.rows().length);
-  return [...shared, ...ofThreads.filter((track) => !track.isQuiet), ...streams, ...ofThreads.filter((track) => track.isQuiet)];
+  // The streams follow the first thread, so that many threads cannot push them out of sight.
+  const isFirst = (track) => track.thread === ofThreads[0].thread;
+  return [...shared, ...ofThreads.filter(isFirst), ...streams, ...ofThreads.filter((track) => !isFirst(track))];
 }
 
 const MOST_OPEN_PROCESSES = 8;
 
-// Ranks in order, each before its workers.
 function timelineGroups() {
-  const groups = data.processes.map((process) => ({ process, threads: [], sources: [] }));
-  for (const thread of data.threads) if (thread.selected) groups[thread.process].threads.push(thread);
-  for (const source of data.tracks) if (source.count) groups[source.process].sources.push(source);
-  const rankOf = ({ process }) => (process.rank < 0 ? Number.MAX_SAFE_INTEGER : process.rank);
-  return groups
-    .filter(({ threads, sources }) => sources.length || threads.some((thread) => thread.spans))
-    .sort((a, b) => rankOf(a) - rankOf(b))
-    .map(({ process, threads, sources }, index) => ({
+  const sources = data.processes.map(() => []);
+  for (const source of data.tracks) if (source.count) sources[source.process].push(source);
+  return processesInOrder()
+    .filter(({ process, threads }) => sources[process.id].length || threads.some((thread) => thread.spans))
+    .map(({ process, threads }, index) => ({
       process,
       threads,
       isOpen: index < MOST_OPEN_PROCESSES,
       showsQuiet: false,
-      tracks: memoized(() => tracksOfProcess(process, threads, sources)),
+      tracks: memoized(() => tracksOfProcess(process, threads, sources[process.id])),
     }));
 }
 

@@ -1,0 +1,553 @@
+"""The HTML report, in Chromium, with real clicks and keys. Its numbers are those of `report --json`."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import browser
+import pytest
+from gpu_support import environment
+from readers import nvtx_library
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+from selenium.webdriver.support.select import Select
+from support import DEBIAN, ROOT, Processes, folded, function_names, gpuprof, interrupt, report, trace, wait_until
+
+MIB = 1 << 20
+FIXTURE = ROOT / "tests/fixtures/format-1.gpuprof"
+FLAME_ROW = 19
+
+JOB = """
+    import ctypes, gc, sys, threading, time
+    import fake_launcher as cuda
+    nvtx = ctypes.CDLL(sys.argv[1])
+    address = cuda.u64()
+    def keep(): cuda.driver.cuMemAlloc_v2(ctypes.byref(address), cuda.u64(1 << 20))
+    def borrow(): cuda.driver.cuMemAlloc_v2(ctypes.byref(address), cuda.u64(16 << 20)); cuda.driver.cuMemFree_v2(address)
+    def step():
+        nvtx.nvtxRangePushA(b"step")
+        keep(); borrow()
+        nvtx.nvtxRangePushA(b"forward")
+        cuda.launch("small", count=20, microseconds=50); cuda.copy(-1, 0, 4096)
+        nvtx.nvtxRangePop()
+        cuda.synchronize(); time.sleep(0.02)
+        nvtx.nvtxRangePop()
+    def spin():
+        while True: pass
+    threading.Thread(target=threading.Event().wait, name="sleeper", daemon=True).start()
+    cuda.synchronize()
+    print("ready", flush=True); input()
+    for _ in range(5): step()
+    threading.Thread(target=spin, name="spinner", daemon=True).start()
+    while True: gc.collect()
+"""
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """A real capture, which has something of every metric."""
+    folder = tmp_path_factory.mktemp("viewer")
+    processes = Processes()
+    with contextlib.ExitStack() as cleanup, contextlib.chdir(folder):
+        cleanup.callback(processes.end_all)
+        target = processes.python(DEBIAN, JOB, nvtx_library(), env=environment())
+        profiler = processes.profiler(target.pid, "--memory")
+        print(file=target.stdin, flush=True)
+        wait_until(lambda: any("[gc]" in stack for stack in folded("capture.gpuprof")))
+        wait_until(
+            lambda: any("spin" in function_names(stack) for stack in folded("capture.gpuprof", "--metric", "gil"))
+        )
+        interrupt(profiler)
+    return folder / "capture.gpuprof"
+
+
+def write_trace(file="rank0.json", rank=0, start_ms=0, name="gemm"):
+    """100 ms: `load` for 40, then `forward`, which launches a kernel that runs from 60 to 90."""
+
+    def event(category, name, start, length, pid=10 + rank, tid=10 + rank, **arguments):
+        time = {"ts": 1000 * (start_ms + start), "dur": 1000 * length}
+        return {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, **time, "args": arguments}
+
+    events = [
+        event("python_function", "train.py(1): main", 0, 100),
+        event("python_function", "train.py(10): load", 0, 40),
+        event("python_function", "train.py(20): forward", 40, 60),
+        event("cpu_op", "aten::mm", 45, 10),
+        event("cuda_runtime", "cudaLaunchKernel", 50, 2, correlation=7),
+        event(
+            "kernel", name, 60, 30, pid=0, tid=7, device=0, stream=7, correlation=7, grid=[2, 1, 1], block=[64, 1, 1]
+        ),
+    ]
+    Path(file).write_text(json.dumps({"distributedInfo": {"rank": rank}, "traceEvents": events}))
+    return file
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+        browser.wait_for(
+            driver,
+            lambda: self.script(
+                "performance.getEntriesByName('drawn').length || !/^Reading/.test(document.getElementById('status').textContent)"
+            ),
+        )
+        assert not self.find("#status").is_displayed(), self.find("#status").text
+
+    def script(self, expression, *arguments):
+        return self.driver.execute_script(f"return {expression}", *arguments)
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def each(self, selector, expression="e.textContent"):
+        return self.script(f"Array.from(document.querySelectorAll(arguments[0]), e => {expression})", selector)
+
+    def text(self, selector):
+        return self.each(selector)[0]
+
+    def value(self, selector):
+        return float(self.each(selector, "e.dataset.value")[0])
+
+    def show(self, element):
+        """In the middle of the window, and so not under the toolbar."""
+        self.script("arguments[0].scrollIntoView({block: 'center'})", element)
+        return element
+
+    def click(self, selector):
+        self.show(self.find(selector)).click()
+
+    def press(self, text):
+        self.show(self.driver.find_element("xpath", f'//button[.="{text}"]')).click()
+
+    def keys(self, *keys):
+        ActionChains(self.driver).send_keys(*keys).perform()
+
+    def choose(self, control, text):
+        choice = Select(self.find(control))
+        choice.select_by_index(
+            next(i for i, each in enumerate(self.each(f"{control} option")) if each.startswith(text))
+        )
+
+    def choose_metric(self, value):
+        Select(self.find("#metric")).select_by_value(value)
+
+    def enter_range(self, start, end):
+        self.find("#from").send_keys(str(start), Keys.TAB)
+        self.keys(str(end), Keys.ENTER)
+
+    def rows(self, tab):
+        """Each as its name and the numbers of its other columns."""
+        self.click(f"#tab-{tab}")
+        while self.find("#more-rows").is_displayed():
+            self.click("#more-rows")
+        return self.each(
+            "tbody tr",
+            "[e.lastChild.textContent, ...[...e.cells].slice(0, -1).map(cell => Number(cell.dataset.value))]",
+        )
+
+    def self_by_name(self, tab):
+        return {name: own for name, own, *_ in self.rows(tab) if own}
+
+    def tracks(self):
+        return self.each(".track > :first-child")
+
+    def viewport(self):
+        """In milliseconds."""
+        return self.each("#shown-time", "[e.dataset.from / 1e6, e.dataset.to / 1e6]")[0]
+
+    def pointer_at(self, canvas, share, y, actions=None):
+        """`share` is of the canvas's width, and `y` counts from the top of the window."""
+        box = self.script("arguments[0].getBoundingClientRect()", self.find(canvas))
+        actions = actions or ActionChains(self.driver, duration=0)
+        actions.w3c_actions.pointer_action.move_to_location(round(box["left"] + share * box["width"]), round(y))
+        return actions
+
+    def pointer_on_track(self, label, milliseconds, actions=None, nth=0):
+        self.show(self.find("#timeline"))
+        tops = self.each(".track", "e.getBoundingClientRect().top")
+        top = [top for top, name in zip(tops, self.tracks(), strict=True) if name == label][nth]
+        start, end = self.viewport()
+        return self.pointer_at("#timeline canvas", (milliseconds - start) / (end - start), top + 11, actions)
+
+    def click_flame(self, share, depth):
+        top = self.script("arguments[0].getBoundingClientRect().top", self.show(self.find("#flame canvas")))
+        self.pointer_at("#flame canvas", share, top + FLAME_ROW * (depth + 0.5)).click().perform()
+        return self.flame_cursor()
+
+    def flame_cursor(self):
+        return self.text("#flame-status .code"), self.value("#flame-status") / 1e6
+
+    def facts(self):
+        return dict(zip(self.each("#details dt"), self.each("#details dd"), strict=True))
+
+    def pixels(self, canvas):
+        self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+        return self.script("arguments[0].toDataURL()", self.find(canvas))
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with browser.chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def view(driver):
+    """Writes a page and opens it. The test fails if the page logs an error."""
+    with contextlib.ExitStack() as pages:
+
+        def open_page(*arguments):
+            gpuprof("view", *arguments, "--no-open", "-o", "page.html")
+            pages.close()
+            return Page(pages.enter_context(browser.opened("page.html", driver)))
+
+        yield open_page
+
+
+def in_units(value, result):
+    return int(value + 500) // 1000 if result["unit"] == "us" else value
+
+
+def assert_same_table(page, tab, result):
+    flat = tab in ("kernel", "thread")
+    rows = [(in_units(row[1], result), in_units(row[1 if flat else 2], result)) for row in page.rows(tab)]
+    assert Counter(row for row in rows if row[1]) == Counter(
+        (row["self"], row["total"]) for row in result["rows"] if row["total"]
+    )
+    assert in_units(page.value("#table-total"), result) == result["total"] > 0
+
+
+def test_every_metric_and_table_is_the_reports(view, job):
+    page = view(job)
+    page.choose("#threads", "All")
+    values = page.each("#metric option", "e.value")
+    assert [value.split()[0] for value in values] == "wall cpu gil samples gpu api nvtx alloc live peak".split()
+    for value in values:
+        page.choose_metric(value)
+        for by in ["function", "line", "thread"] if value in ("wall", "gpu", "peak driver") else ["function"]:
+            result = report(job, "--metric", value.split()[0], "--by", by)
+            assert_same_table(page, by, result)
+        assert in_units(page.value("#flame-total"), result) == result["total"]
+    assert_same_table(page, "kernel", report(job, "--by", "kernel"))
+    assert [(row[0], row[2]) for row in page.rows("kernel")][0] == ("small", 100)
+    assert page.text("#ncu-command") == result["ncu_command"]
+    for key, value in page.each("#quality dd", "[e.dataset.key, Number(e.dataset.value)]"):
+        assert value == result["quality"][key]
+
+
+def test_a_range_over_everything_changes_no_sum(view, job):
+    """With a range, the sums come from the timeline instead."""
+    page = view(job)
+
+    def totals():
+        for value in page.each("#metric option", "e.value"):
+            page.choose_metric(value)
+            yield value, page.value("#flame-total")
+
+    whole = dict(totals())
+    page.enter_range(-1000, 1000)
+    assert "in the selected" in page.text("#flame-total")
+    assert dict(totals()) == pytest.approx(whole, rel=1e-6)
+
+
+def test_threads_gil_and_gc_have_tracks_and_a_filter(view, job):
+    page = view(job)
+    assert {"GIL holder", "Garbage collection", "MainThread", "Ranges", "CUDA calls", "spinner", "GPU 0"} < set(
+        page.tracks()
+    )
+    assert "sleeper" not in page.tracks() and not any("sleeper" in row[0] for row in page.rows("thread"))
+    page.click(".track.muted button")
+    assert "sleeper" in page.tracks()
+
+    page.choose("#threads", "spinner")
+    assert "MainThread" not in page.tracks()
+    assert_same_table(page, "line", report(job, "--thread", "spinner", "--by", "line"))
+
+    page = view(job, "--thread", "spinner", "--metric", "gil", "--no-native")
+    assert "only --thread spinner" in page.text("#subtitle") and "GPU 0" not in page.tracks()
+    assert_same_table(page, "function", report(job, "--thread", "spinner", "--metric", "gil", "--no-native"))
+
+
+def test_memory_by_line(view, job):
+    page = view(job)
+    assert page.text("#memory-levels").startswith("21.0 MiB at the peak, 5.0 MiB at the end")
+    assert page.each("#memory-lines li", "[e.textContent.split(' ')[0], Number(e.dataset.value)]") == [
+        ["borrow", 16 * MIB],
+        ["keep", 5 * MIB],
+    ]
+    top = page.script("arguments[0].getBoundingClientRect().top", page.show(page.find("#memory canvas")))
+    page.pixels("#memory canvas")
+    end = report(job)["memory"][0]["end"]["time_us"] / 1000
+    first, last = page.viewport()
+    page.pointer_at("#memory canvas", ((end + last) / 2 - first) / (last - first), top + 100).perform()
+    assert page.each("#tooltip > *")[0] == "5.0 MiB allocated" and "keep (" in page.text("#tooltip")
+
+    page.enter_range((end + 1) / 1000, 1000)
+    for metric, expected in ("alloc", 0), ("live", 5 * MIB), ("peak", 5 * MIB):
+        page.choose_metric(f"{metric} driver")
+        assert page.value("#flame-total") == expected
+
+
+def test_a_kernel_leads_to_its_launch(view):
+    page = view(write_trace())
+    page.pointer_on_track("GPU 0", 75).click().perform()
+    assert page.text("#details h3") == "gemm"
+    assert page.each("#details li") == ["aten::mm", "forward (train.py:20)", "main (train.py:1)"]
+    facts = page.facts()
+    assert (facts["Duration"], facts["Launch call"]) == ("30.0 ms", "cudaLaunchKernel, 10.0 ms earlier")
+    assert facts["Grid, block"] == "2 × 1 × 1, 64 × 1 × 1"
+
+    page.press("Go to the launch call")
+    assert (page.text("#details h3"), page.facts()["Duration"]) == ("cudaLaunchKernel", "2.00 ms")
+    page.keys("l")
+    assert page.text("#details h3") == "gemm"
+    page.press("Zoom to it")
+    start, end = page.viewport()
+    assert 50 < start <= 60 and 90 <= end < 100
+
+    page.press("Fit all")
+    page.pointer_on_track("GPU 0", 20).click().perform()
+    assert not page.find("#details").is_displayed()
+
+
+def test_a_dragged_range_filters_the_rest(view):
+    file = write_trace()
+    page = view(file)
+    page.pointer_on_track("GPU 0", 44, page.pointer_on_track("GPU 0", 20).click_and_hold()).release().perform()
+    assert page.self_by_name("line") == pytest.approx(
+        {"load (train.py:10)": 20e6, "forward (train.py:20)": 4e6}, abs=0.3e6
+    )
+    assert page.value("#flame-total") == pytest.approx(24e6, abs=0.5e6)
+    assert page.rows("kernel") == []
+
+    page.press("Clear")
+    assert page.value("#flame-total") == 100e6
+    page.enter_range(0.03, 0.07)
+    for by in "function", "op", "kernel":
+        assert_same_table(page, by, report(file, "--from", "30ms", "--to", "70ms", "--by", by))
+
+    page = view(file, "--from", "30ms", "--to", "50ms")
+    assert page.viewport() == [30, 50] and page.value("#flame-total") == 20e6
+
+
+def test_the_timeline_pans_and_zooms(view, driver):
+    page = view(write_trace())
+    whole = page.pixels("#timeline canvas")
+    page.click("#zoom-in")
+    assert page.viewport() == [25, 75] and page.pixels("#timeline canvas") != whole
+    dragging = page.pointer_on_track("GPU 0", 60).key_down(Keys.SHIFT).click_and_hold()
+    page.pointer_on_track("GPU 0", 50, dragging).release().key_up(Keys.SHIFT).perform()
+    assert page.viewport() == pytest.approx([35, 85], abs=0.3)
+
+    origin = ScrollOrigin.from_element(page.find("#timeline canvas"))
+    ActionChains(driver).key_down(Keys.CONTROL).scroll_from_origin(origin, 0, -100).key_up(Keys.CONTROL).perform()
+    browser.wait_for(driver, lambda: page.viewport()[0] > 40 and page.viewport()[1] < 80)
+    page.keys("0")
+    assert page.viewport() == [0, 100]
+    page.keys("wd")
+    assert page.viewport() == [35, 85]
+
+
+def test_the_flame_graph_zooms_inverts_and_searches(view):
+    page = view(write_trace())
+    assert page.click_flame(0.8, 2) == ("load (train.py:10)", 40)
+    assert page.click_flame(0.1, 2) == ("load (train.py:10)", 40), "it fills the width now"
+    page.press("Reset zoom")
+    assert page.click_flame(0.1, 2) == ("forward (train.py:20)", 60)
+
+    page.press("Invert")
+    assert page.click_flame(0.1, 1) == ("forward (train.py:20)", 50)
+    assert page.click_flame(0.9, 2) == ("main (train.py:1)", 50)
+
+    plain = page.pixels("#flame canvas")
+    page.keys("/", "ATEN::")
+    assert page.text("#matches") == "10.0 ms (10.0%) matches" and page.pixels("#flame canvas") != plain
+    assert [row[0] for row in page.rows("function")] == ["aten::mm"]
+
+
+def test_tables_sort(view):
+    page = view(write_trace())
+    assert [row[1] / 1e6 for row in page.rows("function")] == [50, 40, 8, 2, 0]
+    page.press("Total")
+    assert page.each("tbody .code")[0] == "main (train.py:1)" and page.each("th[aria-sort=descending]") == ["Total"]
+    page.press("Total")
+    assert page.each("tbody .code")[0] == "cudaLaunchKernel"
+    page.press("Name")
+    assert page.each("tbody .code") == sorted(page.each("tbody .code"))
+
+
+def test_by_keyboard_alone(view):
+    page = view(write_trace())
+
+    def tab_to(label):
+        for _ in range(40):
+            page.keys(Keys.TAB)
+            assert (name := page.driver.switch_to.active_element.accessible_name), "every control has a name"
+            if name == label:
+                return
+        pytest.fail(f"Tab never reaches {label}")
+
+    tab_to("Timeline")
+    page.keys(Keys.DOWN, Keys.LEFT)
+    assert page.text("#details h3") == "load (train.py:10)"
+    page.keys(Keys.RIGHT, Keys.ENTER)
+    assert page.value("#flame-total") == 60e6
+    page.keys(Keys.DOWN * 5)
+    assert page.text("#details h3") == "gemm"
+    page.keys(Keys.ESCAPE)
+    assert page.value("#flame-total") == 100e6
+
+    tab_to("Flame graph")
+    page.keys(Keys.DOWN, Keys.DOWN, Keys.RIGHT, Keys.ENTER)
+    assert page.flame_cursor() == ("load (train.py:10)", 40) and page.find("#flame-reset").is_enabled()
+    tab_to("Your lines")
+    page.keys(Keys.LEFT, Keys.LEFT)
+    assert page.each("[role=tab][aria-selected=true]") == ["Kernels"] and page.each("tbody .code") == ["gemm"]
+
+
+def test_the_theme_follows_the_system_and_the_button(view, driver):
+    def prefer(*schemes):
+        features = [{"name": "prefers-color-scheme", "value": scheme} for scheme in schemes]
+        driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+    def look():
+        return page.each("body", "Number(getComputedStyle(e).backgroundColor.match(/\\d+/))")[0], page.pixels(
+            "#flame canvas"
+        )
+
+    try:
+        prefer("dark")
+        page = view(write_trace())
+        dark = look()
+        page.click("#theme")
+        light = look()
+    finally:
+        prefer()
+    assert dark[0] < 50 and light[0] > 200 and dark[1] != light[1]
+
+
+def test_ranks_lie_on_one_clock(view):
+    files = [write_trace("b.json", rank=1, start_ms=100, name="later"), write_trace("a.json")]
+    page = view(*files)
+    assert page.viewport() == [0, 200] and [name for name in page.tracks() if "rank" in name] == ["rank 0", "rank 1"]
+    page.pointer_on_track("GPU 0", 175, nth=1).click().perform()
+    assert (page.text("#details h3"), page.facts()["Launch call"]) == ("later", "cudaLaunchKernel, 10.0 ms earlier")
+
+    page = view(*files, "--rank", 1)
+    assert "rank 0" not in page.tracks() and list(page.self_by_name("kernel")) == ["later"]
+
+
+def test_gpus_steps_and_findings_of_a_real_trace(view):
+    file = trace("cuda_graphs.json.gz")
+    page, result = view(file), report(file, "--by", "op")
+    for part, key in (
+        ("compute", "compute_us"),
+        ("communication", "communication_us"),
+        ("copies", "copy_us"),
+        ("idle", "idle_us"),
+    ):
+        assert page.each(f"[data-part={part}]", "e.dataset.value / 1000") == [gpu[key] for gpu in result["gpus"]]
+    largest = page.each("#gpus .causes li:first-child", "[e.dataset.cause, e.dataset.value / 1000]")
+    assert largest == [[gpu["idle"][0]["cause"], gpu["idle"][0]["time_us"]] for gpu in result["gpus"]]
+    assert page.each("#findings p") == [finding["text"] for finding in result["findings"]]
+    assert_same_table(page, "op", result)
+
+    step = result["steps"][0]["steps"][0]
+    page.pointer_on_track("Steps", (step["start_us"] + step["duration_us"] / 2) / 1000).click().perform()
+    page.press("Filter to its time")
+    assert page.text("#details h3").startswith("Step 1")
+    expected = [step["start_us"] / 1e6, (step["start_us"] + step["duration_us"]) / 1e6]
+    assert page.each("#from, #to", "e.valueAsNumber") == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_finding_leads_to_its_line(view, job):
+    page, findings = view(job), report(job)["findings"]
+    assert page.each("#findings li", "[e.dataset.kind, e.querySelector('p').textContent]") == [
+        [f["kind"], f["text"]] for f in findings
+    ]
+    peak = next(finding for finding in findings if finding["kind"] == "peak")
+    assert page.text("[data-kind=peak] button") == f"{Path(peak['file']).name}:{peak['line']}"
+    page.click("[data-kind=peak] button")
+    assert page.find("#metric").get_property("value") == "peak driver" and page.value("#matches") == 16 * MIB
+
+
+@pytest.mark.parametrize("name", ["triton.json.gz", "cpu_only.json.gz", "nccl_rank1.json.gz"])
+def test_odd_traces(view, name):
+    page = view(trace(name))
+    page.show(page.find("#timeline canvas")).send_keys(Keys.DOWN * 3, Keys.RIGHT, "flw")
+    assert page.find("#details").is_displayed()
+    assert_same_table(page, "function", report(trace(name), "--metric", page.find("#metric").get_property("value")))
+
+
+def test_a_damaged_capture_opens_with_its_warning(view, job):
+    Path("cut.gpuprof").write_bytes(job.read_bytes()[:-10])
+    page = view("cut.gpuprof")
+    assert report("cut.gpuprof")["warnings"][0]["text"] in page.text("#warnings")
+
+
+def test_names_stay_text(view):
+    hostile = "\"';\n\x1b[2J</script><script>window.ran=1</script><img src=x onerror=window.ran=1><!--$&@"
+    file = Path(write_trace(name=hostile))
+    file.write_bytes(file.read_bytes().replace(b"load", json.dumps(hostile)[1:-1].encode()).replace(b"@", b"\xff"))
+    spelled = hostile.replace("\n", "\\x0a").replace("\x1b", "\\x1b").replace("@", "\ufffd")
+
+    page = view(file)
+    assert "window.ran" not in Path("page.html").read_text()
+    page.pointer_on_track("GPU 0", 75).perform()
+    assert page.text("#tooltip .code") == spelled
+    page.pointer_on_track("GPU 0", 75).click().perform()
+    assert page.text("#details h3") == spelled
+    assert page.click_flame(0.8, 2)[0] == f"{spelled} (train.py:10)"
+    assert list(page.self_by_name("kernel")) == [spelled]
+    assert page.script("[window.ran, document.images.length]") == [None, 0]
+
+
+def test_the_page_loads_nothing(view, job):
+    page = view(job)
+    assert page.script("performance.getEntriesByType('resource')") == []
+    assert page.each("meta[http-equiv=Content-Security-Policy]", "e.content")[0].startswith(
+        "default-src 'none'; script-src 'sha256-"
+    )
+
+
+def without_browser(**variables):
+    return {
+        key: value for key, value in os.environ.items() if key not in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    } | variables
+
+
+def test_without_a_display_it_prints_the_path(folder):
+    result = gpuprof("view", FIXTURE, env=without_browser())
+    assert result.stdout == f"{folder}/format-1.html\n" and "no display" in result.stderr
+    gpuprof("export", FIXTURE, "-o", "exported.html")
+    assert (
+        Path("exported.html").read_text()
+        == Path("format-1.html").read_text()
+        == gpuprof("view", FIXTURE, "-o", "-").stdout
+    )
+
+
+def test_the_browser_gets_the_page(folder):
+    page = "my page; $(x).html"
+    gpuprof("view", FIXTURE, "-o", page, "--no-open", env=without_browser(BROWSER="cp %s seen"))
+    assert not Path("seen").exists()
+    result = gpuprof("view", FIXTURE, "-o", page, env=without_browser(BROWSER="./missing:cp %s seen"))
+    assert Path("seen").read_text() == Path(page).read_text() and result.stderr == ""
+    assert "cannot run ./missing" in gpuprof("view", FIXTURE, env=without_browser(BROWSER="./missing")).stderr
+
+    opener = Path("xdg-open")
+    opener.write_text('#!/bin/sh\necho "opened $1"\n')
+    opener.chmod(0o755)
+    result = gpuprof("view", FIXTURE, env=without_browser(DISPLAY="none", PATH=str(folder)))
+    assert result.stdout.endswith(f"opened {folder}/format-1.html\n")
+
+
+def test_it_never_overwrites_an_input():
+    shutil.copy(FIXTURE, "job.gpuprof")
+    Path("job.html").symlink_to("job.gpuprof")
+    for flags in [], ["-o", "./job.gpuprof"]:
+        assert "would overwrite" in gpuprof("view", "job.gpuprof", "--no-open", *flags, status=2).stderr
+    assert Path("job.gpuprof").read_bytes() == FIXTURE.read_bytes()
