@@ -22,8 +22,9 @@ class Stops {
  public:
   constexpr explicit Stops(std::string_view characters) {
     stops_[0] = true;
-    for (const char c : characters)
+    for (const char c : characters) {
       stops_[static_cast<unsigned char>(c)] = true;
+    }
   }
 
   const char* first_from(const char* at) const {

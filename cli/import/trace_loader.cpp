@@ -205,8 +205,9 @@ void Loader::add_calls(Host& host) {
                   static_cast<std::uint32_t>(call.correlation)};
         add_event(origin, call_type(call.frame), call.start, call.end, 0);
       }
-      if (call.correlation != 0)
+      if (call.correlation != 0) {
         launches_.push_back({call.correlation, origin});
+      }
     }
   }
 }
