@@ -1,9 +1,8 @@
 #include "daemon/service/handlers.h"
 
-#include <spdlog/spdlog.h>
-
 #include <random>
 
+#include "daemon/service/audit.h"
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
 #include "lib/control/status.h"
@@ -28,7 +27,7 @@ class Handlers final : public v1::Control::Service {
   grpc::Status Capture(grpc::ServerContext* context,
                        const v1::CaptureRequest* request,
                        grpc::ServerWriter<v1::CaptureEvent>* writer) override {
-    return guarded(*context, [&](const Caller& caller) {
+    return guarded(__func__, *context, [&](const Caller& caller) {
       service_.capture(caller, *request, stream(*context, *writer));
     });
   }
@@ -36,7 +35,7 @@ class Handlers final : public v1::Control::Service {
   grpc::Status Dump(grpc::ServerContext* context,
                     const v1::DumpRequest* request,
                     grpc::ServerWriter<v1::CaptureEvent>* writer) override {
-    return guarded(*context, [&](const Caller& caller) {
+    return guarded(__func__, *context, [&](const Caller& caller) {
       service_.dump(caller, *request, stream(*context, *writer));
     });
   }
@@ -44,31 +43,55 @@ class Handlers final : public v1::Control::Service {
   grpc::Status StopCapture(grpc::ServerContext* context,
                            const v1::StopCaptureRequest* request,
                            v1::StopCaptureResponse* /*response*/) override {
-    return guarded(*context, [&](const Caller& caller) {
+    return guarded(__func__, *context, [&](const Caller& caller) {
       service_.stop_capture(caller, request->capture_id());
+    });
+  }
+
+  grpc::Status ListCaptures(grpc::ServerContext* context,
+                            const v1::ListCapturesRequest* /*request*/,
+                            v1::ListCapturesResponse* response) override {
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      *response = service_.list_captures(caller);
+    });
+  }
+
+  grpc::Status FetchCapture(
+      grpc::ServerContext* context, const v1::FetchCaptureRequest* request,
+      grpc::ServerWriter<v1::CaptureEvent>* writer) override {
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      service_.fetch_capture(caller, *request, stream(*context, *writer));
+    });
+  }
+
+  grpc::Status DeleteCapture(grpc::ServerContext* context,
+                             const v1::DeleteCaptureRequest* request,
+                             v1::DeleteCaptureResponse* /*response*/) override {
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      service_.delete_capture(caller, request->capture_id());
     });
   }
 
   grpc::Status ListProcesses(grpc::ServerContext* context,
                              const v1::ListProcessesRequest* /*request*/,
                              v1::ListProcessesResponse* response) override {
-    return guarded(*context, [&](const Caller& caller) {
-      *response = service::Service::list_processes(caller);
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      *response = service_.list_processes(caller);
     });
   }
 
   grpc::Status Diagnose(grpc::ServerContext* context,
                         const v1::DiagnoseRequest* request,
                         v1::DiagnoseResponse* response) override {
-    return guarded(*context, [&](const Caller& caller) {
-      *response = service::Service::diagnose(caller, request->pid());
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      *response = service_.diagnose(caller, request->pid());
     });
   }
 
   grpc::Status ReadClock(grpc::ServerContext* context,
                          const v1::ReadClockRequest* /*request*/,
                          v1::ReadClockResponse* response) override {
-    return guarded(*context, [&](const Caller& /*caller*/) {
+    return guarded(__func__, *context, [&](const Caller& /*caller*/) {
       response->mutable_clock()->set_monotonic_ns(now());
       response->mutable_clock()->set_realtime_ns(now(CLOCK_REALTIME));
       response->set_instance(instance());
@@ -87,7 +110,7 @@ class Handlers final : public v1::Control::Service {
             .is_cancelled = [&context] { return context.IsCancelled(); }};
   }
 
-  grpc::Status guarded(grpc::ServerContext& context,
+  grpc::Status guarded(std::string_view name, grpc::ServerContext& context,
                        const std::function<void(const Caller&)>& call) const {
     // Metadata is limited to 8 KiB in all.
     constexpr std::size_t kLongestMessage = 2000;
@@ -98,12 +121,14 @@ class Handlers final : public v1::Control::Service {
       call(caller);
       return grpc::Status::OK;
     } catch (const Error& error) {
-      spdlog::info("failed for {}: {}", who, printable(error.cause()));
-      context.AddTrailingMetadata(control::kFixKey, error.fix());
+      log_failure(name, who, error.cause());
+      context.AddTrailingMetadata(control::kFixKey,
+                                  error.fix().substr(0, kLongestMessage));
       return {control::to_status_code(error.code()),
               valid_utf8(error.cause().substr(0, kLongestMessage))};
     } catch (const std::exception& exception) {
-      spdlog::error("internal error: {}", exception.what());
+      log_failure(name, who,
+                  std::string("internal error: ") + exception.what());
       return {grpc::StatusCode::INTERNAL, exception.what()};
     }
   }

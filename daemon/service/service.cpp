@@ -1,118 +1,188 @@
 #include "daemon/service/service.h"
 
-#include <fmt/format.h>
-#include <spdlog/spdlog.h>
+#include <fmt/core.h>
+#include <malloc.h>
 
-#include <random>
-
-#include "daemon/sampler/session.h"
+#include "daemon/service/audit.h"
 #include "daemon/service/diagnosis.h"
 #include "daemon/service/requests.h"
+#include "daemon/service/sessions.h"
 #include "daemon/service/spool.h"
+#include "daemon/service/store.h"
 
 namespace gpuprof::service {
 namespace {
 
 constexpr Nanos kCancellationPoll = 100 * kMillisecond;
 
+// A transfer holds a thread for as long as its client likes, so these are
+// limited too, but never before the captures are.
+constexpr std::size_t kTransfersPerCapture = 2;
+
+bool send_id(const std::string& id, const EventStream& stream) {
+  v1::CaptureEvent event;
+  event.set_capture_id(id);
+  return stream.send(event);
+}
+
+// False if the client went away before the end.
+bool send_all(const std::string& id, auto& source, const EventStream& stream) {
+  if (!send_id(id, stream)) return false;
+  v1::CaptureEvent event;
+  while (auto bytes = source.take(kCancellationPoll)) {
+    event.set_data(std::move(*bytes));
+    if (event.data().empty() ? stream.is_cancelled() : !stream.send(event)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// It locks every arena in turn, so it must not run while a sampler may have
+// stopped a thread.
+void return_free_memory() { ::malloc_trim(0); }
+
 }  // namespace
 
-// Keeps a capture in the table of running ones.
-class Service::Registration {
- public:
-  Registration(Service& service, uid_t owner) : service_(service) {
-    std::random_device random;
-    id_ = fmt::format("{:08x}{:08x}", random(), random());
-    const std::lock_guard lock(service_.mutex_);
-    if (service_.shutting_down_) {
-      throw Error(ErrorCode::kUnavailable, "gpuprofd is shutting down",
-                  "pass --no-daemon");
-    }
-    if (std::ranges::count_if(service_.running_, [owner](const auto& entry) {
-          return entry.second.owner == owner;
-        }) >= service_.settings_.max_captures_per_user) {
-      throw Error(ErrorCode::kBusy,
-                  fmt::format("uid {} already has {} captures running", owner,
-                              service_.settings_.max_captures_per_user),
-                  "wait for one to end, or name several pids in one capture");
-    }
-    service_.running_.emplace(id_, Running{owner});
-  }
-  Registration(const Registration&) = delete;
-  Registration& operator=(const Registration&) = delete;
-  ~Registration() {
-    const std::lock_guard lock(service_.mutex_);
-    service_.running_.erase(id_);
-  }
+// In this order, each outlives whatever refers to it.
+struct Service::StoredSession {
+  explicit StoredSession(Slots::Slot taken) : slot(std::move(taken)) {}
 
-  const std::string& id() const { return id_; }
-
-  void set_session(sampler::Session& session) {
-    const std::lock_guard lock(service_.mutex_);
-    service_.running_.at(id_).session = &session;
-    if (service_.shutting_down_) session.stop();
-  }
-
- private:
-  Service& service_;
-  std::string id_;
+  Slots::Slot slot;
+  std::optional<Store::Writer> writer;
+  std::promise<std::optional<Error>> finished;
+  std::optional<Sessions::Member> session;
 };
+
+Service::Service(const std::string& state_directory)
+    : store_(state_directory.empty()
+                 ? nullptr
+                 : std::make_unique<Store>(state_directory)),
+      sessions_(std::make_unique<Sessions>()),
+      sampling_("captures and dumps", store_ ? return_free_memory : nullptr),
+      transfers_("transfers of captures") {}
+
+Service::~Service() { shut_down(); }
 
 void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
                       const EventStream& stream) {
-  stream_session(caller, options_for(caller, request), stream);
+  sampler::Options options = options_for(caller, request);
+  if (!store_ && !request.detach()) {
+    return stream_unstored(caller, "capture", request.targets(),
+                           std::move(options), stream);
+  }
+  Store& store = this->store("--detach");
+  const std::string id = new_capture_id();
+  auto stored = std::make_unique<StoredSession>(take_sampling_slot(caller));
+  const Slots::Slot transfer = take_transfer_slot(caller);
+  log_sampling(caller, request.detach() ? "detached capture" : "capture", id,
+               request.targets(), options);
+
+  options.symbolizer = settings().symbolizer;
+  Sessions::Member& session =
+      stored->session.emplace(*sessions_, id, caller.uid);
+  Store::Writer& writer =
+      stored->writer.emplace(store, id, caller.uid, request.targets());
+  Store::Reader reader(store, caller.uid, id, 0);
+  session.start(
+      std::move(options),
+      [&writer](std::string_view bytes) { writer.append(bytes); },
+      [&finished = stored->finished](std::optional<Error> failure) {
+        finished.set_value(std::move(failure));
+      });
+  keep_until_finished(std::move(stored));
+  if (request.detach()) {
+    send_id(id, stream);
+    return;
+  }
+
+  const auto lose_client = [&] {
+    if (request.duration_ns() == 0) sessions_->stop(caller.uid, id);
+  };
+  try {
+    if (!send_all(id, reader, stream)) return lose_client();
+  } catch (...) {
+    lose_client();
+    throw;
+  }
+  if (reader.failure()) throw Error(*reader.failure());
+}
+
+// A session cannot be destroyed by its own threads, and its call may be gone.
+void Service::keep_until_finished(std::unique_ptr<StoredSession> stored) {
+  auto keep = [](std::unique_ptr<StoredSession> kept) {
+    std::optional<Error> failure = kept->finished.get_future().get();
+    // Whoever sees the end finds the targets let go, and the slot free.
+    kept->session.reset();
+    kept->slot.reset();
+    kept->writer->finish(std::move(failure));
+  };
+  const std::lock_guard lock(mutex_);
+  keepers_.remove_if([](const std::future<void>& keeper) {
+    return keeper.wait_for(std::chrono::seconds(0)) ==
+           std::future_status::ready;
+  });
+  keepers_.push_back(std::async(std::launch::async, keep, std::move(stored)));
 }
 
 void Service::dump(const Caller& caller, const v1::DumpRequest& request,
                    const EventStream& stream) {
-  stream_session(caller, options_for(caller, request), stream);
+  stream_unstored(caller, request.snapshot() ? "snapshot" : "dump",
+                  request.targets(), options_for(caller, request), stream);
 }
 
-void Service::stream_session(const Caller& caller, sampler::Options options,
-                             const EventStream& stream) {
+void Service::stream_unstored(const Caller& caller, std::string_view kind,
+                              const v1::Targets& targets,
+                              sampler::Options options,
+                              const EventStream& stream) {
   // In this order, each outlives whatever refers to it.
-  Spool spool(state_directory_);
-  std::optional<sampler::Session> session;
-  Registration registration(*this, caller.uid);
+  const Slots::Slot slot = take_sampling_slot(caller);
+  const std::string id = new_capture_id();
+  Spool spool;
+  Sessions::Member session(*sessions_, id, caller.uid);
 
-  spdlog::info("capture {}: uid {} (pid {}) asks for {}{}", registration.id(),
-               caller.uid, caller.pid,
-               options.all
-                   ? "all processes"
-                   : fmt::format("pid {}", fmt::join(options.pids, ",")),
-               options.inject ? ", with injection" : "");
+  log_sampling(caller, kind, id, targets, options);
   options.symbolizer = settings().symbolizer;
-  session.emplace(
+  session.start(
       std::move(options),
       [&spool](std::string_view bytes) { spool.append(bytes); },
       [&spool](std::optional<Error> failure) {
         spool.close(std::move(failure));
       });
-  registration.set_session(*session);
-
-  v1::CaptureEvent event;
-  event.set_capture_id(registration.id());
-  if (!stream.send(event)) return;
-  while (auto bytes = spool.take(kCancellationPoll)) {
-    event.set_data(std::move(*bytes));
-    if (event.data().empty() ? stream.is_cancelled() : !stream.send(event)) {
-      return;
-    }
-  }
+  send_all(id, spool, stream);
 }
 
 void Service::stop_capture(const Caller& caller, const std::string& id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = running_.find(id);
-  if (found == running_.end() || found->second.session == nullptr ||
-      (caller.uid != 0 && caller.uid != found->second.owner)) {
-    throw Error(ErrorCode::kNotFound,
-                "you have no running capture with that id");
+  log_request(caller, "stop", id);
+  // It may have just ended by itself, which is as good.
+  if (!sessions_->stop(caller.uid, id) &&
+      !store("stopping a stored capture").has(caller.uid, id)) {
+    throw no_such_capture();
   }
-  found->second.session->stop();
+}
+
+v1::ListCapturesResponse Service::list_captures(const Caller& caller) {
+  return store("listing captures").list(caller.uid);
+}
+
+void Service::fetch_capture(const Caller& caller,
+                            const v1::FetchCaptureRequest& request,
+                            const EventStream& stream) {
+  log_request(caller, "fetch", request.capture_id());
+  const Slots::Slot transfer = take_transfer_slot(caller);
+  Store::Reader reader(store("fetching a capture"), caller.uid,
+                       request.capture_id(), request.offset());
+  send_all(request.capture_id(), reader, stream);
+}
+
+void Service::delete_capture(const Caller& caller, const std::string& id) {
+  log_request(caller, "delete", id);
+  store("deleting a capture").remove(caller.uid, id);
+  sessions_->stop(caller.uid, id);
 }
 
 v1::ListProcessesResponse Service::list_processes(const Caller& caller) {
+  const Slots::Slot slot = take_sampling_slot(caller);
   sampler::Options options = options_for(caller);
   options.all = true;
   options.native = false;
@@ -131,6 +201,7 @@ v1::ListProcessesResponse Service::list_processes(const Caller& caller) {
 }
 
 v1::DiagnoseResponse Service::diagnose(const Caller& caller, pid_t pid) {
+  const Slots::Slot slot = take_sampling_slot(caller);
   sampler::Options options = options_for(caller);
   options.native = false;
   if (pid != 0) options.pids = {pid};
@@ -138,6 +209,7 @@ v1::DiagnoseResponse Service::diagnose(const Caller& caller, pid_t pid) {
 }
 
 void Service::configure(Settings settings) {
+  if (store_) store_->configure(settings);
   const std::lock_guard lock(mutex_);
   settings_ = std::move(settings);
 }
@@ -147,12 +219,25 @@ Settings Service::settings() {
   return settings_;
 }
 
-void Service::shut_down() {
-  const std::lock_guard lock(mutex_);
-  shutting_down_ = true;
-  for (const auto& [id, running] : running_) {
-    if (running.session != nullptr) running.session->stop();
-  }
+Store& Service::store(std::string_view needed_for) {
+  if (store_) return *store_;
+  throw Error(ErrorCode::kUnsupported,
+              fmt::format("{} needs gpuprofd, and none is in use", needed_for),
+              "start gpuprofd or name its --socket, and leave out --no-daemon");
 }
+
+Slots::Slot Service::take_sampling_slot(const Caller& caller) {
+  const Settings limits = settings();
+  return sampling_.take(caller.uid, limits.max_captures,
+                        limits.max_captures_per_user);
+}
+
+Slots::Slot Service::take_transfer_slot(const Caller& caller) {
+  const Settings limits = settings();
+  return transfers_.take(caller.uid, kTransfersPerCapture * limits.max_captures,
+                         kTransfersPerCapture * limits.max_captures_per_user);
+}
+
+void Service::shut_down() { sessions_->stop_all_for_good(); }
 
 }  // namespace gpuprof::service

@@ -2,21 +2,26 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <future>
+#include <list>
+#include <memory>
 #include <mutex>
 #include <string>
 
 #include "daemon/service/access.h"
 #include "daemon/service/settings.h"
+#include "daemon/service/slots.h"
 #include "lib/base/error.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::sampler {
 struct Options;
-class Session;
 }  // namespace gpuprof::sampler
 
 namespace gpuprof::service {
+
+class Sessions;
+class Store;
 
 // The client's end of a streaming call.
 struct EventStream {
@@ -29,41 +34,52 @@ struct EventStream {
 // Error.
 class Service {
  public:
-  // With no `state_directory`, captures are spooled in memory.
-  explicit Service(std::string state_directory)
-      : state_directory_(std::move(state_directory)) {}
+  // With no `state_directory` there is no store: a capture waits in memory for
+  // its client, and ends with its call.
+  explicit Service(const std::string& state_directory);
+  // Ends the captures that are left, and waits until they are stored.
+  ~Service();
 
   void capture(const Caller& caller, const v1::CaptureRequest& request,
                const EventStream& stream);
   void dump(const Caller& caller, const v1::DumpRequest& request,
             const EventStream& stream);
   void stop_capture(const Caller& caller, const std::string& id);
-  static v1::ListProcessesResponse list_processes(const Caller& caller);
-  static v1::DiagnoseResponse diagnose(const Caller& caller, pid_t pid);
+  v1::ListCapturesResponse list_captures(const Caller& caller);
+  void fetch_capture(const Caller& caller,
+                     const v1::FetchCaptureRequest& request,
+                     const EventStream& stream);
+  void delete_capture(const Caller& caller, const std::string& id);
+  v1::ListProcessesResponse list_processes(const Caller& caller);
+  v1::DiagnoseResponse diagnose(const Caller& caller, pid_t pid);
 
-  // Holds for captures that begin from now on.
+  // The store's limits hold at once, and the rest for captures that begin from
+  // now on. Stored captures do not expire before the first call.
   void configure(Settings settings);
 
   // Ends every capture cleanly, and refuses new ones.
   void shut_down();
 
  private:
-  struct Running {
-    uid_t owner;
-    sampler::Session* session = nullptr;  // Null while it attaches.
-  };
-  class Registration;
+  struct StoredSession;
 
   Settings settings();
+  Store& store(std::string_view needed_for);
+  Slots::Slot take_sampling_slot(const Caller& caller);
+  Slots::Slot take_transfer_slot(const Caller& caller);
 
-  void stream_session(const Caller& caller, sampler::Options options,
-                      const EventStream& stream);
+  void stream_unstored(const Caller& caller, std::string_view kind,
+                       const v1::Targets& targets, sampler::Options options,
+                       const EventStream& stream);
+  void keep_until_finished(std::unique_ptr<StoredSession> stored);
 
-  const std::string state_directory_;
+  const std::unique_ptr<Store> store_;
+  const std::unique_ptr<Sessions> sessions_;
+  Slots sampling_;
+  Slots transfers_;
   std::mutex mutex_;
   Settings settings_;
-  std::map<std::string, Running> running_;
-  bool shutting_down_ = false;
+  std::list<std::future<void>> keepers_;  // Last: they use all of the above.
 };
 
 }  // namespace gpuprof::service

@@ -1,6 +1,5 @@
 #include "daemon/service/spool.h"
 
-#include <fmt/core.h>
 #include <sys/mman.h>
 
 #include "lib/base/text.h"
@@ -11,30 +10,16 @@ namespace {
 constexpr off_t kMaxBacklog = 256 << 20;
 constexpr off_t kMaxPiece = 1 << 20;
 
-os::Fd create_nameless(const std::string& directory) {
-  if (directory.empty()) {
-    return os::Fd(::memfd_create("gpuprof-spool", MFD_CLOEXEC));
-  }
-  // Not O_TMPFILE, which network file systems lack.
-  std::string path = directory + "/spool-XXXXXX";
-  os::Fd file(::mkostemp(path.data(), O_CLOEXEC));
-  if (file) ::unlink(path.c_str());
-  return file;
-}
-
-Error spool_error(const std::string& place) {
+Error spool_error() {
   return {ErrorCode::kFailed,
-          fmt::format("cannot spool the capture in {}: {}", place,
-                      errno_text(errno)),
-          "free some space there, or give gpuprofd another --state-dir"};
+          "cannot spool the capture in memory: " + errno_text(errno),
+          "check that the host has free memory and descriptors"};
 }
 
 }  // namespace
 
-Spool::Spool(const std::string& directory)
-    : place_(directory.empty() ? "memory" : directory),
-      file_(create_nameless(directory)) {
-  if (!file_) throw spool_error(place_);
+Spool::Spool() : file_(::memfd_create("gpuprof-spool", MFD_CLOEXEC)) {
+  if (!file_) throw spool_error();
 }
 
 void Spool::append(std::string_view bytes) {
@@ -50,7 +35,7 @@ void Spool::append(std::string_view bytes) {
   }
   if (::lseek(file_.get(), written_, SEEK_SET) < 0 ||
       !os::write_all(file_.get(), bytes)) {
-    throw spool_error(place_);
+    throw spool_error();
   }
   written_ += std::ssize(bytes);
   changed_.notify_one();
@@ -74,7 +59,7 @@ std::optional<std::string> Spool::take(Nanos timeout) {
   std::string bytes(std::min(written_ - taken_, kMaxPiece), '\0');
   if (::pread(file_.get(), bytes.data(), bytes.size(), taken_) !=
       std::ssize(bytes)) {
-    throw spool_error(place_);
+    throw spool_error();
   }
   taken_ += std::ssize(bytes);
   return bytes;

@@ -10,15 +10,14 @@
 
 namespace gpuprof::service {
 
-// Holds a capture's bytes between the recorder and the client, so that a slow
-// or suspended client never holds up the sampling. Its file has no name, and
-// goes away with it.
+// Holds the bytes of what is not stored between the recorder and the client, so
+// that a slow or suspended client never holds up the sampling. They stay in
+// memory, so a dump works on a full disk.
 class Spool {
  public:
-  // With no directory, the bytes stay in memory.
-  explicit Spool(const std::string& directory);
+  Spool();
 
-  // Throws Error when the disk is full, or the client is too far behind.
+  // Throws Error when the client is too far behind.
   void append(std::string_view bytes);
   void close(std::optional<Error> failure);
 
@@ -27,7 +26,6 @@ class Spool {
   std::optional<std::string> take(Nanos timeout);
 
  private:
-  std::string place_;
   os::Fd file_;
   std::mutex mutex_;
   std::condition_variable changed_;

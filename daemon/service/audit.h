@@ -1,0 +1,28 @@
+// The log of who asked for what. Nothing that a client chose can break a line.
+#pragma once
+
+#include <string>
+
+#include "daemon/service/access.h"
+#include "proto/control.pb.h"
+
+namespace gpuprof::sampler {
+struct Options;
+}  // namespace gpuprof::sampler
+
+namespace gpuprof::service {
+
+// Logs the request, and has `options` log each process that is denied to it.
+// `kind` is as "capture" or "dump".
+void log_sampling(const Caller& caller, std::string_view kind,
+                  const std::string& id, const v1::Targets& targets,
+                  sampler::Options& options);
+
+// `action` is as "fetch".
+void log_request(const Caller& caller, std::string_view action,
+                 const std::string& id);
+
+void log_failure(std::string_view call, std::string_view who,
+                 std::string_view cause);
+
+}  // namespace gpuprof::service

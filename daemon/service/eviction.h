@@ -1,0 +1,37 @@
+// Which stored captures make room for another.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/service/settings.h"
+#include "lib/base/error.h"
+
+namespace gpuprof::service {
+
+struct Holding {
+  const std::string* id;
+  uid_t owner;
+  std::uint64_t bytes;
+  bool removable;
+  bool being_read;
+};
+
+struct Eviction {
+  std::vector<std::string> ids;
+  std::optional<Error> refusal;  // Then there are no ids: they would not help.
+};
+
+// What has to go for `user`'s share of `holdings` to stay. They are oldest
+// first, and include what the user is about to write.
+//
+// Another user loses a capture only to the total quota, and only while holding
+// more than `user` and more than an equal share.
+Eviction plan_eviction(std::vector<Holding> holdings, uid_t user,
+                       const Settings& settings);
+
+}  // namespace gpuprof::service

@@ -1,0 +1,55 @@
+#include "daemon/service/last_chunk.h"
+
+#include <zstd.h>
+
+#include "lib/capture/format.h"
+
+namespace gpuprof::service {
+namespace {
+
+// capture::Reader cannot do this: it takes a chunk only after those before it.
+std::optional<v1::Chunk> decode(std::string_view encoded) {
+  if (!encoded.starts_with(capture::kChunkTag)) return std::nullopt;
+  encoded.remove_prefix(capture::kChunkTag.size() + sizeof(std::uint32_t));
+  const auto size = ZSTD_getFrameContentSize(encoded.data(), encoded.size());
+  if (size > capture::kMaxChunkBytes) return std::nullopt;
+  std::string plain(size, '\0');
+  v1::Chunk chunk;
+  if (ZSTD_decompress(plain.data(), size, encoded.data(), encoded.size()) !=
+          size ||
+      !chunk.ParseFromString(plain)) {
+    return std::nullopt;
+  }
+  return chunk;
+}
+
+}  // namespace
+
+std::string closing_chunk(std::string_view encoded, const Error& reason) {
+  const auto replaced = decode(encoded);
+  if (!replaced) return {};
+  v1::Chunk chunk;
+  chunk.set_producer(replaced->producer());
+  chunk.set_sequence(replaced->sequence());
+  chunk.set_begin_ns(replaced->begin_ns());
+  chunk.set_end_ns(replaced->begin_ns());
+  *chunk.mutable_clock() = replaced->clock();
+  if (replaced->sequence() == 0) {
+    chunk.set_reset(true);
+    *chunk.mutable_info() = replaced->info();
+  }
+  v1::Notice& notice = *chunk.add_notices();
+  notice.set_text("the capture ends early: " + reason.cause());
+  notice.set_fix(reason.fix());
+  chunk.mutable_end()->set_reason(v1::End::STOPPED);
+  return capture::encode_chunk(chunk);
+}
+
+std::optional<std::string> failure_in(std::string_view encoded) {
+  const auto chunk = decode(encoded);
+  if (!chunk || chunk->end().reason() != v1::End::FAILED) return std::nullopt;
+  return chunk->notices().empty() ? "sampling failed"
+                                  : chunk->notices().rbegin()->text();
+}
+
+}  // namespace gpuprof::service
