@@ -1,20 +1,19 @@
 """gpuprofd: its socket, its access rules and its life."""
 
-import importlib
-import os
+import re
 import shutil
+import signal
 import socket
-import sys
 from pathlib import Path
 
-import grpc
 import pytest
+from store_support import AS_OTHER, BULKY, GROWING, Daemon, data_of, refusal
 from support import (
     AS_NOBODY,
     DEBIAN,
     GPUPROF,
     GPUPROFD,
-    ROOT,
+    PATIENCE,
     SLEEPER,
     SPINNER,
     dump,
@@ -30,12 +29,10 @@ from support import (
     wait_until,
 )
 
-AS_OTHER = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"]
-
 
 @pytest.fixture
-def daemon(processes, folder):
-    return processes.daemon(folder)
+def daemon(processes):
+    return Daemon(processes)
 
 
 @pytest.fixture
@@ -44,17 +41,6 @@ def as_nobody(daemon, public_gpuprof):
         return run(AS_NOBODY, gpuprof_command(*arguments, "--socket", daemon.socket, binary=public_gpuprof), **options)
 
     return call
-
-
-@pytest.fixture
-def rpc(daemon, folder, monkeypatch):
-    """The messages and a stub, from gRPC's own Python client."""
-    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT}", "--python_out=.", "--grpc_python_out=."]
-    run(protoc, "proto/capture.proto", "proto/control.proto")
-    monkeypatch.syspath_prepend(folder)
-    with grpc.insecure_channel(f"unix://{daemon.socket}", options=[("grpc.default_authority", "localhost")]) as channel:
-        stub = importlib.import_module("proto.control_pb2_grpc").ControlStub(channel)
-        yield importlib.import_module("proto.control_pb2"), stub
 
 
 def test_the_default_socket_is_used_when_a_daemon_is_there(root):
@@ -85,14 +71,17 @@ def test_a_user_may_profile_their_own(processes, as_nobody):
         ([*AS_NOBODY, "--inh-caps=+net_raw", "--ambient-caps=+net_raw"], "pass", "holds capabilities"),
     ],
 )
-def test_a_user_may_not_profile_what_is_more_than_theirs(processes, as_nobody, prefix, prelude, reason):
+def test_a_user_may_not_profile_what_is_more_than_theirs(processes, daemon, as_nobody, prefix, prelude, reason):
     target = processes.python([*prefix, DEBIAN], f"    {prelude}{SLEEPER}")
-    for command in ("dump", "capture"):
-        result = as_nobody(command, "-p", target.pid, status=1)
+    for command in (["dump"], ["capture"], ["capture", "--inject"], ["capture", "--detach"], ["snapshot", "--inject"]):
+        result = as_nobody(*command, "-p", target.pid, status=1)
         assert reason in result.stderr and result.stdout == ""
+    assert "gpuprof" not in Path(f"/proc/{target.pid}/maps").read_text() and daemon.listed() == {}
+    assert re.search(rf"uid 65534 \(pid \d+\) asks, with injection, for pid {target.pid}\n", daemon.log())
+    assert len(re.findall(rf"(?:Capture|Dump) failed for uid 65534 .*{reason}", daemon.log())) == 5
 
 
-def test_a_setuid_exec_is_not_followed(processes, as_nobody):
+def test_a_setuid_exec_is_not_followed(processes, daemon, as_nobody):
     Path(shutil.copy(DEBIAN, "setuid-python")).chmod(0o4755)
     secret = "import os, time\nassert os.geteuid() == 0\ndef secret(): time.sleep(0.7)\nsecret()"
     source = f"import os, time; print('ready', flush=True); time.sleep(1); os.execv('setuid-python', ['{DEBIAN}', '-c', {secret!r}])"
@@ -103,6 +92,7 @@ def test_a_setuid_exec_is_not_followed(processes, as_nobody):
     assert "denied" in said.stderr and target.wait() == 0
     result = report("out.gpuprof")
     assert len(result["processes"]) == 1 and "secret" not in [row["name"] for row in result["rows"]]
+    assert daemon.log().count(f"permission to profile process {target.pid} is denied") == 1
 
 
 def test_ps_lists_only_a_users_own(public_gpuprof):
@@ -124,48 +114,108 @@ def test_a_caller_in_another_pid_namespace_is_refused(daemon, root):
     assert "another pid namespace" in run("unshare", "-pf", "--mount-proc", command, status=1).stderr
 
 
-def test_any_grpc_client_can_capture_and_stop(processes, rpc):
-    messages, stub = rpc
-    target = processes.python(DEBIAN, SPINNER)
-    events = stub.Capture(messages.CaptureRequest(targets={"pids": [target.pid]}))
-    capture_id, data = next(events).capture_id, next(events).data + next(events).data
-    stub.StopCapture(messages.StopCaptureRequest(capture_id=capture_id))
-    Path("out.gpuprof").write_bytes(data + b"".join(event.data for event in events))
+def test_any_grpc_client_can_capture_and_stop(processes, daemon):
+    capture_id, events = daemon.begin(processes.python(DEBIAN, SPINNER).pid)
+    data = next(events).data + next(events).data
+    daemon.stop(capture_id)
+    Path("out.gpuprof").write_bytes(data + data_of(events))
     result = report("out.gpuprof", "--by", "line")
     assert result["rows"][0]["name"] == "spin" and result["warnings"] == []
 
 
-def test_bad_requests_leave_it_serving(processes, daemon, rpc):
-    messages, stub = rpc
+def test_bad_requests_leave_it_serving(processes, daemon):
     target = processes.python(DEBIAN, SLEEPER)
-    targets = {"pids": [target.pid]}
     for fields in (
         {"rate_hz": float("nan")},
         {"rate_hz": -1},
         {"duration_ns": -1},
         {"delay_ns": 2**63 - 1},
         {"targets": {}},
+        {"targets": {"pids": [target.pid] * 5000}},
     ):
-        with pytest.raises(grpc.RpcError) as refusal:
-            next(stub.Capture(messages.CaptureRequest(**{"targets": targets, **fields})))
-        assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-    with socket.socket(socket.AF_UNIX) as raw:
-        raw.connect(str(daemon.socket))
-        raw.sendall(b"not HTTP/2" * 100)
+        assert refusal(daemon.capture, target.pid, **fields)[0] == "INVALID_ARGUMENT"
+
+    def send(method, request):
+        return list(daemon.channel.unary_stream(f"/gpuprof.v1.Control/{method}")(request, timeout=PATIENCE))
+
+    for method in ("Capture", "Dump", "FetchCapture", "StopCapture", "DeleteCapture", "Nothing"):
+        for request in (b"", b"\xff" * 100, b"\x0a\x7f", b"\x0a\x02\xff\xfe"):
+            assert refusal(send, method, request)[0] in ("INTERNAL", "INVALID_ARGUMENT", "NOT_FOUND", "UNIMPLEMENTED")
+    assert refusal(send, "Capture", bytes(8 << 20))[0] == "RESOURCE_EXHAUSTED"
+    for start in (b"not HTTP/2", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"):
+        with socket.socket(socket.AF_UNIX) as raw:
+            raw.connect(str(daemon.socket))
+            raw.sendall(start + b"\xff" * 1000)
     assert "nap" in names(stack_of(dump(target.pid, "--socket", daemon.socket), target.pid))
+    assert daemon.listed() == {}
 
 
 def test_a_killed_client_ends_its_capture(processes, daemon):
     target = processes.python(DEBIAN, SPINNER)
     profiler = processes.profiler(target.pid, "--socket", daemon.socket)
-
-    def held():
-        links = [os.path.realpath(link) for link in Path(f"/proc/{daemon.pid}/fd").iterdir()]
-        return any(link.startswith(f"/proc/{target.pid}") for link in links)
-
-    assert held()
+    assert daemon.holds(target.pid)
     profiler.kill()
-    wait_until(lambda: not held())
+    (capture_id,) = daemon.listed()
+    assert daemon.wait_for_end(capture_id) == "DONE" and not daemon.holds(target.pid)
+
+
+def test_a_client_that_stops_reading_holds_up_nothing(processes, daemon):
+    target = processes.python(DEBIAN, GROWING)
+    profiler = processes.profiler(target.pid, "--socket", daemon.socket, "--no-native")
+    profiler.send_signal(signal.SIGSTOP)
+    (capture_id,) = daemon.listed()
+    wait_until(lambda: daemon.listed()[capture_id].bytes > Path("capture.gpuprof").stat().st_size + (1 << 20))
+    assert daemon.fetch(daemon.capture(target.pid))
+    daemon.stop(capture_id)
+    assert daemon.wait_for_end(capture_id) == "DONE" and not daemon.holds(target.pid)
+
+    profiler.send_signal(signal.SIGCONT)
+    profiler.communicate(timeout=PATIENCE)
+    assert profiler.returncode == 0 and Path("capture.gpuprof").read_bytes() == daemon.fetch(capture_id)
+
+
+def test_a_full_disk_leaves_it_serving(processes, root):
+    Path("state").mkdir()
+    mount = 'mount -t tmpfs -o size=256k,mode=700 none state && exec "$@"'
+    daemon = Daemon(processes, ["unshare", "--mount", "sh", "-c", mount, "sh"])
+    bulky, growing = processes.python(DEBIAN, BULKY), processes.python(DEBIAN, GROWING)
+    whole = daemon.capture(bulky.pid)
+    cut, events = daemon.begin(growing.pid)
+    assert "No space left" in refusal(data_of, events)[1] and not daemon.holds(growing.pid)
+    assert daemon.state_of(cut) == "CUT_SHORT" and "No space left" in daemon.listed()[cut].failure
+    assert "cut short" in str(report(daemon.fetch_to_file(cut))["warnings"])
+
+    run("dd", "if=/dev/zero", f"of=/proc/{daemon.pid}/root{daemon.state}/filler", status=1)
+    assert "No space left" in refusal(daemon.detach, bulky.pid)[1] and list(daemon.listed()) == [whole, cut]
+    assert dump(bulky.pid, "--socket", daemon.socket, "--no-native")["stacks"]
+    assert report(daemon.fetch_to_file(whole))["quality"]["samples"] > 0
+    daemon.delete(whole)
+    assert daemon.state_of(daemon.capture(processes.python(DEBIAN, SLEEPER).pid)) == "DONE"
+
+
+@pytest.mark.parametrize("count", [60, pytest.param(1100, marks=pytest.mark.long)])
+def test_memory_and_descriptors_stay_level(processes, daemon, count):
+    target = processes.python(DEBIAN, SLEEPER)
+
+    def footprint_after(captures):
+        for number in range(captures):
+            if number % 10 == 0:
+                flags = ["-d", "10ms", "-o", "out.gpuprof", "--socket", daemon.socket]
+                gpuprof("capture", "-p", target.pid, *flags)
+            elif number % 10 == 1:
+                daemon.fetch(daemon.detach(target.pid, 0.01))
+            elif number % 10 == 2:
+                capture_id, events = daemon.begin(target.pid)
+                events.cancel()
+                daemon.wait_for_end(capture_id)
+            else:
+                daemon.capture(target.pid, 0.005, no_agent=False)
+        return int(status_of(daemon.pid)["RssAnon"].split()[0]), len(daemon.descriptors())
+
+    kib, descriptors = footprint_after(30)
+    assert footprint_after(count)[0] < kib + 4096
+    wait_until(lambda: len(daemon.descriptors()) <= descriptors)
+    assert len(daemon.listed()) == min(30 + count, 1000)
 
 
 def test_two_captures_of_one_process(processes, daemon):
@@ -181,8 +231,8 @@ def test_two_captures_of_one_process(processes, daemon):
 def test_stopping_the_daemon_ends_captures_cleanly(processes, daemon):
     profiler = processes.profiler(processes.python(DEBIAN, SPINNER).pid, "--socket", daemon.socket)
     wait_for_samples()
-    daemon.terminate()
-    assert (daemon.wait(), profiler.wait()) == (0, 0)
+    daemon.process.terminate()
+    assert (daemon.process.wait(), profiler.wait()) == (0, 0)
     assert "ended the capture early" in profiler.stderr.read()
     assert not daemon.socket.exists()
     assert not any("cut short" in warning["text"] for warning in report("capture.gpuprof")["warnings"])
@@ -192,9 +242,8 @@ def test_a_killed_daemon_loses_little_and_can_start_again(processes, folder, dae
     target = processes.python(DEBIAN, SPINNER)
     profiler = processes.profiler(target.pid, "--socket", daemon.socket)
     wait_for_samples()
-    assert "another daemon" in run(GPUPROFD, "--socket", daemon.socket, "--state-dir", "state", status=1).stderr
-    daemon.kill()
-    daemon.wait()
+    assert "another daemon" in run(GPUPROFD, "--socket", daemon.socket, "--state-dir", "other", status=1).stderr
+    daemon.end(signal.SIGKILL)
     summary, said = profiler.communicate()
     assert profiler.returncode == 1 and "lost gpuprofd" in said and "spin (" in summary
     assert status_of(target.pid)["State"].startswith("R")
