@@ -1,5 +1,6 @@
 """gpuprofd's store of captures: their lives, their owners and their limits."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import stat
 import time
 from pathlib import Path
 
+import grpc
 import pytest
 from store_support import AS_OTHER, BULKY, GROWING, Daemon, data_of, refusal
 from support import (
@@ -183,7 +185,8 @@ def test_ids_are_not_paths_and_forge_no_log_lines(processes):
     for capture_id in ("", "lock", "../../outside", f"./{real}", f"{real}\0", real[:-1], "a" * 50_000, forged):
         for call in (daemon.fetch, daemon.stop, daemon.delete):
             assert refusal(call, capture_id) == refusal(call, MISSING)
-    daemon.capture(target.pid, targets={"pids": [target.pid], "job_ids": [forged]}, detach=True, seconds=0.02)
+    with contextlib.suppress(grpc.RpcError):
+        daemon.capture(target.pid, targets={"pids": [target.pid], "job_ids": [forged]})
     assert real in daemon.listed() and Path("outside.gpuprof").read_text() == "untouched"
     lines = daemon.log().splitlines()
     assert any("forged" in line for line in lines)
@@ -238,7 +241,7 @@ def test_without_a_daemon_there_is_no_store(processes):
 
 
 def test_the_oldest_captures_make_room(processes):
-    daemon, target = Daemon(processes, store={"quota_per_user": 200 * KIB}), processes.python(DEBIAN, BULKY)
+    daemon, target = Daemon(processes, store={"quota_per_user": "200 KiB"}), processes.python(DEBIAN, BULKY)
     running = daemon.detach(target.pid)
     ids = [daemon.capture(target.pid) for _ in range(10)]
     first, *kept = daemon.listed()
@@ -247,7 +250,7 @@ def test_the_oldest_captures_make_room(processes):
 
 
 def test_one_user_cannot_push_out_anothers_share(processes, user):
-    daemon = Daemon(processes, store={"quota": 200 * KIB, "quota_per_user": 200 * KIB})
+    daemon = Daemon(processes, store={"quota": "200 KiB", "quota_per_user": "200 KiB"})
     roots, nobodys = (processes.python([*prefix, DEBIAN], BULKY).pid for prefix in ([], AS_NOBODY))
     for _ in range(8):
         daemon.capture(roots)
@@ -259,7 +262,7 @@ def test_one_user_cannot_push_out_anothers_share(processes, user):
 
 
 def test_captures_that_reach_the_quota_end_cleanly_and_are_kept(processes):
-    daemon, target = Daemon(processes, store={"quota_per_user": 1500 * KIB}), processes.python(DEBIAN, GROWING)
+    daemon, target = Daemon(processes, store={"quota_per_user": "1500 KiB"}), processes.python(DEBIAN, GROWING)
     detached = daemon.detach(target.pid)
     attached = daemon.capture(target.pid, 0)
     for capture_id in (detached, attached):
@@ -284,7 +287,7 @@ def test_a_restart_keeps_to_the_configured_age(processes):
     daemon.end(signal.SIGTERM)
     for capture_id, age in days.items():
         os.utime(daemon.store / f"{capture_id}.gpuprof", (0, time.time() - age * 86400))
-    daemon = Daemon(processes, store={"max_age": "720h"})
+    daemon = Daemon(processes, store={"max_age": "30d"})
     wait_until(lambda: len(daemon.listed()) < 2)
     assert [days[capture_id] for capture_id in daemon.listed()] == [20]
 
