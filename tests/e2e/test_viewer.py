@@ -9,6 +9,7 @@ from pathlib import Path
 
 import browser
 import pytest
+import synthetic
 from gpu_support import environment
 from readers import nvtx_library
 from selenium.webdriver import ActionChains, Keys
@@ -274,7 +275,7 @@ def test_threads_gil_and_gc_have_tracks_and_a_filter(view, job):
 def test_memory_by_line(view, job):
     page = view(job)
     assert page.text("#memory-levels").startswith("21.0 MiB at the peak, 5.0 MiB at the end")
-    assert page.each("#memory-lines li", "[e.textContent.split(' ')[0], Number(e.dataset.value)]") == [
+    assert page.each("#memory-lines li", "[e.textContent.split(':')[0], Number(e.dataset.value)]") == [
         ["borrow", 16 * MIB],
         ["keep", 5 * MIB],
     ]
@@ -486,6 +487,28 @@ def test_a_damaged_capture_opens_with_its_warning(view, job):
     Path("cut.gpuprof").write_bytes(job.read_bytes()[:-10])
     page = view("cut.gpuprof")
     assert report("cut.gpuprof")["warnings"][0]["text"] in page.text("#warnings")
+
+
+@pytest.mark.long
+def test_a_timeline_past_the_limit_says_where_it_ends(view):
+    """A kernel of 500 ns each microsecond, for 5.1 s."""
+    count, capture = 5_100_000, synthetic.Capture(1, seconds=6).thread("MainThread", [])
+    capture.launch(capture.pid, (("train", "train.py", 2, 1),), 0, "tiny", 0.0005)
+    capture.events.start_delta.extend([1000] * (count - 1))
+    for name in "type", "stack", "tid", "duration_ns", "id_delta", "amount":
+        column = getattr(capture.events, name)
+        column.extend([column[0]] * (count - 1))
+    page = view(capture.save("long.gpuprof"))
+    assert "end 5.000 s into the capture" in page.text("#warnings")
+    assert page.viewport() == pytest.approx([0, 5000], abs=0.001) and page.value("#flame-total") == 500 * count
+    page.pointer_on_track("GPU 0", 4000).click().perform()
+    assert (page.text("#details h3"), page.facts()["Duration"]) == ("tiny", "500 ns")
+
+
+def test_a_capture_with_nothing_in_it(view):
+    page = view(synthetic.Capture(1, seconds=1).save("empty.gpuprof"))
+    assert page.find("#no-findings").is_displayed() and page.find("#no-rows").is_displayed()
+    assert not page.find("#timeline").is_displayed()
 
 
 def test_names_stay_text(view):
