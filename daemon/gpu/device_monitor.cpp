@@ -62,15 +62,15 @@ std::vector<nvmlProcessInfo_t> processes_on(nvmlDevice_t device) {
 
 }  // namespace
 
-DeviceMonitor::DeviceMonitor(sampler::BatchSink& sink)
-    : thread_([this, &sink] { run(sink); }) {}
+DeviceMonitor::DeviceMonitor(sampler::BatchSink& sink, Nanos opens)
+    : thread_([this, &sink, opens] { run(sink, opens); }) {}
 
 void DeviceMonitor::add_process(pid_t pid, std::uint32_t process) {
   const std::lock_guard lock(mutex_);
   processes_[pid] = process;
 }
 
-void DeviceMonitor::run(sampler::BatchSink& sink) {
+void DeviceMonitor::run(sampler::BatchSink& sink, Nanos opens) {
   ::pthread_setname_np(::pthread_self(), "nvml");
   if (library() == nullptr || !call<decltype(nvmlInit_v2)>("nvmlInit_v2")) {
     return;
@@ -78,6 +78,7 @@ void DeviceMonitor::run(sampler::BatchSink& sink) {
   unsigned count = 0;
   GPUPROF_NVML(nvmlDeviceGetCount_v2, &count);
   while (!stop_.wait(kPeriod)) {
+    if (now() < opens) continue;
     sampler::Batch batch;
     for (unsigned index = 0; index < count; ++index) {
       nvmlDevice_t device = nullptr;

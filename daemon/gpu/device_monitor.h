@@ -13,7 +13,8 @@ namespace gpuprof::gpu {
 // It has a thread of its own, because a call can take a second.
 class DeviceMonitor {
  public:
-  explicit DeviceMonitor(sampler::BatchSink& sink);
+  // It reads nothing before `opens`.
+  DeviceMonitor(sampler::BatchSink& sink, Nanos opens);
   DeviceMonitor(const DeviceMonitor&) = delete;
   DeviceMonitor& operator=(const DeviceMonitor&) = delete;
   ~DeviceMonitor() { stop_.set(); }
@@ -21,7 +22,7 @@ class DeviceMonitor {
   void add_process(pid_t pid, std::uint32_t process);
 
  private:
-  void run(sampler::BatchSink& sink);
+  void run(sampler::BatchSink& sink, Nanos opens);
 
   std::mutex mutex_;
   std::map<pid_t, std::uint32_t> processes_;

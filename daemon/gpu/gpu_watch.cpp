@@ -20,6 +20,7 @@ constexpr Nanos kEndWait = 20 * kSecond;
 // has just been woken may wait long for the kernel to grow its descriptor
 // table.
 constexpr Nanos kBusyWait = 2 * kSecond;
+constexpr Nanos kLastPoll = 30 * kMillisecond;
 constexpr std::size_t kPidsListed = 8;
 
 class GpuWatch final : public sampler::Companion {
@@ -27,7 +28,8 @@ class GpuWatch final : public sampler::Companion {
   GpuWatch(sampler::CaptureContext& capture, sampler::BatchSink& sink)
       : options_(capture.options), stopper_(capture.stopper), sink_(sink) {}
 
-  void begin(std::span<Target* const> targets, Batch& batch) override;
+  void begin(std::span<Target* const> targets, Nanos opens,
+             Batch& batch) override;
   void review(std::span<Target* const> targets, Batch& batch) override;
   void end(Batch& batch) override;
 
@@ -54,6 +56,7 @@ class GpuWatch final : public sampler::Companion {
   std::map<std::uint32_t, Member> members_;
   std::map<std::uint32_t, pid_t> without_agent_;
   std::optional<DeviceMonitor> monitor_;
+  Nanos opens_ = 0;
 };
 
 std::optional<std::string> other_injected_tool(const os::Process& process) {
@@ -84,7 +87,7 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   }
   const bool needs_agent = member.needs_agent.value_or(false);
   if (agent.uses_cuda() && !std::exchange(member.seen_with_cuda, true)) {
-    if (!monitor_) monitor_.emplace(sink_);
+    if (!monitor_) monitor_.emplace(sink_, opens_);
     monitor_->add_process(pid, target.record().id());
 
     if (const auto tool = needs_agent ? other_injected_tool(target.process())
@@ -162,8 +165,15 @@ void GpuWatch::review(std::span<Target* const> targets, Batch& batch) {
   }
 }
 
-void GpuWatch::begin(std::span<Target* const> targets, Batch& batch) {
-  const Nanos began = now();
+void GpuWatch::begin(std::span<Target* const> targets, Nanos opens,
+                     Batch& batch) {
+  opens_ = opens;
+  // A set start waits for no agent.
+  const auto in_at_most = [opens](Nanos wait) {
+    return opens == 0 ? now() + wait
+                      : std::min(now() + wait, opens - kLastPoll);
+  };
+  const Nanos patience = in_at_most(kBusyWait);
   const auto is_busy = [](const Target* target) {
     const auto& door = target->agent().door();
     return door &&
@@ -174,13 +184,13 @@ void GpuWatch::begin(std::span<Target* const> targets, Batch& batch) {
       target->refresh_agent(target->process().status().value_or(os::Status{}));
     }
     if (!options_.agent || std::ranges::none_of(targets, is_busy) ||
-        now() > began + kBusyWait) {
+        now() > patience) {
       break;
     }
   }
   review(targets, batch);
 
-  const Nanos deadline = now() + kStartWait;
+  const Nanos deadline = in_at_most(kStartWait);
   for (Target* target : targets) {
     const AgentLink* link = members_[target->record().id()].link.get();
     while (link != nullptr && !link->has_started() && !link->has_ended() &&

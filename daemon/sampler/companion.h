@@ -12,8 +12,9 @@ class Companion {
  public:
   virtual ~Companion() = default;
 
-  // The window opens when this returns.
-  virtual void begin(std::span<Target* const> targets, Batch& batch) = 0;
+  // The window opens at `opens`, or if that is zero, when this returns.
+  virtual void begin(std::span<Target* const> targets, Nanos opens,
+                     Batch& batch) = 0;
   // Whenever the targets have been checked and described.
   virtual void review(std::span<Target* const> targets, Batch& batch) = 0;
   // It pushes nothing once this has returned.

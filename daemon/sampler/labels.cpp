@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include <array>
-#include <map>
 
+#include "daemon/sampler/job.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::sampler {
@@ -14,8 +14,6 @@ namespace {
 // SLURM_PROCID.
 constexpr std::array kRankVariables = {"RANK", "OMPI_COMM_WORLD_RANK",
                                        "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
-constexpr std::array kJobVariables = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
-                                      "TORCHELASTIC_RUN_ID"};
 
 constexpr auto kLaunchVariables = std::to_array<std::string_view>(
     {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHOME", "PYTHONPATH",
@@ -37,48 +35,8 @@ constexpr auto kRoleFrames = std::to_array<RoleFrame>({
     {"deepspeed/launcher/launch.py", "main", capture::kLauncher},
 });
 
-using Environment = std::map<std::string, std::string, std::less<>>;
-
-// os.environ has what the program set after its start, and /proc has not.
-Environment read_environment(const os::Process& process,
-                             const cpython::Objects& objects,
-                             Address interpreter) {
-  constexpr std::size_t kLongest = 256;
-  constexpr std::size_t kMaxVariables = 4096;
-  Environment environment;
-  const Address mapping =
-      objects.attribute(objects.module(interpreter, "os"), "environ");
-  for (const auto& item :
-       objects.dict_items(objects.attribute(mapping, "_data"))) {
-    const auto key = objects.bytes(item.key, kLongest);
-    const auto value = objects.bytes(item.value, kLongest);
-    if (!key || !value ||
-        !environment.emplace(key->bytes, value->bytes).second ||
-        environment.size() == kMaxVariables) {
-      break;
-    }
-  }
-  if (!environment.empty()) return environment;
-  for (const std::string& entry : process.environment()) {
-    const std::size_t equals = entry.find('=');
-    if (equals != entry.npos) {
-      environment.emplace(entry.substr(0, equals),
-                          entry.substr(equals + 1, kLongest));
-    }
-  }
-  return environment;
-}
-
-std::string_view first_set(const Environment& environment,
-                           std::span<const char* const> names) {
-  for (const char* name : names) {
-    const auto found = environment.find(name);
-    if (found != environment.end() && !found->second.empty()) {
-      return found->second;
-    }
-  }
-  return {};
-}
+constexpr std::size_t kLongest = 256;  // Of a name or a value.
+constexpr std::size_t kMaxVariables = 4096;
 
 // A virtual environment's python is a link, and works only by that name.
 std::string executable_of(const os::Process& process,
@@ -100,6 +58,48 @@ std::string executable_of(const os::Process& process,
 }
 
 }  // namespace
+
+Environment initial_environment(const os::Process& process) {
+  Environment environment;
+  for (const std::string& entry : process.environment()) {
+    const std::size_t equals = entry.find('=');
+    if (equals != entry.npos) {
+      environment.emplace(entry.substr(0, equals),
+                          entry.substr(equals + 1, kLongest));
+    }
+  }
+  return environment;
+}
+
+// os.environ has what the program set after its start, and /proc has not.
+Environment current_environment(const os::Process& process,
+                                const cpython::Objects& objects,
+                                Address interpreter) {
+  Environment environment;
+  const Address mapping =
+      objects.attribute(objects.module(interpreter, "os"), "environ");
+  for (const auto& item :
+       objects.dict_items(objects.attribute(mapping, "_data"))) {
+    const auto key = objects.bytes(item.key, kLongest);
+    const auto value = objects.bytes(item.value, kLongest);
+    if (!key || !value ||
+        !environment.emplace(key->bytes, value->bytes).second ||
+        environment.size() == kMaxVariables) {
+      break;
+    }
+  }
+  return environment.empty() ? initial_environment(process) : environment;
+}
+
+std::optional<int> rank_in(const Environment& environment) {
+  for (const char* name : kRankVariables) {
+    const auto found = environment.find(name);
+    if (found == environment.end() || found->second.empty()) continue;
+    const auto rank = parse_integer<int>(found->second);
+    return rank && *rank >= 0 ? rank : std::nullopt;
+  }
+  return std::nullopt;
+}
 
 void describe_launch(const os::Process& process,
                      const cpython::Objects& objects, Address interpreter,
@@ -125,15 +125,9 @@ void label_from_environment(const os::Process& process,
                             const cpython::Objects& objects,
                             Address interpreter, v1::Process& record) {
   const Environment environment =
-      read_environment(process, objects, interpreter);
-  if (const auto rank =
-          parse_integer<int>(first_set(environment, kRankVariables));
-      rank && *rank >= 0) {
-    record.set_rank(*rank);
-  }
-  // "none" is torchrun's default.
-  if (const auto job = first_set(environment, kJobVariables);
-      !job.empty() && job != "none") {
+      current_environment(process, objects, interpreter);
+  if (const auto rank = rank_in(environment)) record.set_rank(*rank);
+  if (const std::string job = Job(environment).label(); !job.empty()) {
     record.set_job(valid_utf8(job));
   }
 }

@@ -1,14 +1,25 @@
 // Says what part a process plays in a job.
 #pragma once
 
+#include <map>
 #include <string_view>
 
 #include "lib/capture/roles.h"
+#include "lib/cpython/objects.h"
 #include "lib/cpython/stack_reader.h"
 #include "lib/os/process.h"
 #include "proto/capture.pb.h"
 
 namespace gpuprof::sampler {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+Environment initial_environment(const os::Process& process);  // At its exec.
+Environment current_environment(const os::Process& process,
+                                const cpython::Objects& objects,
+                                Address interpreter);
+
+std::optional<int> rank_in(const Environment& environment);
 
 // Sets the rank and the job.
 void label_from_environment(const os::Process& process,

@@ -18,10 +18,13 @@ struct Options {
   std::vector<pid_t> pids;
   bool all = false;
   bool subprocesses = true;
-  bool starting = false;  // The pids have yet to start Python.
+  bool starting = false;             // The pids have yet to start Python.
+  std::vector<std::string> job_ids;  // If any, only processes of these.
+  std::size_t limit = 0;  // Of processes, but for their helpers. Zero: none.
 
   bool single_sample = false;
   bool async_tasks = false;
+  Nanos start = 0;  // When the delay begins. Zero: once the targets are found.
   Nanos delay = 0;
   Nanos duration = 0;  // Zero: until the targets exit.
   double rate_hz = 100;

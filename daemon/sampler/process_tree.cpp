@@ -15,11 +15,19 @@ constexpr Nanos kDiscoverAnyway = 250 * kMillisecond;
 constexpr Nanos kFirstAttempt = 10 * kMillisecond;
 constexpr Nanos kDormantRetry = 50 * kMillisecond;
 constexpr Nanos kStartupWait = 2 * kSecond;
+constexpr Nanos kLongestBackoff = 60 * kSecond;
+// A request cannot be stopped before it has been answered.
+constexpr Nanos kLongestJobWait = 5 * kSecond;
+
+Nanos time_until_window(const Options& options) {
+  return options.delay + (options.start == 0 ? 0 : options.start - now());
+}
 
 }  // namespace
 
 ProcessTree::ProcessTree(CaptureContext& capture)
     : capture_(capture),
+      selection_(capture.options),
       load_average_(os::open_at(AT_FDCWD, "/proc/loadavg")) {}
 
 void ProcessTree::add_root(pid_t pid) {
@@ -32,6 +40,7 @@ void ProcessTree::add_root(pid_t pid) {
                 fmt::format("pass --pid {}", status->group));
   }
   capture_.options.check_access(*process, *status);
+  selection_.meet(*process, *status);
   members_.try_emplace(pid,
                        Member{.process = std::move(*process), .root = pid});
 }
@@ -49,25 +58,12 @@ void ProcessTree::start(Batch& batch) {
     }
   }
 
-  const Nanos deadline = now() + kStartupWait;
-  while (true) {
-    discover(now());
-    for (auto& [pid, member] : members_) {
-      if (!member.target) attach(member, now());
-    }
-    if (options.starting || now() > deadline ||
-        std::ranges::none_of(roots, [&](pid_t root) {
-          return failure_of(root) && may_start_soon(root);
-        })) {
-      break;
-    }
-    std::this_thread::sleep_for(std::chrono::nanoseconds(kDormantRetry));
-  }
-
+  const bool is_far_off = time_until_window(options) > kLongestJobWait;
+  await_python(roots);
   for (const pid_t root : roots) {
     const auto failure = failure_of(root);
-    if (!failure ||
-        (options.starting && failure->code() == ErrorCode::kNotPython)) {
+    if (!failure || ((options.starting || !options.job_ids.empty()) &&
+                     failure->code() == ErrorCode::kNotPython)) {
       continue;
     }
     failures.push_back(*failure);
@@ -83,10 +79,59 @@ void ProcessTree::start(Batch& batch) {
     }
     throw Error(failures.front().code(), causes, failures.front().fix());
   }
+  if (!options.starting && !is_far_off) {
+    if (const auto failure = why_no_job_matches()) throw Error(*failure);
+  }
   for (const Error& failure : failures) batch.notify(failure, true);
   // A dump has no second chance.
   for (auto& [pid, member] : members_) member.problem_lasts = true;
   attach_due(batch, now());
+}
+
+void ProcessTree::await_python(const std::vector<pid_t>& roots) {
+  const Options& options = capture_.options;
+  const Nanos began = now();
+  const Nanos until_window = time_until_window(options);
+  const auto is_worth_waiting = [&] {
+    const bool is_early = now() - began < kStartupWait;
+    if (options.job_ids.empty()) {
+      return is_early && std::ranges::any_of(roots, [&](pid_t root) {
+               return failure_of(root) && may_start_soon(root);
+             });
+    }
+    if (found_python_ || until_window > kLongestJobWait || is_empty()) {
+      return false;
+    }
+    return now() - began < until_window ||
+           (is_early && std::ranges::any_of(members_, [&](const auto& entry) {
+              return selection_.is_in_jobs(entry.first) &&
+                     is_starting(entry.second);
+            }));
+  };
+  while (true) {
+    discover(now());
+    for (auto& [pid, member] : members_) {
+      if (!member.target &&
+          (member.backoff == 0 || now() >= member.next_attempt ||
+           selection_.is_in_jobs(pid) ||
+           (member.image && !member.image->is_current()))) {
+        attach(member, now());
+      }
+    }
+    if (options.starting || !is_worth_waiting()) return;
+    std::this_thread::sleep_for(std::chrono::nanoseconds(kDormantRetry));
+  }
+}
+
+std::optional<Error> ProcessTree::why_no_job_matches() const {
+  if (found_python_ || capture_.options.job_ids.empty()) return std::nullopt;
+  for (const auto& [pid, member] : members_) {
+    if (member.problem && member.problem->code() == ErrorCode::kUnsupported &&
+        selection_.is_in_jobs(pid)) {
+      return member.problem;
+    }
+  }
+  return selection_.why_nothing_matches();
 }
 
 // Why a requested process gives nothing to sample, if so.
@@ -96,7 +141,9 @@ std::optional<Error> ProcessTree::failure_of(pid_t root) const {
   };
   std::optional<Error> problem = members_.at(root).problem;
   for (const auto& [pid, member] : members_) {
-    if ((member.root == root && member.target) || is_nested_root(member)) {
+    if ((member.root == root &&
+         (member.target || selection_.was_passed_over(pid))) ||
+        is_nested_root(member)) {
       return std::nullopt;
     }
     if (member.root == root && !problem && member.problem &&
@@ -124,12 +171,15 @@ std::optional<Error> ProcessTree::failure_of(pid_t root) const {
       "list Python processes with `gpuprof ps`");
 }
 
+bool ProcessTree::is_starting(const Member& member) {
+  return !member.problem &&
+         (member.dormant ||
+          member.process.age().value_or(kStartupWait) < kStartupWait);
+}
+
 bool ProcessTree::may_start_soon(pid_t root) const {
   return std::ranges::any_of(members_, [root](const auto& entry) {
-    const Member& member = entry.second;
-    return member.root == root && !member.problem &&
-           (member.dormant ||
-            member.process.age().value_or(kStartupWait) < kStartupWait);
+    return entry.second.root == root && is_starting(entry.second);
   });
 }
 
@@ -149,19 +199,22 @@ void ProcessTree::discover(Nanos time) {
     if (status && pid != ::getpid()) children.emplace(status->parent, pid);
   }
   const auto adopt = [&](pid_t parent, pid_t pid, pid_t root) {
-    auto process = os::Process::open(pid);
+    auto process =
+        members_.contains(pid) ? std::nullopt : os::Process::open(pid);
     // The pid may have gone to another process since it was listed.
     const auto status = process ? process->status() : std::nullopt;
-    return status && (options.all || status->parent == parent) &&
-           members_
-               .try_emplace(pid, Member{.process = std::move(*process),
-                                        .root = root,
-                                        .next_attempt = time + kFirstAttempt})
-               .second;
+    if (!status || (!options.all && status->parent != parent)) return false;
+    selection_.meet(*process, *status);
+    members_.try_emplace(pid, Member{.process = std::move(*process),
+                                     .root = root,
+                                     .next_attempt = time + kFirstAttempt});
+    return true;
   };
+  // Parents first, since a child is in their job.
   if (options.all) {
-    for (const auto& [parent, pid] : children) adopt(parent, pid, 0);
-    return;
+    for (const auto& [parent, pid] : children) {
+      if (!std::ranges::binary_search(fresh, parent)) adopt(parent, pid, 0);
+    }
   }
   std::vector<pid_t> parents;
   for (const auto& [pid, member] : members_) parents.push_back(pid);
@@ -175,13 +228,14 @@ void ProcessTree::discover(Nanos time) {
       }
     }
   }
+  if (options.all) {
+    for (const auto& [parent, pid] : children) adopt(parent, pid, 0);
+  }
 }
 
 void ProcessTree::attach(Member& member, Nanos time) {
-  member.backoff =
-      std::max(kFirstAttempt, member.dormant
-                                  ? std::min(2 * member.backoff, kDormantRetry)
-                                  : 2 * member.backoff);
+  member.backoff = std::clamp(2 * member.backoff, kFirstAttempt,
+                              member.dormant ? kDormantRetry : kLongestBackoff);
   member.next_attempt = time + member.backoff;
   member.problem_lasts =
       std::exchange(member.problem, std::nullopt).has_value();
@@ -203,16 +257,21 @@ void ProcessTree::attach(Member& member, Nanos time) {
       return;
     }
 
+    selection_.meet(member.process, *status);
     const auto search =
         cpython::find_runtime(member.process.pid(), member.image->memory(),
                               member.process.mappings());
     member.dormant = search.dormant;
-    if (!search.runtime) return;
+    if (!search.runtime ||
+        !selection_.admits(member.process, *member.image, *search.runtime)) {
+      return;
+    }
     auto target = std::make_unique<Target>(capture_, member.process,
                                            *member.image, *search.runtime);
     member.dormant = true;
     if (!target->has_python_thread() || !member.image->is_current()) return;
     member.target = std::move(target);
+    selection_.take(member.process.pid());
     found_python_ = true;
   } catch (const Error& error) {
     member.problem = error;
@@ -233,8 +292,9 @@ void ProcessTree::attach_due(Batch& batch, Nanos time) {
     }
     // Of a whole host, most processes are not the caller's and not Python.
     const ErrorCode code = member.problem->code();
-    if (code == ErrorCode::kUnsupported ||
-        (code == ErrorCode::kDenied && !capture_.options.all)) {
+    if ((code == ErrorCode::kUnsupported ||
+         (code == ErrorCode::kDenied && !capture_.options.all)) &&
+        selection_.is_in_jobs(pid)) {
       batch.notify(*member.problem, pid == member.root);
       member.problem_reported = true;
     }
@@ -288,6 +348,7 @@ void ProcessTree::review(Batch& batch, Nanos time) {
       } catch (const Error&) {
         member.target->end(batch);  // The next attempt to attach will say why.
       }
+      selection_.note_role(entry->first, member.target->record().role());
       const auto parent = members_.find(status->parent);
       if (member.target->record().has_rank() && parent != members_.end() &&
           parent->second.target) {
@@ -299,14 +360,19 @@ void ProcessTree::review(Batch& batch, Nanos time) {
       member.backoff = member.next_attempt = 0;
     }
 
-    if (exited && entry->first == member.root && !capture_.options.starting) {
+    if (exited && entry->first == member.root && !capture_.options.starting &&
+        selection_.is_in_jobs(entry->first) &&
+        !selection_.was_passed_over(entry->first)) {
       batch.notify({ErrorCode::kNotFound,
                     fmt::format("process {} exited during the capture; its "
                                 "samples until then are kept",
                                 entry->first)});
     }
+    if (exited) selection_.forget(entry->first);
     entry = exited ? members_.erase(entry) : std::next(entry);
   }
+  jobs_ended_ = found_python_ && !capture_.options.job_ids.empty() &&
+                capture_.options.duration == 0 && !selection_.jobs_are_alive();
   list_targets();
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "daemon/sampler/selection.h"
 #include "daemon/sampler/target.h"
 
 namespace gpuprof::sampler {
@@ -14,7 +15,8 @@ class ProcessTree {
   explicit ProcessTree(CaptureContext& capture);
 
   // Finds the requested processes. Throws Error if none can be sampled; if only
-  // some cannot, leaves notices in `batch`.
+  // some cannot, leaves notices in `batch`. A job has until the window opens to
+  // start Python, and if that is far off, this does not wait for it.
   void start(Batch& batch);
 
   // Cheap enough for every tick.
@@ -24,8 +26,13 @@ class ProcessTree {
   void review(Batch& batch, Nanos time);
 
   const std::vector<Target*>& targets() const { return targets_; }
-  bool is_empty() const { return members_.empty() && !capture_.options.all; }
+  bool is_empty() const {
+    return capture_.options.all ? jobs_ended_ : members_.empty();
+  }
   bool found_python() const { return found_python_; }
+  // Empty unless jobs were asked for, and have shown nothing to sample.
+  std::optional<Error> why_no_job_matches() const;
+  const Selection& selection() const { return selection_; }
 
  private:
   struct Member {
@@ -44,15 +51,18 @@ class ProcessTree {
   };
 
   void add_root(pid_t pid);
+  void await_python(const std::vector<pid_t>& roots);
   void discover(Nanos time);
   bool ids_were_allocated();
   void attach(Member& member, Nanos time);
   void attach_due(Batch& batch, Nanos time);
   std::optional<Error> failure_of(pid_t root) const;
   bool may_start_soon(pid_t root) const;
+  static bool is_starting(const Member& member);
   void list_targets();
 
   CaptureContext& capture_;
+  Selection selection_;
   std::map<pid_t, Member> members_;
   std::vector<Target*> targets_;
   std::vector<pid_t> seen_pids_;
@@ -61,6 +71,8 @@ class ProcessTree {
   Nanos next_follow_ = 0;
   Nanos next_discovery_ = 0;
   bool found_python_ = false;
+  // Never with a duration: such a capture waits for the jobs' next step.
+  bool jobs_ended_ = false;
 };
 
 }  // namespace gpuprof::sampler

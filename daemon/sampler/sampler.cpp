@@ -1,5 +1,7 @@
 #include "daemon/sampler/sampler.h"
 
+#include <fmt/core.h>
+
 #include <limits>
 
 #include "daemon/sampler/pacer.h"
@@ -12,6 +14,12 @@ constexpr Nanos kBatchPeriod = 50 * kMillisecond;
 constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr Nanos kFullSinkPoll = kMillisecond;
 constexpr Nanos kLastStragglerWait = 100 * kMillisecond;
+// Agents are linked this long before a set start. Injection and attaching CUPTI
+// take time, but the job is traced from then on.
+constexpr Nanos kAgentLead = 2 * kSecond;
+// Nothing is begun this close to a set start, so as to be on time.
+constexpr Nanos kQuietTime = 20 * kMillisecond;
+constexpr Nanos kLatenessWorthTelling = 10 * kMillisecond;
 
 }  // namespace
 
@@ -25,28 +33,62 @@ Sampler::Sampler(const Options& options, const StopFlag& stop, BatchSink& sink)
   tree_.start(batch_);
 }
 
-Nanos Sampler::await_window() {
-  // Children must be noticed before their parents exit.
-  const Nanos start = now() + options_.delay;
-  for (Nanos time = now(); time < start && !stop_.is_set() && !tree_.is_empty();
-       time = now()) {
-    sleep_until(std::min(start, time + kBatchPeriod));
+// Children must be noticed before their parents exit.
+void Sampler::follow_until(Nanos time) {
+  while (now() < time && !stop_.is_set() && !tree_.is_empty()) {
+    sleep_until(std::min(time, now() + kBatchPeriod));
+    if (options_.start != 0 && time - now() < kQuietTime) continue;
     tree_.follow(batch_, now());
     tree_.review(batch_, now());
+    if (companion_) companion_->review(tree_.targets(), batch_);
   }
-  if (options_.make_companion != nullptr && !stop_.is_set()) {
-    companion_ = options_.make_companion(capture_, sink_);
-    companion_->begin(tree_.targets(), batch_);
+}
+
+void Sampler::begin_companion(Nanos opens) {
+  if (options_.make_companion == nullptr || stop_.is_set()) return;
+  companion_ = options_.make_companion(capture_, sink_);
+  companion_->begin(tree_.targets(), opens, batch_);
+}
+
+Nanos Sampler::await_window() {
+  if (options_.start == 0) {
+    follow_until(now() + options_.delay);
+    begin_companion(0);
+    return now();
   }
-  return now();
+  const Nanos opens = options_.start + options_.delay;
+  follow_until(opens - kAgentLead);
+  const bool had_passed = now() > opens;
+  begin_companion(opens);
+  follow_until(opens);
+  const Nanos time = now();
+  if (had_passed || time - opens > kLatenessWorthTelling) {
+    batch_.notify(
+        {ErrorCode::kUnavailable,
+         fmt::format("the window opened {:.3f} s late{}",
+                     to_seconds(time - opens),
+                     had_passed ? ": its start had passed by the time the "
+                                  "processes were found"
+                                : ""),
+         "ask for a later start"});
+  }
+  return time;
 }
 
 void Sampler::run(Nanos start) {
-  const v1::End::Reason reason =
-      options_.single_sample ? sample_once() : sample_window(start);
+  const auto no_match = options_.starting || stop_.is_set()
+                            ? std::nullopt
+                            : tree_.why_no_job_matches();
+  const v1::End::Reason reason = no_match ? v1::End::FAILED
+                                 : options_.single_sample
+                                     ? sample_once()
+                                     : sample_window(start);
   tree_.review(batch_, now());
   if (companion_) companion_->end(batch_);
-  if (!tree_.found_python() && (options_.starting || options_.all)) {
+  tree_.selection().name_those_left_out(batch_);
+  if (no_match) {
+    batch_.notify(*no_match, true);
+  } else if (!tree_.found_python() && (options_.starting || options_.all)) {
     batch_.notify({ErrorCode::kNotPython, "no Python process was seen",
                    options_.all ? "other users' processes need sudo"
                                 : "the command must run Python, itself or in a "

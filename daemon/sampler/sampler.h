@@ -29,13 +29,15 @@ class Sampler {
   // Attaches to the targets. Throws Error if there is nothing to sample.
   Sampler(const Options& options, const StopFlag& stop, BatchSink& sink);
 
-  // Waits out the delay, and returns when the window begins.
+  // Waits for the start and the delay, and returns when the window begins.
   Nanos await_window();
 
   // The last batch has `end` set.
   void run(Nanos start);
 
  private:
+  void follow_until(Nanos time);
+  void begin_companion(Nanos opens);
   v1::End::Reason sample_window(Nanos start);
   v1::End::Reason sample_once();
   Nanos sample_all(Nanos time);

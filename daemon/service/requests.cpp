@@ -11,19 +11,31 @@ namespace gpuprof::service {
 namespace {
 
 constexpr int kMaxPids = 4096;
+constexpr int kMaxJobIds = 256;
+constexpr std::size_t kLongestJobId = 256;
 
 void require(bool condition, const std::string& rule) {
   if (!condition) throw Error(ErrorCode::kUsage, "invalid request: " + rule);
 }
 
 sampler::Options options_for(const Caller& caller, const v1::Targets& targets) {
-  require(targets.all() == targets.pids().empty(), "give either pids or all");
+  require(targets.pids().empty() ? targets.all() || !targets.job_ids().empty()
+                                 : !targets.all(),
+          "give either pids or all, or else job ids");
+  require(targets.job_ids_size() <= kMaxJobIds,
+          fmt::format("at most {} job ids", kMaxJobIds));
+  for (const std::string& id : targets.job_ids()) {
+    require(!id.empty() && id.size() <= kLongestJobId,
+            fmt::format("a job id has 1 to {} bytes", kLongestJobId));
+  }
   require(targets.pids_size() <= kMaxPids,
           fmt::format("at most {} pids", kMaxPids));
   const std::set<pid_t> pids(targets.pids().begin(), targets.pids().end());
   sampler::Options options = service::options_for(caller);
   options.pids.assign(pids.begin(), pids.end());
-  options.all = targets.all();
+  options.all = pids.empty();
+  options.job_ids.assign(targets.job_ids().begin(), targets.job_ids().end());
+  options.limit = targets.limit();
   options.subprocesses = !targets.no_subprocesses();
   options.starting = targets.starting();
   return options;
@@ -51,6 +63,7 @@ sampler::Options options_for(const Caller& caller,
                              const v1::CaptureRequest& request) {
   sampler::Options options = options_for(caller, request.targets());
   options.duration = request.duration_ns();
+  options.start = request.start_ns();
   options.delay = request.delay_ns();
   options.native = !request.no_native();
   if (request.has_clock_offset()) options.clock_offset = request.clock_offset();
@@ -72,6 +85,10 @@ sampler::Options options_for(const Caller& caller,
   require(control::kDurations.holds(to_seconds(options.duration)) &&
               control::kDurations.holds(to_seconds(options.delay)),
           "duration_ns or delay_ns is out of range");
+  require(options.start >= 0 &&
+              to_seconds(options.start - now()) <= control::kDurations.most,
+          "start_ns is out of range; it is on the monotonic clock that "
+          "ReadClock gives");
   require(control::kRates.holds(options.rate_hz), "rate_hz is out of range");
   require(request.max_pause_percent() == 0 ||
               control::kPausePercents.holds(request.max_pause_percent()),

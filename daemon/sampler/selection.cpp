@@ -1,0 +1,251 @@
+#include "daemon/sampler/selection.h"
+
+#include <fmt/format.h>
+
+#include "lib/cpython/interpreters.h"
+
+namespace gpuprof::sampler {
+namespace {
+
+constexpr std::size_t kMostListed = 16;
+constexpr std::size_t kMostLeftOut = 4096;
+
+template <typename Items>
+std::string list_of(const Items& items) {
+  std::string text;
+  std::size_t count = 0;
+  for (const auto& item : items) {
+    if (count++ == kMostListed) return text + ", ...";
+    text += fmt::format("{}{}", count == 1 ? "" : ", ", item);
+  }
+  return text;
+}
+
+bool is_helper(std::string_view role) {
+  return role == capture::kLauncher || role == capture::kDataLoaderWorker;
+}
+
+// What the stacks of its threads say, read without a stop.
+bool runs_as_helper(os::Memory& memory, const cpython::Runtime& runtime,
+                    const cpython::Interpreter& interpreter) {
+  cpython::CodeCache codes(memory, runtime);
+  return std::ranges::any_of(interpreter.threads, [&](const auto& thread) {
+    cpython::StackReader reader(memory, runtime.layout, codes, thread.id);
+    reader.read(cpython::StackReader::Motion::kMoving);
+    const auto& frames = reader.stack().frames;
+    // The resource tracker starts before the ranks, and would take a place.
+    return is_helper(role_from_stack(reader.stack())) ||
+           (!frames.empty() && frames.back().code->file.ends_with(
+                                   "multiprocessing/resource_tracker.py"));
+  });
+}
+
+// Only by what every user can read: Slurm names its cgroups and its step
+// daemons after the job.
+bool is_publicly_in_job(const os::Process& process, const std::string& id) {
+  const std::string groups =
+      os::read_file("cgroup", process.directory()).value_or("");
+  const std::vector<std::string> command = process.command();
+  return std::ranges::count(split(groups, "/\n"), "job_" + id) > 0 ||
+         (!command.empty() &&
+          (command[0].starts_with(fmt::format("slurmstepd: [{}.", id)) ||
+           command[0].starts_with(fmt::format("slurmstepd: [{}]", id))));
+}
+
+bool may_see(const Options& options, const os::Process& process,
+             const os::Status& status) {
+  try {
+    options.check_access(process, status);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+struct Strangers {
+  bool have_job = false;
+  bool run_python = false;
+};
+
+Strangers look_at_strangers(const Options& options) {
+  Strangers strangers;
+  for (const pid_t pid : os::all_pids()) {
+    const auto process = os::Process::open(pid);
+    const auto status = process ? process->status() : std::nullopt;
+    if (!status || !status->has_memory ||
+        (may_see(options, *process, *status) &&
+         os::open_at(process->directory(), "environ"))) {
+      continue;
+    }
+    strangers.run_python |=
+        status->name.starts_with("python") || status->name.starts_with("pt_");
+    strangers.have_job |=
+        std::ranges::any_of(options.job_ids, [&](const std::string& id) {
+          return is_publicly_in_job(*process, id);
+        });
+  }
+  return strangers;
+}
+
+}  // namespace
+
+void Selection::meet(const os::Process& process, const os::Status& status) {
+  if (!is_active()) return;
+  Known& known = known_[process.pid()];
+  known.parent = status.parent;
+  known.verdict = Verdict::kNone;
+  Environment environment;
+  if (may_see(options_, process, status)) {
+    environment = initial_environment(process);
+    // It may have become a setuid program meanwhile.
+    const auto after = process.status();
+    if (!after || !may_see(options_, process, *after)) environment.clear();
+  }
+  learn(process.pid(), environment);
+}
+
+// A process stays in its job when it clears its variables or loses its parent.
+void Selection::learn(pid_t pid, const Environment& environment) {
+  Known& known = known_[pid];
+  Job job(environment);
+  job.inherit(known.job);
+  known.has_rank = rank_in(environment).has_value();
+  if (const auto parent = known_.find(known.parent); parent != known_.end()) {
+    if (options_.subprocesses) job.inherit(parent->second.job);
+    if (known.has_rank && !parent->second.has_rank) {
+      parent->second.has_child_with_rank = true;
+      counted_.erase(known.parent);
+    }
+  }
+  known.job = std::move(job);
+}
+
+bool Selection::admits(const os::Process& process, os::ProgramImage& image,
+                       const cpython::Runtime& runtime) {
+  if (!is_active()) return true;
+  const pid_t pid = process.pid();
+  const auto interpreters = cpython::list_interpreters(image.memory(), runtime);
+  const cpython::Interpreter first = interpreters && !interpreters->empty()
+                                         ? interpreters->front()
+                                         : cpython::Interpreter{};
+  const Environment environment = current_environment(
+      process, cpython::Objects(image.memory(), runtime.layout), first.address);
+  if (!image.is_current()) return false;
+  Known& known = known_[pid];
+  learn(pid, environment);
+
+  known.verdict = Verdict::kOtherJob;
+  if (!is_wanted(known.job)) return false;
+  known.counts = options_.limit > 0 &&
+                 (known.has_rank || !known.has_child_with_rank) &&
+                 !runs_as_helper(image.memory(), runtime, first);
+  const bool fits =
+      known.counts ? counted_.size() < options_.limit || counted_.contains(pid)
+                   : !serves_one_left_out(known);
+  known.verdict = fits ? Verdict::kAdmitted : Verdict::kOverLimit;
+  if (fits || !known.counts) {
+    left_out_.erase(pid);
+  } else if (left_out_.size() < kMostLeftOut) {
+    left_out_.insert(pid);
+  }
+  return fits;
+}
+
+bool Selection::serves_one_left_out(const Known& helper) const {
+  const auto parent = known_.find(helper.parent);
+  // A fork server may stand between a rank and its workers.
+  return parent != known_.end() &&
+         parent->second.verdict == Verdict::kOverLimit &&
+         !counted_.contains(parent->second.parent);
+}
+
+void Selection::take(pid_t pid) {
+  const auto found = known_.find(pid);
+  if (found != known_.end() && found->second.counts) counted_.insert(pid);
+}
+
+void Selection::note_role(pid_t pid, std::string_view role) {
+  if (is_helper(role)) counted_.erase(pid);
+}
+
+bool Selection::is_wanted(const Job& job) const {
+  return options_.job_ids.empty() ||
+         std::ranges::any_of(options_.job_ids, [&](const std::string& id) {
+           return job.has_id(id);
+         });
+}
+
+bool Selection::is_in_jobs(pid_t pid) const {
+  const auto found = known_.find(pid);
+  return found == known_.end() ? options_.job_ids.empty()
+                               : is_wanted(found->second.job);
+}
+
+bool Selection::was_passed_over(pid_t pid) const {
+  const auto found = known_.find(pid);
+  return found != known_.end() &&
+         (found->second.verdict == Verdict::kOtherJob ||
+          found->second.verdict == Verdict::kOverLimit);
+}
+
+bool Selection::jobs_are_alive() const {
+  return std::ranges::any_of(known_, [this](const auto& entry) {
+    const Known& known = entry.second;
+    return is_wanted(known.job) && (known.verdict == Verdict::kAdmitted ||
+                                    !known.job.has_id(Job::kNone));
+  });
+}
+
+Error Selection::why_nothing_matches() const {
+  std::vector<std::string> ids;
+  std::ranges::transform(options_.job_ids, std::back_inserter(ids), printable);
+  const std::string job = "job " + list_of(ids);
+  std::set<std::string> others;
+  for (const auto& [pid, known] : known_) {
+    if (known.verdict != Verdict::kOtherJob) continue;
+    const std::string label = known.job.label();
+    others.insert(label.empty() ? fmt::format("{} (no job)", Job::kNone)
+                                : printable(label));
+  }
+  if (jobs_are_alive()) {
+    return {ErrorCode::kNotFound,
+            job + " is running here, but has no Python process yet",
+            "try again once it has started Python, or add --delay"};
+  }
+  const Strangers strangers =
+      options_.all ? look_at_strangers(options_) : Strangers{};
+  if (strangers.have_job) {
+    return {ErrorCode::kNotFound,
+            job +
+                " is running here, but you may profile none of its "
+                "processes: it belongs to another user, or has yet to start "
+                "them",
+            "run gpuprof with sudo, or as the job's own user"};
+  }
+  std::string cause = fmt::format(
+      "no process {} belongs to {}: ",
+      options_.all ? "that you may profile" : "at or below those pids", job);
+  cause += others.empty()
+               ? "none of them runs Python"
+               : "those that run Python have the job ids " + list_of(others);
+  if (strangers.run_python) {
+    cause += "; it may belong to another user, as some Python processes do";
+  }
+  return {ErrorCode::kNotFound, cause,
+          strangers.run_python
+              ? "check the id with `gpuprof ps`; another user's job needs sudo"
+              : "check the id with `gpuprof ps`, and that the job runs on this "
+                "host"};
+}
+
+void Selection::name_those_left_out(Batch& batch) const {
+  if (left_out_.empty()) return;
+  batch.notify(
+      {ErrorCode::kBusy,
+       fmt::format("the limit of {} {} left out pid {}", options_.limit,
+                   options_.limit == 1 ? "process" : "processes",
+                   list_of(left_out_)),
+       "raise the limit on processes"});
+}
+
+}  // namespace gpuprof::sampler
