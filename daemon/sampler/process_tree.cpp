@@ -60,6 +60,10 @@ void ProcessTree::start(Batch& batch) {
 
   const bool is_far_off = time_until_window(options) > kLongestJobWait;
   await_python(roots);
+  // Where pids have wrapped around, a worker was admitted before its parent.
+  for (auto& [pid, member] : members_) {
+    if (selection_.serves_one_left_out(pid)) member.target.reset();
+  }
   for (const pid_t root : roots) {
     const auto failure = failure_of(root);
     if (!failure || ((options.starting || !options.job_ids.empty()) &&

@@ -141,7 +141,7 @@ bool Selection::admits(const os::Process& process, os::ProgramImage& image,
                  !runs_as_helper(image.memory(), runtime, first);
   const bool fits =
       known.counts ? counted_.size() < options_.limit || counted_.contains(pid)
-                   : !serves_one_left_out(known);
+                   : !serves_one_left_out(pid);
   known.verdict = fits ? Verdict::kAdmitted : Verdict::kOverLimit;
   if (fits || !known.counts) {
     left_out_.erase(pid);
@@ -151,8 +151,10 @@ bool Selection::admits(const os::Process& process, os::ProgramImage& image,
   return fits;
 }
 
-bool Selection::serves_one_left_out(const Known& helper) const {
-  const auto parent = known_.find(helper.parent);
+bool Selection::serves_one_left_out(pid_t pid) const {
+  const auto helper = known_.find(pid);
+  if (helper == known_.end() || helper->second.counts) return false;
+  const auto parent = known_.find(helper->second.parent);
   // A fork server may stand between a rank and its workers.
   return parent != known_.end() &&
          parent->second.verdict == Verdict::kOverLimit &&

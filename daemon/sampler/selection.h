@@ -29,6 +29,7 @@ class Selection {
   // A process gives up its place under the limit if it turns out not to count.
   void note_role(pid_t pid, std::string_view role);
 
+  bool serves_one_left_out(pid_t pid) const;
   bool is_in_jobs(pid_t pid) const;
   bool was_passed_over(pid_t pid) const;
   // Whether anything is left that runs Python for the jobs, or may start it.
@@ -53,7 +54,6 @@ class Selection {
   }
   bool is_wanted(const Job& job) const;
   void learn(pid_t pid, const Environment& environment);
-  bool serves_one_left_out(const Known& helper) const;
 
   const Options& options_;
   std::map<pid_t, Known> known_;
