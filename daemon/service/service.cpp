@@ -38,6 +38,15 @@ bool send_all(const std::string& id, auto& source, const EventStream& stream) {
   return true;
 }
 
+// malloc_trim() leaves the top of each thread's arena. Only free() shrinks
+// that, past a threshold that would rise by itself to 64 MiB, and never for
+// blocks that go to a fast bin.
+void keep_arenas_small() {
+  ::mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  ::mallopt(M_MXFAST, 0);
+}
+
 // It locks every arena in turn, so it must not run while a sampler may have
 // stopped a thread.
 void return_free_memory() { ::malloc_trim(0); }
@@ -60,7 +69,9 @@ Service::Service(const std::string& state_directory)
                  : std::make_unique<Store>(state_directory)),
       sessions_(std::make_unique<Sessions>()),
       sampling_("captures and dumps", store_ ? return_free_memory : nullptr),
-      transfers_("transfers of captures") {}
+      transfers_("transfers of captures") {
+  if (store_) keep_arenas_small();
+}
 
 Service::~Service() { shut_down(); }
 

@@ -193,7 +193,7 @@ def test_a_full_disk_leaves_it_serving(processes, root):
     assert daemon.state_of(daemon.capture(processes.python(DEBIAN, SLEEPER).pid)) == "DONE"
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(1100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [25, pytest.param(1000, marks=pytest.mark.long)])
 def test_memory_and_descriptors_stay_level(processes, daemon, count):
     target = processes.python(DEBIAN, SLEEPER)
 
@@ -212,10 +212,11 @@ def test_memory_and_descriptors_stay_level(processes, daemon, count):
                 daemon.capture(target.pid, 0.005, no_agent=False)
         return int(status_of(daemon.pid)["RssAnon"].split()[0]), len(daemon.descriptors())
 
-    kib, descriptors = footprint_after(30)
-    assert footprint_after(count)[0] < kib + 4096
+    # Each stored capture takes a little memory, up to a user's limit of 1,000.
+    kib, descriptors = footprint_after(count)
+    assert footprint_after(count)[0] < kib + 3072
     wait_until(lambda: len(daemon.descriptors()) <= descriptors)
-    assert len(daemon.listed()) == min(30 + count, 1000)
+    assert len(daemon.listed()) == min(2 * count, 1000)
 
 
 def test_two_captures_of_one_process(processes, daemon):
