@@ -10,7 +10,7 @@ namespace gpuprof::cli {
 namespace {
 
 constexpr const char* kPySpy = "As in py-spy";
-constexpr double kRateForSteps = 400;
+constexpr const char* kFleet = "Other hosts";
 
 // Adds groups of flags to one command.
 class Flags {
@@ -33,6 +33,126 @@ class Flags {
     return *this;
   }
 
+  // After daemon().
+  Flags& fleet() {
+    const auto add_hosts = [&a = arguments_](const std::vector<Host>& hosts) {
+      a.fleet.hosts.insert(a.fleet.hosts.end(), hosts.begin(), hosts.end());
+      drop_repeats(a.fleet.hosts);
+    };
+    for (CLI::Option* option :
+         {value("--hosts", "HOSTS",
+                "Such as 'node[01-16]', or a name with many addresses",
+                [add_hosts](Text text) { add_hosts(parse_hosts(text)); }),
+          value("--hostfile", "FILE", "A host on each line, plain or MPI's",
+                [add_hosts](Text text) { add_hosts(read_hostfile(text)); }),
+          value("--slurm-job", "ID",
+                "A job, an array's task or a step, on its nodes",
+                [add_hosts, &a = arguments_](Text text) {
+                  const SlurmJob job = find_slurm_job(text);
+                  add_hosts(job.hosts);
+                  a.job_ids.insert(a.job_ids.end(), job.job_ids.begin(),
+                                   job.job_ids.end());
+                  a.fleet.all_have_job = true;
+                })}) {
+      option->group(kFleet)->excludes("--socket")->excludes("--no-daemon");
+    }
+    return tcp();
+  }
+
+  Flags& tcp() {
+    FleetOptions& fleet = arguments_.fleet;
+    for (CLI::Option* option :
+         {value("--ca", "FILE",
+                "The authority's certificate (default: $GPUPROF_CA)",
+                [&fleet](Text text) { fleet.authority = text; }),
+          value("--cert", "FILE", "Yours (default: $GPUPROF_CERT)",
+                [&fleet](Text text) { fleet.certificate = text; }),
+          value("--key", "FILE", "Its key (default: $GPUPROF_KEY)",
+                [&fleet](Text text) { fleet.key = text; }),
+          value("--port", "PORT", "Of hosts that name none (default: 1779)",
+                [&fleet](Text text) {
+                  fleet.port = static_cast<int>(
+                      parse_number("--port", text, "", {1, 65535}));
+                }),
+          value("--timeout", "TIME",
+                "How long a host may take to answer (default: 5s)",
+                [&fleet](Text text) {
+                  fleet.timeout =
+                      std::max(kMillisecond, parse_duration("--timeout", text));
+                })}) {
+      option->group(kFleet);
+    }
+    return *this;
+  }
+
+  Flags& detaching() {
+    command_.add_flag("--detach", arguments_.detach,
+                      "Print the capture's id, and leave it to gpuprofd");
+    return *this;
+  }
+
+  Flags& stored() {
+    command_.add_option("action", arguments_.action, "What to do")
+        ->check(CLI::IsMember({"list", "fetch", "stop", "delete"}))
+        ->required();
+    command_
+        .add_option("ids", arguments_.capture_ids,
+                    "Captures; those that are fetched become one")
+        ->type_name("ID");
+    return json().exporting("Where to fetch to (default: a generated name)");
+  }
+
+  Flags& dyno() {
+    Arguments& a = arguments_;
+    command_
+        .add_option("--log-file", a.dyno.log_file,
+                    "x.json becomes x_PID.json for each process")
+        ->required();
+    command_.add_option(
+        "--hostname", a.dyno.hostname,
+        "Where gpuprofd runs (default: localhost, without TCP)");
+    command_.add_option("--job-id", a.dyno.job_id,
+                        "The job; 0, the default, is processes without one");
+    value("--pids", "PIDS",
+          "Only these and their descendants; 0, the default, is all",
+          [&a](Text text) {
+            a.pids = text == "0" ? std::vector<int>()
+                                 : parse_ids("--pids", text, false);
+          });
+    value("--duration-ms", "N", "How long (default: 500)", [&a](Text text) {
+      a.duration = kMillisecond * static_cast<Nanos>(parse_number(
+                                      "--duration-ms", text, "", {1, 1e9}));
+    });
+    value("--iterations", "N", "If positive, this many steps instead",
+          [&a](Text text) {
+            a.iterations = static_cast<std::uint32_t>(std::max(
+                0.0, parse_number("--iterations", text, "", {-1, 1e6})));
+          });
+    value("--profile-start-time", "MS", "When to start, since 1970",
+          [&a](Text text) {
+            if (text != "0")
+              a.start_at = parse_time("--profile-start-time", text);
+          });
+    command_.add_option("--profile-start-iteration-roundup", a.dyno.roundup,
+                        "Ignored, with a warning");
+    value("--process-limit", "N", "At most this many processes (default: 3)",
+          [&a](Text text) {
+            a.dyno.process_limit = parse_count("--process-limit", text);
+          });
+    command_.add_flag("--profile-memory", a.memory,
+                      "Also write memory_snapshot_PID.pickle");
+    flag("--with-stacks", "Stacks are always there", [] {});
+    for (const char* name :
+         {"--record-shapes", "--with-flops", "--with-modules"}) {
+      flag(name, "Ignored, with a warning",
+           [&a, name] { a.dyno.unsupported.emplace_back(name); });
+    }
+    command_.add_flag("--fail-on-no-process", a.dyno.fail_on_no_process,
+                      "Exit with 1 if nothing matches");
+    inject();
+    return *this;
+  }
+
   Flags& pids(const std::string& help) {
     value("-p,--pid", "PID", help, [&a = arguments_](Text text) {
       for (const int pid : parse_ids("--pid", text, false)) {
@@ -44,6 +164,14 @@ class Flags {
 
   Flags& targets() {
     pids("The processes, separated by commas");
+    value("--job-id", "ID",
+          "The processes of this job, of Slurm, PBS, LSF or torchrun",
+          [&a = arguments_](Text text) {
+            if (text.empty())
+              throw Error(ErrorCode::kUsage, "--job-id is empty",
+                          "`gpuprof ps` shows each process's job");
+            a.job_ids.push_back(text);
+          });
     command_.add_flag("--all", arguments_.all,
                       "Every Python process that you may profile");
     return *this;
@@ -84,6 +212,16 @@ class Flags {
     value("--delay", "TIME", "Wait before sampling, and between repeats",
           [&a = arguments_](Text text) {
             a.delay = parse_duration("--delay", text);
+          });
+    value("--start-at", "TIME", "Such as 14:30, 2026-01-31T14:30:00Z or +30s",
+          [&a = arguments_](Text text) {
+            a.start_at = parse_time("--start-at", text);
+            if (*a.start_at < now(CLOCK_REALTIME) - kSecond) {
+              throw Error(
+                  ErrorCode::kUsage,
+                  fmt::format("--start-at {} has passed", text),
+                  "give a later time, with its date if that is not today");
+            }
           });
     value(
         "--iterations", "N",
@@ -151,7 +289,8 @@ class Flags {
           "PyTorch's MemoryViz",
           [&a = arguments_](Text text) {
             a.output = text;
-            if (text.ends_with(".json")) a.exporting.format = "memory-snapshot";
+            if (text.ends_with(".json") || text.ends_with(".json.gz"))
+              a.exporting.format = "memory-snapshot";
           });
     return *this;
   }
@@ -349,7 +488,9 @@ int run_command_line(int argc, char** argv) {
       "capture --pid 4242 -d 10s -o slow.gpuprof")
       .targets()
       .recording("5s")
+      .detaching()
       .daemon()
+      .fleet()
       .command()
       .alias("record");
   add("run", run_command, "Start the command that follows -- and sample it",
@@ -362,7 +503,8 @@ int run_command_line(int argc, char** argv) {
       .stacks()
       .filters()
       .json()
-      .daemon();
+      .daemon()
+      .fleet();
   add("top", top_command, "Watch lines, operators, kernels and threads, live",
       "top --pid 4242")
       .targets()
@@ -377,7 +519,15 @@ int run_command_line(int argc, char** argv) {
       "snapshot --pid 4242 --inject -o memory.pickle")
       .targets()
       .snapshot()
-      .daemon();
+      .daemon()
+      .fleet();
+  add("captures", captures_command,
+      "List, fetch, stop or delete what gpuprofd holds",
+      "captures list\n  gpuprof captures fetch 3f9c2a71d04be856 -o "
+      "slow.gpuprof")
+      .stored()
+      .daemon()
+      .fleet();
   add("report", report_command, "Summarise captures",
       "report slow.gpuprof --by line --thread main")
       .reading()
@@ -399,7 +549,13 @@ int run_command_line(int argc, char** argv) {
       .reading()
       .steps()
       .exporting("Where to write (default: the standard output)");
-  add("ps", ps_command, "List Python processes", "ps").json().daemon();
+  add("ps", ps_command, "List Python processes", "ps").json().daemon().fleet();
+  add("gputrace", gputrace_command,
+      "Capture, with the flags and file names of `dyno gputrace`",
+      "gputrace --job-id 1234 --log-file /tmp/trace.json --inject")
+      .dyno()
+      .daemon()
+      .tcp();
   add("doctor", doctor_command,
       "Tell what works here, and how to fix what does not", "doctor --pid 4242")
       .pids("Check this process too")
@@ -414,6 +570,12 @@ int run_command_line(int argc, char** argv) {
   add("agent-path", agent_path_command,
       "Print where the agent is, for LD_PRELOAD",
       "agent-path\n  LD_PRELOAD=$(gpuprof agent-path) python train.py");
+
+  // dyno takes --hostname and --port before its command.
+  char** const gputrace =
+      std::find(argv, argv + argc, std::string_view("gputrace"));
+  if (gputrace != argv + argc && argv[1][0] == '-')
+    std::rotate(argv + 1, gputrace, gputrace + 1);
 
   const std::vector<std::string> words(argv, argv + argc);
   const bool takes_command =
@@ -449,9 +611,10 @@ int run_command_line(int argc, char** argv) {
     throw Error(ErrorCode::kUsage, "--to must be later than --from",
                 "both count from the start of the capture");
   }
-  // The more samples a step has, the surer the count. --max-pause still holds.
-  if (arguments.iterations > 0 &&
-      app.get_subcommands().front()->count("--rate") == 0) {
+
+  const CLI::Option* rate =
+      app.get_subcommands().front()->get_option_no_throw("--rate");
+  if (arguments.iterations > 0 && rate != nullptr && rate->empty()) {
     arguments.rate_hz = kRateForSteps;
   }
   if (arguments.native_events && !arguments.native) {

@@ -72,6 +72,39 @@ double parse_number(std::string_view option, std::string_view text,
       fmt::format("give a number from {} to {}", limits.least, limits.most));
 }
 
+Nanos parse_time(std::string_view option, std::string_view text) {
+  constexpr double kLeastMilliseconds = 1e11;  // As seconds, the year 5138.
+  constexpr double kLatestSeconds = 4e9;
+  if (text.starts_with('+'))
+    return now(CLOCK_REALTIME) + parse_duration(option, text.substr(1));
+  if (const auto [value, rest] = split_number(text); rest.empty()) {
+    const double seconds = value >= kLeastMilliseconds ? value / 1e3 : value;
+    if (seconds >= 0 && seconds < kLatestSeconds)
+      return static_cast<Nanos>(seconds * kSecond);
+  }
+  const std::string terminated(text);
+  for (const char* format : {"%FT%T", "%F %T", "%FT%R", "%F %R", "%T", "%R"}) {
+    const std::time_t today = std::time(nullptr);
+    std::tm parts{};
+    (text.ends_with('Z') ? ::gmtime_r : ::localtime_r)(&today, &parts);
+    parts.tm_sec = 0;
+    parts.tm_isdst = -1;
+    const char* rest = ::strptime(terminated.c_str(), format, &parts);
+    if (rest == nullptr) continue;
+    const bool has_zone = *rest != 0;
+    if (has_zone &&
+        ((rest = ::strptime(rest, "%z", &parts)) == nullptr || *rest != 0))
+      continue;
+    const long east = parts.tm_gmtoff;
+    const std::time_t seconds =
+        has_zone ? ::timegm(&parts) - east : std::mktime(&parts);
+    if (seconds >= 0 && seconds < kLatestSeconds) return seconds * kSecond;
+  }
+  throw bad_value(option, text,
+                  "give a time such as 14:30, 2026-01-31T14:30:00Z or +30s, or "
+                  "seconds since 1970");
+}
+
 std::uint32_t parse_count(std::string_view option, std::string_view text) {
   constexpr std::uint32_t kMost = 1'000'000;
   const auto count = parse_integer<std::uint32_t>(text);

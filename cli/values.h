@@ -17,6 +17,10 @@ Nanos parse_duration(std::string_view option, std::string_view text);
 double parse_number(std::string_view option, std::string_view text,
                     std::string_view unit, control::Limits limits);
 
+// Nanoseconds since 1970, from "14:30", "2026-01-31T14:30:00Z", "+30s", or
+// seconds or milliseconds since 1970.
+Nanos parse_time(std::string_view option, std::string_view text);
+
 // A whole number from 1 to a million.
 std::uint32_t parse_count(std::string_view option, std::string_view text);
 

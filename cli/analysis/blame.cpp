@@ -21,7 +21,7 @@ constexpr auto kCauseWords = std::to_array<CauseWords>({
     {"launch_bound", "launching tiny kernels"},
     {"python", "host code"},
     {"queued", "between queued kernels"},
-    {"unknown", "host code not sampled"},
+    {"unknown", "not recorded"},
 });
 
 // Calls `take` with each span's part between the two times.

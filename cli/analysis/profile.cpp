@@ -120,12 +120,17 @@ void ChunkLoader::begin_capture(Producer& producer, const v1::Chunk& chunk) {
   producer.start = chunk.begin_ns();
   producer.capture = profile_.captures.size();
   // Unsigned, so that a damaged file's times wrap around.
+  const v1::ClockOffset& measured = chunk.info().clock_offset();
+  const std::uint64_t offset =
+      chunk.info().has_clock_offset()
+          ? measured.offset_ns()
+          : static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
+                chunk.clock().monotonic_ns();
   const Nanos realtime = std::clamp<Nanos>(
-      static_cast<Nanos>(
-          static_cast<std::uint64_t>(chunk.clock().realtime_ns()) -
-          chunk.clock().monotonic_ns() + chunk.begin_ns()),
-      0, kLatestTime);
-  profile_.captures.push_back({realtime});
+      static_cast<Nanos>(offset + chunk.begin_ns()), 0, kLatestTime);
+  profile_.captures.push_back({.start_realtime = realtime,
+                               .remote_host = measured.host(),
+                               .clock_error = measured.error_ns()});
   if (profile_.start_realtime == 0) profile_.start_realtime = realtime;
 }
 
@@ -198,10 +203,12 @@ std::uint32_t ChunkLoader::state_index(const State& state) {
 }
 
 void ChunkLoader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
+  const std::string& remote = profile_.captures[producer.capture].remote_host;
   for (const v1::Process& record : chunk.processes()) {
     const std::size_t index = process_index(producer, record.id());
     profile_.processes[index] = to_process(record);
-    profile_.processes[index].host = producer.host;
+    profile_.processes[index].is_remote = !remote.empty();
+    profile_.processes[index].host = remote.empty() ? producer.host : remote;
     profile_.processes[index].capture = producer.capture;
   }
   for (const v1::Thread& record : chunk.threads()) {
@@ -216,7 +223,8 @@ void ChunkLoader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
   }
   for (const v1::Notice& notice : chunk.notices()) {
     profile_.notices.push_back(
-        {notice.text(), notice.fix(), notice.target_failed()});
+        {remote.empty() ? notice.text() : remote + ": " + notice.text(),
+         notice.fix(), notice.target_failed()});
   }
   if (const v1::CountedSteps& steps = chunk.steps(); chunk.has_steps()) {
     CountedSteps& counted = profile_.captures[producer.capture].steps = {
@@ -384,6 +392,7 @@ Process to_process(const v1::Process& record) {
       .role = record.role(),
       .cuda = record.cuda(),
       .agent = record.agent(),
+      .pytorch = record.pytorch(),
       .executable = record.executable(),
       .directory = record.directory(),
       .variables = {record.variables().begin(), record.variables().end()}};

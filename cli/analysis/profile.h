@@ -29,6 +29,8 @@ struct Process {
   std::string role;
   bool cuda = false;
   std::string agent;
+  bool pytorch = false;
+  bool is_remote = false;   // Then `host` is as the user named it.
   std::size_t capture = 0;  // In Profile::captures.
   // What it takes to start it again. Known only where it uses CUDA.
   std::string executable = {};

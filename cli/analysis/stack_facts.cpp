@@ -14,6 +14,7 @@ enum class Sign {
   kFetch,
   kWorkerLoop,
   kImport,
+  kStepMark,
   kOptimizer,
   kBackward,
   kDynamo,
@@ -59,6 +60,7 @@ constexpr auto kPythonRules = std::to_array<Rule>({
 // PyTorch's own annotations, for traces without stacks.
 constexpr auto kRangeRules = std::to_array<Rule>({
     {"", "enumerate(DataLoader)", Sign::kLoader},
+    {"", "ProfilerStep#", Sign::kStepMark},
     {"", "Optimizer.step#", Sign::kOptimizer},
     {"", "_compile.compile_inner", Sign::kDynamo},
     {"", "entire_frame_compile", Sign::kDynamo},
@@ -103,7 +105,12 @@ void enter_phase(StackFacts& facts, CompilePhase phase) {
   if (facts.cause == Cause::kCompile) facts.phase = phase;
 }
 
-void apply(Sign sign, StackFacts& facts) {
+void note_caller(StackFacts& facts) {
+  if (!facts.in_optimizer && facts.place_is_own)
+    facts.phase_caller = facts.place;
+}
+
+void apply(Sign sign, const Frame& frame, StackFacts& facts) {
   switch (sign) {
     case Sign::kNone:
       break;
@@ -120,10 +127,15 @@ void apply(Sign sign, StackFacts& facts) {
     case Sign::kImport:
       if (facts.cause == Cause::kPython) enter(facts, Cause::kImport);
       break;
+    case Sign::kStepMark:
+      facts.step_mark = &frame;
+      break;
     case Sign::kOptimizer:
+      note_caller(facts);
       facts.in_optimizer = true;
       break;
     case Sign::kBackward:
+      note_caller(facts);
       facts.in_backward = true;
       break;
     case Sign::kDynamo:
@@ -197,7 +209,7 @@ std::vector<StackFacts> facts_of(const StackTree& stacks) {
   for (StackId id = 1; id < stacks.size(); ++id) {
     StackFacts& facts = all[id] = all[stacks.caller(id)];
     const auto [sign, is_own] = frames[stacks.top_id(id)];
-    apply(sign, facts);
+    apply(sign, stacks.top(id), facts);
     move_place(stacks.top(id), is_own, facts);
   }
   return all;

@@ -41,6 +41,9 @@ struct StackFacts {
   CompilePhase phase = CompilePhase::kDynamo;
   bool compiles_graph = false;  // Dynamo has handed one to its backend.
 
+  const Frame* step_mark = nullptr;  // One of torch.profiler's.
+  const Frame* phase_caller =
+      nullptr;  // The line that called one of these two.
   bool in_optimizer = false;
   bool in_backward = false;
   bool in_worker_loop = false;  // Of a DataLoader.

@@ -45,18 +45,33 @@ std::vector<Step> whole(std::span<const Episode> episodes) {
   return steps;
 }
 
+std::ptrdiff_t passes_before(std::span<const Episode> passes,
+                             const Episode& episode) {
+  return std::ranges::upper_bound(passes, episode.start, {}, &Episode::start) -
+         passes.begin();
+}
+
 // Where gradients are accumulated, it never does so twice in a row.
 bool steps_after_each(std::span<const Episode> passes,
                       std::span<const Episode> optimizer) {
-  std::optional<std::ptrdiff_t> last;
+  return std::ranges::adjacent_find(
+             optimizer, [&](const Episode& first, const Episode& second) {
+               return passes_before(passes, first) + 1 ==
+                      passes_before(passes, second);
+             }) != optimizer.end();
+}
+
+// One line may step several optimizers in a loop.
+std::vector<Episode> last_after_each(std::span<const Episode> passes,
+                                     std::span<const Episode> optimizer) {
+  std::vector<Episode> kept;
   for (const Episode& episode : optimizer) {
-    const std::ptrdiff_t pass =
-        std::ranges::upper_bound(passes, episode.start, {}, &Episode::start) -
-        passes.begin();
-    if (last == pass - 1) return true;
-    last = pass;
+    if (!kept.empty() &&
+        passes_before(passes, kept.back()) == passes_before(passes, episode))
+      kept.pop_back();
+    kept.push_back(episode);
   }
-  return false;
+  return kept;
 }
 
 bool is_named(const Frame& frame, const std::string& name) {
@@ -80,6 +95,9 @@ class StepFinder {
   Record launches_of(std::uint32_t thread) const;
   std::vector<Step> by_optimizer(const Record& record) const;
   std::vector<Step> by_function(const Record& record) const;
+  bool has_one_backward(const Record& record) const;
+  const Frame* closing_line(const Record& record) const;
+  std::vector<Step> marked_steps(std::uint32_t thread) const;
   std::vector<Step> find(const Record& record) const {
     return lines_.empty() ? by_optimizer(record) : by_function(record);
   }
@@ -160,17 +178,67 @@ Record StepFinder::launches_of(std::uint32_t thread) const {
 }
 
 std::vector<Step> StepFinder::by_optimizer(const Record& record) const {
-  const auto optimizer = find_episodes(record.sightings, [this](StackId stack) {
-    return evidence_.facts(stack).in_optimizer;
+  const Frame* closing = closing_line(record);
+  const auto optimizer = find_episodes(record.sightings, [&](StackId stack) {
+    const StackFacts& facts = evidence_.facts(stack);
+    return facts.in_optimizer && facts.phase_caller == closing;
   });
-  if (record.resolves(optimizer)) return between(optimizer, true);
-  // The optimizer often falls between two samples, where backward() does not.
   const auto passes = find_episodes(record.sightings, [this](StackId stack) {
     return evidence_.facts(stack).in_backward;
   });
-  return record.resolves(passes) && steps_after_each(passes, optimizer)
+  if (record.resolves(optimizer)) {
+    const bool knows_passes = record.resolves(passes);
+    return between(
+        knows_passes ? last_after_each(passes, optimizer) : optimizer, true);
+  }
+  // The optimizer often falls between two samples, where backward() does not.
+  return record.resolves(passes) && steps_after_each(passes, optimizer) &&
+                 has_one_backward(record)
              ? between(passes, true)
              : std::vector<Step>();
+}
+
+bool StepFinder::has_one_backward(const Record& record) const {
+  std::set<const Frame*> callers;
+  for (const Sighting& sighting : record.sightings) {
+    const StackFacts& facts = evidence_.facts(sighting.stack);
+    if (facts.in_backward) callers.insert(facts.phase_caller);
+  }
+  return callers.size() == 1;
+}
+
+// A job may step several optimizers, from several lines. One line ends a step.
+const Frame* StepFinder::closing_line(const Record& record) const {
+  std::map<const Frame*, std::size_t> turns;
+  const Frame* last = nullptr;
+  bool was_in = false;
+  for (const Sighting& sighting : record.sightings) {
+    const StackFacts& facts = evidence_.facts(sighting.stack);
+    if (facts.in_optimizer && (!was_in || facts.phase_caller != last))
+      ++turns[last = facts.phase_caller];
+    was_in = facts.in_optimizer;
+  }
+  const Frame* latest = nullptr;
+  for (const auto& [line, count] : turns) {
+    const bool is_regular = count + 1 >= largest(turns).second;
+    if (line != nullptr && is_regular &&
+        (latest == nullptr || line->line > latest->line))
+      latest = line;
+  }
+  return latest;
+}
+
+// As torch.profiler marks them.
+std::vector<Step> StepFinder::marked_steps(std::uint32_t thread) const {
+  std::vector<Step> steps;
+  const Frame* last = nullptr;
+  for (const Span& span : evidence_.spans(thread)) {
+    const Frame* mark = evidence_.facts(span).step_mark;
+    if (mark == nullptr) continue;
+    if (std::exchange(last, mark) != mark) steps.push_back({span.start});
+    steps.back().end = span.end;
+  }
+  return steps;
 }
 
 std::vector<Step> StepFinder::by_function(const Record& record) const {
@@ -220,6 +288,10 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
   if (auto recorded = recorded_steps(process)) return recorded;
   std::map<std::uint32_t, std::uint64_t> candidates;
   for (const std::uint32_t thread : evidence_.threads(process)) {
+    if (lines_.empty() && evidence_.capture_of(thread).is_trace) {
+      if (auto marked = marked_steps(thread); !marked.empty())
+        return Steps{thread, std::move(marked)};
+    }
     if (const auto found = signs_.find(thread); found != signs_.end()) {
       candidates.insert(*found);
     }

@@ -27,6 +27,15 @@ constexpr double least_share(Cause cause) {
 constexpr Nanos kLeastLoss = 5 * kMillisecond;
 constexpr Nanos kLeastSamples = 10;
 
+// By the samples that were taken, which may be far fewer than were asked for.
+Nanos least_loss(const Profile& profile, std::size_t process, Nanos window) {
+  const Capture& capture = profile.captures[profile.processes[process].capture];
+  if (capture.is_trace) return kLeastLoss;
+  return std::max(
+      kLeastLoss,
+      kLeastSamples * window / std::max<Nanos>(1, std::ssize(capture.ticks)));
+}
+
 // The causes that cost enough, each as a copy of `blank`.
 std::vector<Loss> losses_in(const Charges& charges, const Loss& blank,
                             Nanos least) {
@@ -90,11 +99,6 @@ std::vector<Finding> time_findings(const Evidence& evidence,
   const Profile& profile = evidence.profile();
   const TimeRange& range = evidence.view().options().range;
   const Nanos window = std::min(range.to, profile.duration) - range.from;
-  const Nanos least = std::max(
-      kLeastLoss,
-      profile.rate_hz == 0
-          ? 0
-          : static_cast<Nanos>(kLeastSamples * kSecond / profile.rate_hz));
   std::vector<Loss> losses;
   // While a GPU has work, what its host waits for costs nothing.
   std::set<std::size_t> judged_by_gpu;
@@ -106,7 +110,7 @@ std::vector<Finding> time_findings(const Evidence& evidence,
         losses_in(
             idle.charges,
             {.whole = gpu.time.span, .process = gpu.process, .idle = &idle},
-            least),
+            least_loss(profile, gpu.process, window)),
         std::back_inserter(losses));
     if (gpu.time.span >= window / 2) judged_by_gpu.insert(gpu.process);
   }
@@ -128,7 +132,7 @@ std::vector<Finding> time_findings(const Evidence& evidence,
                                        spans.back().end - spans.front().start),
                      .process = process,
                      .thread = &profile.threads[thread]},
-                    least),
+                    least_loss(profile, process, window)),
           std::back_inserter(losses));
     }
   }

@@ -26,6 +26,9 @@ struct Capture {
   std::vector<Nanos> ticks = {};
   bool is_trace = false;
   CountedSteps steps = {};
+  // Of a host in a fleet: its name, and how far off `start_realtime` may be.
+  std::string remote_host = {};
+  Nanos clock_error = 0;
 };
 
 // A time in which one thread's stack and state were not seen to change.

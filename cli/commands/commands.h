@@ -8,27 +8,42 @@
 #include "cli/analysis/rows.h"
 #include "cli/certs/certs.h"
 #include "cli/commands/formats.h"
-
-namespace gpuprof::v1 {
-class Targets;
-}  // namespace gpuprof::v1
+#include "cli/fleet/fleet_options.h"
 
 namespace gpuprof::cli {
 
 enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2, kPartial = 3 };
 
+// The more samples a step has, the surer the count. --max-pause still holds.
+inline constexpr double kRateForSteps = 400;
+
+// Those of `dyno gputrace`'s flags that are not one of ours by another name.
+struct DynoArguments {
+  std::string hostname = "localhost";
+  std::string log_file;
+  std::string job_id = "0";
+  std::uint32_t process_limit = 3;
+  std::uint32_t roundup = 1;
+  bool fail_on_no_process = false;
+  std::vector<std::string> unsupported;
+};
+
 // Everything that the command line can say. Each command reads its own part.
 struct Arguments {
   std::string socket;
   bool no_daemon = false;
+  FleetOptions fleet;
 
   std::vector<int> pids;
+  std::vector<std::string> job_ids;
   bool all = false;
   bool no_subprocesses = false;
   std::vector<std::string> command;
 
   std::optional<Nanos> duration;  // Zero is unlimited.
   Nanos delay = 0;
+  std::optional<Nanos> start_at;  // Since 1970.
+  bool detach = false;
   std::uint32_t iterations = 0;
   std::uint32_t repeat = 1;
   double rate_hz = 100;
@@ -48,8 +63,12 @@ struct Arguments {
   std::optional<std::size_t> limit;
   bool json = false;
   bool no_open = false;
-  CertsArguments certs;
   Nanos interval = kSecond;
+
+  std::string action;  // Of `captures`.
+  std::vector<std::string> capture_ids;
+  CertsArguments certs;
+  DynoArguments dyno;
 };
 
 int capture_command(const Arguments& arguments);
@@ -61,11 +80,10 @@ int export_command(const Arguments& arguments);
 int view_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int top_command(const Arguments& arguments);
+int captures_command(const Arguments& arguments);
+int gputrace_command(const Arguments& arguments);
 int ps_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int agent_path_command(const Arguments& arguments);
-
-// Throws Error if the arguments name none.
-v1::Targets targets_of(const Arguments& arguments);
 
 }  // namespace gpuprof::cli

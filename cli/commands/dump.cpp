@@ -1,7 +1,7 @@
 #include <sstream>
 
-#include "cli/commands/commands.h"
-#include "cli/live/client.h"
+#include "cli/commands/targets.h"
+#include "cli/fleet/gathering.h"
 #include "cli/live/signal_watcher.h"
 #include "cli/print/json.h"
 #include "cli/print/stack_dump.h"
@@ -16,9 +16,9 @@ int dump_command(const Arguments& arguments) {
   std::stringstream bytes;
   {
     const SignalWatcher signals;
-    Client({arguments.socket, arguments.no_daemon})
-        .dump(request,
-              [&](const v1::CaptureEvent& event) { bytes << event.data(); });
+    Daemons daemons = daemons_of(arguments);
+    Gathering(daemons, {[&](std::string_view piece) { bytes << piece; }})
+        .dump(request);
   }
 
   const analysis::Profile profile = analysis::load_profile(bytes, "the dump");

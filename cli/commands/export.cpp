@@ -1,4 +1,4 @@
-#include <filesystem>
+
 
 #include "cli/commands/commands.h"
 #include "cli/import/open.h"
@@ -10,26 +10,18 @@ int export_command(const Arguments& arguments) {
   const Format* format =
       choose_format(arguments.exporting.format, arguments.output);
   if (format == nullptr) {
-    throw Error(ErrorCode::kUsage, "no format was given",
-                "pass --format folded, svg or memory-snapshot");
+    throw Error(
+        ErrorCode::kUsage, "no format was given",
+        "pass --format, or -o with an extension such as .svg, .json or .pprof");
   }
-  for (const std::string& file : arguments.files) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(file, arguments.output, ignored)) {
-      throw Error(
-          ErrorCode::kUsage,
-          fmt::format("the export would overwrite the capture {}", file),
-          "pass -o with another name");
-    }
-  }
-
   const analysis::Profile profile = open_files(
       arguments.files, {arguments.view.range, format->needs_memory_events,
                         format->needs_timeline});
   print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
   warn_if_no_events(view);
-  export_to(arguments.output, *format, view, arguments.exporting);
+  export_to(arguments.output, *format, view, arguments.exporting,
+            arguments.files);
   return kDone;
 }
 

@@ -1,13 +1,13 @@
-#include "cli/commands/commands.h"
-#include "cli/live/client.h"
+#include <mutex>
+
+#include "cli/commands/targets.h"
 #include "cli/print/json.h"
+#include "cli/print/table.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::cli {
 namespace {
-
-using Cells = std::vector<std::string>;
 
 Cells cells_of(const analysis::Process& process) {
   const auto or_dash = [](const std::string& text) {
@@ -34,37 +34,46 @@ void print_processes(const std::vector<analysis::Process>& processes,
   for (const analysis::Process& process : processes) {
     table.push_back(cells_of(process));
   }
-  std::vector<std::size_t> widths(table.front().size() - 1);
-  for (const Cells& row : table) {
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      widths[i] = std::max(widths[i], row[i].size());
+  if (std::ranges::any_of(processes, &analysis::Process::is_remote)) {
+    for (std::size_t i = 0; i < table.size(); ++i) {
+      table[i].insert(table[i].begin(),
+                      i == 0 ? "HOST" : processes[i - 1].host);
     }
   }
-  for (const Cells& row : table) {
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      output.print("{:<{}}  ", row[i], widths[i]);
-    }
-    output.print("{}\n", row.back());
-  }
+  print_columns(table, output);
 }
 
 }  // namespace
 
 int ps_command(const Arguments& arguments) {
-  const v1::ListProcessesResponse response =
-      Client({arguments.socket, arguments.no_daemon}).list_processes();
-  for (const v1::Notice& notice : response.notices()) {
-    print_warnings({{notice.text(), notice.fix()}});
-  }
-  std::vector<analysis::Process> processes;
-  for (const v1::Process& process : response.processes()) {
-    processes.push_back(analysis::to_process(process));
-  }
+  Daemons daemons = daemons_of(arguments);
+  std::mutex mutex;
+  std::map<const Daemons::Member*, v1::ListProcessesResponse> responses;
+  daemons.for_each([&](Daemons::Member& member) {
+    v1::ListProcessesResponse response = member.client->list_processes();
+    const std::lock_guard lock(mutex);
+    responses[&member] = std::move(response);
+  });
+  const int status = report_failures(daemons);
 
+  std::vector<analysis::Process> processes;
+  for (const Daemons::Member& member : daemons.members()) {
+    for (const v1::Notice& notice : responses[&member].notices()) {
+      print_warnings(
+          {{(daemons.is_fleet() ? member.label + ": " : "") + notice.text(),
+            notice.fix()}});
+    }
+    for (const v1::Process& record : responses[&member].processes()) {
+      analysis::Process& process =
+          processes.emplace_back(analysis::to_process(record));
+      process.host = member.label;
+      process.is_remote = daemons.is_fleet();
+    }
+  }
   Output output;
   (arguments.json ? print_processes_json : print_processes)(processes, output);
   output.flush();
-  return kDone;
+  return status;
 }
 
 }  // namespace gpuprof::cli

@@ -1,6 +1,6 @@
 #include "cli/commands/recording.h"
 
-#include "cli/live/client.h"
+#include "cli/commands/targets.h"
 #include "cli/print/progress.h"
 #include "cli/print/text_report.h"
 #include "cli/print/words.h"
@@ -49,6 +49,7 @@ v1::CaptureRequest capture_request(const Arguments& arguments) {
 Recording::Recording(const Arguments& arguments, std::string_view subject,
                      std::uint32_t turn)
     : arguments_(arguments),
+      start_at_(turn == 1 ? arguments.start_at : std::nullopt),
       output_(arguments.repeat > 1 ? numbered(arguments.output, turn)
                                    : arguments.output),
       format_(choose_format(arguments.exporting.format, arguments.output)) {
@@ -75,12 +76,13 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
   *request.mutable_targets() = targets;
   request.set_duration_ns(duration);
 
-  Client client({arguments_.socket, arguments_.no_daemon});
+  recorded_here_ = true;
+  Daemons daemons = daemons_of(arguments_);
   std::optional<ProgressBar> progress;
-  std::string id;
-
+  std::optional<Gathering> gathering;
   const auto stop = [&] {
-    if (!stopping_.exchange(true)) client.stop_capture(id);
+    stopping_ = true;
+    gathering->stop();
   };
   SignalWatcher::Handlers handlers;
   handlers.on_quit = [&](int signal, bool from_terminal) {
@@ -100,29 +102,29 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
     steps_.emplace(
         StepCounter::Wish{arguments_.iterations, arguments_.view.step_function,
                           may_never_end ? kStepPatience : 0},
-        now() + arguments_.delay);
+        now() + arguments_.delay +
+            (start_at_ ? *start_at_ - now(CLOCK_REALTIME) : 0));
   }
+  const auto on_data = [&](std::string_view bytes) {
+    file_->append(bytes);
+    if (steps_ && !stopping_ && steps_->is_done(file_->path())) stop();
+  };
+  const auto on_start = [&](Nanos wait) {
+    if (hooks.show_progress) progress.emplace(wait, duration);
+    signals.set(handlers);
+    if (hooks.on_start) hooks.on_start();
+  };
+  gathering.emplace(daemons, Gathering::Hooks{on_data, on_start});
   try {
     const SignalWatcher::Scope scope(signals);
-    client.capture(request, [&](const v1::CaptureEvent& event) {
-      if (event.has_data()) {
-        file_->append(event.data());
-        if (steps_ && !stopping_ && steps_->is_done(file_->path())) stop();
-      }
-      if (!event.has_capture_id()) return;
-      id = event.capture_id();
-      if (hooks.show_progress) progress.emplace(arguments_.delay, duration);
-      signals.set(handlers);
-      if (hooks.on_start) hooks.on_start();
-    });
+    gathering->capture(request, start_at_);
   } catch (const Error& error) {
     if (file_->is_empty()) throw;
     failure_ = error;
   }
 }
 
-int Recording::conclude(
-    const std::function<bool(const analysis::Profile&)>& has_result) {
+int Recording::conclude(const Ending& ending) {
   if (file_->why_moved()) print_error(*file_->why_moved());
   if (failure_) print_error(*failure_);
   const bool failed = failure_ || file_->why_moved();
@@ -138,11 +140,12 @@ int Recording::conclude(
       {file_->path()},
       {.memory_events = format_ != nullptr && format_->needs_memory_events});
   const bool partial = print_warnings(profile.notices);
-  if (profile.stopped_early && !stopping_) {
+  if (profile.stopped_early && recorded_here_ && !stopping_) {
     print_warnings(
-        {{"gpuprofd ended the capture early; it may be shutting down"}});
+        {{"the capture was ended early, by `gpuprof captures` or by gpuprofd "
+          "itself"}});
   }
-  if (has_result && !has_result(profile)) return kFailed;
+  if (ending.has_result && !ending.has_result(profile)) return kFailed;
   const analysis::View view(profile, arguments_.view);
   if (format_ != nullptr) {
     export_file_.reset();
@@ -152,7 +155,11 @@ int Recording::conclude(
     }
   }
   Output output;
-  print_summary(view, output);
+  if (ending.instead_of_summary) {
+    ending.instead_of_summary(profile);
+  } else {
+    print_summary(view, output);
+  }
   try {
     output.flush();
   } catch (const ClosedPipe&) {

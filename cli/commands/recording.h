@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "cli/commands/commands.h"
+#include "cli/fleet/gathering.h"
 #include "cli/live/capture_file.h"
 #include "cli/live/signal_watcher.h"
 #include "cli/live/step_counter.h"
@@ -39,13 +40,19 @@ class Recording {
   // Instead of record(), for bytes that come by another call.
   void append(std::string_view bytes) { file_->append(bytes); }
 
+  struct Ending {
+    // It may print why the capture is of no use.
+    std::function<bool(const analysis::Profile&)> has_result = {};
+    std::function<void(const analysis::Profile&)> instead_of_summary = {};
+  };
+
   // Prints the summary and where the capture is, and returns the exit status.
-  // `has_result` may print why the capture is of no use.
-  int conclude(
-      const std::function<bool(const analysis::Profile&)>& has_result = {});
+  int conclude(const Ending& ending);
+  int conclude() { return conclude({}); }
 
  private:
   const Arguments& arguments_;
+  std::optional<Nanos> start_at_;
   std::string output_;
   const Format* format_;  // Null unless an export is wanted too.
   std::optional<CaptureFile>
@@ -54,6 +61,7 @@ class Recording {
   std::optional<Error> failure_;
   std::optional<StepCounter> steps_;
   std::atomic<bool> stopping_ = false;
+  bool recorded_here_ = false;
   std::atomic<bool> interrupted_ = false;
 };
 

@@ -33,7 +33,7 @@ Child::Variables agent_variables(const Arguments& arguments) {
     // Last, because a sanitizer's runtime insists on being first.
     variables["LD_PRELOAD"] = fmt::format("{}:{}", others, path);
   }
-  if (arguments.delay == 0) {
+  if (arguments.delay == 0 && !arguments.start_at) {
     const Nanos duration = arguments.duration.value_or(0);
     variables[control::kCaptureUntilVariable] = std::to_string(
         duration == 0 ? std::numeric_limits<Nanos>::max() : now() + duration);

@@ -1,5 +1,5 @@
 #include "cli/commands/recording.h"
-#include "cli/live/client.h"
+#include "cli/commands/targets.h"
 #include "cli/print/text_report.h"
 #include "cli/print/words.h"
 
@@ -32,16 +32,15 @@ int snapshot_command(const Arguments& arguments) {
   request.set_inject(arguments.inject);
   Arguments shown = arguments;
   shown.view.metric = analysis::Metric::kLive;
-  Recording recording(
-      shown, arguments.all ? "all" : std::to_string(arguments.pids.front()));
+  Recording recording(shown, subject_of(request.targets()));
   {
     const SignalWatcher signals;
-    Client({arguments.socket, arguments.no_daemon})
-        .dump(request, [&](const v1::CaptureEvent& event) {
-          recording.append(event.data());
-        });
+    Daemons daemons = daemons_of(arguments);
+    Gathering(daemons,
+              {[&](std::string_view bytes) { recording.append(bytes); }})
+        .dump(request);
   }
-  return recording.conclude([](const analysis::Profile& profile) {
+  return recording.conclude({[](const analysis::Profile& profile) {
     const bool gil_was_kept = std::ranges::any_of(
         profile.notices, [](const analysis::Notice& notice) {
           return notice.text.find("GIL") != std::string::npos;
@@ -55,7 +54,7 @@ int snapshot_command(const Arguments& arguments) {
            "`gpuprof capture --memory`"});
     }
     return profile.snapshots > 0;
-  });
+  }});
 }
 
 }  // namespace gpuprof::cli

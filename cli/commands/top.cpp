@@ -1,4 +1,5 @@
 #include "cli/commands/recording.h"
+#include "cli/commands/targets.h"
 #include "cli/top/screen.h"
 #include "cli/top/show.h"
 

@@ -16,6 +16,7 @@ constexpr Nanos kTooShortFor = 4 * kSecond;
 struct Count {
   analysis::Steps steps;
   int tid = 0;
+  std::size_t capture = 0;
   bool seen = false;
   Nanos duration = 0;
 };
@@ -30,16 +31,18 @@ Count count_steps(const std::string& path, const std::string& function) {
   for (analysis::Steps& steps : find_steps(analysis::Evidence(view))) {
     if (count.seen && steps.steps.size() <= count.steps.steps.size()) continue;
     count.tid = profile.threads[steps.thread].tid;
+    count.capture = view.process_of(profile.threads[steps.thread]).capture;
     count.steps = std::move(steps);
     count.seen = true;
   }
   return count;
 }
 
-void rewrite(const std::string& path, const v1::CountedSteps& steps) {
+void rewrite(const std::string& path, const v1::CountedSteps& steps,
+             std::size_t counted_in) {
   std::ifstream input(path, std::ios::binary);
   Output output(path);
-  capture::trim_to_steps(input, steps,
+  capture::trim_to_steps(input, steps, counted_in,
                          [&](std::string_view bytes) { output.write(bytes); });
   output.flush();
 }
@@ -108,7 +111,7 @@ std::optional<Error> StepCounter::cut(const std::string& path) const {
     record.add_start_ns(step.start);
     record.add_end_ns(step.end);
   }
-  rewrite(path, record);
+  rewrite(path, record, count.capture);
   return std::nullopt;
 }
 

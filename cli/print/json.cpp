@@ -68,7 +68,8 @@ Json to_json(const std::vector<analysis::Process>& processes) {
                     {"job", process.job},
                     {"role", process.role},
                     {"cuda", process.cuda},
-                    {"agent", process.agent}});
+                    {"agent", process.agent},
+                    {"host", process.host}});
   }
   return list;
 }
@@ -295,6 +296,17 @@ Json quality_of(const analysis::View& view) {
           {"launch_not_seen", quality.launch_not_seen}};
 }
 
+Json hosts_of(const analysis::Profile& profile) {
+  Json hosts = Json::array();
+  for (const analysis::Capture& capture : profile.captures) {
+    if (capture.remote_host.empty()) continue;
+    hosts.push_back({{"host", capture.remote_host},
+                     {"start_us", capture.start_realtime / kMicrosecond},
+                     {"clock_error_us", microseconds(capture.clock_error)}});
+  }
+  return hosts;
+}
+
 Json warnings_of(const analysis::Profile& profile) {
   Json warnings = Json::array();
   for (const analysis::Notice& notice : profile.notices) {
@@ -321,6 +333,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"total", view.shown(sum(view.samples()))},
          {"duration_us", view.profile().duration / kMicrosecond},
          {"processes", to_json(view.profile().processes)},
+         {"hosts", hosts_of(view.profile())},
          {"rows", std::move(rows)},
          {"gpus", gpus_of(view, diagnosis.idle)},
          {"steps", steps_of(view, diagnosis.steps)},

@@ -42,6 +42,10 @@ std::string short_kernel_name(std::string name) {
                                            : name.substr(0, kLongest) + "...");
 }
 
+std::string on_host(const analysis::Process& process) {
+  return process.is_remote ? " on " + printable(process.host) : "";
+}
+
 void print_with_fix(std::string_view prefix, std::string_view text,
                     std::string_view fix) {
   print_note(fmt::format("{}{}", prefix, text));
@@ -64,8 +68,9 @@ std::string counted(std::uint64_t count, std::string_view one,
 }
 
 std::string short_name(const analysis::Process& process) {
-  return process.rank ? fmt::format("rank {}", *process.rank)
-                      : fmt::format("process {}", process.pid);
+  return process.rank
+             ? fmt::format("rank {}", *process.rank)
+             : fmt::format("process {}{}", process.pid, on_host(process));
 }
 
 std::string short_path(std::string_view path) {
@@ -129,8 +134,8 @@ std::string describe(const analysis::Process& process) {
   }
   if (process.rank) facts += fmt::format(", rank {}", *process.rank);
   if (!process.job.empty()) facts += ", job " + process.job;
-  return fmt::format("Process {}: {} ({})", process.pid, command_line(process),
-                     printable(facts));
+  return fmt::format("Process {}{}: {} ({})", process.pid, on_host(process),
+                     command_line(process), printable(facts));
 }
 
 std::string describe(const analysis::Thread& thread) {

@@ -1,7 +1,6 @@
 #include "lib/capture/trim.h"
 
 #include <map>
-#include <optional>
 #include <unordered_set>
 
 #include "lib/capture/format.h"
@@ -105,20 +104,29 @@ void trim_samples(v1::Chunk& chunk, Window window) {
 }  // namespace
 
 void trim_to_steps(std::istream& input, v1::CountedSteps steps,
+                   std::size_t counted_in,
                    const std::function<void(std::string_view)>& output) {
   const Nanos first = steps.start_ns(0);
-  std::optional<Window> window;
-  Launches launches;
+  struct Producer {
+    Window window;
+    bool counted = false;
+    Launches launches = {};
+  };
+  std::map<std::uint64_t, Producer> producers;
   v1::Chunk chunk;
   for (Reader reader(input, "the capture"); reader.next(chunk);) {
-    if (!window) {
-      window = {chunk.begin_ns() + first,
-                chunk.begin_ns() + steps.end_ns(steps.end_ns_size() - 1)};
-    }
+    const Window own = {
+        chunk.begin_ns() + first,
+        chunk.begin_ns() + steps.end_ns(steps.end_ns_size() - 1)};
+    Producer& producer =
+        producers
+            .try_emplace(chunk.producer(),
+                         Producer{own, producers.size() == counted_in})
+            .first->second;
     for (const v1::Events& events : chunk.events()) {
       for_events(events, [&](int, int kind, Nanos start, std::int64_t id) {
-        if (kind == v1::EventType::LAUNCH && window->holds(start)) {
-          launches[events.process()].insert(id);
+        if (kind == v1::EventType::LAUNCH && producer.window.holds(start)) {
+          producer.launches[events.process()].insert(id);
         }
       });
     }
@@ -131,19 +139,22 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
   input.seekg(0);
   output(file_header());
   for (Reader reader(input, "the capture"); reader.next(chunk);) {
-    trim_samples(chunk, *window);
+    Producer& producer = producers.at(chunk.producer());
+    const Window window = producer.window;
+    trim_samples(chunk, window);
     for (v1::Events& events : *chunk.mutable_events()) {
-      trim_events(events, *window, launches[events.process()]);
+      trim_events(events, window, producer.launches[events.process()]);
     }
     auto& readings = *chunk.mutable_readings();
     readings.erase(std::remove_if(readings.begin(), readings.end(),
                                   [&](const v1::DeviceReading& reading) {
-                                    return !window->holds(reading.time_ns());
+                                    return !window.holds(reading.time_ns());
                                   }),
                    readings.end());
-    chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window->from, window->to));
-    chunk.set_end_ns(std::clamp(chunk.end_ns(), window->from, window->to));
-    if (chunk.sequence() == 0) *chunk.mutable_steps() = steps;
+    chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window.from, window.to));
+    chunk.set_end_ns(std::clamp(chunk.end_ns(), window.from, window.to));
+    if (chunk.sequence() == 0 && producer.counted)
+      *chunk.mutable_steps() = steps;
     if (chunk.end().reason() == v1::End::STOPPED) {
       chunk.mutable_end()->set_reason(v1::End::WINDOW_OVER);
     }

@@ -22,6 +22,8 @@ DEBIAN = Path("/usr/bin/python3")
 # Generous, since only a hang should ever reach it.
 PATIENCE = 120
 
+ELSEWHERE = {"--socket", "--hosts", "--hostfile", "--slurm-job", "--hostname"}
+
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 SPINNER = """
@@ -63,7 +65,9 @@ def run(*command, status=0, **options):
 def gpuprof_command(command, *arguments, binary=GPUPROF):
     """Never uses a daemon that the test did not start."""
     arguments = words(*arguments)
-    alone = command not in ("report", "export", "view", "diff", "certs", "agent-path") and "--socket" not in arguments
+    alone = command not in ("report", "export", "view", "diff", "certs", "agent-path") and not ELSEWHERE & set(
+        arguments
+    )
     return words(binary, command, ["--no-daemon"] * alone, arguments)
 
 

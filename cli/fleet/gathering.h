@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "cli/fleet/daemons.h"
+
+namespace gpuprof::cli {
+
+// Runs one streaming call on every daemon, and joins the answers into the bytes
+// of one capture file. Hosts that failed become notices in it.
+class Gathering {
+ public:
+  struct Hooks {
+    // Never from two threads at once. If it throws, every call is ended.
+    std::function<void(std::string_view)> on_data;
+    // Once, with how long it is until the window opens.
+    std::function<void(Nanos)> on_start = {};
+  };
+
+  Gathering(Daemons& daemons, Hooks hooks);
+
+  // `start` is on this host's wall clock. Without one, a fleet starts soon.
+  void capture(const v1::CaptureRequest& request, std::optional<Nanos> start);
+  void dump(const v1::DumpRequest& request);
+  // Each host sends those that it has, and this returns the others.
+  std::vector<std::string> fetch(const std::vector<std::string>& ids);
+
+  // From any thread. Each capture then runs to a clean end.
+  void stop();
+
+  // Empty for a daemon that has begun none.
+  std::string id_of(const Daemons::Member& member);
+
+ private:
+  struct Stream {
+    std::string id;
+    std::string unsent;  // Less than a chunk.
+    std::uint64_t received = 0;
+    bool has_header = false;
+    bool is_open = false;
+    bool timed_out = false;
+    Nanos due = 0;  // From when it is silent.
+  };
+
+  void run(Nanos wait,
+           const std::function<void(Daemons::Member&, const Client::OnEvent&)>&
+               call);
+  void resume(Daemons::Member& member, const Client::OnEvent& on_event,
+              const Error& loss);
+  void take(Daemons::Member& member, const v1::CaptureEvent& event,
+            Nanos opens);
+  void pass_on_chunks(Stream& stream);
+  void write(std::string_view bytes);
+  void cancel_silent();
+  void write_notices(std::vector<v1::Notice> notices);
+
+  Daemons& daemons_;
+  Hooks hooks_;
+  std::mutex output_mutex_;  // Taken before the other.
+  std::mutex mutex_;
+  std::map<const Daemons::Member*, Stream> streams_;
+  std::atomic<bool> stopping_ = false;
+  Nanos last_watch_ = now();
+  bool started_ = false;
+  bool wrote_header_ = false;
+  bool selects_ = false;  // So a host may well have no target.
+  std::exception_ptr own_failure_;
+};
+
+}  // namespace gpuprof::cli
