@@ -6,6 +6,7 @@
 
 #include "cli/analysis/frame_rules.h"
 #include "cli/print/words.h"
+#include "lib/capture/markers.h"
 #include "lib/control/agent_door.h"
 
 namespace gpuprof::top {
@@ -55,6 +56,13 @@ std::uint64_t whole_window(const View& view) {
          (source_of(view.options().metric) ? 0 : profile.timing.unsampled_ns);
 }
 
+Frame main_place(const View& view, std::span<const Sample> samples) {
+  const Frame line = group(view, samples, Grouping::kOwnLine).front().frame;
+  return line.is_marker(capture::kNoPythonFrames)
+             ? group(view, samples, Grouping::kFunction).front().frame
+             : line;
+}
+
 Table thread_table(const View& view) {
   struct Times {
     std::uint64_t running = 0;
@@ -83,7 +91,7 @@ Table thread_table(const View& view) {
 
   constexpr std::string_view kColumns = "{:>7} {:>7} {:>8} {:>7} {:>7}  {}";
   Table table{{fmt::format(kColumns, "RUNNING", "HAS GIL", "GIL WAIT",
-                           "BLOCKED", "TID", "THREAD AND ITS MAIN LINE"),
+                           "BLOCKED", "TID", "THREAD, AND WHERE IT MOSTLY IS"),
                Line::Style::kBar},
               {},
               "No samples."};
@@ -94,9 +102,7 @@ Table thread_table(const View& view) {
     if (view.profile().processes.size() > 1) {
       name += " of " + cli::short_name(view.process_of(thread));
     }
-    name +=
-        ": " +
-        cli::describe(group(view, times->samples, Grouping::kOwnLine)[0].frame);
+    name += ": " + cli::describe(main_place(view, times->samples));
     table.rows.push_back(
         {fmt::format(kColumns, cli::percent(times->running, whole),
                      cli::percent(times->with_gil, whole),
@@ -110,8 +116,10 @@ bool belongs_on_page(const Row& row, Grouping grouping) {
   if (grouping == Grouping::kOperator) {
     return row.frame.kind == Frame::Kind::kOperator;
   }
-  return grouping != Grouping::kOwnLine || row.self > 0 ||
-         analysis::is_own_code(row.frame.file);
+  if (grouping != Grouping::kOwnLine) return true;
+  // PyTorch's own threads would top the lines, of which they have none.
+  return !row.frame.is_marker(capture::kNoPythonFrames) &&
+         (row.self > 0 || analysis::is_own_code(row.frame.file));
 }
 
 std::string why_empty(const View& view, Grouping grouping) {
