@@ -51,14 +51,12 @@ std::vector<analysis::Notice> warnings_of(const std::string& file,
     notice.text = fmt::format("in {}, {}", file, notice.text);
   }
   const analysis::Timing& timing = profile.timing;
-  if (timing.late + timing.throttled > timing.ticks / 5) {
+  const std::uint64_t held_up = std::max(timing.late, timing.throttled);
+  if (held_up > timing.ticks / 5) {
     warnings.push_back(
-        {fmt::format(
-             "in {}, {} of the ticks were late or put off; a busy "
-             "machine changes a job's times too",
-             file,
-             percent(std::min(timing.late + timing.throttled, timing.ticks),
-                     timing.ticks)),
+        {fmt::format("in {}, at least {} of the ticks were late or put off; if "
+                     "the machine was busy, the job's times changed too",
+                     file, percent(held_up, timing.ticks)),
          "capture on a quieter machine, or at a lower --rate"});
   }
   return warnings;

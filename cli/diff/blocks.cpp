@@ -158,8 +158,9 @@ void add_allocations(const View& view, Sums& sums) {
     for (const analysis::MemoryPool* pool : view.pools()) {
       if (pool->name != view.pool_name()) continue;
       for (const analysis::MemoryEvent& event : pool->events) {
-        if (event.action != analysis::MemoryEvent::Action::kAllocation)
+        if (event.action != analysis::MemoryEvent::Action::kAllocation) {
           continue;
+        }
         take(Site(pool->process, view.shown_stack(event.stack)), event);
       }
     }

@@ -246,10 +246,22 @@ Change Comparison::judge(const Both<Estimate>& estimates, double least,
 
 Change Comparison::judge(const Measure& measure, std::size_t tests) const {
   Change change = judge(measure.per_unit, least_per_unit_, tests);
-  if (change.is_real && measure.must_change_per_second) {
-    const Change plain = judge(measure.per_second, least_per_second_, tests);
-    change.is_real =
-        plain.is_real && (plain.difference() > 0) == (change.difference() > 0);
+  if (!measure.must_change_per_second) return change;
+  const Change plain = judge(measure.per_second, least_per_second_, tests);
+  if (!plain.is_real || (plain.difference() > 0) != (change.difference() > 0)) {
+    change.is_real = false;
+  } else if (unit_ == Unit::kWork && !change.is_real) {
+    // A vague pace is wrong by a factor, which hides no large fall, and no row
+    // that is new or gone.
+    const double noise =
+        change.before == 0 || change.after == 0
+            ? plain.detectable * change.difference() / plain.difference()
+            : noise_as_factor(measure.per_unit,
+                              {seconds(kBefore), seconds(kAfter)}, tests);
+    change.detectable = std::min(
+        change.detectable,
+        std::max({least_per_unit_, kLeastOfRow * change.before, noise}));
+    change.is_real = std::abs(change.difference()) > change.detectable;
   }
   return change;
 }

@@ -81,7 +81,7 @@ class Comparison {
 
  private:
   void add_parts(std::size_t side, const Blocks& blocks, const Steps& steps);
-  void find_pace(std::uint32_t lane);
+  void find_pace(std::uint32_t index);
   Both<Estimate> estimate(const Both<Series>& amounts, const Lane& lane,
                           const Both<Series>& work) const;
   Change judge(const Both<Estimate>& estimates, double least,

@@ -55,8 +55,9 @@ Boxes::Boxes(const Comparison& comparison) : comparison_(comparison) {
     std::vector<const Part*>*& parts = known[part.side][part.stack];
     if (parts == nullptr) {
       Path path = comparison.view(part.side).stacks().frames(part.stack);
-      for (std::uint32_t& id : path)
+      for (std::uint32_t& id : path) {
         id = comparison.identity(part.side, id).line;
+      }
       parts = &by_path[path.empty() ? Path{0} : path];
     }
     parts->push_back(&part);
@@ -78,16 +79,15 @@ Boxes::Boxes(const Comparison& comparison) : comparison_(comparison) {
 
 Boxes::Range Boxes::range_of(std::span<const std::uint32_t> path) const {
   const auto& stacks = labelled_.stacks;
-  const auto found = std::ranges::equal_range(
-      stacks, path,
-      [](std::span<const std::uint32_t> a, std::span<const std::uint32_t> b) {
-        return std::ranges::lexicographical_compare(a, b);
-      },
-      [&path](const cli::LabelledStacks::Stack& stack) {
-        return std::span(stack.labels)
-            .first(std::min(path.size(), stack.labels.size()));
+  const auto first =
+      std::ranges::partition_point(stacks, [path](const auto& stack) {
+        return std::ranges::lexicographical_compare(stack.labels, path);
       });
-  return {found.begin() - stacks.begin(), found.end() - stacks.begin()};
+  const auto end =
+      std::partition_point(first, stacks.end(), [path](const auto& stack) {
+        return std::ranges::mismatch(path, stack.labels).in1 == path.end();
+      });
+  return {first - stacks.begin(), end - stacks.begin()};
 }
 
 Measure Boxes::measure(Range range) const {
@@ -104,8 +104,9 @@ std::size_t Boxes::count_tests() const {
   while (!pending.empty()) {
     const auto [first, end] = pending.back();
     pending.pop_back();
-    if (first == end || !comparison_.can_change(measure({first, end})))
+    if (first == end || !comparison_.can_change(measure({first, end}))) {
       continue;
+    }
     ++tests;
     const Path& path = stacks[first].labels;
     const std::size_t shared =

@@ -123,4 +123,16 @@ double noise(const Both<Estimate>& estimates, const Both<double>& seconds,
              std::max(2, static_cast<int>(variance * variance / doubt)));
 }
 
+double noise_as_factor(Both<Estimate> estimates, const Both<double>& seconds,
+                       std::size_t tests) {
+  const double before = estimates[kBefore].value;
+  const double direction = estimates[kAfter].value - before;
+  for (Estimate& estimate : estimates) {
+    for (double& error : estimate.errors) error /= estimate.value;
+    estimate.least_variance /= estimate.value * estimate.value;
+  }
+  return before * std::abs(std::expm1(std::copysign(
+                      noise(estimates, seconds, tests), direction)));
+}
+
 }  // namespace gpuprof::diff

@@ -36,4 +36,9 @@ Estimate ratio(const Series& amounts, const Series& work);
 double noise(const Both<Estimate>& estimates, const Both<double>& seconds,
              std::size_t tests);
 
+// The same by a test of logarithms, in the direction in which the estimates
+// differ. Both must be positive.
+double noise_as_factor(Both<Estimate> estimates, const Both<double>& seconds,
+                       std::size_t tests);
+
 }  // namespace gpuprof::diff

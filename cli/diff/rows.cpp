@@ -114,8 +114,9 @@ class Sorter {
       return grouping_ == Grouping::kFunction ? same.function : same.line;
     }
     std::vector<std::uint32_t> path = stacks.frames(owner);
-    for (std::uint32_t& id : path)
+    for (std::uint32_t& id : path) {
       id = comparison_.identity(part.side, id).line;
+    }
     return path_keys_.try_emplace(std::move(path), path_keys_.size() + 1)
         .first->second;
   }

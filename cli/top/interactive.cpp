@@ -161,8 +161,9 @@ Lines Display::layout(Screen::Size size) {
   Lines body = table_.rows.empty() ? Lines{{table_.if_empty}} : table_.rows;
   if (helping_) {
     body.clear();
-    for (const std::string_view text : kHelp)
+    for (const std::string_view text : kHelp) {
       body.push_back({std::string(text)});
+    }
     body.emplace_back();
     for (const auto& notice : notices) add_wrapped(warning_line(notice), body);
   } else {
@@ -201,8 +202,9 @@ bool follow(Feed& feed, Display& display, Nanos interval) {
     }
     screen.draw(display.layout(screen.size()));
     const std::optional<int> key = screen.await_key(kPollPeriod);
-    if (key == 'q' || key == kHangUp) break;
-    if (key) display.press(*key);
+    if (!key) continue;
+    if (*key == 'q' || *key == kHangUp) break;
+    display.press(*key);
   }
   return false;
 }

@@ -4,11 +4,12 @@ import json
 import random
 import re
 from pathlib import Path
+from time import sleep
 from xml.etree import ElementTree
 
 import pytest
 from gpu_support import Job
-from support import DEBIAN, ROOT, WORKLOADS, capture, gpuprof, marked_line, report, trace
+from support import DEBIAN, ROOT, WORKLOADS, gpuprof, interrupt, marked_line, report, trace
 from synthetic import BLOCKED, Capture
 
 TIMES = {"load": 20, "forward": 12, "backward": 18, "log": 10}
@@ -49,7 +50,12 @@ def about(value):
 def test_a_real_change(processes):
     for name, seconds in (("before", 0.2), ("after", 0.002)):
         target = processes.ready(DEBIAN, WORKLOADS / "three_phases.py", seconds)
-        capture(target.pid, seconds=3).rename(name)
+        profiler = processes.profiler(target.pid, "--no-native", file=name)
+        # Not for a fixed time, in which a busy machine gives few samples.
+        while report(name)["quality"]["ticks"] < 300:
+            assert profiler.poll() is None
+            sleep(0.3)
+        interrupt(profiler)
     rows = {row["line"]: row for row in diff("before", "after")["rows"] if row["name"] == "load"}
     row = rows[marked_line("three_phases.py", "planted")]
     assert row["changed"] and row["change"] < 0
@@ -107,6 +113,13 @@ def test_without_steps_the_other_lines_do_not_seem_to_change(time):
     assert result["per"] == "work" and changes(result) == {11: about(time / 20)}
     assert result["paces"][0]["work_us"]["after"] == about(1e6 * (55 + time) / 75)
     assert changes(diff(before, after, "--by", "function"), "name") == {"load": about(time / 20)}
+
+
+def test_a_vague_pace_hides_no_large_change():
+    for seed in range(10):
+        before = job("before", seed, loop({"load": 300, "forward": 15}), seconds=4)
+        after = job("after", seed + 10, loop({"load": 3, "forward": 15}), seconds=4)
+        assert changes(diff(before, after))[11] < 0.2
 
 
 def test_of_two_lines_it_says_that_either_may_have_changed():
