@@ -1,63 +1,69 @@
 #include <fmt/core.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/signalfd.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <filesystem>
 
-#include "daemon/server/listener.h"
+#include "daemon/server/server.h"
+#include "daemon/server/systemd.h"
 #include "lib/base/error.h"
-#include "lib/control/socket.h"
 
 namespace {
 
 using namespace gpuprof;
 
 // Before any thread starts, so that all of them inherit the mask.
-os::Fd take_over_quit_signals() {
+os::Fd take_over_signals() {
   sigset_t signals;
   ::sigemptyset(&signals);
   ::sigaddset(&signals, SIGINT);
   ::sigaddset(&signals, SIGTERM);
+  ::sigaddset(&signals, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // Suspended in the middle of a stop, the daemon would freeze a target.
-  for (const int ignored : {SIGPIPE, SIGXFSZ, SIGHUP, SIGTSTP, SIGTTOU}) {
+  for (const int ignored : {SIGPIPE, SIGXFSZ, SIGTSTP, SIGTTOU}) {
     ::signal(ignored, SIG_IGN);
   }
   ::signal(SIGCHLD, SIG_DFL);
   return os::Fd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
-void prepare_state_directory(const std::string& path) {
-  std::error_code error;
-  if (std::filesystem::create_directories(path, error)) {
-    std::filesystem::permissions(path, std::filesystem::perms::owner_all,
-                                 error);
+int check(const server::ConfigSource& source) {
+  const server::Policy policy(source.read());
+  for (const std::string& warning : policy.warnings()) {
+    fmt::print(stderr, "gpuprofd: warning: {}\n", warning);
   }
-  if (error || ::access(path.c_str(), W_OK | X_OK) != 0) {
-    throw Error(ErrorCode::kFailed,
-                fmt::format("cannot write in the state directory {}", path),
-                "run gpuprofd as root, or pass --state-dir with a directory "
-                "that you can write");
+  if (const auto file = source.find_file()) {
+    fmt::print("{} is valid: {}\n", *file, policy.summary());
+  } else {
+    fmt::print("There is no {}, so the defaults hold: {}\n",
+               server::kDefaultConfig, policy.summary());
   }
+  return 0;
 }
 
 int run(int argc, char** argv) {
-  std::string socket(control::kDefaultSocket);
-  std::string state_directory = "/var/lib/gpuprofd";
+  const server::Config defaults;
+  server::ConfigSource source;
+  bool only_check = false;
   CLI::App app(
       "Samples Python processes for gpuprof. Each user may profile their own, "
       "and root all.",
       "gpuprofd");
-  app.add_option("--socket", socket, "The Unix socket to serve on")
+  app.add_option("--config", source.file,
+                 "The configuration, read again on SIGHUP")
+      ->type_name("FILE")
+      ->default_str(server::kDefaultConfig);
+  app.add_option("--socket", source.socket, "The Unix socket to serve on")
       ->type_name("PATH")
-      ->capture_default_str();
-  app.add_option("--state-dir", state_directory,
-                 "Where captures wait for their clients")
+      ->default_str(defaults.socket);
+  app.add_option("--state-dir", source.state_directory,
+                 "Where captures are stored")
       ->type_name("DIR")
-      ->capture_default_str();
+      ->default_str(defaults.state_directory);
+  app.add_flag("--check", only_check,
+               "Check the configuration and its certificates, and exit");
   app.set_version_flag("--version", "gpuprofd " GPUPROF_VERSION);
   app.footer("Example:\n  sudo gpuprofd");
   try {
@@ -66,16 +72,13 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
-  const os::Fd quit = take_over_quit_signals();
+  if (only_check) return check(source);
+
+  const os::Fd signals = take_over_signals();
   os::raise_descriptor_limit();
   os::Process::self();  // Throws if /proc is not ours.
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("gpuprofd"));
-  prepare_state_directory(state_directory);
-
-  service::Service service(state_directory);
-  service::Listener listener(socket);
-  spdlog::info("listening on {}", socket);
-  listener.serve(service, quit.get());
+  server::start_logging();
+  server::Server(source).serve(signals.get());
   spdlog::info("stopped");
   return 0;
 }
@@ -86,10 +89,9 @@ int main(int argc, char** argv) {
   try {
     return run(argc, argv);
   } catch (const Error& error) {
-    std::fprintf(stderr, "gpuprofd: %s\n  fix: %s\n", error.what(),
-                 error.fix().c_str());
+    server::print_failure(error.cause(), error.fix());
   } catch (const std::exception& exception) {
-    std::fprintf(stderr, "gpuprofd: %s\n", exception.what());
+    server::print_failure(exception.what(), "");
   }
   return 1;
 }

@@ -1,1 +1,2 @@
-gpuprof_library(certs SOURCES certs.cpp LINKS gpuprof_os)
+find_package(OpenSSL REQUIRED)
+gpuprof_library(certs SOURCES certs.cpp x509.cpp LINKS gpuprof_hosts OpenSSL::Crypto)

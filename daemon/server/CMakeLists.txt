@@ -1,2 +1,22 @@
 # What only gpuprofd needs, and not the service that the CLI hosts.
-gpuprof_library(server SOURCES listener.cpp LINKS gpuprof_service)
+find_package(OpenSSL REQUIRED)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
+
+set(out ${PROJECT_BINARY_DIR}/generated)
+set(health ${out}/daemon/server/health)
+add_custom_command(
+  OUTPUT ${health}.pb.cc ${health}.pb.h ${health}.grpc.pb.cc ${health}.grpc.pb.h
+  COMMAND protobuf::protoc -I. --cpp_out=${out} --grpc_out=${out}
+          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} daemon/server/health.proto
+  DEPENDS health.proto
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_library(gpuprof_health_proto STATIC ${health}.pb.cc ${health}.grpc.pb.cc)
+target_link_libraries(gpuprof_health_proto PUBLIC gpuprof_proto_grpc)
+
+gpuprof_library(server
+  SOURCES clients.cpp config.cpp config_table.cpp introspection.cpp listener.cpp policy.cpp
+          server.cpp systemd.cpp tls_context.cpp tls_stream.cpp
+  LINKS gpuprof_service gpuprof_health_proto ${GRPC_REFLECTION_LIBRARY} OpenSSL::SSL
+        PkgConfig::systemd PkgConfig::toml)

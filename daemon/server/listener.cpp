@@ -1,68 +1,70 @@
 #include "daemon/server/listener.h"
 
 #include <fmt/core.h>
-#include <poll.h>
-#include <spdlog/spdlog.h>
+#include <netdb.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <atomic>
-#include <list>
-#include <thread>
+#include <array>
 
-#include "daemon/service/connection.h"
+#include "lib/base/error.h"
+#include "lib/base/owned.h"
 #include "lib/base/text.h"
-#include "lib/control/socket.h"
 
-namespace gpuprof::service {
+namespace gpuprof::server {
 namespace {
 
-constexpr int kMaxConnectionsPerUser = 64;
+struct Address {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
 
-struct Client {
-  uid_t uid = 0;
-  std::atomic<bool> done = false;
-  std::jthread thread;
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+
+  static Address of(int socket) {
+    Address address;
+    ::getsockname(socket, address.get(), &address.size);
+    return address;
+  }
+
+  std::string text() {
+    if (storage.ss_family == AF_UNIX) {
+      return reinterpret_cast<sockaddr_un*>(&storage)->sun_path;
+    }
+    std::array<char, NI_MAXHOST> host{};
+    std::array<char, NI_MAXSERV> port{};
+    ::getnameinfo(get(), size, host.data(), host.size(), port.data(),
+                  port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+    std::string_view name = host.data();
+    constexpr std::string_view kMappedIpv4 = "::ffff:";
+    if (name.starts_with(kMappedIpv4)) name.remove_prefix(kMappedIpv4.size());
+    return name.find(':') == std::string::npos
+               ? fmt::format("{}:{}", name, port.data())
+               : fmt::format("[{}]:{}", name, port.data());
+  }
 };
 
-// Waits for `fd` to have one of `events` or to hang up. False if `quit` came
-// first.
-bool await(int fd, short events, int quit) {
-  std::array<pollfd, 2> watched = {{{fd, events, 0}, {quit, POLLIN, 0}}};
-  while (::poll(watched.data(), watched.size(), -1) < 0 && errno == EINTR) {
-  }
-  return watched[1].revents == 0;
-}
-
-void serve_client(Service& service, const Caller& caller, os::Fd socket,
-                  const os::Event& closing) {
-  try {
-    const os::Fd watched = socket.duplicate();
-    const Connection connection(service, caller, std::move(socket));
-    await(watched.get(), POLLRDHUP, closing.fd());
-  } catch (const std::exception& exception) {
-    spdlog::error("cannot serve uid {}: {}", caller.uid, exception.what());
-  }
+os::Fd open_socket(int family) {
+  return os::Fd(
+      ::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
 }  // namespace
 
-Listener::Listener(std::string path) : path_(std::move(path)) {
-  const sockaddr_un address = control::socket_address(path_);
-  if (control::connect_to(path_)) {
+Listener::Listener(const std::string& path) : own_path_(path) {
+  const sockaddr_un address = control::socket_address(path);
+  if (control::connect_to(path)) {
     throw Error(ErrorCode::kBusy,
-                fmt::format("another daemon is listening on {}", path_),
+                fmt::format("another daemon is listening on {}", path),
                 "stop it, or pass another --socket");
   }
   // Left by a daemon that was killed.
   struct stat status {};
-  if (errno == ECONNREFUSED && ::lstat(path_.c_str(), &status) == 0 &&
+  if (errno == ECONNREFUSED && ::lstat(path.c_str(), &status) == 0 &&
       S_ISSOCK(status.st_mode)) {
-    ::unlink(path_.c_str());
+    ::unlink(path.c_str());
   }
 
-  socket_ =
-      os::Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  socket_ = open_socket(AF_UNIX);
   // Not chmod(), which would follow a link that took the socket's place.
   const mode_t mask = ::umask(0111);
   const bool bound =
@@ -72,48 +74,58 @@ Listener::Listener(std::string path) : path_(std::move(path)) {
   if (!bound || ::listen(socket_.get(), SOMAXCONN) != 0) {
     throw Error(
         ErrorCode::kFailed,
-        fmt::format("cannot listen on {}: {}", path_, errno_text(errno)),
+        fmt::format("cannot listen on {}: {}", path, errno_text(errno)),
         "run gpuprofd as root, or pass --socket with a free path that you can "
         "write");
   }
 }
 
-Listener::~Listener() { ::unlink(path_.c_str()); }
+Listener::Listener(const Endpoint& endpoint) {
+  std::string host = endpoint.address;
+  if (host.empty()) host = open_socket(AF_INET6) ? "::" : "0.0.0.0";
+  addrinfo hints{};
+  hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  ::getaddrinfo(host.c_str(), std::to_string(endpoint.port).c_str(), &hints,
+                &found);
+  const Owned<addrinfo, ::freeaddrinfo> address(found);
+  if (address) socket_ = open_socket(address->ai_family);
 
-void Listener::serve(Service& service, int quit) {
-  os::Event closing;
-  std::list<Client> clients;
-  while (await(socket_.get(), POLLIN, quit)) {
-    clients.remove_if([](const Client& client) { return client.done.load(); });
-    os::Fd socket(::accept4(socket_.get(), nullptr, nullptr,
-                            SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!socket && (errno == EMFILE || errno == ENFILE)) {
-      os::wait_readable(quit, 100 * kMillisecond);
-    }
-    const auto caller = socket ? Caller::of_socket(socket.get()) : std::nullopt;
-    if (!caller) continue;
-    if (std::ranges::count(clients, caller->uid, &Client::uid) >=
-        kMaxConnectionsPerUser) {
-      spdlog::warn("uid {} has too many connections", caller->uid);
-      continue;
-    }
-
-    Client& client = clients.emplace_back();
-    client.uid = caller->uid;
-    try {
-      client.thread =
-          std::jthread([&, caller = *caller, socket = std::move(socket),
-                        &done = client.done]() mutable {
-            serve_client(service, caller, std::move(socket), closing);
-            done = true;
-          });
-    } catch (const std::system_error& error) {
-      spdlog::error("cannot serve uid {}: {}", caller->uid, error.what());
-      clients.pop_back();
-    }
+  const int on = 1;
+  const int off = 0;
+  ::setsockopt(fd(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  ::setsockopt(fd(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (!address || ::bind(fd(), address->ai_addr, address->ai_addrlen) != 0 ||
+      ::listen(fd(), SOMAXCONN) != 0) {
+    throw Error(
+        ErrorCode::kFailed,
+        fmt::format("cannot listen on port {} of {}: {}", endpoint.port, host,
+                    errno_text(errno)),
+        "set tcp.port to a free port, and tcp.address to one of this host's");
   }
-  service.shut_down();
-  closing.set();
 }
 
-}  // namespace gpuprof::service
+Listener::Listener(os::Fd inherited) : socket_(std::move(inherited)) {
+  ::fcntl(fd(), F_SETFL, O_NONBLOCK);
+}
+
+Listener::~Listener() {
+  if (!own_path_.empty()) ::unlink(own_path_.c_str());
+}
+
+bool Listener::is_tcp() const {
+  return Address::of(fd()).storage.ss_family != AF_UNIX;
+}
+
+std::string Listener::address() const { return Address::of(fd()).text(); }
+
+Listener::Accepted Listener::accept() const {
+  Address peer;
+  os::Fd socket(
+      ::accept4(fd(), peer.get(), &peer.size, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!socket) return {};
+  return {std::move(socket), peer.text()};
+}
+
+}  // namespace gpuprof::server

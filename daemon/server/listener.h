@@ -2,26 +2,36 @@
 
 #include <string>
 
-#include "daemon/service/service.h"
+#include "daemon/server/config.h"
 
-namespace gpuprof::service {
+namespace gpuprof::server {
 
-// The daemon's Unix socket. Anyone may connect; check_access() decides the
-// rest.
+// A listening socket. Anyone may connect; what they may do is decided later.
 class Listener {
  public:
-  // Throws Error if the path is unusable, or another daemon has it.
-  explicit Listener(std::string path);
+  struct Accepted {
+    os::Fd socket;        // Closed on failure, with errno set.
+    std::string address;  // The peer's, over TCP.
+  };
+
+  // Each throws Error if the address is unusable or taken.
+  explicit Listener(const std::string& path);
+  explicit Listener(const Endpoint& endpoint);
+  // One that systemd has opened, and keeps.
+  explicit Listener(os::Fd inherited);
+
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
-  // Serves until `quit` becomes readable, then ends every capture cleanly.
-  void serve(Service& service, int quit);
+  int fd() const { return socket_.get(); }
+  bool is_tcp() const;
+  std::string address() const;
+  Accepted accept() const;
 
  private:
-  std::string path_;
   os::Fd socket_;
+  std::string own_path_;  // To be removed.
 };
 
-}  // namespace gpuprof::service
+}  // namespace gpuprof::server

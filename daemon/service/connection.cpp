@@ -4,13 +4,15 @@
 #include <grpcpp/impl/codegen/service_type.h>
 #include <grpcpp/server_posix.h>
 
-#include "daemon/service/handlers.h"
-
 namespace gpuprof::service {
 namespace {
 
 constexpr int kMaxRequestBytes = 64 << 10;
-constexpr int kMaxThreads = 8;
+// A call takes a thread. Those beyond the threads are refused at once, where
+// those beyond the streams would wait in the client.
+constexpr int kMaxThreads = 24;
+constexpr int kMaxStreams = 64;
+constexpr int kShortestPingIntervalMs = 500;
 constexpr auto kShutdownGrace = std::chrono::seconds(3);
 
 }  // namespace
@@ -18,20 +20,28 @@ constexpr auto kShutdownGrace = std::chrono::seconds(3);
 struct Connection::Server {
   std::unique_ptr<grpc::Service> handlers;
   std::unique_ptr<grpc::Server> grpc = nullptr;
-
-  Server(Service& service, const Caller& caller)
-      : handlers(make_handlers(
-            service, [caller](grpc::ServerContext&) { return caller; })) {}
 };
 
 Connection::Connection(Service& service, const Caller& caller, os::Fd socket)
-    : server_(std::make_unique<Server>(service, caller)) {
+    : Connection(
+          service, [caller](grpc::ServerContext&) { return caller; },
+          std::move(socket), [](grpc::ServerBuilder&) {}) {}
+
+Connection::Connection(Service& service, Identify identify, os::Fd socket,
+                       const std::function<void(grpc::ServerBuilder&)>& extend)
+    : server_(std::make_unique<Server>()) {
+  server_->handlers = make_handlers(service, std::move(identify));
   grpc::ResourceQuota quota;
   quota.SetMaxThreads(kMaxThreads);
   grpc::ServerBuilder builder;
   builder.RegisterService(server_->handlers.get())
       .SetMaxReceiveMessageSize(kMaxRequestBytes)
-      .SetResourceQuota(quota);
+      .SetResourceQuota(quota)
+      .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxStreams)
+      .AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1)
+      .AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                          kShortestPingIntervalMs);
+  extend(builder);
   server_->grpc = builder.BuildAndStart();
   if (!server_->grpc) {
     throw Error(ErrorCode::kFailed, "cannot start a gRPC server");

@@ -2,7 +2,11 @@
 
 #include <memory>
 
-#include "daemon/service/service.h"
+#include "daemon/service/handlers.h"
+
+namespace grpc {
+class ServerBuilder;
+}  // namespace grpc
 
 namespace gpuprof::service {
 
@@ -14,6 +18,9 @@ namespace gpuprof::service {
 class Connection {
  public:
   Connection(Service& service, const Caller& caller, os::Fd socket);
+  // `extend` may add options, and services that outlive this.
+  Connection(Service& service, Identify identify, os::Fd socket,
+             const std::function<void(grpc::ServerBuilder&)>& extend);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   // Gives running calls a moment to finish, then cancels them.

@@ -1,0 +1,71 @@
+#include "daemon/server/policy.h"
+
+#include <fmt/core.h>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::server {
+
+Policy::Policy(Config config) : config_(std::move(config)) {
+  if (config_.tcp) tls_.emplace(*config_.tcp);
+}
+
+service::Caller Policy::admit(service::Caller local) const {
+  local.may_inject = config_.local_users_inject || local.uid == 0;
+  return local;
+}
+
+Rights Policy::rights_of(const Chain& chain) const {
+  if (!tls_) {
+    throw Error(ErrorCode::kDenied, "TCP has been switched off",
+                "set tcp.enabled in gpuprofd's configuration, and reload it");
+  }
+  const std::string name = name_of(chain.front().get());
+  if (const char* fault = tls_->find_fault(chain)) {
+    throw Error(ErrorCode::kDenied,
+                fmt::format("the certificate '{}' is no longer valid: {}",
+                            printable(name), fault),
+                "have it renewed with `gpuprof certs client`");
+  }
+  const auto listed = config_.clients.find(name);
+  if (listed == config_.clients.end()) {
+    throw Error(ErrorCode::kDenied,
+                fmt::format("the certificate '{}' is not listed as a client",
+                            printable(name)),
+                "add a [[client]] with that name to gpuprofd's configuration, "
+                "and reload it");
+  }
+  return listed->second;
+}
+
+std::string Policy::summary() const {
+  if (!tls_) return "TCP is off";
+  const std::size_t count = config_.clients.size();
+  return fmt::format("TCP is on, for {} client{}", count,
+                     count == 1 ? "" : "s");
+}
+
+std::vector<std::string> Policy::warnings() const {
+  if (!tls_) {
+    if (config_.clients.empty()) return {};
+    return {"clients are listed, but tcp.enabled is not true"};
+  }
+  std::vector<std::string> all = tls_->warnings();
+  if (config_.clients.empty()) {
+    all.emplace_back("no [[client]] is listed, so TCP refuses everyone");
+  }
+  return all;
+}
+
+std::shared_ptr<const Policy> CurrentPolicy::get() const {
+  const std::scoped_lock lock(mutex_);
+  return policy_;
+}
+
+void CurrentPolicy::replace(std::shared_ptr<Policy> next) {
+  const std::scoped_lock lock(mutex_);
+  std::exchange(policy_, std::move(next))->replaced_.set();
+}
+
+}  // namespace gpuprof::server
