@@ -173,8 +173,9 @@ TEST_CASE("damaged traces are analysed safely, or refused", "[fuzz]") {
     if (round % 4 == 0) {
       damage(bytes, random);
     } else {
-      for (auto edits = 1 + random() % 4; edits > 0; --edits)
+      for (auto edits = 1 + random() % 4; edits > 0; --edits) {
         edit(bytes, random);
+      }
     }
     try {
       analyse(open_bytes(bytes));
