@@ -20,8 +20,11 @@ static_assert(JsonStream::kPadding >= simdjson::SIMDJSON_PADDING);
 template <typename Read>
 void for_each_field(json::object object, Read read) {
   for (json::field field : object) {
-    const std::string_view key = field.unescaped_key();
-    if (!read(key, field.value())) return;
+    // No key that matters has an escape, so none is unescaped.
+    const char* key = field.key().raw();
+    std::size_t size = 0;
+    while (key[size] != '"') ++size;
+    if (!read({key, size}, field.value())) return;
   }
 }
 
@@ -114,6 +117,19 @@ bool read_field(std::string_view key, json::value& value, EventFields& event) {
   return true;
 }
 
+// The phase of a flow, if the event begins as Kineto begins one. They are over
+// a third of all events, and so are spared the parser.
+std::string_view phase_of_flow(std::string_view event) {
+  std::size_t first = 1;
+  while (first < event.size() &&
+         (event[first] == ' ' || event[first] == '\n')) {
+    ++first;
+  }
+  event.remove_prefix(first);
+  if (event.starts_with(R"("ph": "f")")) return "f";
+  return event.starts_with(R"("ph": "s")") ? "s" : "";
+}
+
 }  // namespace
 
 class EventParser::Documents {
@@ -150,6 +166,11 @@ EventParser::~EventParser() = default;
 
 std::optional<EventFields> EventParser::event(std::string_view json) {
   if (!json.starts_with('{')) return std::nullopt;
+  if (const std::string_view phase = phase_of_flow(json); !phase.empty()) {
+    EventFields flow;
+    flow.phase = phase;
+    return flow;
+  }
   return documents_->parse(json, [](json::document& document) {
     EventFields event;
     for_each_field(document, [&](std::string_view key, json::value& value) {

@@ -28,11 +28,16 @@ class Stops {
   }
 
   const char* first_from(const char* at) const {
-    while (!stops_[static_cast<unsigned char>(*at)]) ++at;
-    return at;
+    for (;; at += kUnrolled) {
+#pragma GCC unroll kUnrolled
+      for (int i = 0; i < kUnrolled; ++i) {
+        if (stops_[static_cast<unsigned char>(at[i])]) return at + i;
+      }
+    }
   }
 
  private:
+  static constexpr int kUnrolled = 8;
   std::array<bool, 256> stops_ = {};
 };
 
@@ -44,7 +49,7 @@ constexpr Stops kInScalar(",]} \t\r\n");
 
 // These return the place after the end, or null if `end` comes first.
 
-const char* end_of_string(const char* at, const char* end) {
+inline const char* end_of_string(const char* at, const char* end) {
   while ((at = kInString.first_from(at)) != end) {
     const char stop = *at++;
     if (stop == '"' || stop == '\n') return at;

@@ -252,7 +252,8 @@ void Loader::add_gpu_events() {
   std::map<std::pair<std::size_t, std::uint32_t>,
            std::vector<analysis::Interval>>
       devices;
-  std::ranges::sort(launches_, {}, &Launch::correlation);
+  // They come in sorted runs, a thread each, which is quicksort's worst case.
+  std::ranges::stable_sort(launches_, {}, &Launch::correlation);
   for (auto& left = trace_.gpu_events; !left.empty(); left.pop_front()) {
     const GpuEvent& event = left.front();
     const Origin origin = origin_of(event.correlation);
