@@ -162,8 +162,10 @@ void apply(Sign sign, const Frame& frame, StackFacts& facts) {
       enter_phase(facts, CompilePhase::kBackend);
       break;
     case Sign::kGc:
-      // What the compiler and imports allocate is not the user's to reduce.
-      if (facts.cause != Cause::kCompile && facts.cause != Cause::kImport) {
+      // What the compiler, imports and Python's own exit collect is not the
+      // user's to reduce.
+      if (facts.cause != Cause::kCompile && facts.cause != Cause::kImport &&
+          facts.place != nullptr) {
         enter(facts, Cause::kGc);
       }
       break;

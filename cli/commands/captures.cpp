@@ -88,18 +88,17 @@ int list(Daemons& daemons, bool as_json) {
   return status;
 }
 
-Error not_found(const std::vector<std::string>& ids, std::string_view what) {
+Error not_found(const std::vector<std::string>& ids) {
   return {
       ErrorCode::kNotFound,
-      fmt::format("you have no {} with the id {}", what,
-                  fmt::join(ids, " or ")),
+      fmt::format("you have no capture with the id {}", fmt::join(ids, " or ")),
       "`gpuprof captures list` shows yours; old ones make room for new ones"};
 }
 
 int with_missing(int status, const std::vector<std::string>& missing,
-                 std::size_t asked, std::string_view what) {
+                 std::size_t asked) {
   if (missing.empty()) return status;
-  print_error(not_found(missing, what));
+  print_error(not_found(missing));
   return missing.size() == asked ? kFailed : kPartial;
 }
 
@@ -114,7 +113,7 @@ int fetch(Daemons& daemons, const Arguments& arguments) {
           .fetch(ids);
   const int status = missing.size() == ids.size() ? report_failures(daemons)
                                                   : recording.conclude();
-  return with_missing(status, missing, ids.size(), "capture");
+  return with_missing(status, missing, ids.size());
 }
 
 int change(Daemons& daemons, const std::vector<std::string>& ids,
@@ -132,8 +131,7 @@ int change(Daemons& daemons, const std::vector<std::string>& ids,
       }
     }
   });
-  return with_missing(report_failures(daemons), missing, ids.size(),
-                      removes ? "capture" : "running capture");
+  return with_missing(report_failures(daemons), missing, ids.size());
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ def test_a_detached_capture_from_start_to_deletion(processes, folder):
     assert "nap" in gpuprof("captures", "fetch", name, "-o", "job.svg", daemon).stdout
     assert "nap" in Path("job.svg").read_text() and report("job.svg.gpuprof")["warnings"] == []
 
-    assert "no running capture" in gpuprof("captures", "stop", name, daemon, status=1).stderr
+    assert "with the id 00" in gpuprof("captures", "stop", "00", daemon, status=1).stderr
     assert "with the id 00" in gpuprof("captures", "delete", name, "00", daemon, status=3).stderr
     assert listed() == []
     gpuprof("captures", "fetch", name, "-o", "gone.gpuprof", daemon, status=1)

@@ -99,13 +99,13 @@ def test_a_healthy_job_gets_no_finding_from_its_start(torch_python):
 
 
 def test_each_reason_for_an_idle_gpu(processes, torch_python):
-    job = Job(processes, python=torch_python)
+    job = Job(processes, python=torch_python, kernel_ns=500)
     job.run("import idle_gpu; idle_gpu.item_loop(2); idle_gpu.launch_loop(2); idle_gpu.loading(2)")
     for call, kind, mark in [
-        ("item_loop(5000)", "sync", "ITEM"),
-        ("launch_loop(30_000)", "launch_bound", "TINY"),
+        ("item_loop(20_000)", "sync", "ITEM"),
+        ("launch_loop(60_000)", "launch_bound", "TINY"),
         ("slow_host(40)", "python", "HOST"),
-        ("collecting(15)", "gc", "COLLECT"),
+        ("collecting(8)", "gc", "COLLECT"),
         ("loading(40)", "data_loader", "DATASET"),
     ]:
         result = job.captured(f"idle_gpu.{call}", "--no-native")
