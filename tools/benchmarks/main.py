@@ -9,6 +9,7 @@ from functools import partial
 
 import agent_costs
 import analysis_costs
+import fleet_costs
 import memory_costs
 import overhead
 import sampling
@@ -155,8 +156,18 @@ def page() -> Iterator[Cost]:
     yield "opening the page of a million events in Chromium, s", analysis_costs.page_seconds(1_000_000), Limit(False, 3)
 
 
+def daemon() -> Iterator[Cost]:
+    percent, megabytes = fleet_costs.idle_daemon()
+    yield "the idle daemon's share of a core, %", percent, Limit(False, 0.1)
+    yield "its resident memory, MB", megabytes, Limit(False, 30)
+
+
+def fleet() -> Iterator[Cost]:
+    yield "a dump from 200 daemons over mutual TLS, s", fleet_costs.dump_seconds(200), Limit(False, 3)
+
+
 COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, analysis]
-COSTS += [breakdown, size, report, scaling, page]
+COSTS += [breakdown, size, report, scaling, page, daemon, fleet]
 
 
 def number(value: float | None) -> str:
