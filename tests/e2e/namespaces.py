@@ -13,7 +13,7 @@ class Host:
         )
         self.pid = wait_until(lambda: children_of(holder.pid))[0]
         self.monotonic_shift = monotonic_shift
-        self.prefix = ["nsenter", "-t", self.pid, "-nmpu", *["-T"] * bool(clock), f"--wd={Path.cwd()}"]
+        self.prefix = ["nsenter", "-t", self.pid, "-n", "-m", "-p", "-u", *["-T"] * bool(clock), f"--wd={Path.cwd()}"]
         self.run("ip", "link", "set", "lo", "up")
 
     def run(self, *command, **options):
