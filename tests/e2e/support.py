@@ -53,7 +53,7 @@ def trace(name):
 
 
 def words(*parts):
-    return [str(word) for part in parts for word in (part if isinstance(part, (list, tuple)) else [part])]
+    return [word for part in parts for word in (words(*part) if isinstance(part, (list, tuple)) else [str(part)])]
 
 
 def run(*command, status=0, **options):
