@@ -14,7 +14,10 @@ class Timeline {
   constructor() {
     this.surface = new Surface(byId("timeline"), () => this.paint());
     handleTimeGestures(this.surface, {
-      click: (event) => this.select(this.itemAt(event)),
+      click: (event) => {
+        this.select(this.itemAt(event));
+        byId("details").scrollIntoView({ block: "nearest" });
+      },
       hover: (event) => this.hover(event),
       focus: () => this.selectedMiddle(),
     });
@@ -55,7 +58,7 @@ class Timeline {
     const hasSamples = data.ticks.time.length > 0;
     showLegend(byId("timeline-legend"), [
       ...Object.entries(ACTIVITIES).filter(([name]) => hasSamples && activities.has(name)).map(([name, text]) => [stateColor(name), text]),
-      ...["kernel", "communication", "copy", "launch", "sync"].filter((kind) => kinds.has(kind)).map((kind) => [fillColor(kind), kind]),
+      ...["kernel", "communication", "copy", "launch", "sync", "call"].filter((kind) => kinds.has(kind)).map((kind) => [fillColor(kind), kind]),
     ]);
   }
 

@@ -12,10 +12,11 @@ function setUpTheme() {
   choose(preference.matches);
 }
 
-// Or the first, if the capture lacks it.
+// Or another, if the capture lacks it. A snapshot is about its bytes, and not its one sample.
 function chooseMetric(wanted) {
   const metrics = availableMetrics();
-  update({ metric: metrics.find(({ name, poolName = data.job.pool }) => name === wanted && poolName === data.job.pool) ?? metrics[0] });
+  const found = metrics.find(({ name, poolName = data.job.pool }) => name === wanted && poolName === data.job.pool);
+  update({ metric: found ?? metrics.find(({ name }) => name !== "samples") ?? metrics[0] });
 }
 
 function setUpMetrics() {
