@@ -369,6 +369,22 @@ def test_the_flame_graph_zooms_inverts_and_searches(view):
     assert [row[0] for row in page.rows("function")] == ["aten::mm"]
 
 
+def test_a_thread_unfolds_and_library_frames_fold_away(view):
+    page = view(write_trace())
+    page.pointer_on_track("thread 10", 20).click().perform()
+    assert page.text("#details h3") == "load (train.py:10)"
+    page.press("thread 10")
+    page.pointer_on_track("thread 10", 20).click().perform()
+    assert (page.text("#details h3"), page.facts()["Duration"]) == ("main (train.py:1)", "100 ms")
+
+    file = Path("rank0.json")
+    file.write_text(file.read_text().replace("train.py(20)", "/lib/site-packages/model.py(20)"))
+    page = view(file)
+    assert page.self_by_name("own") == {"main (train.py:1)": 60e6, "load (train.py:10)": 40e6}
+    page.choose("#frames", "Your code")
+    assert page.click_flame(0.45, 2) == ("aten::mm", 10)
+
+
 def test_tables_sort(view):
     page = view(write_trace())
     assert [row[1] / 1e6 for row in page.rows("function")] == [50, 40, 8, 2, 0]

@@ -32,7 +32,8 @@ function fillColor(kind, name = "") {
 // For marks that carry no text.
 const solidColor = (kind) => tinted(...TINTS[kind], 17);
 // A pale fill is lost on a mark one pixel wide.
-const strengthened = memoized((color) => color.replace(/([\d.]+)%\)$/, (_, light) => `${isDark() ? Math.max(light, 48) : Math.min(light, 60)}%)`));
+const strengthened = memoized((color) =>
+  color.replace(/([\d.]+)%\)$/, (_, light) => `${isDark() ? Math.max(light, 48) : Math.min(light, 60)}%)`));
 const quietColor = () => (isDark() ? "#39404d" : "#d5d9e0");
 const stateColor = (activity) => (activity === "blocked" ? quietColor() : solidColor(activity));
 const seriesColor = (index, shade = 0) => tinted(SERIES_HUES[index % SERIES_HUES.length], 60, shade);
@@ -40,7 +41,8 @@ const seriesColor = (index, shade = 0) => tinted(SERIES_HUES[index % SERIES_HUES
 const frameColorCache = { light: [], dark: [] };
 function frameColor(frame) {
   const { kind, name } = data.frames;
-  return (frameColorCache[state.theme][frame] ??= isGcFrame(frame) ? fillColor("gc") : fillColor(kind[frame], name[frame]));
+  const cache = frameColorCache[state.theme];
+  return (cache[frame] ??= isGcFrame(frame) ? fillColor("gc") : fillColor(kind[frame], name[frame]));
 }
 
 // The variables of theme.css, for canvases.

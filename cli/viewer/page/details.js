@@ -7,19 +7,24 @@ function stackList(stack, heading) {
     swatch(frameColor(frame)),
     data.frames.text[frame],
   ));
-  return frames.length > 0 && element("div", {}, element("p.muted", {}, heading), element("ol.code", { tabindex: 0, "aria-label": heading }, frames));
+  return frames.length > 0 && element(
+    "div", {}, element("p.muted", {}, heading), element("ol.code", { tabindex: 0, "aria-label": heading }, frames),
+  );
 }
 
 function launchFacts(event, related) {
   const { start } = data.events;
   const { source, kind } = eventType(event);
   if (source !== Source.GPU) {
-    return kind === "launch" || related.length ? { Launched: related.length ? counted(related.length, "GPU event") : "nothing that is in this page" } : {};
+    return kind === "launch" || related.length
+      ? { Launched: related.length ? counted(related.length, "GPU event") : "nothing that is in this page" }
+      : {};
   }
   if (!related.length) return { "Launch call": "not in this page" };
   const call = related[0].event;
   const wait = start[event] - start[call];
-  return { "Launch call": `${topText(eventStack(call))}, ${timeText(Math.abs(wait))} ${wait < 0 ? "later, by the clocks" : "earlier"}` };
+  const when = wait < 0 ? `${timeText(-wait)} later, by the clocks` : `${timeText(wait)} earlier`;
+  return { "Launch call": `${topText(eventStack(call))}, ${when}` };
 }
 
 // `actions` maps the text of each button to what it does.
@@ -43,9 +48,18 @@ function showDetails({ row, index, related }, actions) {
     element(
       "div", {},
       element("h3.code", {}, row.holdsEvents ? data.frames.name[frame] : row.text(item)),
-      element("dl", {}, Object.entries(facts).flatMap(([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, value)] : []))),
-      element("div.controls", {}, Object.entries(actions).map(([text, onclick]) => element("button", { type: "button", onclick }, text))),
+      element(
+        "dl", {},
+        Object.entries(facts).flatMap(([name, value]) =>
+          (value ? [element("dt", {}, name), element("dd", {}, value)] : [])),
+      ),
+      element(
+        "div.controls", {},
+        Object.entries(actions).map(([text, onclick]) => element("button", { type: "button", onclick }, text)),
+      ),
     ),
-    isOnGpu ? stackList(data.stacks.caller[stack], "Launching stack, innermost first") : stackList(stack, "Stack, innermost first"),
+    isOnGpu
+      ? stackList(data.stacks.caller[stack], "Launching stack, innermost first")
+      : stackList(stack, "Stack, innermost first"),
   ]);
 }

@@ -15,7 +15,9 @@ function searchLink(text, search, metricName = "wall", title = text) {
     byId("flame-section").scrollIntoView();
     byId("flame").querySelector("canvas").focus({ preventScroll: true });
   };
-  return element("button.plain.link.code", { type: "button", title: `Find ${title} in the flame graph`, onclick }, text);
+  return element(
+    "button.plain.link.code", { type: "button", title: `Find ${title} in the flame graph`, onclick }, text,
+  );
 }
 
 function findingItem({ kind, text, process, place, file, line }) {
@@ -24,7 +26,12 @@ function findingItem({ kind, text, process, place, file, line }) {
     place && searchLink(`${place}:${line}`, `(${place}:${line})`, FINDING_METRICS[kind], `${file}:${line}`),
     data.processes.length > 1 && element("span.muted", {}, ` ${process}`),
   ];
-  return element("li", { "data-kind": kind }, element("span.badge", {}, title), element("div", {}, element("div", {}, where), element("p", {}, text)));
+  return element(
+    "li",
+    { "data-kind": kind },
+    element("span.badge", {}, title),
+    element("div", {}, element("div", {}, where), element("p", {}, text)),
+  );
 }
 
 // The largest shares, and one line for the rest. `amount` makes text of a time.
@@ -34,12 +41,19 @@ function causeList(label, shares, least, amount) {
   const item = ({ cause, phrase, place, time }) => element(
     "li", { "data-cause": cause, "data-value": time },
     element("b", {}, amount(time)),
-    element("span", {}, phrase, place && element("span.muted", {}, " · "), place && searchLink(place, place, FINDING_METRICS[cause])),
+    element(
+      "span", {},
+      phrase,
+      place && element("span.muted", {}, " · "),
+      place && searchLink(place, place, FINDING_METRICS[cause]),
+    ),
   );
   return shown.length > 0 && element(
     "div.causes", {},
     element("p.help", {}, label),
-    element("ul", {}, [...shown, ...(rest >= least ? [{ phrase: "other causes and lines", time: rest }] : [])].map(item)),
+    element(
+      "ul", {}, [...shown, ...(rest >= least ? [{ phrase: "other causes and lines", time: rest }] : [])].map(item),
+    ),
   );
 }
 
@@ -58,12 +72,24 @@ function gpuEntry(gpu) {
   ];
   return element(
     "div.entry", {},
-    element("h3", {}, `GPU ${gpu.device} `, element("span.muted", {}, [gpu.name, data.processes[gpu.process].name].filter(Boolean).join(" · "))),
+    element(
+      "h3", {},
+      `GPU ${gpu.device} `,
+      element("span.muted", {}, [gpu.name, data.processes[gpu.process].name].filter(Boolean).join(" · ")),
+    ),
     element("p.help", {}, notes.filter(Boolean).join("; ")),
-    span > 0 && element("div.bar", { "aria-hidden": true }, parts.map(([, time, color]) => element("span", { style: `flex: ${time / span}; background: ${color}` }))),
+    span > 0 && element(
+      "div.bar",
+      { "aria-hidden": true },
+      parts.map(([, time, color]) => element("span", { style: `flex: ${time / span}; background: ${color}` })),
+    ),
     element("ul.legend", {}, parts.map(([name, time, color]) =>
-      element("li", { title: timeText(time), "data-part": name, "data-value": time }, swatch(color), `${name} `, element("b", {}, percentText(time, span))))),
-    causeList("Idle because of", data.idleCauses.filter(({ owner }) => owner === gpu.id), span / 100, (time) => percentText(time, span)),
+      element(
+        "li", { title: timeText(time), "data-part": name, "data-value": time },
+        swatch(color), `${name} `, element("b", {}, percentText(time, span)),
+      ))),
+    causeList("Idle because of", data.idleCauses.filter(({ owner }) => owner === gpu.id), span / 100, (time) =>
+      percentText(time, span)),
   );
 }
 
@@ -73,11 +99,13 @@ function loopEntry({ id, process, count, rows, median, isSampled }) {
   if (!count) return element("p.entry", {}, ownerText(process), "Too short to count by sampling.");
   const times = data.steps.duration.slice(rows.first, rows.end).sort();
   const slow = data.steps.isSlow.subarray(rows.first, rows.end).filter(Boolean).length;
-  const text = `${counted(count, "step")}, median ${timeText(median)}, from ${timeText(times[0])} to ${timeText(times.at(-1))}`;
+  const spread = `from ${timeText(times[0])} to ${timeText(times.at(-1))}`;
+  const text = `${counted(count, "step")}, median ${timeText(median)}, ${spread}`;
   return element(
     "div.entry", {},
     element("p", {}, ownerText(process), text, isSampled && ", as sampled", slow && `; ${countText(slow)} slow`),
-    causeList("A slow step has more of", data.stepExcess.filter(({ owner }) => owner === id), 1, (time) => `+${timeText(time)}`),
+    causeList("A slow step has more of", data.stepExcess.filter(({ owner }) => owner === id), 1, (time) =>
+      `+${timeText(time)}`),
   );
 }
 
@@ -90,5 +118,9 @@ function showDiagnosis() {
   byId("no-findings").hidden = data.findings.length > 0;
   watch(["theme"], () => show("gpus", data.gpus.map(gpuEntry)));
   show("steps", data.loops.filter(({ count, isTooShort }) => count || isTooShort).map(loopEntry));
-  show("compiles", data.compiles.map(({ process, time, phases }) => element("p.entry", {}, ownerText(process), `${timeText(time)}: ${phases}`)));
+  show(
+    "compiles",
+    data.compiles.map(({ process, time, phases }) =>
+      element("p.entry", {}, ownerText(process), `${timeText(time)}: ${phases}`)),
+  );
 }

@@ -3,7 +3,8 @@
 const FLAME_ROW = 19;
 const NARROWEST_SHARE = 1 / 2500;
 const FRAME_KINDS = {
-  own: "your code", library: "libraries", native: "native", operator: "operators", gpu: "GPU work", api: "CUDA calls", nvtx: "ranges", marker: "markers",
+  own: "your code", library: "libraries", native: "native", operator: "operators",
+  gpu: "GPU work", api: "CUDA calls", nvtx: "ranges", marker: "markers",
 };
 
 class FlameGraph {
@@ -31,7 +32,9 @@ class FlameGraph {
     canvas.onfocus = canvas.onblur = () => this.surface.repaint();
     onKeys(canvas, {
       ArrowUp: () => this.moveTo(this.cursor.parent),
-      ArrowDown: () => this.moveTo(this.rows[this.cursor.depth + 1]?.find(({ node }) => node.parent === this.cursor)?.node),
+      ArrowDown: () => this.moveTo(
+        this.rows[this.cursor.depth + 1]?.find(({ node }) => node.parent === this.cursor)?.node,
+      ),
       ArrowLeft: () => this.moveSideways(-1),
       ArrowRight: () => this.moveSideways(1),
       Enter: () => this.zoom(this.cursor),
@@ -60,7 +63,9 @@ class FlameGraph {
     const matches = matchingStacks();
     const { metric, byStack, total } = currentWeights();
     const found = matches ? byStack.reduce((sum, value, stack) => sum + (matches[stack] ? value : 0), 0) : 0;
-    byId("matches").textContent = !matches ? "" : found ? `${metric.text(found)} (${percentText(found, total)}) matches` : "Nothing matches";
+    byId("matches").textContent = !matches
+      ? ""
+      : found ? `${metric.text(found)} (${percentText(found, total)}) matches` : "Nothing matches";
     byId("matches").dataset.value = found;
   }
 
@@ -83,7 +88,10 @@ class FlameGraph {
     if (!node) return;
     this.cursor = node;
     this.surface.reveal(node.depth * FLAME_ROW, FLAME_ROW);
-    fill(byId("flame-status"), [element("span.code", {}, this.text(node)), " ", element("span.muted", {}, this.amounts(node))]);
+    fill(
+      byId("flame-status"),
+      [element("span.code", {}, this.text(node)), " ", element("span.muted", {}, this.amounts(node))],
+    );
     byId("flame-status").dataset.value = node.value;
     this.surface.repaint();
   }
@@ -137,11 +145,20 @@ class FlameGraph {
       for (const { node, left, right } of this.rows[depth]) {
         if (matches) context.globalAlpha = matches[node.frame] ? 1 : DIMMED + 0.1;
         else context.globalAlpha = depth < this.zoomed.depth ? 0.55 : 1;
-        surface.bar(node.parent ? frameColor(node.frame) : quietColor(), this.text(node), left * width, right * width, depth * FLAME_ROW - top, FLAME_ROW);
+        surface.bar(
+          node.parent ? frameColor(node.frame) : quietColor(),
+          this.text(node),
+          left * width,
+          right * width,
+          depth * FLAME_ROW - top,
+          FLAME_ROW,
+        );
       }
     }
     context.globalAlpha = 1;
-    if (!this.root.value) surface.label(surface.colors.muted, "Nothing for these threads in this range.", 4, 2 * FLAME_ROW);
+    if (!this.root.value) {
+      surface.label(surface.colors.muted, "Nothing for these threads in this range.", 4, 2 * FLAME_ROW);
+    }
     if (surface.canvas.matches(":focus-visible")) {
       const { left, right } = this.rows[this.cursor.depth].find(({ node }) => node === this.cursor);
       surface.outline(left * width, right * width, this.cursor.depth * FLAME_ROW - top, FLAME_ROW);

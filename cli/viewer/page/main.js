@@ -23,6 +23,7 @@ async function main() {
 }
 
 main().catch((error) => {
-  byId("status").textContent = `This page cannot be shown: ${error.message}. It needs a complete file, and a browser from 2023 or later.`;
+  byId("status").textContent =
+    `This page cannot be shown: ${error.message}. It needs a complete file, and a browser from 2023 or later.`;
   throw error;
 });

@@ -7,7 +7,8 @@ class MemoryChart {
 
   constructor(pools) {
     const choice = byId("pool");
-    const text = (pool) => (data.processes.length > 1 ? `${pool.place}, ${data.processes[pool.process].name}` : pool.place);
+    const text = ({ place, process }) =>
+      data.processes.length > 1 ? `${place}, ${data.processes[process].name}` : place;
     fill(choice, pools.map((pool) => element("option", { value: pool.id }, text(pool))));
     choice.value = (pools.find((pool) => pool.name === data.job.pool) ?? pools[0]).id;
     choice.onchange = () => this.showPool();
@@ -19,7 +20,9 @@ class MemoryChart {
   }
 
   color(index) {
-    return this.lines[index].isKnown ? seriesColor(index, 12) : tinted(215, 10, index === this.lines.length - 1 ? 10 : 0);
+    return this.lines[index].isKnown
+      ? seriesColor(index, 12)
+      : tinted(215, 10, index === this.lines.length - 1 ? 10 : 0);
   }
 
   showPool() {
@@ -27,7 +30,8 @@ class MemoryChart {
     ({ lines: this.lines, of: this.lineOf } = memoryLines(this.pool));
     const { peak, end, reserved } = this.pool;
     byId("memory-levels").textContent =
-      `${bytesText(peak)} at the peak, ${bytesText(end)} at the end${reserved < 0 ? "" : `, of ${bytesText(reserved)} reserved`}`;
+      `${bytesText(peak)} at the peak, ${bytesText(end)} at the end` +
+      (reserved < 0 ? "" : `, of ${bytesText(reserved)} reserved`);
     fill(byId("memory-lines"), this.lines.map(({ text, most }, index) => element(
       "li",
       { title: `${text} held at most ${bytesText(most)}`, "data-value": most },
@@ -70,7 +74,9 @@ class MemoryChart {
       const color = this.color(line);
       context.globalAlpha = text.toLowerCase().includes(state.search) ? 1 : DIMMED;
       this.columns.forEach((column, x) => {
-        if (column?.[line]) surface.rectangle(color, x, (tops[x] -= column[line] * perByte), 1, column[line] * perByte + 0.5);
+        if (column?.[line]) {
+          surface.rectangle(color, x, (tops[x] -= column[line] * perByte), 1, column[line] * perByte + 0.5);
+        }
       });
     });
     const step = 2 ** Math.ceil(Math.log2(most / 5));
@@ -90,7 +96,9 @@ class MemoryChart {
       if (x < 0 || x > width) continue;
       surface.rectangle(colors.alert, x - 1, 0, 2, height);
       context.textAlign = x > width / 2 ? "right" : "left";
-      surface.label(colors.alert, `Out of memory for ${bytesText(request)}`, x > width / 2 ? x - 6 : x + 6, RULER_HEIGHT + 9);
+      surface.label(
+        colors.alert, `Out of memory for ${bytesText(request)}`, x > width / 2 ? x - 6 : x + 6, RULER_HEIGHT + 9,
+      );
       context.textAlign = "left";
     }
     paintRuler(surface, scale);
@@ -98,11 +106,13 @@ class MemoryChart {
 
   hover(event) {
     const column = this.columns[Math.floor(event.offsetX)];
-    const held = this.lines.flatMap(({ text }, line) => (column?.[line] ? [{ text, line, bytes: column[line] }] : [])).reverse();
+    const held = this.lines.flatMap(({ text }, line) => (column?.[line] ? [{ text, line, bytes: column[line] }] : []))
+      .reverse();
     if (!held.length) return hideTooltip();
     showTooltip(event, [
       element("b", {}, `${bytesText(held.reduce((total, { bytes }) => total + bytes, 0))} allocated`),
-      ...held.map(({ text, line, bytes }) => element("div", {}, swatch(this.color(line)), `${bytesText(bytes)} `, element("span.code", {}, text))),
+      ...held.map(({ text, line, bytes }) =>
+        element("div", {}, swatch(this.color(line)), `${bytesText(bytes)} `, element("span.code", {}, text))),
     ]);
   }
 }

@@ -23,7 +23,8 @@ function samplesInRange(range, byCount) {
     const ticks = data.captures[data.processes[thread.process].capture].rows;
     const ticksUntil = (time) => firstAbove(data.ticks.time, time, ticks.first, ticks.end);
     const { first, end } = thread.rows;
-    for (let row = Math.max(first, firstAbove(start, range.from, first, end) - 1); row < end && start[row] < range.to; row++) {
+    const earliest = Math.max(first, firstAbove(start, range.from, first, end) - 1);
+    for (let row = earliest; row < end && start[row] < range.to; row++) {
       const from = Math.max(start[row], range.from);
       const to = Math.min(start[row] + duration[row], range.to);
       if (to > from) values[cell[row]] += byCount ? ticksUntil(to) - ticksUntil(from) : to - from;

@@ -34,13 +34,21 @@ function showHeading() {
 function showQuality() {
   const figures = Object.fromEntries(data.quality.map(({ key, value }) => [key, value]));
   const hasEvents = figures.gpu_events + figures.host_events + figures.memory_events;
-  const alwaysWith = { unsettled: figures.ticks, truncated: figures.ticks, late: figures.ticks, longest_pause_us: figures.ticks, dropped_events: hasEvents };
+  const alwaysWith = {
+    unsettled: figures.ticks,
+    truncated: figures.ticks,
+    late: figures.ticks,
+    longest_pause_us: figures.ticks,
+    dropped_events: hasEvents,
+  };
   const shown = data.quality.filter(({ key, value }) => value || alwaysWith[key]);
   byId("quality").parentNode.hidden = !shown.length;
   fill(byId("quality"), shown.map(({ key, value }) => element(
     "div", {},
     element("dt", {}, QUALITY_TITLES[key]),
-    element("dd", { "data-key": key, "data-value": value }, key.endsWith("_us") ? timeText(1000 * value) : countText(value)),
+    element(
+      "dd", { "data-key": key, "data-value": value }, key.endsWith("_us") ? timeText(1000 * value) : countText(value),
+    ),
   )));
 }
 

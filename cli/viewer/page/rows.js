@@ -26,7 +26,9 @@ function byFrame({ keyOf, owners, textColumn = "text", none }) {
     const { keys, counting, owner } = prepare();
     const rows = new Map();
     const rowOf = (frame) => {
-      if (!rows.has(frame)) rows.set(frame, newRow(frame < 0 ? { text: none } : { frame, text: data.frames[textColumn][frame] }));
+      if (!rows.has(frame)) {
+        rows.set(frame, newRow(frame < 0 ? { text: none } : { frame, text: data.frames[textColumn][frame] }));
+      }
       return rows.get(frame);
     };
     inclusive(data.stacks, weights.byStack).forEach((value, stack) => {
@@ -46,7 +48,9 @@ function byThread(weights) {
   const rows = new Map();
   for (const cell of weights.cells) {
     if (!rows.has(cell.thread)) {
-      rows.set(cell.thread, newRow({ text: cell.thread < 0 ? "[several threads]" : threadText(cell.thread), activities: {} }));
+      rows.set(
+        cell.thread, newRow({ text: cell.thread < 0 ? "[several threads]" : threadText(cell.thread), activities: {} }),
+      );
     }
     const row = rows.get(cell.thread);
     addSelf(row, cell);
@@ -62,10 +66,27 @@ const byOwnLine = byFrame({ keyOf: lineKey, owners: ownLines, none: "[no Python 
 
 // One with `needs` is offered only if the capture has a frame of that kind.
 const GROUPINGS = [
-  { id: "own", title: "Your lines", needs: "own", rows: (weights) => byOwnLine(weights).filter((row) => row.self || isOwnFrame(row.frame)) },
+  {
+    id: "own",
+    title: "Your lines",
+    needs: "own",
+    rows: (weights) => byOwnLine(weights).filter((row) => row.self || isOwnFrame(row.frame)),
+  },
   { id: "line", title: "Lines", rows: byFrame({ keyOf: lineKey, none: "[no Python frames]" }) },
   { id: "function", title: "Functions", rows: byFrame({ keyOf: REDUCTIONS.functions, textColumn: "functionText" }) },
-  { id: "op", title: "Operators", needs: "operator", rows: byFrame({ keyOf: keyOfKind("operator"), none: "[no operator]" }) },
-  { id: "kernel", title: "Kernels", needs: "gpu", metric: "gpu", isFlat: true, rows: byFrame({ keyOf: keyOfKind("gpu") }) },
+  {
+    id: "op",
+    title: "Operators",
+    needs: "operator",
+    rows: byFrame({ keyOf: keyOfKind("operator"), none: "[no operator]" }),
+  },
+  {
+    id: "kernel",
+    title: "Kernels",
+    needs: "gpu",
+    metric: "gpu",
+    isFlat: true,
+    rows: byFrame({ keyOf: keyOfKind("gpu") }),
+  },
   { id: "thread", title: "Threads", isFlat: true, rows: byThread },
 ];

@@ -7,7 +7,8 @@ const isGcFrame = (frame) => isMarker(frame, "[gc]");
 
 // Whether it can be given self time in a table of lines.
 function isLineFrame(frame) {
-  return isPythonFrame(frame) || ["[unsettled]", "[launch not seen]", "[unattributed]"].some((name) => isMarker(frame, name));
+  const markers = ["[unsettled]", "[launch not seen]", "[unattributed]"];
+  return isPythonFrame(frame) || markers.some((name) => isMarker(frame, name));
 }
 
 // For each stack, the innermost of itself and its callers whose frame passes the test, or 0.
@@ -78,7 +79,8 @@ function frameDetail(frame) {
 const matchingFrames = derived(["search"], () => {
   if (!state.search) return null;
   const { text, name, file } = data.frames;
-  return Uint8Array.from(text, (_, frame) => `${text[frame]}\n${name[frame]}\n${file[frame]}`.toLowerCase().includes(state.search));
+  return Uint8Array.from(text, (_, frame) =>
+    `${text[frame]}\n${name[frame]}\n${file[frame]}`.toLowerCase().includes(state.search));
 });
 
 // For each of the data's stacks, nonzero if the search finds one of its frames.

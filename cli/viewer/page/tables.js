@@ -27,6 +27,7 @@ function columnsOf(grouping, { metric, total }, rows) {
     ),
   };
   const activities = Object.keys(ACTIVITIES).filter((activity) => rows.some((row) => row.activities?.[activity]));
+  const shareIn = (activity) => (row) => (row.activities[activity] ?? 0) / row.self;
   const activityTitles = { running: "Running", gil_wait: "GIL wait", blocked: "Blocked", stopped: "Stopped" };
   return [
     share("Self", (row) => row.self),
@@ -35,7 +36,7 @@ function columnsOf(grouping, { metric, total }, rows) {
     grouping.id === "kernel" && number("Mean", (row) => row.self / row.events, timeText),
     grouping.id === "kernel" && rows.some((row) => row.bytes) && number("Bytes", (row) => row.bytes || 0, bytesText),
     ...activities.map((activity) =>
-      number(activityTitles[activity], (row) => (row.activities[activity] ?? 0) / row.self, (part) => percentText(part, 1))),
+      number(activityTitles[activity], shareIn(activity), (part) => percentText(part, 1))),
     name,
   ].filter(Boolean);
 }
@@ -53,10 +54,18 @@ class Tables {
     [this.grouping] = this.groupings;
     fill(byId("tabs"), this.groupings.map((grouping) => element(
       "button",
-      { id: `tab-${grouping.id}`, type: "button", role: "tab", "aria-controls": "table-panel", onclick: () => this.choose(grouping) },
+      {
+        id: `tab-${grouping.id}`,
+        type: "button",
+        role: "tab",
+        "aria-controls": "table-panel",
+        onclick: () => this.choose(grouping),
+      },
       grouping.title,
     )));
-    const step = (by) => this.choose(this.groupings.at((this.groupings.indexOf(this.grouping) + by) % this.groupings.length));
+    const step = (by) => this.choose(
+      this.groupings.at((this.groupings.indexOf(this.grouping) + by) % this.groupings.length),
+    );
     onKeys(byId("tabs"), { ArrowLeft: () => step(-1), ArrowRight: () => step(1) });
     byId("more-rows").onclick = () => {
       this.limit *= 4;
@@ -80,18 +89,23 @@ class Tables {
       tab.tabIndex = isChosen ? 0 : -1;
     }
     byId("table-panel").setAttribute("aria-labelledby", `tab-${grouping.id}`);
-    const weights = grouping.metric ? weightsOf(availableMetrics().find(({ name }) => name === grouping.metric)) : currentWeights();
+    const weights = grouping.metric
+      ? weightsOf(availableMetrics().find(({ name }) => name === grouping.metric))
+      : currentWeights();
     showTotal(byId("table-total"), weights);
     byId("ncu-command").textContent = data.job.ncuCommand;
     byId("ncu").hidden = grouping.id !== "kernel" || !data.job.ncuCommand;
 
     // The search is for frames, which threads are not.
     const matches = grouping.id === "thread" ? null : matchingFrames();
-    this.rows = grouping.rows(weights).filter((row) => !matches || matches[row.frame] || row.text.toLowerCase().includes(state.search));
+    this.rows = grouping.rows(weights)
+      .filter((row) => !matches || matches[row.frame] || row.text.toLowerCase().includes(state.search));
     this.columns = columnsOf(grouping, weights, this.rows);
     if (!this.columns.some(({ title }) => title === this.order.title)) this.order = { title: "Self", sign: -1 };
     fill(byId("table").tHead, [element("tr", {}, this.columns.map(({ title, style }) => element(
-      `th.${style}`, { scope: "col" }, element("button.plain", { type: "button", onclick: () => this.sortBy(title) }, title),
+      `th.${style}`,
+      { scope: "col" },
+      element("button.plain", { type: "button", onclick: () => this.sortBy(title) }, title),
     )))]);
     this.showRows();
   }
@@ -108,7 +122,10 @@ class Tables {
     for (const heading of byId("table").tHead.rows[0].cells) {
       heading.ariaSort = heading.textContent !== title ? null : sign > 0 ? "ascending" : "descending";
     }
-    fill(byId("table").tBodies[0], this.rows.slice(0, this.limit).map((row) => element("tr", {}, this.columns.map(({ cell }) => cell(row)))));
+    fill(
+      byId("table").tBodies[0],
+      this.rows.slice(0, this.limit).map((row) => element("tr", {}, this.columns.map(({ cell }) => cell(row)))),
+    );
     byId("no-rows").hidden = this.rows.length > 0;
     byId("more-rows").hidden = this.rows.length <= this.limit;
     byId("more-rows").textContent = `Show more of ${counted(this.rows.length, "row")}`;

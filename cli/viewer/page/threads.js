@@ -27,7 +27,8 @@ const busyThreads = memoized(() => {
     balance[data.cells.thread[cell]] += time * (BUSY_WEIGHTS[data.states[data.cells.state[cell]].activity] - 1);
   });
   const withEvents = new Set([...data.eventCells.thread, ...data.sites.thread]);
-  const isBusy = (thread) => isMainThread(thread) || withEvents.has(thread.id) || (balance[thread.id] > 0 && !thread.isAgent);
+  const isBusy = (thread) => isMainThread(thread) || withEvents.has(thread.id) ||
+    (balance[thread.id] > 0 && !thread.isAgent);
   const selected = data.threads.filter((thread) => thread.selected);
   const busy = selected.filter(isBusy);
   return new Set((busy.length && !data.job.hasThreadFilter ? busy : selected).map(({ id }) => id));

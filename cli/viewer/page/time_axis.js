@@ -45,7 +45,8 @@ function rulerTicks(scale) {
   const step = roundStep(Math.max(1, 110 * scale.perPixel));
   const first = Math.ceil(scale.from / step);
   const count = Math.floor(scale.to / step) - first + 1;
-  return Array.from({ length: count }, (_, i) => ({ x: Math.round(scale.x((first + i) * step)), text: `${secondsText((first + i) * step, step)} s` }));
+  return Array.from({ length: count }, (_, i) =>
+    ({ x: Math.round(scale.x((first + i) * step)), text: `${secondsText((first + i) * step, step)} s` }));
 }
 
 function paintGrid(surface, scale) {
@@ -56,7 +57,9 @@ function paintGrid(surface, scale) {
 function paintRuler(surface, scale) {
   const { colors, context, width, height } = surface;
   const range = state.draft ?? state.range;
-  const [left, right] = range ? [range.from, range.to].map((time) => Math.max(-2, Math.min(width + 2, scale.x(time)))) : [];
+  const [left, right] = range
+    ? [range.from, range.to].map((time) => Math.max(-2, Math.min(width + 2, scale.x(time))))
+    : [];
   if (range) {
     context.globalAlpha = 0.6;
     surface.rectangle(colors.card, 0, 0, left, height);
@@ -71,7 +74,11 @@ function paintRuler(surface, scale) {
   }
   const whole = data.bounds.to - data.bounds.from;
   const share = (scale.to - scale.from) / whole;
-  if (share < 0.999) surface.rectangle(colors.muted, ((scale.from - data.bounds.from) / whole) * (width - 6), 0, Math.max(6, share * width), 3);
+  if (share < 0.999) {
+    surface.rectangle(
+      colors.muted, ((scale.from - data.bounds.from) / whole) * (width - 6), 0, Math.max(6, share * width), 3,
+    );
+  }
   if (!range) return;
   for (const x of [left, right]) surface.rectangle(colors.accent, x - 0.75, 4, 1.5, height);
   if (right - left > 64) {
@@ -110,7 +117,9 @@ function handleTimeGestures(surface, { click, hover, focus }) {
     update({ draft: null });
   });
   canvas.addEventListener("wheel", (event) => {
-    const sideways = event.shiftKey ? event.deltaX || event.deltaY : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
+    const sideways = event.shiftKey
+      ? event.deltaX || event.deltaY
+      : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
     // A pinch comes as small steps, a wheel's notch as a large one.
     const steps = Math.max(-50, Math.min(50, event.deltaY));
     if (event.ctrlKey || event.metaKey) zoomTime(Math.exp(steps / 100), scaleOf(surface).time(event.offsetX));

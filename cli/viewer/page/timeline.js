@@ -57,8 +57,12 @@ class Timeline {
     const kinds = new Set(data.types.map(({ kind }) => kind));
     const hasSamples = data.ticks.time.length > 0;
     showLegend(byId("timeline-legend"), [
-      ...Object.entries(ACTIVITIES).filter(([name]) => hasSamples && activities.has(name)).map(([name, text]) => [stateColor(name), text]),
-      ...["kernel", "communication", "copy", "launch", "sync", "call"].filter((kind) => kinds.has(kind)).map((kind) => [fillColor(kind), kind]),
+      ...Object.entries(ACTIVITIES)
+        .filter(([name]) => hasSamples && activities.has(name))
+        .map(([name, text]) => [stateColor(name), text]),
+      ...["kernel", "communication", "copy", "launch", "sync", "call"]
+        .filter((kind) => kinds.has(kind))
+        .map((kind) => [fillColor(kind), kind]),
     ]);
   }
 
@@ -89,9 +93,15 @@ class Timeline {
         this.rows.push({ y: bottom, row, track });
         bottom += row.height;
       }
-      const name = track.isOpen === undefined ? element("span.clipped", { title: track.label }, track.label) : this.toggle(track, "isOpen", track.label);
+      const name = track.isOpen === undefined
+        ? element("span.clipped", { title: track.label }, track.label)
+        : this.toggle(track, "isOpen", track.label);
       const content = [name, track.note && element("span.muted", {}, track.note)];
-      addBand(track.isInner ? "div.track.inner" : "div.track", content, Math.max(LABEL_HEIGHT, bottom + TRACK_PADDING + 1 - y));
+      addBand(
+        track.isInner ? "div.track.inner" : "div.track",
+        content,
+        Math.max(LABEL_HEIGHT, bottom + TRACK_PADDING + 1 - y),
+      );
     };
 
     const isChosen = (thread) => thread === undefined || !hasChosenThreads() || state.threads.has(thread);
@@ -99,9 +109,12 @@ class Timeline {
       addBand("div.track.process", this.toggle(group, "isOpen", group.process.name), LABEL_HEIGHT, group);
       if (!group.isOpen) continue;
       const tracks = group.tracks().filter((track) => isChosen(track.thread));
-      const quiet = tracks.filter((track) => track.isQuiet && tracks.some((other) => other.thread >= 0 && !other.isQuiet));
+      const quiet = tracks.filter((track) =>
+        track.isQuiet && tracks.some((other) => other.thread >= 0 && !other.isQuiet));
       tracks.filter((track) => !quiet.includes(track)).forEach(addTrack);
-      if (quiet.length) addBand("div.track.muted", this.toggle(group, "showsQuiet", counted(quiet.length, "waiting thread")));
+      if (quiet.length) {
+        addBand("div.track.muted", this.toggle(group, "showsQuiet", counted(quiet.length, "waiting thread")));
+      }
       if (group.showsQuiet) quiet.forEach(addTrack);
     }
     fill(byId("track-labels"), labels);
@@ -162,7 +175,9 @@ class Timeline {
     const y = offsetY + this.surface.top;
     const { row } = this.rows.find((place) => y >= place.y && y < place.y + place.row.height) ?? {};
     const scale = scaleOf(this.surface);
-    const index = row && offsetY >= RULER_HEIGHT ? row.lane().nearest(scale.time(offsetX), REACH_PIXELS * scale.perPixel) : -1;
+    const index = row && offsetY >= RULER_HEIGHT
+      ? row.lane().nearest(scale.time(offsetX), REACH_PIXELS * scale.perPixel)
+      : -1;
     return index < 0 ? null : { row, index };
   }
 
@@ -172,7 +187,13 @@ class Timeline {
     if (!found) return hideTooltip();
     const { start, end, item } = found.row.lane();
     const { index } = found;
-    showTooltip(event, [element("div.code", {}, found.row.text(item[index])), element("div.muted", {}, timeText(end[index] - start[index]))]);
+    showTooltip(
+      event,
+      [
+        element("div.code", {}, found.row.text(item[index])),
+        element("div.muted", {}, timeText(end[index] - start[index])),
+      ],
+    );
   }
 
   selectedTime() {
@@ -186,13 +207,16 @@ class Timeline {
   }
 
   select(found) {
-    this.selection = found && { ...found, related: found.row.holdsEvents ? relatedEvents(found.row.lane().item[found.index]) : [] };
+    this.selection = found && {
+      ...found, related: found.row.holdsEvents ? relatedEvents(found.row.lane().item[found.index]) : [],
+    };
     byId("details").hidden = !found;
     this.surface.repaint();
     if (!found) return;
     const [related] = this.selection.related;
+    const link = related?.source.source === Source.GPU ? "Go to the GPU's work" : "Go to the launch call";
     showDetails(this.selection, {
-      ...(related && { [related.source.source === Source.GPU ? "Go to the GPU's work" : "Go to the launch call"]: () => this.followLaunch() }),
+      ...(related && { [link]: () => this.followLaunch() }),
       "Zoom to it": () => fitTime(this.selectedTime()),
       "Filter to its time": () => update({ range: this.selectedTime() }),
     });

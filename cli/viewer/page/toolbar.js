@@ -22,7 +22,11 @@ function chooseMetric(wanted) {
 function setUpMetrics() {
   const metrics = availableMetrics();
   const choice = byId("metric");
-  fill(choice, metrics.map(({ name, poolName, title }) => element("option", { value: poolName ? `${name} ${poolName}` : name }, title)));
+  fill(
+    choice,
+    metrics.map(({ name, poolName, title }) =>
+      element("option", { value: poolName ? `${name} ${poolName}` : name }, title)),
+  );
   choice.onchange = () => update({ metric: metrics[choice.selectedIndex] });
   chooseMetric(data.job.metric);
   watch(["metric"], () => (choice.selectedIndex = metrics.indexOf(state.metric)));
@@ -36,12 +40,19 @@ function setUpThreads() {
   const selected = data.threads.filter((thread) => thread.selected);
   const busy = busyThreads();
   fill(choice, [
-    busy.size < selected.length && option(`Main and busy: ${countText(busy.size)} of ${countText(selected.length)}`, busy),
+    busy.size < selected.length && option(
+      `Main and busy: ${countText(busy.size)} of ${countText(selected.length)}`, busy,
+    ),
     option(selected.length === 1 ? "All" : `All ${countText(selected.length)}`, null),
     ...processesInOrder().map(({ process: { name, role }, threads }, _, all) => {
       const whole = all.length > 1 && threads.length > 1 && option(`All of ${name}`, idsOf(threads));
       const label = role && role !== "rank" ? `${name}, ${role}` : name;
-      return element("optgroup", { label }, whole, threads.map((thread) => option(`${thread.name} (${thread.tid})`, idsOf([thread]))));
+      return element(
+        "optgroup",
+        { label },
+        whole,
+        threads.map((thread) => option(`${thread.name} (${thread.tid})`, idsOf([thread]))),
+      );
     }),
   ]);
   choice.onchange = () => update({ threads: sets[choice.value] });
@@ -66,7 +77,9 @@ function setUpRange() {
     const { range } = state;
     byId("clear-range").disabled = !range;
     if (range?.isTyped) return;
-    for (const [end, field] of Object.entries(fields)) field.value = range ? secondsText(range[end], (range.to - range.from) / 1000) : "";
+    for (const [end, field] of Object.entries(fields)) {
+      field.value = range ? secondsText(range[end], (range.to - range.from) / 1000) : "";
+    }
   });
 }
 

@@ -22,11 +22,12 @@ function eventFacts(event) {
   const { source, grid, block, graph } = eventType(event);
   const { count, bytes } = data.eventCells;
   const cell = data.events.cell[event];
+  const caveat = count[cell] > 1 ? `, as the mean of ${countText(count[cell])} from this stack` : "";
   return {
     [source === Source.GPU ? "Launched by" : "Thread"]: threadText(eventThread(event)),
     "Grid, block": grid && `${grid}, ${block}`,
     "CUDA graph": graph && String(graph),
-    Size: bytes[cell] && bytesText(bytes[cell] / count[cell]) + (count[cell] > 1 ? `, as the mean of ${countText(count[cell])} from this stack` : ""),
+    Size: bytes[cell] && bytesText(bytes[cell] / count[cell]) + caveat,
   };
 }
 
@@ -85,7 +86,10 @@ function threadTrack(thread) {
   const rows = memoized((isOpen) => {
     if (!thread.spans) return [];
     const states = isTrace ? [] : [stateRow];
-    if (!isOpen) return [...states, ...summaryStacks().map((stacks) => stackRow(thread, (stack) => stacks[stack])).filter((row) => row.lane().length)];
+    if (!isOpen) {
+      const summary = summaryStacks().map((stacks) => stackRow(thread, (stack) => stacks[stack]));
+      return [...states, ...summary.filter((row) => row.lane().length)];
+    }
     const { depth, of } = reducedTree("lines");
     const deepest = data.spans.cell.subarray(thread.rows.first, thread.rows.end)
       .reduce((most, cell) => Math.max(most, depth[of[data.cells.stack[cell]]]), 0);
@@ -145,7 +149,8 @@ function tracksOfProcess(process, threads, sources) {
     .map((source) => eventTrack(source, `GPU ${source.device}`, `stream ${source.stream}`));
   const steps = data.loops.filter((loop) => loop.process === process.id).map(stepTrack);
   // A worker's only thread competes with none for the GIL.
-  const gil = process.role === "DataLoader worker" && threads.filter(({ id }) => busyThreads().has(id)).length === 1 ? [] : [gilTrack(threads)];
+  const isAlone = threads.filter(({ id }) => busyThreads().has(id)).length === 1;
+  const gil = process.role === "DataLoader worker" && isAlone ? [] : [gilTrack(threads)];
   const shared = [...steps, ...gil, gcTrack(threads)].filter((track) => track.rows().length);
   // The streams follow the first thread, so that many threads cannot push them out of sight.
   const isFirst = (track) => track.thread === ofThreads[0].thread;
