@@ -141,10 +141,12 @@ int gputrace_command(const Arguments& given) {
   targets.set_limit(arguments.dyno.process_limit);
   recording.record(targets, arguments.duration.value_or(0), signals,
                    {.show_progress = true});
-  const int status = recording.conclude(
-      {.instead_of_summary = [&](const analysis::Profile& profile) {
-        write_files(arguments, profile, output);
-      }});
+  const int status =
+      recording.conclude({.instead_of_summary =
+                              [&](const analysis::Profile& profile) {
+                                write_files(arguments, profile, output);
+                              },
+                          .needs_memory_events = arguments.memory});
   output.flush();
   return status;
 }

@@ -138,7 +138,8 @@ int Recording::conclude(const Ending& ending) {
 
   const analysis::Profile profile = analysis::load_profile(
       {file_->path()},
-      {.memory_events = format_ != nullptr && format_->needs_memory_events});
+      {.memory_events = format_ != nullptr ? format_->needs_memory_events
+                                           : ending.needs_memory_events});
   const bool partial = print_warnings(profile.notices);
   if (profile.stopped_early && recorded_here_ && !stopping_) {
     print_warnings(

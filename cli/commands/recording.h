@@ -44,6 +44,7 @@ class Recording {
     // It may print why the capture is of no use.
     std::function<bool(const analysis::Profile&)> has_result = {};
     std::function<void(const analysis::Profile&)> instead_of_summary = {};
+    bool needs_memory_events = false;
   };
 
   // Prints the summary and where the capture is, and returns the exit status.

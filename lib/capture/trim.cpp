@@ -32,35 +32,67 @@ void for_events(const v1::Events& events, Visit visit) {
   }
 }
 
-void trim_events(v1::Events& events, Window window,
-                 const std::unordered_set<std::int64_t>& launches) {
-  const v1::Events all = events;
-  for (auto* column :
-       {events.mutable_type(), events.mutable_stack(), events.mutable_tid()}) {
-    column->Clear();
-  }
-  events.clear_start_delta();
-  events.clear_duration_ns();
-  events.clear_id_delta();
-  events.clear_amount();
+// What one of PyTorch's CUDA pools held, while events before the cut go by.
+struct Totals {
+  std::int64_t allocated = 0;
+  std::uint64_t reserved = 0;
+};
+
+// By process, pool and device.
+using PoolKey = std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>;
+
+struct Producer {
+  Window window;
+  bool counted = false;
+  Launches launches = {};
+  std::map<PoolKey, Totals> untold = {};
+};
+
+void trim_events(v1::Events& events, Producer& producer) {
+  const v1::Events all = std::exchange(events, {});
+  events.set_process(all.process());
+  *events.mutable_types() = all.types();
+  events.set_dropped_gpu(all.dropped_gpu());
+  events.set_dropped_host(all.dropped_host());
 
   Nanos last_start = 0;
   std::int64_t last_id = 0;
+  const auto add = [&](int like, std::uint32_t type, Nanos start,
+                       std::int64_t id, std::uint64_t amount) {
+    events.add_type(type);
+    events.add_stack(all.stack(like));
+    events.add_tid(all.tid(like));
+    events.add_start_delta(start - std::exchange(last_start, start));
+    events.add_duration_ns(all.duration_ns(like));
+    events.add_id_delta(id - std::exchange(last_id, id));
+    events.add_amount(amount);
+  };
   for_events(all, [&](int i, int kind, Nanos start, std::int64_t id) {
     const bool follows_launch =
         kind <= v1::EventType::MEMSET && all.tid(i) != 0;
-    if (!(kind >= v1::EventType::ALLOCATION ? start < window.to
-          : follows_launch                  ? launches.contains(id)
-                                            : window.holds(start))) {
-      return;
+    const bool is_kept = follows_launch
+                             ? producer.launches[all.process()].contains(id)
+                             : producer.window.holds(start);
+    if (is_kept) add(i, all.type(i), start, id, all.amount(i));
+    if (kind < v1::EventType::ALLOCATION) return;
+
+    // Totals are recorded only where they do not follow from what came before.
+    const v1::EventType& type = all.types(static_cast<int>(all.type(i)));
+    const PoolKey key = {all.process(), type.name(), type.device()};
+    if (kind == v1::EventType::TOTALS && !is_kept)
+      producer.untold[key] = {id, all.amount(i)};
+    const auto totals = producer.untold.find(key);
+    if (totals == producer.untold.end()) return;
+    const auto size = static_cast<std::int64_t>(all.amount(i));
+    if (kind == v1::EventType::ALLOCATION) totals->second.allocated += size;
+    if (kind == v1::EventType::FREE) totals->second.allocated -= size;
+    if (!is_kept) return;
+    if (kind != v1::EventType::TOTALS) {
+      (*events.add_types() = type).set_kind(v1::EventType::TOTALS);
+      add(i, events.types_size() - 1, start, totals->second.allocated,
+          totals->second.reserved);
     }
-    events.add_type(all.type(i));
-    events.add_stack(all.stack(i));
-    events.add_tid(all.tid(i));
-    events.add_start_delta(start - std::exchange(last_start, start));
-    events.add_duration_ns(all.duration_ns(i));
-    events.add_id_delta(id - std::exchange(last_id, id));
-    events.add_amount(all.amount(i));
+    producer.untold.erase(totals);
   });
 }
 
@@ -107,11 +139,6 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
                    std::size_t counted_in,
                    const std::function<void(std::string_view)>& output) {
   const Nanos first = steps.start_ns(0);
-  struct Producer {
-    Window window;
-    bool counted = false;
-    Launches launches = {};
-  };
   std::map<std::uint64_t, Producer> producers;
   v1::Chunk chunk;
   for (Reader reader(input, "the capture"); reader.next(chunk);) {
@@ -143,7 +170,7 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
     const Window window = producer.window;
     trim_samples(chunk, window);
     for (v1::Events& events : *chunk.mutable_events()) {
-      trim_events(events, window, producer.launches[events.process()]);
+      trim_events(events, producer);
     }
     auto& readings = *chunk.mutable_readings();
     readings.erase(std::remove_if(readings.begin(), readings.end(),

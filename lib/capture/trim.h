@@ -10,8 +10,7 @@ namespace gpuprof::capture {
 
 // Writes a capture again, cut to `steps`. Their times count from the start,
 // which its producers share, and `counted_in` is the producer that made them,
-// in the order of the file. Work on a GPU goes with its launch. Allocations
-// from before the cut stay, since those after it make no sense without them.
+// in the order of the file. Work on a GPU goes with its launch.
 void trim_to_steps(std::istream& input, v1::CountedSteps steps,
                    std::size_t counted_in,
                    const std::function<void(std::string_view)>& output);

@@ -133,3 +133,15 @@ def test_format_version_1_still_opens():
     expected = {tuple(line.rpartition(" ")[0].split(";")): int(line.rpartition(" ")[2]) for line in lines}
     assert folded(file, "--threads", "--all-frames") == expected
     assert report(file)["warnings"] == []
+
+
+def test_format_version_1_still_opens_with_its_events_and_steps():
+    result = report(ROOT / "tests/fixtures/format-1-events.gpuprof", "--by", "kernel")
+    assert [(row["name"], row["events"], row["total"], row["bytes"]) for row in result["rows"]] == [
+        ("add<float>", 8, 4000, 0),
+        ("ncclDevKernel_AllReduce", 4, 1200, 0),
+        ("Memcpy DtoH (Device -> Pageable)", 4, 4, 256),
+    ]
+    assert (result["steps"][0]["rank"], result["steps"][0]["count"], result["warnings"]) == (3, 4, [])
+    assert result["memory"][0]["end"]["allocated"] == 4 << 20
+    assert result["ncu_command"].endswith("/usr/bin/python3 job.py")

@@ -103,12 +103,14 @@ def test_iterations_keeps_exactly_the_kernels_of_its_steps(processes, torch_pyth
     """)
     per_step = job.run("before = work(); step(); result = work() - before")
     job.run("threading.Thread(target=train, daemon=True).start()")
-    summary = gpuprof("capture", "-p", job.pid, "--iterations", 7, "-o", "job.gpuprof").stdout
+    summary = gpuprof("capture", "-p", job.pid, "--iterations", 7, "--memory", "-o", "job.gpuprof").stdout
     result = report("job.gpuprof", "--by", "kernel")
     assert sum(events_by_name(result).values()) == 7 * per_step
     (found,) = result["steps"]
     assert found["count"] == 7 and not found["sampled"] and f"Steps of process {job.pid}: 7," in summary
     assert sum(step["duration_us"] for step in found["steps"]) == pytest.approx(result["duration_us"], abs=1)
+    (pool,) = (pool for pool in result["memory"] if pool["pool"] == "cuda")
+    assert pool["peak"]["allocated"] == job.value("torch.cuda.max_memory_allocated()")
     assert not any("cut" in warning["text"] for warning in result["warnings"])
 
 
