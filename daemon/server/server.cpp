@@ -148,6 +148,8 @@ void Server::serve(int signals) {
   Nanos next_sign_of_life = 0;
   while (true) {
     if (watchdog && now() >= next_sign_of_life) {
+      // Hangs, and so has systemd restart us, if the store is stuck.
+      service_->list_captures(service::Caller::self());
       notify_alive();
       next_sign_of_life = now() + *watchdog;
     }

@@ -2,11 +2,28 @@
 
 import itertools
 import json
+import os
 import re
 import signal
 from pathlib import Path
 
-from support import GPUPROFD, gpuprof, gpuprof_command, run, wait_until
+from support import GPUPROFD, gpuprof, gpuprof_command, run, unavailable, wait_until
+
+
+def grpcurl(*arguments, **options):
+    cache = Path(os.environ.get("GPUPROF_DEV_CACHE") or Path.home() / ".cache/gpuprof-dev")
+    program = cache / "grpcurl/bin/grpcurl"
+    if not program.exists():
+        unavailable(f"{program} is missing")
+    return run(program, *arguments, **options)
+
+
+def shifted_clock(offset):
+    """A command prefix that moves the wall clock, by "-2d" for example."""
+    library = Path("/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1")
+    if not library.exists():
+        unavailable(f"{library} is missing")
+    return ["env", f"LD_PRELOAD={library}", f"FAKETIME={offset}"]
 
 
 class Authority:
