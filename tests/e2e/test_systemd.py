@@ -43,6 +43,7 @@ BOOT = """
     mount -t tmpfs none layers; mkdir layers/upper layers/work
     mount -t overlay none -o lowerdir=/etc,upperdir=layers/upper,workdir=layers/work /etc
     rm -rf /etc/machine-id /etc/systemd /etc/gpuprof; mkdir -p /etc/systemd/system
+    tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id  # On a first boot, every unit is enabled.
     mount --bind etc /etc/systemd/system; mkdir /etc/gpuprof; mount --bind gpuprof /etc/gpuprof
     printf '[Journal]\\nAudit=\\nReadKMsg=no\\n' > /etc/systemd/journald.conf
     mount -t tmpfs -o mode=755 none dev; cp -a /dev/null /dev/zero /dev/random /dev/urandom dev
@@ -51,7 +52,8 @@ BOOT = """
     for folder in /run /var; do mount -t tmpfs -o mode=755 none $folder; done; mkdir /var/tmp /var/lib
     mount -t sysfs -o ro none /sys; mount -t cgroup2 none /sys/fs/cgroup
     mount --bind -o ro /proc/sys /proc/sys
-    mount --bind $PWD $PWD; mount -o remount,bind,ro /
+    mount -t tmpfs none /tmp; mkdir $PWD; mount --no-canonicalize --bind . $PWD
+    mount -o remount,bind,ro /
     exec env -i container=test SYSTEMD_UNIT_PATH=/etc/systemd/system SYSTEMD_GENERATOR_PATH=/none \
         SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/none /lib/systemd/systemd --unit=multi-user.target
 """
