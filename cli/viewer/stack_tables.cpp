@@ -69,6 +69,15 @@ void write_stacks(const analysis::StackTree& stacks, Output& output) {
       .column("frame", [&](StackId id) { return id ? stacks.top_id(id) : 0; });
 }
 
+// The cells of other threads keep their rows, since the timeline refers to
+// rows.
+template <typename AnyCell>
+auto if_selected(const Scope& scope, std::uint64_t AnyCell::*field) {
+  return [&scope, field](const AnyCell& cell) {
+    return scope.has_thread(cell.thread) ? cell.*field : 0;
+  };
+}
+
 void write_samples(const Scope& scope, Output& output) {
   using analysis::State;
   Table(output, "states", scope.profile().states)
@@ -76,18 +85,12 @@ void write_samples(const Scope& scope, Output& output) {
       .column("holdsGil", &State::holds_gil)
       .column("text", [](const State& s) { return describe(s); });
 
-  // The cells of other threads keep their rows, since spans refer to rows.
-  const auto if_selected = [&](auto field) {
-    return [&scope, field](const Cell& cell) {
-      return scope.has_thread(cell.thread) ? cell.*field : 0;
-    };
-  };
   Table(output, "cells", scope.profile().cells)
       .column("thread", &Cell::thread)
       .column("stack", [&](const Cell& c) { return scope.stack(c.stack); })
       .column("state", &Cell::state)
-      .column("samples", if_selected(&Cell::samples))
-      .column("time", if_selected(&Cell::time_ns));
+      .column("samples", if_selected(scope, &Cell::samples))
+      .column("time", if_selected(scope, &Cell::time_ns));
 }
 
 std::string_view work_of(const Scope& scope, const EventType& type) {
@@ -100,7 +103,7 @@ std::string_view work_of(const Scope& scope, const EventType& type) {
              : kKinds[static_cast<std::size_t>(type.kind)];
 }
 
-void write_events(const Scope& scope, Output& output) {
+void write_event_cells(const Scope& scope, Output& output) {
   const auto shape = [](auto field) {
     return [field](const EventType& type) {
       return fmt::format("{}", fmt::join(type.*field, " × "));
@@ -113,17 +116,12 @@ void write_events(const Scope& scope, Output& output) {
       .column("grid", shape(&EventType::grid))
       .column("block", shape(&EventType::block));
 
-  const auto if_selected = [&](auto field) {
-    return [&scope, field](const EventCell& cell) {
-      return scope.has_thread(cell.thread) ? cell.*field : 0;
-    };
-  };
   Table(output, "eventCells", scope.profile().events)
       .column("thread", &EventCell::thread)
       .column("stack", [&](const EventCell& c) { return scope.stack(c.stack); })
       .column("type", &EventCell::type)
-      .column("count", if_selected(&EventCell::count))
-      .column("time", if_selected(&EventCell::time_ns))
+      .column("count", if_selected(scope, &EventCell::count))
+      .column("time", if_selected(scope, &EventCell::time_ns))
       .column("bytes", &EventCell::bytes);
 }
 
@@ -133,7 +131,7 @@ void write_stack_tables(const Scope& scope, Output& output) {
   write_frames(scope.view().stacks(), output);
   write_stacks(scope.view().stacks(), output);
   write_samples(scope, output);
-  write_events(scope, output);
+  write_event_cells(scope, output);
 }
 
 }  // namespace gpuprof::cli::viewer
