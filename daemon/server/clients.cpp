@@ -37,9 +37,10 @@ bool await_end(int socket, int dismissed, int replaced = -1) {
   return watched[0].revents == 0 && watched[1].revents == 0;
 }
 
-std::optional<Rights> find_rights(const Policy& policy, const Chain& chain) {
+std::optional<Rights> find_rights(const Policy& policy, const Chain& chain,
+                                  const Policy& admitted_by) {
   try {
-    return policy.rights_of(chain);
+    return policy.rights_of(chain, admitted_by);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -141,9 +142,9 @@ void Clients::serve_local(Client& client, os::Fd socket,
 
 void Clients::serve_remote(Client& client, os::Fd socket,
                            const std::string& address) {
-  std::shared_ptr<const Policy> policy = policy_.get();
-  if (!policy->tls()) return;
-  TlsStream stream(*policy->tls(), std::move(socket), client.dismissed.fd());
+  const std::shared_ptr<const Policy> first = policy_.get();
+  if (!first->tls()) return;
+  TlsStream stream(*first->tls(), std::move(socket), client.dismissed.fd());
   try {
     if (!stream.shake_hands()) return;
   } catch (const Error& error) {
@@ -155,7 +156,7 @@ void Clients::serve_remote(Client& client, os::Fd socket,
   const std::string owner =
       fmt::format("certificate '{}'", printable(name_of(chain.front().get())));
   const std::string who = fmt::format("{} from {}", owner, address);
-  const std::optional<Rights> rights = find_rights(*policy, chain);
+  const std::optional<Rights> rights = find_rights(*first, chain, *first);
   {
     const std::scoped_lock lock(mutex_);
     if (!has_room(owner)) return;
@@ -165,7 +166,7 @@ void Clients::serve_remote(Client& client, os::Fd socket,
   }
 
   const auto identify = [&](grpc::ServerContext&) {
-    const Rights present = policy_.get()->rights_of(chain);
+    const Rights present = policy_.get()->rights_of(chain, *first);
     return service::Caller{.uid = present.uid,
                            .gid = present.gid,
                            .shares_pid_namespace = true,
@@ -181,11 +182,12 @@ void Clients::serve_remote(Client& client, os::Fd socket,
         rights ? introspection.offer(builder)
                : Introspection::withhold(builder);
       });
+  std::shared_ptr<const Policy> policy = first;
   while (await_end(relay.plain().get(), client.dismissed.fd(),
                    policy->replaced())) {
     policy = policy_.get();
     // Calls that are running were admitted as the user that it was then.
-    const std::optional<Rights> present = find_rights(*policy, chain);
+    const std::optional<Rights> present = find_rights(*policy, chain, *first);
     if (present.has_value() != rights.has_value() ||
         (present &&
          (present->uid != rights->uid || present->gid != rights->gid))) {

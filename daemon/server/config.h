@@ -37,8 +37,6 @@ struct Rights {
   uid_t uid = 0;
   gid_t gid = 0;
   bool inject = false;
-
-  bool operator==(const Rights&) const = default;
 };
 
 struct Config {

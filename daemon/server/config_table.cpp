@@ -46,7 +46,9 @@ std::optional<double> parse_quantity(const std::string& text,
   auto [rest, error] =
       std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc()) return std::nullopt;
-  while (*rest == ' ') ++rest;
+  for (const std::string_view space : {" ", "\u00A0"}) {
+    while (std::string_view(rest).starts_with(space)) rest += space.size();
+  }
   for (const Unit& unit : units) {
     if (compare(rest, unit.name) == 0) return number * unit.size;
   }

@@ -18,8 +18,9 @@ class Policy {
   const TlsContext* tls() const { return tls_ ? &*tls_ : nullptr; }
 
   service::Caller admit(service::Caller local) const;
-  // Throws Error to refuse.
-  Rights rights_of(const Chain& chain) const;
+  // Of one who shook hands under the policy `admitted_by`. Throws Error to
+  // refuse.
+  Rights rights_of(const Chain& chain, const Policy& admitted_by) const;
 
   std::string summary() const;
   std::vector<std::string> warnings() const;

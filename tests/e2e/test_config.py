@@ -18,7 +18,7 @@ def check(text, status=1):
 
 def test_the_sample_is_valid_also_as_windows_saves_it():
     text = SAMPLE.read_text()
-    for saved in text, "\ufeff" + text.replace("\n", "\r\n"), "":
+    for saved in text, "\ufeff" + text.replace("\n", "\r\n"), text.replace("4 GiB", "4\u00a0GiB"), "":
         assert check(saved, status=0) == "my.toml is valid: TCP is off\n"
 
 
