@@ -1,6 +1,8 @@
 // The shared objects of this process.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +12,23 @@ namespace gpuprof::agent {
 
 // The paths of those whose file name starts with `prefix`, in order of loading.
 std::vector<std::string> loaded_objects(std::string_view prefix);
+
+// Looks up functions by a handle of dlopen(), and notes whether all were there.
+class FunctionFinder {
+ public:
+  explicit FunctionFinder(void* handle) : handle_(handle) {}
+
+  template <typename Function>
+  void operator()(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(::dlsym(handle_, name));
+    found_all_ = found_all_ && function != nullptr;
+  }
+  bool found_all() const { return found_all_; }
+
+ private:
+  void* handle_;
+  bool found_all_ = true;
+};
 
 struct Import {
   const char* name;

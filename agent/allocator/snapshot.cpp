@@ -9,6 +9,8 @@
 #include <cstring>
 #include <memory>
 
+#include "agent/loaded_objects.h"
+
 namespace gpuprof::agent::allocator {
 namespace {
 
@@ -53,12 +55,7 @@ struct Python {
 Python python;
 
 bool bind() {
-  bool complete = true;
-  const auto find = [&]<typename Function>(Function& function,
-                                           const char* name) {
-    function = reinterpret_cast<Function>(::dlsym(RTLD_DEFAULT, name));
-    complete = complete && function != nullptr;
-  };
+  FunctionFinder find(RTLD_DEFAULT);
   find(python.is_initialized, "Py_IsInitialized");
   find(python.take_gil, "PyGILState_Ensure");
   find(python.release_gil, "PyGILState_Release");
@@ -71,7 +68,7 @@ bool bind() {
   find(python.as_utf8, "PyUnicode_AsUTF8");
   find(python.clear_error, "PyErr_Clear");
   find(python.release, "Py_DecRef");
-  return complete;
+  return find.found_all();
 }
 
 // There is one such thread at most. One that was left waiting can be wanted

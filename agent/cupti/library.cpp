@@ -44,12 +44,7 @@ std::vector<std::string> candidates() {
 }
 
 bool bind(Library& library) {
-  bool complete = true;
-  const auto find = [&]<typename Function>(Function& function,
-                                           const char* name) {
-    function = reinterpret_cast<Function>(::dlsym(library.handle, name));
-    complete = complete && function != nullptr;
-  };
+  FunctionFinder find(library.handle);
   find(library.get_version, "cuptiGetVersion");
   find(library.get_timestamp, "cuptiGetTimestamp");
   find(library.get_callback_name, "cuptiGetCallbackName");
@@ -64,7 +59,7 @@ bool bind(Library& library) {
   find(library.next_record, "cuptiActivityGetNextRecord");
   find(library.count_dropped, "cuptiActivityGetNumDroppedRecords");
   find(library.finalize, "cuptiFinalize");
-  return complete;
+  return find.found_all();
 }
 
 }  // namespace
