@@ -118,6 +118,8 @@ void take(Batch& batch) {
     batch = std::exchange(window.batch, std::move(empty));
     batch.generation = shared->generation;
     batch.definitions = window.tables.take_new();
+    // A capture may begin to listen at any batch.
+    for (Pool& pool : window.pools) pool.allocated.reset();
     if (window.tables.bytes() > kTableBytes) begin_generation(window);
   });
 }

@@ -28,6 +28,15 @@ std::atomic<bool> serving = false;
 std::atomic<bool> ready = false;
 std::atomic<bool> exiting = false;
 
+void send(GrpcCall& call, const Batch& batch) {
+  call.send([&batch](std::string& bytes) { encode_batch(batch, bytes); });
+}
+
+Nanos deadline_of(const Request& request) {
+  return request.limit > 0 ? now() + request.limit
+                           : std::numeric_limits<Nanos>::max();
+}
+
 class Window {
  public:
   Window(GrpcCall& call, const Request& request)
@@ -59,6 +68,12 @@ class Window {
       cupti::poll();
       if (memory_) allocator::install_hooks();
       pass_time(kSendPeriod);
+      // Captures that share the window come and go, and move its end.
+      while (const auto message = call_.take_message()) {
+        if (const auto later = decode_request(*message)) {
+          deadline = deadline_of(*later);
+        }
+      }
     }
     close([this] { pass_time(kClosingPeriod); });
     send_batch();
@@ -88,7 +103,7 @@ class Window {
     }
     cupti::convert_times(batch_);
     batch_.started = true;
-    call_.send([this](std::string& bytes) { encode_batch(batch_, bytes); });
+    send(call_, batch_);
     last_sent_ = now();
   }
 
@@ -100,16 +115,16 @@ class Window {
 };
 
 void serve_snapshot(GrpcCall& call) {
-  const auto send = [&call](std::string_view piece) {
+  const auto send_piece = [&call](std::string_view piece) {
     Batch batch;
     batch.started = true;
     batch.snapshot = piece;
-    call.send([&batch](std::string& bytes) { encode_batch(batch, bytes); });
+    send(call, batch);
   };
   Nanos last_sent = 0;
   const auto json = allocator::take_snapshot(kGilWait, [&] {
     if (now() - last_sent > kHeartbeat) {
-      send({});
+      send_piece({});
       last_sent = now();
     }
     call.exchange(kClosingPeriod);
@@ -121,21 +136,21 @@ void serve_snapshot(GrpcCall& call) {
         {"there is no snapshot, because the GIL or the allocator's lock did "
          "not come in time",
          "`gpuprof dump` shows what the job is doing without either"});
-    return call.send(
-        [&batch](std::string& bytes) { encode_batch(batch, bytes); });
+    return send(call, batch);
   }
   for (std::size_t at = 0; at < json->size(); at += kSnapshotPiece) {
-    send(std::string_view(*json).substr(at, kSnapshotPiece));
+    send_piece(std::string_view(*json).substr(at, kSnapshotPiece));
   }
 }
 
 GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
   const Nanos patience = now() + kRequestWait;
-  while (!call.first_message() && !call.is_over() && !exiting &&
-         now() < patience) {
+  std::optional<std::string> message;
+  while (!message && !call.is_over() && !exiting && now() < patience) {
     call.exchange(kSendPeriod);
+    message = call.take_message();
   }
-  const auto request = decode_request(call.first_message().value_or(""));
+  const auto request = decode_request(message.value_or(""));
   if (exiting || !request ||
       request->token !=
           std::string_view(door.token.data(), door.token.size())) {
@@ -145,9 +160,7 @@ GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
     serve_snapshot(call);
     return GrpcCall::kOk;
   }
-  Window(call, *request)
-      .run(request->limit > 0 ? now() + request->limit
-                              : std::numeric_limits<Nanos>::max());
+  Window(call, *request).run(deadline_of(*request));
   return GrpcCall::kOk;
 }
 

@@ -183,13 +183,15 @@ void GrpcCall::exchange(Nanos timeout) {
   } while (state() == before && now() < deadline);
 }
 
-std::optional<std::string_view> GrpcCall::first_message() const {
+std::optional<std::string> GrpcCall::take_message() {
   if (input_.size() < kPrefixSize || input_[0] != 0) return std::nullopt;
   std::uint32_t size = 0;
   std::memcpy(&size, &input_[1], sizeof size);
   size = ntohl(size);
   if (input_.size() - kPrefixSize < size) return std::nullopt;
-  return std::string_view(input_).substr(kPrefixSize, size);
+  std::string message = input_.substr(kPrefixSize, size);
+  input_.erase(0, kPrefixSize + size);
+  return message;
 }
 
 void GrpcCall::send(const std::function<void(std::string&)>& write) {

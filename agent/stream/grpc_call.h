@@ -25,7 +25,7 @@ class GrpcCall {
   // Reads and writes for this long, or until something changes below.
   void exchange(Nanos timeout);
 
-  std::optional<std::string_view> first_message() const;
+  std::optional<std::string> take_message();
   bool caller_has_finished() const { return caller_finished_; }
   bool is_over() const { return over_; }  // Completed, cancelled or broken.
   bool is_connected() const { return connected_; }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <condition_variable>
 #include <mutex>
 
 #include "proto/agent.grpc.pb.h"
@@ -51,12 +52,11 @@ os::Fd connect_to(const os::Process& process, int descriptor) {
 }
 
 v1::WatchRequest request_for(const sampler::Target& target,
-                             const sampler::Options& options, Nanos limit) {
+                             const sampler::Options& options) {
   const auto& token = target.agent().door()->token;
   const cpython::Runtime& python = target.runtime();
   v1::WatchRequest request;
   request.set_token(token.data(), token.size());
-  request.set_limit_ns(limit);
   request.set_native_stacks(options.native_events);
   request.set_memory(options.memory);
   request.set_snapshot(options.snapshot);
@@ -76,78 +76,82 @@ struct AgentLink::Call {
   std::mutex mutex;
   std::optional<grpc::ClientContext> context{std::in_place};
   grpc::Status status;
-  bool cancelled = false;
 
   // Writing blocks for as long as the target is stopped, so it has a thread
   // too.
-  os::Event end_wanted;
+  std::condition_variable changed;
+  Nanos deadline = 0;
+  bool end_wanted = false;
+
+  void write(
+      grpc::ClientReaderWriter<v1::WatchRequest, v1::AgentBatch>& stream);
 };
 
+void AgentLink::Call::write(
+    grpc::ClientReaderWriter<v1::WatchRequest, v1::AgentBatch>& stream) {
+  std::unique_lock lock(mutex);
+  do {
+    const Nanos sent = deadline;
+    lock.unlock();
+    request.set_limit_ns(sent == 0 ? 0 : std::max<Nanos>(1, sent - now()));
+    if (!stream.Write(request)) return;
+    lock.lock();
+    changed.wait(lock, [&] { return end_wanted || deadline != sent; });
+  } while (!end_wanted);
+  lock.unlock();
+  stream.WritesDone();
+}
+
 AgentLink::AgentLink(const sampler::Target& target,
-                     const sampler::Options& options, Nanos limit,
-                     sampler::BatchSink& sink)
-    : pid_(target.process().pid()),
-      process_(target.record().id()),
-      clock_offset_(os::Process::self().clock_offset() -
-                    target.process().clock_offset()),
-      call_(std::make_unique<Call>()) {
+                     const sampler::Options& options, Nanos deadline,
+                     Reader& reader)
+    : pid_(target.process().pid()), call_(std::make_unique<Call>()) {
   os::Fd socket = connect_to(target.process(), target.agent().door()->socket);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxBatchBytes);
   // Or gRPC would widen the window, and buffer what the agent should drop.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
-  call_->request = request_for(target, options, limit);
+  call_->request = request_for(target, options);
+  call_->deadline = deadline;
   call_->stub = v1::Agent::NewStub(grpc::CreateCustomInsecureChannelFromFd(
       "agent", socket.release(), arguments));
-  thread_ = std::jthread([this, &sink] { receive(sink); });
+  thread_ = std::jthread([this, &reader] { receive(reader); });
 }
 
-AgentLink::~AgentLink() { cancel(); }
+AgentLink::~AgentLink() {
+  const std::lock_guard lock(call_->mutex);
+  if (call_->context) call_->context->TryCancel();
+}
 
-void AgentLink::receive(sampler::BatchSink& sink) {
+void AgentLink::receive(Reader& reader) {
   ::pthread_setname_np(::pthread_self(), "agent-link");
-  const auto pass_on = [&](bool is_last, const auto& fill) {
-    sampler::Batch batch;
-    batch.events = std::make_unique<sampler::AgentEvents>(
-        sampler::AgentEvents{.pid = pid_,
-                             .process = process_,
-                             .clock_offset = clock_offset_,
-                             .is_last = is_last});
-    if (!fill(batch.events->batch)) return false;
-    batch.copied_bytes = batch.events->batch.SpaceUsedLong();
-    listening_since_ = 0;
-    sink.push_when_room(std::move(batch));
-    listening_since_ = now();
-    return true;
-  };
+  bool had_events = false;
   try {
     const auto stream = call_->stub->Watch(&*call_->context);
-    {
-      const std::jthread writer([&] {
-        if (!stream->Write(call_->request)) return;
-        while (!call_->end_wanted.wait(-1)) {
-        }
-        stream->WritesDone();
-      });
-      while (pass_on(false, [&](v1::AgentBatch& batch) {
-        const bool read = stream->Read(&batch);
-        if (batch.started()) started_ = true;
-        had_events_ = had_events_ || batch.events().type_size() > 0;
-        return read;
-      })) {
+    std::jthread writer([&] { call_->write(*stream); });
+    try {
+      for (v1::AgentBatch batch; stream->Read(&batch);) {
+        had_events = had_events || batch.events().type_size() > 0;
+        listening_since_ = 0;
+        reader.take(std::exchange(batch, {}));
+        listening_since_ = now();
       }
-      call_->end_wanted.set();
+    } catch (const std::exception&) {
+      call_->context->TryCancel();  // Or the writer might never end.
     }
+    ask_to_end();
+    writer.join();
     call_->status = stream->Finish();
-    pass_on(true, [](const v1::AgentBatch&) { return true; });
   } catch (const std::exception& exception) {
     call_->status = {grpc::StatusCode::INTERNAL, exception.what()};
   }
-  const std::lock_guard lock(call_->mutex);
-  call_->context.reset();
-  call_->stub.reset();
-  ended_ = true;
+  {
+    const std::lock_guard lock(call_->mutex);
+    call_->context.reset();
+    call_->stub.reset();
+  }
+  reader.take_end(failure(had_events));
 }
 
 Nanos AgentLink::silence() const {
@@ -155,29 +159,23 @@ Nanos AgentLink::silence() const {
   return since == 0 ? 0 : now() - since;
 }
 
-void AgentLink::ask_to_end() { call_->end_wanted.set(); }
-
-void AgentLink::cancel() {
-  if (const std::lock_guard lock(call_->mutex); !ended_) {
-    call_->cancelled = true;
-    call_->context->TryCancel();
-  }
-  if (thread_.joinable()) thread_.join();
+void AgentLink::move_deadline(Nanos deadline) {
+  const std::lock_guard lock(call_->mutex);
+  call_->deadline = deadline;
+  call_->changed.notify_one();
 }
 
-std::optional<Error> AgentLink::failure() const {
+void AgentLink::ask_to_end() {
+  const std::lock_guard lock(call_->mutex);
+  call_->end_wanted = true;
+  call_->changed.notify_one();
+}
+
+std::optional<Error> AgentLink::failure(bool had_events) const {
   if (call_->status.ok()) return std::nullopt;
-  if (call_->cancelled) {
-    return Error(
-        ErrorCode::kUnavailable,
-        fmt::format("the agent in process {} does not answer, so {} missing",
-                    pid_, started_ ? "its last events are" : "its events are"),
-        "check whether the process is stopped, or another capture is using its "
-        "agent");
-  }
   if (call_->status.error_code() == grpc::StatusCode::UNAVAILABLE) {
     // Idle workers end that way all the time.
-    if (!had_events_) return std::nullopt;
+    if (!had_events) return std::nullopt;
     return Error(ErrorCode::kUnavailable,
                  fmt::format("process {} ended without warning its agent (a "
                              "kill, a crash, an exec or "

@@ -8,40 +8,39 @@
 
 namespace gpuprof::gpu {
 
-// One agent's stream for one window, with a thread that passes it on.
+// One agent's stream for one window, with a thread that reads it.
 class AgentLink {
  public:
-  // Throws Error if the target's agent cannot be reached. Past `limit`, unless
-  // it is zero, the agent ends the window by itself.
+  // Called on the link's thread. While it blocks, the agent drops events.
+  class Reader {
+   public:
+    virtual ~Reader() = default;
+    virtual void take(v1::AgentBatch batch) = 0;
+    virtual void take_end(std::optional<Error> failure) = 0;
+  };
+
+  // Throws Error if the target's agent cannot be reached. Past `deadline`,
+  // unless it is zero, the agent ends the window by itself.
   AgentLink(const sampler::Target& target, const sampler::Options& options,
-            Nanos limit, sampler::BatchSink& sink);
+            Nanos deadline, Reader& reader);
   AgentLink(const AgentLink&) = delete;
   AgentLink& operator=(const AgentLink&) = delete;
   ~AgentLink();
 
-  bool has_started() const { return started_; }
-  bool has_ended() const { return ended_; }
   // Zero while it is we who keep it waiting.
   Nanos silence() const;
 
+  void move_deadline(Nanos deadline);
   void ask_to_end();
-  void cancel();
-
-  // Once it has ended: what is missing, if anything.
-  std::optional<Error> failure() const;
 
  private:
   struct Call;
 
-  void receive(sampler::BatchSink& sink);
+  void receive(Reader& reader);
+  std::optional<Error> failure(bool had_events) const;
 
   pid_t pid_;
-  std::uint32_t process_;
-  Nanos clock_offset_;
   std::unique_ptr<Call> call_;
-  std::atomic<bool> started_ = false;
-  std::atomic<bool> ended_ = false;
-  bool had_events_ = false;
   std::atomic<Nanos> listening_since_ = now();
   std::jthread thread_;
 };

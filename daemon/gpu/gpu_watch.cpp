@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "daemon/gpu/agent_link.h"
+#include "daemon/gpu/agent_feed.h"
 #include "daemon/gpu/device_monitor.h"
 #include "daemon/gpu/injection.h"
 
@@ -21,6 +21,7 @@ constexpr Nanos kEndWait = 20 * kSecond;
 // table.
 constexpr Nanos kBusyWait = 2 * kSecond;
 constexpr Nanos kLastPoll = 30 * kMillisecond;
+constexpr Nanos kLatenessWorthTelling = 20 * kMillisecond;
 constexpr std::size_t kPidsListed = 8;
 
 class GpuWatch final : public sampler::Companion {
@@ -41,14 +42,17 @@ class GpuWatch final : public sampler::Companion {
         false;  // It has been linked, or the user has been told why not.
     bool injected = false;
     std::optional<Error> obstacle;  // Unless it goes away.
-    std::unique_ptr<AgentLink> link;
+    std::unique_ptr<AgentFeed> link;
+    bool is_awaited = false;  // It was linked for a set start.
   };
 
   void visit(Target& target, Member& member, Batch& batch);
   bool is_requested(const Target& target) const {
     return std::ranges::count(options_.pids, target.process().pid()) > 0;
   }
-  Nanos agent_limit() const;
+  bool is_busy(const Target& target) const;
+  Nanos agent_deadline() const;
+  void note_late_start(pid_t pid, Member& member, Batch& batch) const;
 
   const sampler::Options& options_;
   os::ThreadStopper& stopper_;
@@ -57,6 +61,7 @@ class GpuWatch final : public sampler::Companion {
   std::map<std::uint32_t, pid_t> without_agent_;
   std::optional<DeviceMonitor> monitor_;
   Nanos opens_ = 0;
+  Nanos begun_ = 0;
 };
 
 std::optional<std::string> other_injected_tool(const os::Process& process) {
@@ -71,8 +76,30 @@ std::optional<std::string> other_injected_tool(const os::Process& process) {
 }
 
 // So that a suspended daemon does not leave the job traced for ever.
-Nanos GpuWatch::agent_limit() const {
-  return options_.duration == 0 ? 0 : options_.duration + kStartWait + kEndWait;
+Nanos GpuWatch::agent_deadline() const {
+  if (options_.duration == 0) return 0;
+  return std::max(now(), opens_) + options_.duration + kStartWait + kEndWait;
+}
+
+bool GpuWatch::is_busy(const Target& target) const {
+  const auto& door = target.agent().door();
+  return door && door->busy != 0 &&
+         (options_.snapshot || !AgentFeed::can_join(target));
+}
+
+// Otherwise the GPU would seem to have been idle until then.
+void GpuWatch::note_late_start(pid_t pid, Member& member, Batch& batch) const {
+  if (!member.is_awaited || !member.link || member.link->started_at() == 0) {
+    return;
+  }
+  member.is_awaited = false;
+  const Nanos lateness = member.link->started_at() - std::max(opens_, begun_);
+  if (lateness < kLatenessWorthTelling) return;
+  batch.notify({ErrorCode::kUnavailable,
+                fmt::format("process {}: its events begin {:.3f} s into the "
+                            "window, since its agent was not ready",
+                            pid, to_seconds(lateness)),
+                "ask for a later start"});
 }
 
 void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
@@ -104,6 +131,7 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   if (agent.door() || options_.inject) {
     without_agent_.erase(target.record().id());
   }
+  note_late_start(pid, member, batch);
   if (member.settled || !options_.agent) return;
 
   try {
@@ -124,7 +152,7 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
         !(has_events || options_.inject || options_.snapshot)) {
       return;
     }
-    if (agent.door()->busy != 0) {
+    if (is_busy(target)) {
       member.obstacle.emplace(
           ErrorCode::kBusy,
           fmt::format("the agent in process {} is serving another capture, so "
@@ -134,8 +162,10 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
       return;
     }
     sink_.push(target.introduce());
-    member.link =
-        std::make_unique<AgentLink>(target, options_, agent_limit(), sink_);
+    member.link = std::make_unique<AgentFeed>(target, options_, opens_,
+                                              agent_deadline(), sink_);
+    member.is_awaited = opens_ != 0 && (begun_ == 0 || now() < opens_);
+    if (const auto lack = member.link->shortfall(options_)) batch.notify(*lack);
   } catch (const Error& error) {
     batch.notify(error, options_.inject && is_requested(target));
   }
@@ -174,16 +204,16 @@ void GpuWatch::begin(std::span<Target* const> targets, Nanos opens,
                       : std::min(now() + wait, opens - kLastPoll);
   };
   const Nanos patience = in_at_most(kBusyWait);
-  const auto is_busy = [](const Target* target) {
+  const auto is_unready = [this](const Target* target) {
     const auto& door = target->agent().door();
     return door &&
-           (door->socket == control::AgentDoor::kStarting || door->busy != 0);
+           (door->socket == control::AgentDoor::kStarting || is_busy(*target));
   };
   for (;; sleep_for(10 * kMillisecond)) {
     for (Target* target : targets) {
       target->refresh_agent(target->process().status().value_or(os::Status{}));
     }
-    if (!options_.agent || std::ranges::none_of(targets, is_busy) ||
+    if (!options_.agent || std::ranges::none_of(targets, is_unready) ||
         now() > patience) {
       break;
     }
@@ -192,14 +222,15 @@ void GpuWatch::begin(std::span<Target* const> targets, Nanos opens,
 
   const Nanos deadline = in_at_most(kStartWait);
   for (Target* target : targets) {
-    const AgentLink* link = members_[target->record().id()].link.get();
-    while (link != nullptr && !link->has_started() && !link->has_ended() &&
+    const AgentFeed* link = members_[target->record().id()].link.get();
+    while (link != nullptr && link->started_at() == 0 && !link->has_ended() &&
            now() < deadline &&
            target->process().status().value_or(os::Status{}).state != 'T') {
       sleep_for(kMillisecond);
       stopper_.release_stragglers();
     }
   }
+  begun_ = now();
 }
 
 void GpuWatch::end(Batch& batch) {

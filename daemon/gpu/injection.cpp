@@ -145,6 +145,7 @@ void Injection::borrow_thread() {
   for (int round = 0; now() < deadline; ++round) {
     running_status();
     for (const pid_t tid : process_.threads()) {
+      const auto turn = target_.shared().turn_to_stop();
       auto probe = os::ThreadProbe::open(process_, tid);
       const auto state = probe ? probe->look() : os::ThreadProbe::State::kGone;
       if (state == os::ThreadProbe::State::kGone) continue;
@@ -228,6 +229,11 @@ void Injection::await_agent(const std::string& library) {
 }
 
 void Injection::run() {
+  const auto turn = target_.shared().turn_to_inject();
+  // Another capture may have done it since we last looked.
+  target_.refresh_agent(process_.status().value_or(os::Status{}));
+  if (target_.agent().is_ready()) return;
+
   const std::string features =
       os::read_file("status", process_.directory()).value_or("");
   if (features.find("x86_Thread_features:\tshstk") != std::string::npos) {

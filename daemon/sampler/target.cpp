@@ -31,6 +31,7 @@ Target::Target(CaptureContext& capture, const os::Process& process,
       objects_(image.memory(), runtime_.layout),
       codes_(image.memory(), runtime_),
       agent_(process, image.memory()),
+      shared_(process.pid(), capture.stopper),
       context_{.pid = process.pid(),
                .process_id = ++capture.last_id,
                .memory = image.memory(),
@@ -149,6 +150,7 @@ bool Target::locks_changed() {
 
 Nanos Target::sample(Batch& batch, Nanos time) {
   if (!sampled_tick_ && address_space_) {
+    shared_.claim_pauses(capture_.options.max_pause);
     batch.code_maps.emplace_back(record_.id(), address_space_->code());
   }
   sampled_tick_ = batch.first_tick + batch.tick();
@@ -164,9 +166,8 @@ Nanos Target::sample(Batch& batch, Nanos time) {
   }
 
   observed_ = time;
-  list_python_threads();
-  locks_changed();
-  const Nanos longest_pause = observe_all(batch);
+  const Nanos longest_pause =
+      address_space_ ? observe_in_turn(batch) : observe_all(batch);
   find_collector();
 
   last_holders_.clear();
@@ -191,7 +192,14 @@ Nanos Target::sample(Batch& batch, Nanos time) {
   return longest_pause;
 }
 
+Nanos Target::observe_in_turn(Batch& batch) {
+  const auto turn = shared_.turn_to_stop();
+  return shared_.cost_of(observe_all(batch));
+}
+
 Nanos Target::observe_all(Batch& batch) {
+  list_python_threads();
+  locks_changed();
   Nanos longest_pause = 0;
   for (auto& [tid, thread] : threads_) {
     const auto stop = thread.observe();

@@ -6,6 +6,7 @@
 
 #include "daemon/sampler/agent_presence.h"
 #include "daemon/sampler/options.h"
+#include "daemon/sampler/shared_process.h"
 #include "daemon/sampler/target_thread.h"
 #include "lib/os/program_image.h"
 
@@ -32,6 +33,7 @@ class Target {
   os::ProgramImage& image() const { return image_; }
   const cpython::Runtime& runtime() const { return runtime_; }
   const AgentPresence& agent() const { return agent_; }
+  SharedProcess& shared() { return shared_; }
   void refresh_agent(const os::Status& status);
 
   // A vfork() child sees its parent's interpreter, but has no thread in it.
@@ -40,7 +42,8 @@ class Target {
   void find_new_threads();
   void note_child_with_rank() { has_child_with_rank_ = true; }
 
-  // Samples every thread, and returns the longest pause that this caused.
+  // Samples every thread, and returns what the longest pause has cost the
+  // budget.
   Nanos sample(Batch& batch, Nanos time);
 
   // The slower work that is due before a batch is handed on: names, labels and
@@ -63,6 +66,7 @@ class Target {
   void list_python_threads();
   TargetThread* thread_of(const cpython::ThreadState& state);
   Nanos observe_all(Batch& batch);
+  Nanos observe_in_turn(Batch& batch);
   void find_collector();
   void name_threads(Batch& batch, bool all);
   void label();
@@ -76,6 +80,7 @@ class Target {
   cpython::CodeCache codes_;
   std::optional<AddressSpace> address_space_;
   AgentPresence agent_;
+  SharedProcess shared_;
   TargetContext context_;
 
   v1::Process record_;

@@ -89,6 +89,9 @@ void TargetThread::set_activity(State state) {
 
 std::optional<os::ThreadStopper::Result> TargetThread::observe() {
   observed_ = true;
+  // Before the look, since its tracer may let it go at any moment.
+  const bool is_straggler = context_.address_space != nullptr &&
+                            os::ThreadStopper::is_straggler(record_.tid());
   State state = probe_.look();
   std::optional<os::ThreadStopper::Result> stop;
   read_locks(false);
@@ -102,7 +105,10 @@ std::optional<os::ThreadStopper::Result> TargetThread::observe() {
     read_while_blocked_ = state != State::kRunning && !condition_.unsettled &&
                           !condition_.native_missing;
   }
-  set_activity(state);
+  // It has come late to a stop of ours, and would otherwise be running.
+  const bool is_held =
+      is_straggler && state != State::kGone && probe_.wait().syscall < 0;
+  set_activity(is_held && !context_.job_stopped ? State::kRunning : state);
   return stop;
 }
 

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <set>
 
 #include "lib/os/process.h"
 
@@ -26,6 +27,20 @@ constexpr Nanos kWaitLimit = 20 * kMillisecond;
 
 std::shared_timed_mutex tracing_mutex;
 std::atomic<bool> hold_off_wanted = false;
+
+std::mutex listed_mutex;
+std::multiset<pid_t> listed_stragglers;
+
+std::shared_ptr<void> list_straggler(pid_t tid) {
+  {
+    const std::lock_guard lock(listed_mutex);
+    listed_stragglers.insert(tid);
+  }
+  return {nullptr, [tid](void* /*unused*/) {
+            const std::lock_guard lock(listed_mutex);
+            listed_stragglers.extract(tid);
+          }};
+}
 
 // Owns a ptrace stop.
 class [[nodiscard]] Stop {
@@ -84,10 +99,7 @@ Progress check(pid_t pid, pid_t tid, int& status) {
 
 ThreadStopper::Result ThreadStopper::visit(
     pid_t pid, pid_t tid, const std::function<void(const Registers&)>& visit) {
-  if (hold_off_wanted ||
-      std::ranges::count(stragglers_, tid, &Tracee::tid) > 0) {
-    return {Outcome::kSlow};
-  }
+  if (hold_off_wanted || is_straggler(tid)) return {Outcome::kSlow};
   if (!tracing_) tracing_ = std::shared_lock(tracing_mutex);
   const Result result = stop_and_visit({pid, tid}, visit);
   release_stragglers();
@@ -124,7 +136,7 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
   }
   if (progress == Progress::kEnded) return {Outcome::kGone};
   if (progress != Progress::kStopped) {
-    stragglers_.push_back(tracee);
+    stragglers_.push_back({tracee, list_straggler(tracee.tid)});
     return {Outcome::kSlow};
   }
 
@@ -133,7 +145,9 @@ ThreadStopper::Result ThreadStopper::stop_and_visit(
   if (registers) visit(*registers);
   // Not after detaching: the thread may then take our CPU.
   const Nanos resumed = now();
-  if (!stop.detach()) stragglers_.push_back(tracee);
+  if (!stop.detach()) {
+    stragglers_.push_back({tracee, list_straggler(tracee.tid)});
+  }
 
   // Time in the run queue before the stop is not of our making.
   const Nanos paused_since = std::max(start, last_seen_running - kShortSpin);
@@ -146,8 +160,14 @@ void ThreadStopper::release_stragglers() {
   if (stragglers_.empty() && tracing_) tracing_.unlock();
 }
 
+bool ThreadStopper::is_straggler(pid_t tid) {
+  const std::lock_guard lock(listed_mutex);
+  return listed_stragglers.contains(tid);
+}
+
 void ThreadStopper::poll_stragglers() {
-  std::erase_if(stragglers_, [](Tracee tracee) {
+  std::erase_if(stragglers_, [](const Straggler& straggler) {
+    Tracee tracee = straggler.tracee;
     int status = 0;
     Progress progress = check(tracee.pid, tracee.tid, status);
     if (progress == Progress::kNotOurs && tracee.tid != tracee.pid) {

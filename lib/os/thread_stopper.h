@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
@@ -38,6 +39,8 @@ class ThreadStopper {
   static constexpr Nanos kStragglerPoll = 200 * kMicrosecond;
   bool has_stragglers() const { return !stragglers_.empty(); }
   void release_stragglers();
+  // Of any stopper in this process.
+  static bool is_straggler(pid_t tid);
 
   // Waits until no stopper in this process has a thread, and keeps it so. A
   // profiler that is suspended in the middle of a stop would freeze its target.
@@ -54,7 +57,11 @@ class ThreadStopper {
   void poll_stragglers();
 
   int short_spins_left_ = 0;
-  std::vector<Tracee> stragglers_;
+  struct Straggler {
+    Tracee tracee;
+    std::shared_ptr<void> listing;  // Keeps it known to is_straggler().
+  };
+  std::vector<Straggler> stragglers_;
   std::shared_lock<std::shared_timed_mutex> tracing_;
 };
 
