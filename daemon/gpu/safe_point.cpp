@@ -8,6 +8,8 @@ namespace {
 
 // _start or clone, then __libc_start_main and its helper or start_thread.
 constexpr std::size_t kRootFrames = 3;
+// The most that a worker that hangs can keep a thread waiting, and only once.
+constexpr Nanos kLongestUnwinding = kSecond;
 
 // glibc's own locks wait without a timeout or a bit set; condition variables
 // and semaphores have one or the other. Whoever waits for one lock may hold
@@ -75,6 +77,35 @@ bool is_safe_point(const os::StopPoint& stop,
     }
   }
   return !frames.empty() && std::ranges::none_of(frames, in_allocator);
+}
+
+SafePointFinder::SafePointFinder(const sampler::SymbolizerSettings& settings,
+                                 native::SharedCode code)
+    : symbolizer_(sampler::make_symbolizer(settings, native::Detail::kQuick)),
+      code_(std::move(code)) {
+  // So that the worker starts, and gets its files, before any thread is
+  // stopped.
+  unwind({.registers = {0, 0}, .bytes = {}});
+  symbolizer_->hurry(kLongestUnwinding);
+}
+
+native::NativeStack SafePointFinder::unwind(const native::StackCopy& stack) {
+  const native::UnwindJob job{
+      .code = code_, .stack = &stack, .may_scan = false};
+  auto stacks = symbolizer_->unwind({&job, 1});
+  if (!stacks) {
+    throw Error(ErrorCode::kUnavailable,
+                "the worker that unwinds its threads has failed",
+                "try again, or start the job with `gpuprof run`");
+  }
+  return std::move(stacks->front());
+}
+
+bool SafePointFinder::is_safe(const os::StopPoint& stop,
+                              const native::StackCopy& stack,
+                              const CLibrary& library) {
+  const native::NativeStack unwound = unwind(stack);
+  return unwound.reached_root && is_safe_point(stop, unwound.frames, library);
 }
 
 }  // namespace gpuprof::gpu

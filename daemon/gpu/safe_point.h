@@ -4,7 +4,7 @@
 #include <span>
 
 #include "daemon/gpu/c_library.h"
-#include "daemon/native/cfi_stepper.h"
+#include "daemon/sampler/symbolizers.h"
 
 namespace gpuprof::gpu {
 
@@ -19,5 +19,22 @@ Sleep sleep_in(long syscall);
 bool is_safe_point(const os::StopPoint& stop,
                    std::span<const native::NativeFrame> frames,
                    const CLibrary& library);
+
+// Unwinds a thread that is waiting for the verdict, in a worker of its own if
+// the settings say so. It follows unwind entries alone, and never guesses.
+class SafePointFinder {
+ public:
+  // Both of these throw Error if the worker fails.
+  SafePointFinder(const sampler::SymbolizerSettings& settings,
+                  native::SharedCode code);
+  bool is_safe(const os::StopPoint& stop, const native::StackCopy& stack,
+               const CLibrary& library);
+
+ private:
+  native::NativeStack unwind(const native::StackCopy& stack);
+
+  std::unique_ptr<native::Symbolizer> symbolizer_;
+  native::SharedCode code_;
+};
 
 }  // namespace gpuprof::gpu

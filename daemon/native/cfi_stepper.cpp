@@ -31,7 +31,6 @@ struct CfiStepper::State {
 
 namespace {
 
-constexpr std::size_t kMaxFrames = 32'768;
 constexpr std::size_t kMaxRemembered = 1 << 17;
 // An unwind entry is a program, and a damaged one can loop.
 constexpr int kReadsPerStep = 200'000;

@@ -41,6 +41,8 @@ struct Function {
 // Follows unwind entries for as long as there are any. It never guesses.
 class CfiStepper {
  public:
+  static constexpr std::size_t kMaxFrames = 32'768;
+
   explicit CfiStepper(std::shared_ptr<const CodeMap> code);
   CfiStepper(const CfiStepper&) = delete;
   CfiStepper& operator=(const CfiStepper&) = delete;

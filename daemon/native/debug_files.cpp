@@ -24,23 +24,25 @@ std::uint32_t checksum(const ElfFile& file) {
 
 template <typename Matches>
 std::unique_ptr<ElfFile> first_match(const std::vector<std::string>& paths,
-                                     const Roots& roots, Matches matches) {
-  for (const auto& root : roots) {
-    for (const std::string& path : paths) {
-      os::Fd opened = os::open_regular_in_root(root->get(), path);
-      if (!opened) continue;
-      auto file = std::make_unique<ElfFile>(std::move(opened));
-      if (file->handle() != nullptr && matches(*file)) return file;
-    }
+                                     const std::string& id,
+                                     const DebugSource& source,
+                                     Matches matches) {
+  const auto if_it_matches = [&](os::Fd opened) {
+    auto file = std::make_unique<ElfFile>(std::move(opened));
+    if (file->handle() == nullptr || !matches(*file)) file.reset();
+    return file;
+  };
+  for (os::Fd& opened : source.open(paths)) {
+    if (auto file = if_it_matches(std::move(opened))) return file;
   }
-  return nullptr;
+  return id.empty() ? nullptr : if_it_matches(source.download(id));
 }
 
 }  // namespace
 
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& binary,
                                          const std::string& path,
-                                         const Roots& roots) {
+                                         const DebugSource& source) {
   const std::string& id = binary.build_id();
   std::vector<std::string> paths;
   if (!id.empty()) paths.push_back(path_by_id(id));
@@ -54,13 +56,13 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& binary,
       if (place + link != path) paths.push_back(place + link);
     }
   }
-  return first_match(paths, roots, [&](const ElfFile& file) {
+  return first_match(paths, id, source, [&](const ElfFile& file) {
     return id.empty() ? checksum(file) == sum : file.build_id() == id;
   });
 }
 
 std::unique_ptr<ElfFile> find_shared_debug_file(const ElfFile& debug,
-                                                const Roots& roots) {
+                                                const DebugSource& source) {
   const ElfFile::Section* link = debug.section(".gnu_debugaltlink");
   if (link == nullptr) return nullptr;
   // A path, a zero byte, and the build id.
@@ -69,9 +71,10 @@ std::unique_ptr<ElfFile> find_shared_debug_file(const ElfFile& debug,
   const std::string path(reinterpret_cast<const char*>(link->bytes.data()),
                          end - link->bytes.begin());
   const std::string id = to_hex({end + 1, link->bytes.end()});
-  return first_match({path_by_id(id), path}, roots, [&](const ElfFile& file) {
-    return file.build_id() == id;
-  });
+  if (id.size() > 2 * ElfFile::kLongestBuildId) return nullptr;
+  return first_match(
+      {path_by_id(id), path}, id, source,
+      [&](const ElfFile& file) { return file.build_id() == id; });
 }
 
 }  // namespace gpuprof::native

@@ -9,16 +9,25 @@
 
 namespace gpuprof::native {
 
-// Open directories that stand for "/": the target's, then the host's.
-using Roots = std::vector<std::shared_ptr<const os::Fd>>;
+// Where debug files come from. Any of them may be the wrong one.
+class DebugSource {
+ public:
+  virtual ~DebugSource() = default;
 
-// By build id, else by .gnu_debuglink. A file that does not match is ignored.
+  // What there is at these paths, the most likely first.
+  virtual std::vector<os::Fd> open(
+      std::span<const std::string> paths) const = 0;
+  virtual os::Fd download(const std::string& /*build_id*/) const { return {}; }
+};
+
+// By build id, else by .gnu_debuglink, else by download. A file that does not
+// match is ignored.
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& binary,
                                          const std::string& path,
-                                         const Roots& roots);
+                                         const DebugSource& source);
 
 // The file that .gnu_debugaltlink names.
 std::unique_ptr<ElfFile> find_shared_debug_file(const ElfFile& debug,
-                                                const Roots& roots);
+                                                const DebugSource& source);
 
 }  // namespace gpuprof::native

@@ -19,17 +19,17 @@ std::string to_hex(std::span<const std::byte> bytes) {
 
 ElfFile::ElfFile(os::Fd file) : file_(std::move(file)), mapping_(file_) {
   constexpr std::size_t kMaxHeaders = 65'536;
-  constexpr ssize_t kLongestBuildId = 64;
   [[maybe_unused]] static const unsigned version = ::elf_version(EV_CURRENT);
 
-  // libelf would convert a file of the other byte order in place.
+  // Tables are read as they lie in the file.
   if (bytes().size() < sizeof(Elf64_Ehdr) ||
       bytes()[EI_DATA] != std::byte{ELFDATA2LSB} ||
       bytes()[EI_CLASS] != std::byte{ELFCLASS64}) {
     return;
   }
-  elf_ = ::elf_memory(reinterpret_cast<char*>(mapping_.bytes().data()),
-                      bytes().size());
+  // elf_memory() would need the mapping to be writable, and all of that counts
+  // against a limit on memory.
+  elf_ = ::elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr);
   if (::elf_kind(elf_) != ELF_K_ELF) return;
 
   std::size_t count = 0;

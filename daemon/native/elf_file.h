@@ -21,6 +21,8 @@ class ElfFile {
     std::span<const std::byte> bytes;  // As in the file.
   };
 
+  static constexpr ssize_t kLongestBuildId = 64;  // In bytes.
+
   explicit ElfFile(os::Fd file);
   ElfFile(const ElfFile&) = delete;
   ElfFile& operator=(const ElfFile&) = delete;

@@ -42,8 +42,7 @@ MappedFile::MappedFile(const os::Fd& file) {
   struct stat status {};
   if (::fstat(file.get(), &status) != 0) return;
   const auto size = static_cast<std::size_t>(status.st_size);
-  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), size};
 }
 

@@ -6,8 +6,8 @@
 
 namespace gpuprof::native {
 
-// A private mapping of a whole file. If the file shrinks meanwhile, the missing
-// part reads as zeros instead of raising SIGBUS.
+// A read-only mapping of a whole file. If the file shrinks meanwhile, the
+// missing part reads as zeros instead of raising SIGBUS.
 class MappedFile {
  public:
   // Empty if the file cannot be mapped.
@@ -16,11 +16,9 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  // Writable because libelf asks for that. Writes stay in this process.
-  std::span<std::byte> bytes() const { return bytes_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
 
-  // Gives back the memory that reading `part` made resident. It must not have
-  // been written to.
+  // Gives back the memory that reading `part` made resident.
   static void evict(std::span<const std::byte> part);
 
  private:

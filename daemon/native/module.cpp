@@ -14,6 +14,10 @@ std::optional<Entry> entry_of(const ElfFile::Section* table,
   return load<Entry>(&table->bytes[index * sizeof(Entry)]);
 }
 
+bool has_dwarf(const ElfFile& file) {
+  return file.section(".debug_info") != nullptr;
+}
+
 }  // namespace
 
 const ElfFile& Module::elf() {
@@ -47,23 +51,32 @@ std::optional<Module::UnwindIndex> Module::unwind_index() {
                      header.count};
 }
 
-void Module::load_symbols() {
-  const auto has_dwarf = [](const ElfFile& file) {
-    return file.section(".debug_info") != nullptr;
-  };
-  if (!has_dwarf(elf())) debug_file_ = find_debug_file(elf(), path_, roots_);
-  const ElfFile& richest = debug_file_ ? *debug_file_ : elf();
-  symbols_.emplace(richest.section(".symtab") != nullptr ? richest : elf());
-  if (has_dwarf(richest)) {
-    shared_debug_file_ = find_shared_debug_file(richest, roots_);
-    debug_info_.emplace(richest, shared_debug_file_.get());
-  }
+const ElfFile& Module::richest_file() {
+  return debug_file_ ? *debug_file_ : elf();
 }
 
-std::vector<Location> Module::locate(Address address) {
+void Module::load_symbols() {
+  if (source_ && !has_dwarf(elf())) {
+    debug_file_ = find_debug_file(elf(), path_, *source_);
+  }
+  const ElfFile& richest = richest_file();
+  symbols_.emplace(richest.section(".symtab") != nullptr ? richest : elf());
+}
+
+void Module::load_dwarf() {
+  if (source_) {
+    shared_debug_file_ = find_shared_debug_file(richest_file(), *source_);
+  }
+  debug_info_.emplace(richest_file(), shared_debug_file_.get());
+}
+
+std::vector<Location> Module::locate(Address address, bool with_dwarf) {
   if (!symbols_) load_symbols();
   std::vector<Location> locations;
-  if (debug_info_) locations = debug_info_->locate(address);
+  if (with_dwarf && has_dwarf(richest_file())) {
+    if (!debug_info_) load_dwarf();
+    locations = debug_info_->locate(address);
+  }
   if (locations.empty()) locations.emplace_back();
   // DWARF gives a function with internal linkage no namespace or class.
   if (std::string name = symbols_->name_at(address); !name.empty()) {

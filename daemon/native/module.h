@@ -24,18 +24,24 @@ class Module {
     std::size_t count = 0;
   };
 
-  // `file` may be closed, if the code's file could not be had.
-  Module(std::string path, os::Fd file, Roots roots)
+  // `file` may be closed, if the code's file could not be had. `source` may be
+  // null.
+  Module(std::string path, os::Fd file,
+         std::shared_ptr<const DebugSource> source)
       : path_(std::move(path)),
         file_(std::move(file)),
-        roots_(std::move(roots)) {}
+        source_(std::move(source)) {}
 
   const std::string& path() const { return path_; }
+  // These two are for handing it to another process instead of reading it.
+  const os::Fd& unread_file() const { return file_; }
+  const DebugSource* debug_source() const { return source_.get(); }
+
   const ElfFile& elf();
   std::optional<UnwindIndex> unwind_index();
 
   // The function at `address`, then each one inlined into it. Never empty.
-  std::vector<Location> locate(Address address);
+  std::vector<Location> locate(Address address, bool with_dwarf = true);
 
   // The call instruction that returns to `address`, if there is one.
   std::optional<os::Call> call_before(Address address);
@@ -49,12 +55,14 @@ class Module {
   std::optional<Import> import_at(Address address);
 
  private:
+  const ElfFile& richest_file();
   void load_symbols();
+  void load_dwarf();
   std::optional<std::size_t> symbol_of_slot(Address slot);
 
   std::string path_;
   os::Fd file_;
-  Roots roots_;
+  std::shared_ptr<const DebugSource> source_;
   std::optional<ElfFile> elf_;
   std::unique_ptr<ElfFile> debug_file_;
   std::unique_ptr<ElfFile> shared_debug_file_;

@@ -13,16 +13,17 @@ constexpr Address kWord = sizeof(Address);
 
 }  // namespace
 
-NativeStack Unwinder::unwind(const StackCopy& stack) {
+NativeStack Unwinder::unwind(const StackCopy& stack, bool may_scan) {
   NativeStack result;
   const CfiStepper::Result followed =
       stepper_.follow(stack, stack.registers, result.frames);
   trials_left_ = kMaxTrials;
 
   // Without the root in the copy, no candidate could be proved.
-  result.reached_root = followed.reached_root ||
-                        (!stack.clipped && scan(stack, followed.frame_pointer,
-                                                kMaxScans, result.frames));
+  result.reached_root =
+      followed.reached_root ||
+      (may_scan && !stack.clipped &&
+       scan(stack, followed.frame_pointer, kMaxScans, result.frames));
   return result;
 }
 

@@ -16,7 +16,7 @@ class Unwinder {
   explicit Unwinder(const std::shared_ptr<const CodeMap>& code)
       : stepper_(code), calls_(*code, stepper_) {}
 
-  NativeStack unwind(const StackCopy& stack);
+  NativeStack unwind(const StackCopy& stack, bool may_scan = true);
 
   // The function at `pc`, if it has an unwind entry.
   std::optional<Function> function_at(Address pc) {

@@ -18,6 +18,24 @@ bool same_file(const os::Mapping& a, const os::Mapping& b) {
   return a.inode == b.inode && a.device == b.device && a.path == b.path;
 }
 
+std::shared_ptr<const native::TargetFiles> files_of(
+    const os::Process& process) {
+  std::vector<os::Fd> roots;
+  for (const char* root : {"root", "/"}) {
+    roots.push_back(
+        os::open_at(process.directory(), root, O_PATH | O_DIRECTORY));
+  }
+  auto rights = native::FileRights::parse(
+      os::read_file("status", process.directory()).value_or(""));
+  // Anyone can have every capability in a user namespace of their own.
+  if (process.namespace_id("user") !=
+      os::Process::self().namespace_id("user")) {
+    rights.capabilities = 0;
+  }
+  return std::make_shared<native::TargetFiles>(std::move(roots),
+                                               std::move(rights));
+}
+
 }  // namespace
 
 AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
@@ -25,12 +43,8 @@ AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
     : process_(process),
       memory_(memory),
       modules_(modules),
-      interpreter_(interpreter) {
-  for (const char* root : {"root", "/"}) {
-    roots_.push_back(std::make_shared<os::Fd>(
-        os::open_at(process.directory(), root, O_PATH | O_DIRECTORY)));
-  }
-}
+      interpreter_(interpreter),
+      files_(files_of(process)) {}
 
 bool AddressSpace::refresh(const os::Status& status, Nanos time) {
   if (!stale_ && status.library_kib == library_kib_ &&
@@ -65,7 +79,8 @@ bool AddressSpace::refresh(const os::Status& status, Nanos time) {
 std::shared_ptr<native::Module> AddressSpace::module_of(
     const os::Mapping& mapping) {
   if (mapping.inode == 0 && mapping.path != "[vdso]") return nullptr;
-  const std::tuple key(mapping.device, mapping.inode, mapping.path);
+  const std::tuple key(mapping.device, mapping.inode, mapping.path,
+                       files_->user());
   for (const ModuleCache* cache : {&modules_, &own_modules_}) {
     if (const auto found = cache->find(key); found != cache->end()) {
       return found->second;
@@ -75,7 +90,7 @@ std::shared_ptr<native::Module> AddressSpace::module_of(
   ModuleCache& cache = file ? modules_ : own_modules_;
   if (!file) file = copy_from_memory(mapping);
   return cache[key] = std::make_shared<native::Module>(mapping.path,
-                                                       std::move(file), roots_);
+                                                       std::move(file), files_);
 }
 
 os::Fd AddressSpace::open_file(const os::Mapping& mapping) const {
@@ -88,10 +103,8 @@ os::Fd AddressSpace::open_file(const os::Mapping& mapping) const {
 
   // The path is as seen from our root, unless the target has other mounts. The
   // devices differ on overlay file systems, so only the inodes are compared.
-  std::array<os::Fd, 3> candidates = {
-      os::open_regular_in_root(roots_[0]->get(), mapping.path),
-      os::open_regular_in_root(roots_[1]->get(), mapping.path),
-      os::open_regular(process_.directory(), "exe")};
+  std::vector<os::Fd> candidates = files_->open({&mapping.path, 1});
+  candidates.push_back(os::open_regular(process_.directory(), "exe"));
   for (os::Fd& candidate : candidates) {
     struct stat status {};
     if (::fstat(candidate.get(), &status) == 0 &&

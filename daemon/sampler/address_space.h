@@ -5,15 +5,17 @@
 #include <tuple>
 
 #include "daemon/native/cfi_stepper.h"
+#include "daemon/native/target_files.h"
 #include "lib/os/memory.h"
 #include "lib/os/process.h"
 
 namespace gpuprof::sampler {
 
 // Lets the processes of a capture share modules, so that PyTorch's symbols are
-// read once. The key is the device, the inode and the path.
+// read once. The key is the device, the inode, the path, and the user with
+// whose rights debug files are opened.
 using ModuleCache =
-    std::map<std::tuple<std::uint64_t, std::uint64_t, std::string>,
+    std::map<std::tuple<std::uint64_t, std::uint64_t, std::string, uid_t>,
              std::shared_ptr<native::Module>>;
 
 // A target's mappings: where its stacks end, and which files its code is from.
@@ -43,7 +45,7 @@ class AddressSpace {
   ModuleCache& modules_;
   ModuleCache own_modules_;  // Copied from this process's memory.
   Address interpreter_;
-  native::Roots roots_;
+  std::shared_ptr<const native::TargetFiles> files_;
   std::vector<os::Mapping> mappings_;
   std::shared_ptr<const native::CodeMap> code_;
   std::uint64_t library_kib_ = 0;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "daemon/native/symbol_table.h"
 #include "daemon/sampler/snapshot_recorder.h"
 #include "lib/capture/events.h"
 #include "lib/capture/markers.h"
@@ -17,6 +16,7 @@ constexpr std::size_t kMaxSnapshotBytes = 32 << 20;
 constexpr std::size_t kMaxDevices = 256;
 constexpr int kMaxNotices = 32;
 constexpr std::size_t kLongestText = 1024;
+constexpr std::size_t kNameBytesAtOnce = 256 << 10;
 
 }  // namespace
 
@@ -75,7 +75,7 @@ capture::StackId EventRecorder::intern_stack(Generation& tables,
   for (auto at = missing.rbegin(); at != missing.rend(); ++at) {
     const v1::Frame& theirs = tables.frames[tables.stacks[*at].frame];
     if (theirs.kind() == v1::Frame::NATIVE) {
-      stack = symbolizer_(process, stack, theirs.address());
+      stack = with_native_(process, stack, theirs.address());
     } else {
       v1::Frame ours;
       ours.set_kind(theirs.kind());
@@ -92,14 +92,40 @@ capture::StackId EventRecorder::intern_stack(Generation& tables,
   return stack;
 }
 
+// Those that the events are the first to use.
+void EventRecorder::demangle_kernels(Generation& tables,
+                                     const v1::Events& events) {
+  std::vector<Generation::Type*> kernels;
+  std::vector<std::string> names;
+  std::size_t bytes = 0;
+  const auto flush = [&] {
+    if (auto plain = symbolizer_.demangle(names)) {
+      for (std::size_t i = 0; i < kernels.size(); ++i) {
+        kernels[i]->name = std::move((*plain)[i]);
+      }
+    }
+    kernels.clear();
+    names.clear();
+    bytes = 0;
+  };
+  for (const std::uint32_t index : events.type()) {
+    Generation::Type& type = tables.types[index];
+    if (type.record.kind() != v1::EventType::KERNEL ||
+        std::exchange(type.used, true)) {
+      continue;
+    }
+    kernels.push_back(&type);
+    bytes += names.emplace_back(tables.strings[type.record.name()]).size();
+    if (bytes > kNameBytesAtOnce) flush();
+  }
+  flush();
+}
+
 int EventRecorder::place_of_type(Generation& tables, std::uint32_t index,
                                  v1::Events& output) {
   Generation::Type& type = tables.types[index];
   if (type.place == 0) {
     const std::string& name = tables.strings[type.record.name()];
-    if (type.record.kind() == v1::EventType::KERNEL && type.name.empty()) {
-      type.name = native::demangle(name);
-    }
     v1::EventType& ours = *output.add_types() = type.record;
     ours.set_name(builder_.string(type.name.empty() ? name : type.name));
     type.place = output.types_size();
@@ -126,6 +152,7 @@ bool EventRecorder::add_events(Stream& stream, const AgentEvents& events) {
     return true;
   }
 
+  demangle_kernels(current, input);
   if (stream.output == nullptr) {
     stream.output = builder_.chunk().add_events();
     stream.output->set_process(events.process);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "daemon/native/symbolizer.h"
 #include "daemon/sampler/batch.h"
 #include "lib/capture/chunk_builder.h"
 
@@ -14,11 +15,14 @@ namespace gpuprof::sampler {
 class EventRecorder {
  public:
   // Puts the frames at an address of a process on top of a stack.
-  using Symbolizer = std::function<capture::StackId(std::uint32_t process,
+  using WithNative = std::function<capture::StackId(std::uint32_t process,
                                                     capture::StackId, Address)>;
 
-  EventRecorder(capture::ChunkBuilder& builder, Symbolizer symbolizer)
-      : builder_(builder), symbolizer_(std::move(symbolizer)) {}
+  EventRecorder(capture::ChunkBuilder& builder, native::Symbolizer& symbolizer,
+                WithNative with_native)
+      : builder_(builder),
+        symbolizer_(symbolizer),
+        with_native_(std::move(with_native)) {}
 
   void record(const AgentEvents& events);
 
@@ -45,6 +49,7 @@ class EventRecorder {
       v1::EventType record;
       std::string name = {};  // Demangled.
       int place = 0;          // In the current chunk, plus one.
+      bool used = false;
     };
 
     std::uint32_t number = 0;
@@ -67,6 +72,7 @@ class EventRecorder {
   };
 
   static bool extend(Generation& tables, const v1::AgentBatch& batch);
+  void demangle_kernels(Generation& tables, const v1::Events& events);
   void begin_chunk();
   bool add_events(Stream& stream, const AgentEvents& events);
   void add_snapshot(Stream& stream, const AgentEvents& events);
@@ -77,7 +83,8 @@ class EventRecorder {
                     v1::Events& output);
 
   capture::ChunkBuilder& builder_;
-  Symbolizer symbolizer_;
+  native::Symbolizer& symbolizer_;
+  WithNative with_native_;
   std::map<std::uint32_t, Stream> streams_;  // By process.
   std::uint64_t chunk_ = 0;
   std::size_t events_in_chunk_ = 0;

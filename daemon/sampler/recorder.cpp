@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "daemon/sampler/symbolizers.h"
 #include "lib/capture/format.h"
 
 namespace gpuprof::sampler {
@@ -33,13 +34,13 @@ v1::CaptureInfo capture_info(const Options& options) {
 
 Recorder::Recorder(const Options& options, Nanos start, Output output)
     : builder_(capture_info(options), start),
-      interner_(builder_),
-      events_(builder_,
+      symbolizer_(make_symbolizer(
+          options.symbolizer, options.single_sample ? native::Detail::kQuick
+                                                    : native::Detail::kFull)),
+      interner_(builder_, *symbolizer_),
+      events_(builder_, *symbolizer_,
               [this](std::uint32_t id, capture::StackId stack, Address pc) {
-                ProcessState& process = processes_[id];
-                native::Unwinder& unwinder = unwinder_of(process);
-                return interner_.with_native(stack, pc, *process.code,
-                                             &unwinder);
+                return interner_.with_native(stack, pc, code_of(id));
               }),
       output_(std::move(output)),
       time_(start) {
@@ -49,11 +50,13 @@ Recorder::Recorder(const Options& options, Nanos start, Output output)
 void Recorder::record(Batch& batch) {
   describe(batch);
   if (batch.events) add_events(*batch.events);
+  std::vector<native::NativeStack> stacks = unwind(batch);
+  Unwound unwound = stacks;
   auto change = batch.changes.begin();
   // One round more than there are ticks: a process can end after the last.
   for (std::uint32_t tick = 0; tick <= batch.ticks.size(); ++tick) {
     for (; change != batch.changes.end() && change->tick == tick; ++change) {
-      apply(*change, batch);
+      apply(*change, batch, unwound);
     }
     for (const EndedProcess& ended : batch.ended_processes) {
       if (ended.tick == tick) end_process(ended.process);
@@ -75,18 +78,47 @@ void Recorder::record(Batch& batch) {
     record.set_name(task.name);
     record.set_stack(stack);
   }
+  add_symbolizer_notices();
   if (batch.end) builder_.chunk().mutable_end()->set_reason(*batch.end);
   if (batch.end || now() - chunk_opened_ >= kChunkPeriod || chunk_is_due()) {
     finish_chunk();
   }
 }
 
-native::Unwinder& Recorder::unwinder_of(ProcessState& process) {
-  if (!process.code) process.code = std::make_shared<const native::CodeMap>();
-  if (!process.unwinder) {
-    process.unwinder = std::make_unique<native::Unwinder>(process.code);
+const native::SharedCode& Recorder::code_of(std::uint32_t process) {
+  native::SharedCode& code = processes_[process].code;
+  if (!code) code = std::make_shared<const native::CodeMap>();
+  return code;
+}
+
+// A whole batch at once, since the symbolizer may be in another process.
+std::vector<native::NativeStack> Recorder::unwind(const Batch& batch) {
+  std::vector<native::UnwindJob> jobs;
+  for (const Change& change : batch.changes) {
+    if (change.native) {
+      jobs.push_back({code_of(change.process), change.native.get()});
+    }
   }
-  return *process.unwinder;
+  auto stacks = symbolizer_->unwind(jobs);
+  if (!stacks) return {};
+
+  std::map<native::SharedCode, std::vector<Address>> addresses;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    std::vector<Address>& list = addresses[jobs[i].code];
+    for (const native::NativeFrame& frame : (*stacks)[i].frames) {
+      if (frame.pc != 0) list.push_back(frame.pc);
+    }
+  }
+  for (auto& [code, list] : addresses) interner_.learn(code, std::move(list));
+  return std::move(*stacks);
+}
+
+void Recorder::add_symbolizer_notices() {
+  Batch remarks;
+  for (const Error& error : symbolizer_->take_notices()) remarks.notify(error);
+  for (const v1::Notice& notice : remarks.notices) {
+    *builder_.chunk().add_notices() = notice;
+  }
 }
 
 void Recorder::describe(const Batch& batch) {
@@ -100,7 +132,6 @@ void Recorder::describe(const Batch& batch) {
   }
   for (const auto& [process, code] : batch.code_maps) {
     processes_[process].code = code;
-    processes_[process].unwinder.reset();
     events_.forget_stacks(process);
   }
   for (const v1::Notice& notice : batch.notices) *chunk.add_notices() = notice;
@@ -120,7 +151,7 @@ void Recorder::add_losses(const v1::Losses& losses) {
       std::max(total.longest_pause_ns(), losses.longest_pause_ns()));
 }
 
-void Recorder::apply(Change& change, Batch& batch) {
+void Recorder::apply(Change& change, Batch& batch, Unwound& unwound) {
   ThreadState& thread = threads_[change.thread];
   thread.process = change.process;
   ThreadSample& sample = thread.sample;
@@ -137,10 +168,14 @@ void Recorder::apply(Change& change, Batch& batch) {
 
   if (change.condition.native_missing) sample.native.reset();
   if (change.native) {
-    ProcessState& process = processes_[change.process];
-    sample.native = unwinder_of(process).unwind(*change.native);
+    sample.native.reset();
+    sample.native_lost = unwound.empty();
+    if (!unwound.empty()) {
+      sample.native = std::move(unwound.front());
+      unwound = unwound.subspan(1);
+    }
     sample.native_clipped = change.native->clipped;
-    sample.code = process.code;
+    sample.code = code_of(change.process);
     change.native.reset();
   }
   write_sample(change.thread, thread);
@@ -163,6 +198,11 @@ void Recorder::end_process(std::uint32_t process) {
 }
 
 void Recorder::add_events(const AgentEvents& events) {
+  std::vector<Address> addresses;
+  for (const v1::Frame& frame : events.batch.frames()) {
+    if (frame.kind() == v1::Frame::NATIVE) addresses.push_back(frame.address());
+  }
+  interner_.learn(code_of(events.process), std::move(addresses));
   events_.record(events);
   ProcessState& process = processes_[events.process];
   process.streaming = !events.is_last;
@@ -173,13 +213,9 @@ void Recorder::add_events(const AgentEvents& events) {
 
 void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
   const Condition& condition = thread.sample.condition;
-  native::Unwinder* unwinder = thread.sample.native
-                                   ? processes_[thread.process].unwinder.get()
-                                   : nullptr;
-  const capture::StackId stack =
-      condition.activity == v1::ACTIVITY_GONE
-          ? capture::kEmptyStack
-          : interner_.intern(thread.sample, unwinder);
+  const capture::StackId stack = condition.activity == v1::ACTIVITY_GONE
+                                     ? capture::kEmptyStack
+                                     : interner_.intern(thread.sample);
   const capture::StringId syscall =
       condition.syscall < 0
           ? 0

@@ -22,8 +22,7 @@ class Recorder {
  private:
   struct ProcessState {
     v1::Process record;
-    std::shared_ptr<const native::CodeMap> code;
-    std::unique_ptr<native::Unwinder> unwinder;
+    native::SharedCode code;
     // An agent's last events come after its process has ended.
     bool streaming = false;
     bool ended = false;
@@ -34,9 +33,14 @@ class Recorder {
     ThreadSample sample;
   };
 
-  native::Unwinder& unwinder_of(ProcessState& process);
+  // One for each of a batch's stack copies, in order. Empty if they are lost.
+  using Unwound = std::span<native::NativeStack>;
+
+  const native::SharedCode& code_of(std::uint32_t process);
+  std::vector<native::NativeStack> unwind(const Batch& batch);
+  void add_symbolizer_notices();
   void describe(const Batch& batch);
-  void apply(Change& change, Batch& batch);
+  void apply(Change& change, Batch& batch, Unwound& unwound);
   void end_process(std::uint32_t process);
   void add_events(const AgentEvents& events);
   void write_sample(std::uint32_t id, ThreadState& thread);
@@ -45,6 +49,7 @@ class Recorder {
   void finish_chunk();
 
   capture::ChunkBuilder builder_;
+  std::unique_ptr<native::Symbolizer> symbolizer_;
   StackInterner interner_;
   EventRecorder events_;
   Output output_;

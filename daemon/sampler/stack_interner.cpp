@@ -12,6 +12,18 @@ using capture::StackId;
 // Recompiled code and large libraries bring new keys without end.
 constexpr std::size_t kMaxRemembered = 100'000;
 
+// All code that is in no file counts as one place.
+struct Place {
+  const std::shared_ptr<native::Module>& module;
+  Address offset;
+};
+
+Place place_of(Address pc, const native::CodeRange* range) {
+  static const std::shared_ptr<native::Module> none;
+  if (range == nullptr || !range->module) return {none, 0};
+  return {range->module, pc - range->start + range->file_offset};
+}
+
 }  // namespace
 
 void StackInterner::forget() {
@@ -53,37 +65,32 @@ StackId StackInterner::with_inner_markers(StackId stack,
   return stack;
 }
 
-const StackInterner::Symbols& StackInterner::symbols_at(
-    Address pc, const native::CodeMap& code, native::Unwinder* unwinder) {
-  const native::CodeRange* range = os::find_range(code, pc);
-  const std::shared_ptr<native::Module> none;
-  const auto& module = range == nullptr ? none : range->module;
-  const auto bias = module ? range->bias() : std::nullopt;
-  const auto [entry, added] =
-      symbols_[module].try_emplace(bias ? pc - *bias : 0);
-  Symbols& symbols = entry->second;
-  if (!added) return symbols;
-  ++remembered_;
+const StackInterner::Symbols* StackInterner::known_at(
+    Address pc, const native::CodeMap& code) const {
+  const Place place = place_of(pc, os::find_range(code, pc));
+  const auto module = symbols_.find(place.module);
+  if (module == symbols_.end()) return nullptr;
+  const auto found = module->second.find(place.offset);
+  return found == module->second.end() ? nullptr : &found->second;
+}
 
+StackInterner::Symbols StackInterner::to_frames(
+    const native::Symbol& symbol, const native::CodeRange* range) {
   v1::Frame record;
   record.set_kind(v1::Frame::NATIVE);
-  if (module) {
-    record.set_library(builder_.string(module->path()));
-    record.set_build_id(builder_.string(module->elf().build_id()));
+  if (range != nullptr && range->module) {
+    record.set_library(builder_.string(range->module->path()));
+    record.set_build_id(builder_.string(symbol.build_id));
     record.set_interpreter(range->is_interpreter);
   }
-  for (const native::Location& location :
-       bias ? module->locate(pc - *bias) : std::vector<native::Location>(1)) {
+  Symbols symbols;
+  for (const native::Location& location : symbol.locations) {
     record.set_name(builder_.string(location.function));
     record.set_file(builder_.string(location.file));
     record.set_line(std::max(location.line, 0));
     record.set_inlined(location.inlined);
     // One frame for a nameless function, rather than one for each instruction.
-    const auto function =
-        bias && location.function.empty() && unwinder != nullptr
-            ? unwinder->function_at(pc)
-            : std::nullopt;
-    record.set_address(function ? function->start - *bias : 0);
+    record.set_address(location.function.empty() ? symbol.function_start : 0);
     symbols.frames.push_back(builder_.frame(record));
     symbols.is_evaluator =
         symbols.is_evaluator || location.function == "_PyEval_EvalFrameDefault";
@@ -91,11 +98,36 @@ const StackInterner::Symbols& StackInterner::symbols_at(
   return symbols;
 }
 
+bool StackInterner::learn(const native::SharedCode& code,
+                          std::vector<Address> addresses) {
+  std::erase_if(addresses,
+                [&](Address pc) { return known_at(pc, *code) != nullptr; });
+  std::ranges::sort(addresses);
+  addresses.erase(std::unique(addresses.begin(), addresses.end()),
+                  addresses.end());
+  const auto symbols = symbolizer_.name(code, addresses);
+  if (!symbols) return false;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    const native::CodeRange* range = os::find_range(*code, addresses[i]);
+    const Place place = place_of(addresses[i], range);
+    symbols_[place.module].try_emplace(place.offset,
+                                       to_frames((*symbols)[i], range));
+  }
+  remembered_ += addresses.size();
+  return true;
+}
+
 StackId StackInterner::with_native(StackId stack, Address pc,
-                                   const native::CodeMap& code,
-                                   native::Unwinder* unwinder) {
+                                   const native::SharedCode& code) {
   if (remembered_ > kMaxRemembered) forget();
-  for (const capture::FrameId frame : symbols_at(pc, code, unwinder).frames) {
+  const Symbols* symbols = known_at(pc, *code);
+  if (symbols == nullptr && learn(code, {pc})) symbols = known_at(pc, *code);
+  Symbols nameless;
+  if (symbols == nullptr) {
+    nameless = to_frames({"", 0, {{}}}, os::find_range(*code, pc));
+    symbols = &nameless;
+  }
+  for (const capture::FrameId frame : symbols->frames) {
     stack = builder_.stack(stack, frame);
   }
   return stack;
@@ -107,11 +139,32 @@ StackId StackInterner::intern(const std::vector<cpython::Frame>& frames) {
   return stack;
 }
 
-StackId StackInterner::intern(ThreadSample& sample,
-                              native::Unwinder* unwinder) {
+// Null at a gap.
+std::optional<std::vector<const StackInterner::Symbols*>>
+StackInterner::symbols_of(const ThreadSample& sample) {
+  std::vector<const Symbols*> symbols;
+  symbols.reserve(sample.native->frames.size());
+  std::vector<Address> unknown;
+  for (const native::NativeFrame& frame : sample.native->frames) {
+    symbols.push_back(frame.pc == 0 ? nullptr
+                                    : known_at(frame.pc, *sample.code));
+    if (frame.pc != 0 && symbols.back() == nullptr) unknown.push_back(frame.pc);
+  }
+  if (unknown.empty()) return symbols;
+  if (!learn(sample.code, std::move(unknown))) return std::nullopt;
+  return symbols_of(sample);
+}
+
+StackId StackInterner::intern(ThreadSample& sample) {
   if (remembered_ > kMaxRemembered) forget();
-  return sample.native ? intern_merged(sample, unwinder)
-                       : intern_python(sample);
+  if (sample.native) {
+    if (const auto symbols = symbols_of(sample)) {
+      return intern_merged(sample, *symbols);
+    }
+    sample.native.reset();
+    sample.native_lost = true;
+  }
+  return intern_python(sample);
 }
 
 StackId StackInterner::intern_python(ThreadSample& sample) {
@@ -125,7 +178,7 @@ StackId StackInterner::intern_python(ThreadSample& sample) {
     path.push_back(stack);
   }
   stack = with_inner_markers(stack, sample.condition);
-  if (sample.condition.native_missing) {
+  if (sample.condition.native_missing || sample.native_lost) {
     return with_marker(stack, capture::kNoNativeStack);
   }
   return stack == capture::kEmptyStack
@@ -134,14 +187,13 @@ StackId StackInterner::intern_python(ThreadSample& sample) {
 }
 
 StackId StackInterner::intern_merged(const ThreadSample& sample,
-                                     native::Unwinder* unwinder) {
+                                     std::span<const Symbols* const> symbols) {
   const native::NativeStack& native = *sample.native;
-  std::vector<const Symbols*> symbols(native.frames.size());
   std::vector<Address> evaluators;
   for (std::size_t i = native.frames.size(); i-- > 0;) {
-    if (native.frames[i].pc == 0) continue;
-    symbols[i] = &symbols_at(native.frames[i].pc, *sample.code, unwinder);
-    if (symbols[i]->is_evaluator) evaluators.push_back(native.frames[i].sp);
+    if (symbols[i] != nullptr && symbols[i]->is_evaluator) {
+      evaluators.push_back(native.frames[i].sp);
+    }
   }
 
   std::vector<Address> anchors;

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "daemon/native/unwinder.h"
+#include "daemon/native/symbolizer.h"
 #include "daemon/sampler/batch.h"
 #include "lib/capture/chunk_builder.h"
 
@@ -14,7 +14,8 @@ struct ThreadSample {
   std::vector<cpython::Frame> python;
   std::optional<native::NativeStack> native;
   bool native_clipped = false;
-  std::shared_ptr<const native::CodeMap> code;  // Under which it was unwound.
+  bool native_lost = false;  // It was copied, but the symbolizer has failed.
+  native::SharedCode code;   // Under which it was unwound.
 
   // The stack that ends at each outer Python frame, where no native frames mix
   // in.
@@ -24,15 +25,18 @@ struct ThreadSample {
 // Names a sample's frames, merges them, and interns the result.
 class StackInterner {
  public:
-  explicit StackInterner(capture::ChunkBuilder& builder) : builder_(builder) {}
+  StackInterner(capture::ChunkBuilder& builder, native::Symbolizer& symbolizer)
+      : builder_(builder), symbolizer_(symbolizer) {}
 
-  // `unwinder` is that of the thread's process, if it has one.
-  capture::StackId intern(ThreadSample& sample, native::Unwinder* unwinder);
+  // Looks up all the new ones among these addresses at once. Returns whether
+  // the symbolizer answered.
+  bool learn(const native::SharedCode& code, std::vector<Address> addresses);
+
+  capture::StackId intern(ThreadSample& sample);
   capture::StackId intern(const std::vector<cpython::Frame>& frames);
 
   capture::StackId with_native(capture::StackId stack, Address pc,
-                               const native::CodeMap& code,
-                               native::Unwinder* unwinder);
+                               const native::SharedCode& code);
 
   // To be called when the builder is reset.
   void forget();
@@ -55,13 +59,18 @@ class StackInterner {
                                       const Condition& condition);
   capture::StackId intern_python(ThreadSample& sample);
   capture::StackId intern_merged(const ThreadSample& sample,
-                                 native::Unwinder* unwinder);
-  const Symbols& symbols_at(Address pc, const native::CodeMap& code,
-                            native::Unwinder* unwinder);
+                                 std::span<const Symbols* const> symbols);
+  std::optional<std::vector<const Symbols*>> symbols_of(
+      const ThreadSample& sample);
+  const Symbols* known_at(Address pc, const native::CodeMap& code) const;
+  Symbols to_frames(const native::Symbol& symbol,
+                    const native::CodeRange* range);
 
   capture::ChunkBuilder& builder_;
+  native::Symbolizer& symbolizer_;
   std::unordered_map<std::pair<std::uint64_t, int>, capture::FrameId, PairHash>
       python_frames_;
+  // By offset in the file.
   std::unordered_map<std::shared_ptr<native::Module>,
                      std::unordered_map<Address, Symbols>>
       symbols_;

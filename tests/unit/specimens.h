@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "daemon/native/module.h"
+#include "daemon/native/target_files.h"
 
 namespace gpuprof::native {
 
@@ -20,10 +21,13 @@ inline os::Fd file_with(std::string_view bytes) {
   return os::write_all(file.get(), bytes) ? std::move(file) : os::Fd();
 }
 
-inline Roots specimen_roots() {
-  return {std::make_shared<os::Fd>(os::open_at(AT_FDCWD, "/", O_PATH)),
-          std::make_shared<os::Fd>(
-              os::open_at(AT_FDCWD, GPUPROF_SPECIMENS "/root", O_PATH))};
+inline std::shared_ptr<const DebugSource> specimen_roots() {
+  std::vector<os::Fd> roots;
+  for (const char* root : {"/", GPUPROF_SPECIMENS "/root"}) {
+    roots.push_back(os::open_at(AT_FDCWD, root, O_PATH));
+  }
+  return std::make_shared<TargetFiles>(std::move(roots),
+                                       FileRights::of_this_thread());
 }
 
 // Where a specimen calls back from.

@@ -96,7 +96,7 @@ TEST_CASE_METHOD(
     for (CodeRange& range : damaged_code) {
       if (range.module && range.module->path().ends_with("symbols-only.so")) {
         range.module =
-            std::make_shared<Module>("/damaged.so", file_with(bytes), Roots());
+            std::make_shared<Module>("/damaged.so", file_with(bytes), nullptr);
       }
     }
     StackCopy damaged_stack = stack;
