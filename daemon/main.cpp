@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "daemon/native/worker/entry.h"
 #include "daemon/server/server.h"
 #include "daemon/server/systemd.h"
 #include "lib/base/error.h"
@@ -86,6 +87,7 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  native::worker::enter_if_asked(argc, argv);
   try {
     return run(argc, argv);
   } catch (const Error& error) {
