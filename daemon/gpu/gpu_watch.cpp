@@ -138,7 +138,7 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
     if (options_.inject && !agent.is_ready() &&
         (needs_agent || is_requested(target)) &&
         !std::exchange(member.injected, true)) {
-      inject(target, stopper_);
+      inject(target, stopper_, options_.symbolizer);
     }
     if (agent.door() && !agent.is_ready() && agent.door()->error != 0) {
       member.obstacle.emplace(

@@ -25,8 +25,12 @@ Error refusal(std::string cause, std::string fix = kPreloadInstead) {
 
 class Injection {
  public:
-  Injection(sampler::Target& target, os::ThreadStopper& stopper)
-      : target_(target), process_(target.process()), stopper_(stopper) {}
+  Injection(sampler::Target& target, os::ThreadStopper& stopper,
+            const sampler::SymbolizerSettings& symbolizer)
+      : target_(target),
+        process_(target.process()),
+        stopper_(stopper),
+        symbolizer_(symbolizer) {}
 
   void run();
 
@@ -36,13 +40,14 @@ class Injection {
   std::string path_format() const;
   void borrow_thread();
   bool try_thread(pid_t tid, sampler::AddressSpace& space,
-                  native::CfiStepper& stepper);
+                  SafePointFinder& finder);
   os::Fd open_empty_memory_file(std::string_view name) const;
   void await_agent(const std::string& library);
 
   sampler::Target& target_;
   const os::Process& process_;
   os::ThreadStopper& stopper_;
+  const sampler::SymbolizerSettings& symbolizer_;
   std::vector<os::Mapping> mappings_;
   CLibrary library_;
   std::vector<std::byte> code_;
@@ -106,7 +111,7 @@ void Injection::prepare_code() {
 }
 
 bool Injection::try_thread(pid_t tid, sampler::AddressSpace& space,
-                           native::CfiStepper& stepper) {
+                           SafePointFinder& finder) {
   bool diverted = false;
   const auto stop =
       stopper_.visit(process_.pid(), tid, [&](const os::Registers& registers) {
@@ -117,12 +122,9 @@ bool Injection::try_thread(pid_t tid, sampler::AddressSpace& space,
              registers.sp() - stack->start < os::kBorrowedStack)) {
           return;
         }
-        std::vector<native::NativeFrame> frames;
         // The last check is of the access rules: they were met by this program.
         diverted =
-            stepper.follow(*space.copy_stack(registers), registers, frames)
-                .reached_root &&
-            is_safe_point(*point, frames, library_) &&
+            finder.is_safe(*point, *space.copy_stack(registers), library_) &&
             target_.image().is_current() && os::divert(tid, place_, code_);
       });
   if (stop.outcome == os::ThreadStopper::Outcome::kRefused) {
@@ -139,7 +141,7 @@ void Injection::borrow_thread() {
   sampler::AddressSpace space(process_, target_.image().memory(), modules, 0);
   space.refresh(running_status(), now());
   if (!space.code()) throw refusal("it has ended", "");
-  native::CfiStepper stepper(space.code());
+  SafePointFinder finder(symbolizer_, space.code());
 
   const Nanos deadline = now() + kBorrowWait;
   for (int round = 0; now() < deadline; ++round) {
@@ -158,7 +160,7 @@ void Injection::borrow_thread() {
           continue;
         }
       }
-      if (try_thread(tid, space, stepper)) return;
+      if (try_thread(tid, space, finder)) return;
     }
     sleep_for(stopper_.has_stragglers() ? os::ThreadStopper::kStragglerPoll
                                         : kPoll);
@@ -255,9 +257,10 @@ void Injection::run() {
 
 }  // namespace
 
-void inject(sampler::Target& target, os::ThreadStopper& stopper) {
+void inject(sampler::Target& target, os::ThreadStopper& stopper,
+            const sampler::SymbolizerSettings& symbolizer) {
   try {
-    Injection(target, stopper).run();
+    Injection(target, stopper, symbolizer).run();
   } catch (const Error& error) {
     throw Error(error.code(),
                 fmt::format("cannot inject the agent into process {}: {}",

@@ -24,6 +24,7 @@ from support import (
     dump,
     folded,
     function_names,
+    gpuprof,
     interrupt,
     names,
     report,
@@ -290,3 +291,12 @@ def test_a_debuginfod_that_is_down_costs_only_its_names(processes, folder, unuse
     stacks = folded(capture(target.pid, "--socket", daemon.socket, seconds=0.1))
     assert all("enter" in function_names(stack) for stack in stacks) and stacks
     assert len(re.findall("download from debuginfod failed", notices())) == 1
+
+
+def test_injection_unwinds_in_a_worker_or_not_at_all(processes, folder, root):
+    without_setuid = ["setpriv", "--bounding-set=-setuid"]
+    daemon = processes.daemon(folder, without_setuid)
+    target = processes.python([*without_setuid, DEBIAN], SLEEPER)
+    flags = ["--socket", daemon.socket, "--inject", "--no-native", "-d", "50ms", "-o", "capture.gpuprof"]
+    assert "the worker that unwinds" in gpuprof("capture", "-p", target.pid, flags, status=3).stderr
+    assert "gpuprof_agent" not in Path(f"/proc/{target.pid}/maps").read_text()

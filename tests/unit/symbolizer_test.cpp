@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 
+#include "daemon/native/worker/fields.h"
 #include "tests/unit/fuzzing.h"
 #include "tests/unit/specimens.h"
 
@@ -96,6 +97,48 @@ TEST_CASE("a damaged file never crashes the symbolizer", "[fuzz]") {
     REQUIRE_FALSE(module.locate(address).empty());
     module.import_at(0x1000 + random() % 0x100);
   }
+}
+
+TEST_CASE("only ELF files are handed to a worker") {
+  const auto count = [](const std::string& path) {
+    return specimen_roots()->open({&path, 1}).size();
+  };
+  CHECK(count(specimen_path("linked")) == 1);
+  CHECK(count(GPUPROF_SPECIMENS "/cmake_install.cmake") == 0);
+  CHECK(count(GPUPROF_SPECIMENS) == 0);
+  const os::Fd ours = os::open_at(AT_FDCWD, specimen_path("linked"));
+  CHECK(count(os::path_of(ours.get())) == 0);
+}
+
+TEST_CASE("a worker's answer is read within bounds or refused", "[fuzz]") {
+  using worker::Kind;
+  worker::Message sound(Kind::kAnswer);
+  write(sound, Symbol{"ab12", 7, {{"f", "f.c", 3}, {"g", "g.h", 4, true}}});
+  write(sound, NativeStack{{{1, 2}, {3, 4, true}}, true});
+  CHECK(read_symbol(sound).locations.at(1).file == "g.h");
+  CHECK(read_stack(sound, {}).frames.at(1).interrupted);
+  CHECK(sound.at_end());
+
+  worker::Message endless(Kind::kAnswer);
+  CHECK_THROWS_AS(read_stack(endless.add(1).add(1 << 30), {}), worker::Broken);
+  worker::Message path(Kind::kDownload);
+  CHECK_THROWS_AS(read_build_id(path.add("../x")), worker::Broken);
+
+  std::mt19937_64 random(1);
+  int refused = 0;
+  for (int round = 0; round < fuzz_rounds(2000); ++round) {
+    std::string bytes = sound.body();
+    damage(bytes, random);
+    worker::Message answer(Kind::kAnswer, bytes);
+    try {
+      const Symbol symbol = read_symbol(answer);
+      REQUIRE_FALSE(symbol.locations.empty());
+      read_stack(answer, {});
+    } catch (const worker::Broken&) {
+      ++refused;
+    }
+  }
+  CHECK(refused > 0);
 }
 
 TEST_CASE("names are demangled without parameters or clone suffixes") {
