@@ -84,7 +84,12 @@ def test_a_user_may_not_profile_what_is_more_than_theirs(processes, daemon, as_n
 def test_a_setuid_exec_is_not_followed(processes, daemon, as_nobody):
     Path(shutil.copy(DEBIAN, "setuid-python")).chmod(0o4755)
     secret = "import os, time\nassert os.geteuid() == 0\ndef secret(): time.sleep(0.7)\nsecret()"
-    source = f"import os, time; print('ready', flush=True); time.sleep(1); os.execv('setuid-python', ['{DEBIAN}', '-c', {secret!r}])"
+    source = f"""
+        import os, time
+        print("ready", flush=True)
+        while not (os.path.exists("out.gpuprof") and os.path.getsize("out.gpuprof")): time.sleep(0.01)
+        os.execv("setuid-python", ["{DEBIAN}", "-c", {secret!r}])
+    """
     target = processes.python([*AS_NOBODY, DEBIAN], source)
     said = as_nobody(
         "capture", "-p", target.pid, "-d", "unlimited", "-r", 50_000, "--no-native", "-o", "out.gpuprof", status=3
@@ -234,7 +239,7 @@ def test_stopping_the_daemon_ends_captures_cleanly(processes, daemon):
     wait_for_samples()
     daemon.process.terminate()
     assert (daemon.process.wait(), profiler.wait()) == (0, 0)
-    assert "ended the capture early" in profiler.stderr.read()
+    assert "ended early" in profiler.stderr.read()
     assert not daemon.socket.exists()
     assert not any("cut short" in warning["text"] for warning in report("capture.gpuprof")["warnings"])
 

@@ -276,7 +276,7 @@ def test_captures_that_reach_the_quota_end_cleanly_and_are_kept(processes):
 def test_captures_expire_while_the_daemon_is_idle(processes):
     daemon, target = Daemon(processes, store={"max_age": "1s"}), processes.python(DEBIAN, SLEEPER)
     running = daemon.detach(target.pid)
-    done = daemon.capture(target.pid)
+    done = daemon.detach(target.pid, 0.02)
     wait_until(lambda: not list(daemon.store.glob(f"{done}.*")))
     assert list(daemon.listed()) == [running]
 
