@@ -10,7 +10,7 @@
 namespace gpuprof::cli::traces {
 namespace {
 
-constexpr std::size_t kBlock = 512 << 10;
+constexpr std::size_t kBlock = 256 << 10;
 constexpr std::string_view kGzipMagic = "\x1F\x8B";
 constexpr int kGzipWrapper = 16;
 
@@ -45,13 +45,7 @@ Input::Input(std::string path)
 }
 
 Input::~Input() {
-  if (next_size_.valid()) next_size_.wait();
   if (!unpacked_.empty()) inflateEnd(&stream_);
-}
-
-Input::End Input::end() const {
-  if (next_size_.valid()) next_size_.wait();
-  return end_;
 }
 
 std::string_view Input::ahead() {
@@ -61,8 +55,8 @@ std::string_view Input::ahead() {
 
 Input::int_type Input::underflow() {
   const bool is_packed = !unpacked_.empty();
-  const std::size_t size = is_packed ? unpack_ahead() : read_file(raw_);
   std::vector<char>& block = is_packed ? unpacked_ : raw_;
+  const std::size_t size = is_packed ? unpack(block) : read_file(block);
   setg(block.data(), block.data(), block.data() + size);
   return size == 0 ? traits_type::eof() : traits_type::to_int_type(block[0]);
 }
@@ -74,19 +68,6 @@ std::size_t Input::read_file(std::span<char> into) {
     if (got == 0) break;
     if (got < 0 && errno != EINTR) throw unreadable(path_, errno);
     if (got > 0) size += got;
-  }
-  return size;
-}
-
-// Unpacking takes a third of the time, so the next block's goes on meanwhile.
-std::size_t Input::unpack_ahead() {
-  next_block_.resize(kBlock);
-  const std::size_t size =
-      next_size_.valid() ? next_size_.get() : unpack(next_block_);
-  unpacked_.swap(next_block_);
-  // A read of a pipe may never return, and would hold up an error.
-  if (size == kBlock && file_size_ > 0) {
-    next_size_ = std::async([this] { return unpack(next_block_); });
   }
   return size;
 }

@@ -2,7 +2,6 @@
 
 #include <zlib.h>
 
-#include <future>
 #include <span>
 #include <streambuf>
 #include <string>
@@ -31,7 +30,7 @@ class Input : public std::streambuf {
 
   // Why the bytes ended, once they have.
   enum class End { kWhole, kCut, kDamaged };
-  End end() const;
+  End end() const { return end_; }
 
  protected:
   int_type underflow() override;
@@ -39,7 +38,6 @@ class Input : public std::streambuf {
  private:
   std::size_t read_file(std::span<char> into);
   std::size_t unpack(std::span<char> into);
-  std::size_t unpack_ahead();
   void check_expansion() const;
 
   std::string path_;
@@ -52,9 +50,6 @@ class Input : public std::streambuf {
   std::uint64_t packed_bytes_ = 0;
   std::uint64_t unpacked_bytes_ = 0;
   End end_ = End::kWhole;
-  std::vector<char> next_block_;
-  // While it is pending, another thread owns all that unpack() uses.
-  std::future<std::size_t> next_size_;
 };
 
 }  // namespace gpuprof::cli::traces

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "cli/import/json_stream.h"
+#include "cli/import/elements.h"
 #include "cli/import/limits.h"
 #include "cli/import/names.h"
 #include "cli/import/own_export.h"
@@ -142,10 +142,9 @@ void Reader::read_property(std::string_view key, std::string_view value) {
 bool Reader::read_events(int depth) {
   // A long array of something else is not read to its end.
   constexpr std::uint64_t kStrangersBorne = 1000;
-  while (!stream_.skip_if(']')) {
-    if (stream_.skip_if(',')) continue;
-    const auto text = stream_.value(depth);
-    if (!text) return false;
+  // A read of a pipe may never return, and would hold up an error.
+  Elements elements(stream_, depth, input_.file_size() > 0);
+  while (const auto text = elements.next()) {
     const auto event = parser_.event(*text);
     if (event && !event->phase.empty()) {
       is_trace_ = true;
@@ -154,7 +153,7 @@ bool Reader::read_events(int depth) {
       if (++trace_.damaged_events > kStrangersBorne && !is_trace_) return true;
     }
   }
-  return true;
+  return elements.is_closed();
 }
 
 void Reader::add(const EventFields& event) {
