@@ -24,6 +24,7 @@ LoaderWorkers loader_workers(const Evidence& evidence, std::size_t process) {
   for (std::size_t i = 0; i < profile.processes.size(); ++i) {
     const Process& worker = profile.processes[i];
     if (worker.role != capture::kDataLoaderWorker ||
+        worker.capture != profile.processes[process].capture ||
         !descends_from(profile, i, process)) {
       continue;
     }
