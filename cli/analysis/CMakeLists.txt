@@ -4,4 +4,6 @@ gpuprof_library(analysis
           frame_rules.cpp gpu_time.cpp idle_time.cpp loader_workers.cpp memory_findings.cpp
           memory_loader.cpp phrases.cpp pool_replay.cpp profile.cpp rows.cpp stack_facts.cpp
           stack_tree.cpp steps.cpp time_findings.cpp view.cpp
+          hangs.cpp rank_phrases.cpp rank_time.cpp ranks.cpp straggler_text.cpp
+          stragglers.cpp waits.cpp
   LINKS gpuprof_capture)

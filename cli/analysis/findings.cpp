@@ -31,12 +31,41 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   return kept;
 }
 
+// Its findings go before the others of time, and a hang before those of memory.
+void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
+  if (std::ranges::none_of(
+          evidence.profile().processes,
+          [](const Process& one) { return one.rank.has_value(); })) {
+    return;
+  }
+  const RankEvidence of_ranks(evidence);
+  diagnosis.jobs = find_jobs(of_ranks);
+  std::vector<Finding>& findings = diagnosis.findings;
+  for (Job& job : diagnosis.jobs) {
+    measure(of_ranks, diagnosis.idle, job);
+    if (!job.is_coupled) continue;
+    std::vector<Finding> found = hang_findings(of_ranks, job);
+    job.is_hung = !found.empty();
+    if (!job.is_hung) found = straggler_findings(of_ranks, job);
+    std::erase_if(found, [&](const Finding& finding) {
+      return finding.blames_process &&
+             !evidence.view().is_selected(*finding.process);
+    });
+    // Running out of memory is why a rank stops, where it has.
+    const auto after_oom = std::ranges::find_if(
+        findings, [](const Finding& one) { return one.kind != "oom"; });
+    findings.insert(job.is_hung ? after_oom : findings.end(), found.begin(),
+                    found.end());
+  }
+}
+
 }  // namespace
 
 Diagnosis diagnose(const View& view) {
   const Evidence evidence(view);
   Diagnosis diagnosis{idle_time(evidence), find_steps(evidence),
                       compile_time(evidence), memory_findings(view)};
+  compare_ranks(evidence, diagnosis);
   std::vector<Finding> of_time = time_findings(evidence, diagnosis);
   std::ranges::stable_sort(of_time, std::greater(), &Finding::lost);
   // Memory comes first: it is recorded only when asked for, and ends jobs.

@@ -6,6 +6,7 @@
 
 #include "cli/analysis/compile_time.h"
 #include "cli/analysis/idle_time.h"
+#include "cli/analysis/ranks.h"
 #include "cli/analysis/steps.h"
 
 namespace gpuprof::analysis {
@@ -18,6 +19,8 @@ struct Finding {
   std::string text;
   std::uint64_t bytes = 0;
   Nanos lost = 0;  // The time that it cost, where that is what it costs.
+  bool names_ranks = false;    // So the text needs no word on whose it is.
+  bool blames_process = true;  // Otherwise that is only one of the sufferers.
 };
 
 // It refers to the view's profile.
@@ -26,6 +29,8 @@ struct Diagnosis {
   std::vector<Steps> steps;
   std::vector<CompileTime> compiles;
   std::vector<Finding> findings;  // Most important first.
+  std::vector<Job> jobs =
+      {};  // With all their ranks, whatever the view selects.
 };
 
 Diagnosis diagnose(const View& view);
@@ -38,5 +43,8 @@ inline std::vector<Finding> findings_of(const View& view) {
 std::vector<Finding> memory_findings(const View& view);
 std::vector<Finding> time_findings(const Evidence& evidence,
                                    const Diagnosis& diagnosis);
+// These two mark the ranks that they blame.
+std::vector<Finding> hang_findings(const RankEvidence& evidence, Job& job);
+std::vector<Finding> straggler_findings(const RankEvidence& evidence, Job& job);
 
 }  // namespace gpuprof::analysis

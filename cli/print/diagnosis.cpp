@@ -64,7 +64,7 @@ void print_findings(const analysis::View& view,
   }
   for (const analysis::Finding& finding : findings) {
     const std::string text =
-        printable((view.profile().processes.size() > 1
+        printable((view.profile().processes.size() > 1 && !finding.names_ranks
                        ? short_name(*finding.process) + ": "
                        : "") +
                   finding.text);

@@ -1,27 +1,19 @@
 #include "cli/print/json.h"
 
-#include <nlohmann/json.hpp>
-
-#include "cli/analysis/findings.h"
+#include "cli/print/json_diagnosis.h"
+#include "cli/print/merged_stacks.h"
 #include "cli/print/ncu_command.h"
 #include "cli/print/stack_dump.h"
 
 namespace gpuprof::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using cli::to_json;
 
 void print(const Json& json, Output& output) {
   // ASCII only, so that no name can drive a terminal.
   output.write(json.dump(1, ' ', true, Json::error_handler_t::replace));
   output.write("\n");
-}
-
-// A whole number where it is one.
-Json microseconds(Nanos time) {
-  return time % kMicrosecond == 0
-             ? Json(time / kMicrosecond)
-             : Json(static_cast<double>(time) / kMicrosecond);
 }
 
 Json to_json(const analysis::Frame& frame) {
@@ -50,11 +42,6 @@ Json to_json(const analysis::StackTree& stacks, analysis::StackId stack) {
   return frames;
 }
 
-template <typename T>
-Json to_json(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 Json to_json(const std::vector<analysis::Process>& processes) {
   Json list = Json::array();
   for (const analysis::Process& process : processes) {
@@ -78,7 +65,9 @@ Json to_json(const analysis::View& view, const analysis::Thread& thread) {
   return {{"pid", view.process_of(thread).pid},
           {"tid", thread.tid},
           {"namespace_tid", thread.namespace_tid},
-          {"name", thread.name}};
+          {"name", thread.name},
+          {"rank", to_json(view.process_of(thread).rank)},
+          {"host", view.process_of(thread).host}};
 }
 
 Json to_json(const analysis::State& state) {
@@ -117,110 +106,6 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
   return json;
 }
 
-Json place_of(const analysis::Frame* place) {
-  return place == nullptr ? Json{{"name", ""}, {"file", ""}, {"line", 0}}
-                          : Json{{"name", place->name},
-                                 {"file", place->file},
-                                 {"line", place->line}};
-}
-
-Json to_json(const std::vector<analysis::Share>& shares) {
-  Json list = Json::array();
-  for (const analysis::Share& share : shares) {
-    Json& entry = list.emplace_back(place_of(share.place));
-    entry["cause"] = name_of(share.cause);
-    entry["time_us"] = microseconds(share.time);
-  }
-  return list;
-}
-
-Json steps_of(const analysis::View& view,
-              std::span<const analysis::Steps> all) {
-  Json list = Json::array();
-  for (const analysis::Steps& found : all) {
-    const analysis::Thread& thread = view.profile().threads[found.thread];
-    Json steps = Json::array();
-    for (const analysis::Step& step : found.steps) {
-      steps.push_back({{"start_us", microseconds(step.start)},
-                       {"duration_us", microseconds(step.duration())},
-                       {"slow", step.slow}});
-    }
-    list.push_back({{"rank", to_json(view.process_of(thread).rank)},
-                    {"pid", view.process_of(thread).pid},
-                    {"tid", thread.tid},
-                    {"count", found.steps.size()},
-                    {"median_us",
-                     found.steps.empty() ? Json() : microseconds(found.median)},
-                    {"sampled", found.sampled},
-                    {"too_short", found.too_short},
-                    {"steps", std::move(steps)},
-                    {"excess", to_json(found.excess)}});
-  }
-  return list;
-}
-
-Json compiles_of(const analysis::View& view,
-                 std::span<const analysis::CompileTime> all) {
-  constexpr std::array kPhases = {"dynamo_us", "aot_autograd_us", "inductor_us",
-                                  "backend_us"};
-  Json list = Json::array();
-  for (const analysis::CompileTime& time : all) {
-    const analysis::Process& process = view.profile().processes[time.process];
-    Json& entry =
-        list.emplace_back(Json{{"rank", to_json(process.rank)},
-                               {"pid", process.pid},
-                               {"time_us", microseconds(time.total)}});
-    for (std::size_t i = 0; i < kPhases.size(); ++i) {
-      entry[kPhases[i]] = microseconds(time.phases[i]);
-    }
-    std::vector<std::pair<const analysis::Frame*, analysis::CompileTime::Site>>
-        sites(time.sites.begin(), time.sites.end());
-    std::ranges::sort(sites, std::greater(),
-                      [](const auto& site) { return site.second.time; });
-    for (const auto& [place, site] : sites) {
-      entry["lines"]
-          .emplace_back(place_of(place))
-          .update(
-              {{"time_us", microseconds(site.time)}, {"graphs", site.graphs}});
-    }
-  }
-  return list;
-}
-
-Json gpus_of(const analysis::View& view,
-             std::span<const analysis::IdleTime> idle) {
-  Json gpus = Json::array();
-  for (const analysis::Gpu* gpu : view.gpus()) {
-    const analysis::Process& process = view.profile().processes[gpu->process];
-    const analysis::GpuTime& time = gpu->time;
-    const auto causes = std::ranges::find(idle, gpu, &analysis::IdleTime::gpu);
-    gpus.push_back(
-        {{"rank", to_json(process.rank)},
-         {"device", to_json(gpu->ordinal)},
-         {"events", time.events},
-         {"span_us", microseconds(time.span)},
-         {"idle_us", microseconds(time.idle)},
-         {"compute_us", microseconds(time.compute)},
-         {"non_compute_us", microseconds(time.non_compute())},
-         {"overlap_percent", time.communication == 0
-                                 ? Json()
-                                 : Json(100 * to_seconds(time.overlap) /
-                                        to_seconds(time.communication))},
-         {"communication_us", microseconds(time.exposed_communication())},
-         {"copy_us", microseconds(time.copies())},
-         {"idle", causes == idle.end() ? Json::array()
-                                       : to_json(shares_of(causes->charges))},
-         {"pid", process.pid},
-         {"uuid", gpu->uuid},
-         {"name", gpu->name},
-         {"utilization_percent", to_json(gpu->use.utilization_percent)},
-         {"peak_memory_bytes", to_json(gpu->use.peak_memory)},
-         {"total_memory_bytes", to_json(gpu->use.total_memory)},
-         {"power_watts", to_json(gpu->use.power_watts)}});
-  }
-  return gpus;
-}
-
 Json to_json(const analysis::MemoryLevel& level) {
   return {{"time_us", level.time / kMicrosecond},
           {"allocated", level.allocated},
@@ -251,21 +136,6 @@ Json memory_of(const analysis::View& view) {
                      {"out_of_memory", std::move(failures)}});
   }
   return pools;
-}
-
-Json to_json(const std::vector<analysis::Finding>& all) {
-  Json findings = Json::array();
-  for (const analysis::Finding& finding : all) {
-    findings.push_back({{"kind", finding.kind},
-                        {"file", finding.file},
-                        {"line", finding.line},
-                        {"rank", to_json(finding.process->rank)},
-                        {"text", finding.text},
-                        {"pid", finding.process->pid},
-                        {"bytes", finding.bytes},
-                        {"lost_us", microseconds(finding.lost)}});
-  }
-  return findings;
 }
 
 Json quality_of(const analysis::View& view) {
@@ -340,6 +210,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"compiles", compiles_of(view, diagnosis.compiles)},
          {"ncu_command", to_json(ncu_command(view))},
          {"memory", memory_of(view)},
+         {"ranks", ranks_of(view, diagnosis.jobs)},
          {"findings", to_json(diagnosis.findings)},
          {"quality", quality_of(view)},
          {"warnings", warnings_of(view.profile())}},
@@ -348,12 +219,24 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
 
 void print_dump_json(const analysis::View& view, Output& output) {
   Json stacks = Json::array();
-  for (const StackGroup& group : merge_equal_stacks(view)) {
+  const std::vector<StackGroup> groups = merge_equal_stacks(view);
+  for (const StackGroup& group : groups) {
     Json& stack = stacks.emplace_back(to_json(*group.state));
     for (const analysis::Thread* thread : group.threads) {
       stack["threads"].push_back(to_json(view, *thread));
     }
+    stack["ranks"] = ranks_of(view, group.threads);
     stack["frames"] = to_json(view.stacks(), group.stack);
+  }
+  const analysis::Diagnosis diagnosis = diagnose_dump(view);
+  Json odd = Json::array();
+  for (const analysis::Job& job : diagnosis.jobs) {
+    for (const OddThread& thread : odd_threads(view, groups, job)) {
+      odd.push_back({{"name", thread.name},
+                     {"ranks", thread.ranks},
+                     {"frame", to_json(*thread.frame)},
+                     {"in_frame", thread.is_in_frame}});
+    }
   }
   Json tasks = Json::array();
   for (const analysis::Task& task : view.tasks()) {
@@ -364,6 +247,8 @@ void print_dump_json(const analysis::View& view, Output& output) {
   print({{"processes", to_json(view.profile().processes)},
          {"stacks", std::move(stacks)},
          {"tasks", std::move(tasks)},
+         {"odd_threads", std::move(odd)},
+         {"findings", to_json(diagnosis.findings)},
          {"warnings", warnings_of(view.profile())}},
         output);
 }

@@ -1,20 +1,17 @@
 #pragma once
 
-#include "cli/analysis/view.h"
+#include "cli/analysis/findings.h"
 #include "cli/export/output.h"
 
 namespace gpuprof::cli {
 
-// Threads that have the same stack and the same state.
-struct StackGroup {
-  analysis::StackId stack;
-  const analysis::State* state;
-  std::vector<const analysis::Thread*> threads;
-};
-
-// Of a view with one sample a thread, in the order of their first threads.
-std::vector<StackGroup> merge_equal_stacks(const analysis::View& view);
+// Of its findings, only those that an instant can show.
+analysis::Diagnosis diagnose_dump(const analysis::View& view);
 
 void print_dump(const analysis::View& view, Output& output);
+
+// For a hung job: the stacks in which its ranks stood, and its odd threads.
+void print_standstill(const analysis::View& view,
+                      const analysis::Diagnosis& diagnosis, Output& output);
 
 }  // namespace gpuprof::cli

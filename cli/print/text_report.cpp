@@ -6,6 +6,8 @@
 #include "cli/print/gpu_summary.h"
 #include "cli/print/memory_summary.h"
 #include "cli/print/ncu_command.h"
+#include "cli/print/rank_summary.h"
+#include "cli/print/stack_dump.h"
 #include "cli/print/words.h"
 #include "lib/base/text.h"
 #include "lib/capture/roles.h"
@@ -207,7 +209,8 @@ void print_memory(const View& view, Output& output) {
   }
 }
 
-void print_threads(const View& view, Output& output) {
+void print_threads(const View& view, const std::vector<bool>& represented,
+                   Output& output) {
   std::map<const analysis::Thread*, ThreadSamples> by_thread;
   for (const Sample& sample : view.samples()) {
     ThreadSamples& thread = by_thread[sample.thread];
@@ -226,6 +229,7 @@ void print_threads(const View& view, Output& output) {
 
   std::vector<ThreadSamples> shown;
   for (auto& [key, thread] : by_thread) {
+    if (represented[key->process]) continue;
     if (thread.is_main || !view.options().threads.empty() ||
         (thread.active > sum(thread.samples) / 100 &&
          key->name != control::kAgentThreadName)) {
@@ -268,6 +272,14 @@ void print_summary(const View& view, Output& output) {
   if (is_of_memory(view.options().metric) || is_only_snapshots(view)) {
     return print_footer(view, output);
   }
+  const bool is_hung =
+      !of_events &&
+      std::ranges::any_of(diagnosis.jobs, &analysis::Job::is_hung);
+  if (is_hung) {
+    print_standstill(view, diagnosis, output);
+  } else {
+    print_ranks(view, diagnosis, output);
+  }
   print_steps(view, diagnosis, output);
   if (of_events || !view.gpus().empty()) output.write("\n");
   print_gpus(view, diagnosis.idle, output);
@@ -279,7 +291,7 @@ void print_summary(const View& view, Output& output) {
     if (!view.gpus().empty()) {
       print_events(View(view.profile(), on_gpu), output);
     }
-    print_threads(view, output);
+    if (!is_hung) print_threads(view, represented(view, diagnosis), output);
   }
   print_footer(view, output);
 }

@@ -83,8 +83,8 @@ Lines heading_of(const View& view) {
   const std::vector<analysis::Finding> findings = findings_of(view);
   if (!findings.empty()) {
     const analysis::Finding& first = findings.front();
-    const bool names_process =
-        first.process != nullptr && profile.processes.size() > 1;
+    const bool names_process = first.process != nullptr && !first.names_ranks &&
+                               profile.processes.size() > 1;
     lines.push_back(
         {printable(fmt::format(
              "{}: {}{}", first.kind,

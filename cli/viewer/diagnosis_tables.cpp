@@ -23,8 +23,9 @@ void write_findings(const Diagnosis& diagnosis, Output& output) {
       .column("file", &Finding::file)
       .column("line", &Finding::line)
       .column("place", [](const Finding& f) { return short_path(f.file); })
-      .column("process",
-              [](const Finding& f) { return short_name(*f.process); });
+      .column("process", [](const Finding& f) {
+        return f.blames_process ? short_name(*f.process) : "";
+      });
 }
 
 std::string use_of(const analysis::DeviceUse& use) {
@@ -141,6 +142,7 @@ void write_diagnosis_tables(const Scope& scope, Output& output) {
   write_idle_causes(scope.view(), diagnosis, output);
   write_steps(scope, diagnosis, output);
   write_compiles(diagnosis, output);
+  write_rank_tables(scope, diagnosis.jobs, output);
 }
 
 }  // namespace gpuprof::cli::viewer

@@ -2,6 +2,7 @@
 // capture, and -1 stands for an unknown number.
 #pragma once
 
+#include "cli/analysis/ranks.h"
 #include "cli/export/writers.h"
 #include "cli/viewer/scope.h"
 
@@ -13,6 +14,10 @@ void write_overview_tables(const Scope& scope, const ExportOptions& options,
 
 // Findings, GPUs and why they were idle, steps and compiling.
 void write_diagnosis_tables(const Scope& scope, Output& output);
+
+// Each rank's waiting, and where it differs from the median one.
+void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,
+                       Output& output);
 
 // Frames and stacks, and the sums by stack.
 void write_stack_tables(const Scope& scope, Output& output);

@@ -5,6 +5,7 @@ const data = {};
 const SMALL_TABLES = [
   "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "failures",
   "findings", "gpus", "idleCauses", "loops", "stepExcess", "compiles", "warnings", "quality",
+  "ranks", "rankDifferences",
 ];
 const Source = { GPU: 0, CALL: 1, RANGE: 2 };
 

@@ -8,6 +8,8 @@ async function main() {
   setUpToolbar();
   showOverview();
   showDiagnosis();
+  byId("ranks-section").hidden = data.ranks.length < 2;
+  if (data.ranks.length > 1) new Ranks();
 
   const pools = data.pools.filter(({ changes }) => changes > 0);
   byId("timeline-section").hidden = !data.bounds;

@@ -34,5 +34,11 @@ const busyThreads = memoized(() => {
   return new Set((busy.length && !data.job.hasThreadFilter ? busy : selected).map(({ id }) => id));
 });
 
+// What the page opens with.
+const defaultThreads = () => (busyThreads().size < data.threads.filter(({ selected }) => selected).length ? busyThreads() : null);
+
+// Always the same Set, by which the choice of threads is known.
+const threadsOf = memoized((process) => new Set(data.threads.filter((thread) => thread.selected && thread.process === process).map(({ id }) => id)));
+
 // Whether the user has left out threads that do something.
 const hasChosenThreads = () => state.threads !== null && state.threads !== busyThreads();

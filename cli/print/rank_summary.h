@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/analysis/findings.h"
+#include "cli/export/output.h"
+
+namespace gpuprof::cli {
+
+// For each job of several ranks: where they are, and how long they wait.
+void print_ranks(const analysis::View& view,
+                 const analysis::Diagnosis& diagnosis, Output& output);
+
+// By process: whether a few others can stand for it, in a job of many ranks.
+std::vector<bool> represented(const analysis::View& view,
+                              const analysis::Diagnosis& diagnosis);
+
+}  // namespace gpuprof::cli
