@@ -49,11 +49,20 @@ target_compile_options(gpuprof_settings INTERFACE
   # GCC 12 reports this for every checked use of an empty std::optional.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
+# Reading Protobuf's and gRPC's headers costs more than compiling our code, so a target's sources are
+# compiled as one. Their file-local names must therefore differ.
+function(gpuprof_compile_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # GCC takes the included sources for headers.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # gpuprof_library(NAME SOURCES ... LINKS ...) makes the target gpuprof_NAME.
 function(gpuprof_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
   add_library(gpuprof_${name} STATIC ${arg_SOURCES})
   target_link_libraries(gpuprof_${name} PUBLIC gpuprof_settings ${arg_LINKS})
+  gpuprof_compile_as_one(gpuprof_${name})
 endfunction()
 
 add_subdirectory(proto)

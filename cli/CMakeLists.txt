@@ -14,3 +14,4 @@ target_link_libraries(gpuprof PRIVATE
   gpuprof_certs gpuprof_diff gpuprof_fleet gpuprof_import gpuprof_print gpuprof_top gpuprof_values
   gpuprof_viewer
   CLI11::CLI11)
+gpuprof_compile_as_one(gpuprof)

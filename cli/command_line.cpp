@@ -112,8 +112,9 @@ int run_command_line(int argc, char** argv) {
   // dyno takes --hostname and --port before its command.
   char** const gputrace =
       std::find(argv, argv + argc, std::string_view("gputrace"));
-  if (gputrace != argv + argc && argv[1][0] == '-')
+  if (gputrace != argv + argc && argv[1][0] == '-') {
     std::rotate(argv + 1, gputrace, gputrace + 1);
+  }
 
   const std::vector<std::string> words(argv, argv + argc);
   const bool takes_command =

@@ -129,8 +129,9 @@ class Flags {
           });
     value("--profile-start-time", "MS", "When to start, since 1970",
           [&a](Text text) {
-            if (text != "0")
+            if (text != "0") {
               a.start_at = parse_time("--profile-start-time", text);
+            }
           });
     command_.add_option("--profile-start-iteration-roundup", a.dyno.roundup,
                         "Ignored, with a warning");
@@ -166,9 +167,10 @@ class Flags {
     value("--job-id", "ID",
           "The processes of this job, of Slurm, PBS, LSF or torchrun",
           [&a = arguments_](Text text) {
-            if (text.empty())
+            if (text.empty()) {
               throw Error(ErrorCode::kUsage, "--job-id is empty",
                           "`gpuprof ps` shows each process's job");
+            }
             a.job_ids.push_back(text);
           });
     command_.add_flag("--all", arguments_.all,
@@ -288,8 +290,9 @@ class Flags {
           "PyTorch's MemoryViz",
           [&a = arguments_](Text text) {
             a.output = text;
-            if (text.ends_with(".json") || text.ends_with(".json.gz"))
+            if (text.ends_with(".json") || text.ends_with(".json.gz")) {
               a.exporting.format = "memory-snapshot";
+            }
           });
     return *this;
   }

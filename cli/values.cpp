@@ -75,12 +75,14 @@ double parse_number(std::string_view option, std::string_view text,
 Nanos parse_time(std::string_view option, std::string_view text) {
   constexpr double kLeastMilliseconds = 1e11;  // As seconds, the year 5138.
   constexpr double kLatestSeconds = 4e9;
-  if (text.starts_with('+'))
+  if (text.starts_with('+')) {
     return now(CLOCK_REALTIME) + parse_duration(option, text.substr(1));
+  }
   if (const auto [value, rest] = split_number(text); rest.empty()) {
     const double seconds = value >= kLeastMilliseconds ? value / 1e3 : value;
-    if (seconds >= 0 && seconds < kLatestSeconds)
+    if (seconds >= 0 && seconds < kLatestSeconds) {
       return static_cast<Nanos>(seconds * kSecond);
+    }
   }
   const std::string terminated(text);
   for (const char* format : {"%FT%T", "%F %T", "%FT%R", "%F %R", "%T", "%R"}) {
@@ -93,8 +95,9 @@ Nanos parse_time(std::string_view option, std::string_view text) {
     if (rest == nullptr) continue;
     const bool has_zone = *rest != 0;
     if (has_zone &&
-        ((rest = ::strptime(rest, "%z", &parts)) == nullptr || *rest != 0))
+        ((rest = ::strptime(rest, "%z", &parts)) == nullptr || *rest != 0)) {
       continue;
+    }
     const long east = parts.tm_gmtoff;
     const std::time_t seconds =
         has_zone ? ::timegm(&parts) - east : std::mktime(&parts);

@@ -16,6 +16,8 @@ add_custom_command(
   DEPENDS agent.proto capture.proto control.proto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
+add_custom_target(gpuprof_schemas DEPENDS ${headers})
+
 add_library(gpuprof_proto STATIC ${messages})
 target_include_directories(gpuprof_proto SYSTEM PUBLIC ${out})
 target_link_libraries(gpuprof_proto PUBLIC protobuf::libprotobuf)

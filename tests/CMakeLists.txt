@@ -16,3 +16,4 @@ target_compile_definitions(unit_tests PRIVATE GPUPROF_SPECIMENS="${PROJECT_BINAR
 # Catch2's macros take long to optimise, and gain nothing by it.
 target_compile_options(unit_tests PRIVATE -O0)
 add_dependencies(unit_tests specimens)
+gpuprof_compile_as_one(unit_tests)

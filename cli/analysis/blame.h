@@ -42,8 +42,9 @@ const typename Map::value_type& largest(const Map& map) {
 // Events mostly come in order already.
 template <typename T, typename Key>
 void sort_by(std::vector<T>& items, Key key) {
-  if (!std::ranges::is_sorted(items, {}, key))
+  if (!std::ranges::is_sorted(items, {}, key)) {
     std::ranges::sort(items, {}, key);
+  }
 }
 
 // A view's profile, prepared for questions about time.

@@ -24,7 +24,7 @@ std::optional<Source> source_of(int kind) {
   }
 }
 
-EventType::Kind to_kind(int kind) {
+EventType::Kind to_event_kind(int kind) {
   switch (kind) {
     case v1::EventType::KERNEL:
       return EventType::Kind::kKernel;
@@ -55,7 +55,7 @@ std::uint32_t EventLoader::type_index(const v1::EventType& record,
                                       const Context& context) {
   const Source source = source_of(record.kind()).value_or(Source::kCall);
   EventType type{.source = source,
-                 .kind = to_kind(record.kind()),
+                 .kind = to_event_kind(record.kind()),
                  .frame = profile_.stacks.intern(
                      {.kind = source == Source::kGpu    ? Frame::Kind::kGpu
                               : source == Source::kCall ? Frame::Kind::kCall

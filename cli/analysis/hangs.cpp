@@ -306,8 +306,9 @@ std::vector<Finding> HangFinder::find() {
     if (auto finding = all_waiting(waiting)) findings.push_back(*finding);
   }
   stuck.resize(std::min(stuck.size(), kMostFindings));
-  for (const Crowd& crowd : stuck)
+  for (const Crowd& crowd : stuck) {
     findings.push_back(absent_from(crowd, waiting));
+  }
   return findings;
 }
 

@@ -204,8 +204,9 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
     const std::size_t process = profile.threads[cell.thread].process;
     const auto host = calls.find(process);
     if (host == calls.end()) continue;
-    if (type.source == Source::kGpu)
+    if (type.source == Source::kGpu) {
       route.events = &work[{process, type.device}];
+    }
     if (blocks_host(profile, type)) route.events = &host->second.waits;
     if (type.kind == EventType::Kind::kLaunch) {
       route.launches = &host->second.launches;

@@ -23,7 +23,7 @@ constexpr std::size_t kLinesOfOneKind = 3;
 // The user's line in a stack, or failing that any line. Null if it has none.
 using Line = const Frame*;
 
-struct Tally {
+struct BlockTally {
   std::uint64_t allocated = 0;
   std::uint64_t live = 0;
   std::uint64_t at_peak = 0;
@@ -59,7 +59,7 @@ class PoolFindings {
  private:
   Line line_of(StackId stack) const;
   std::vector<Line> path_of(StackId stack) const;
-  bool is_leak(const Tally& tally) const;
+  bool is_leak(const BlockTally& tally) const;
   std::string holders_of(const OutOfMemory& failure) const;
   void add(const char* kind, Line line, std::uint64_t bytes, std::string text) {
     findings_.push_back({kind, line == nullptr ? "" : line->file,
@@ -72,10 +72,10 @@ class PoolFindings {
   const MemoryPool& pool_;
   std::vector<Finding>& findings_;
   std::string where_;
-  std::map<Line, Tally> lines_;
+  std::map<Line, BlockTally> lines_;
   // By all the user's lines, innermost first: one helper may serve a leak and a
   // cache.
-  std::map<std::vector<Line>, Tally> paths_;
+  std::map<std::vector<Line>, BlockTally> paths_;
 };
 
 PoolFindings::PoolFindings(const Profile& profile, const MemoryPool& pool,
@@ -84,10 +84,10 @@ PoolFindings::PoolFindings(const Profile& profile, const MemoryPool& pool,
       pool_(pool),
       findings_(findings),
       where_(place_of(pool)) {
-  std::vector<Tally*> by_site;
+  std::vector<BlockTally*> by_site;
   for (const MemorySite& site : pool.sites) {
-    Tally* path = by_site.emplace_back(&paths_[path_of(site.stack)]);
-    for (Tally* tally : {path, &lines_[line_of(site.stack)]}) {
+    BlockTally* path = by_site.emplace_back(&paths_[path_of(site.stack)]);
+    for (BlockTally* tally : {path, &lines_[line_of(site.stack)]}) {
       if (site.allocations == 0) break;
       tally->allocated += site.allocated;
       tally->live += site.live;
@@ -181,7 +181,7 @@ void PoolFindings::find_failure() {
 // A leak leaves blocks behind at an even pace, from its start to the end. A
 // warm-up or a cache that fills leaves only early ones, and a cache that evicts
 // only late ones.
-bool PoolFindings::is_leak(const Tally& tally) const {
+bool PoolFindings::is_leak(const BlockTally& tally) const {
   constexpr Nanos kParts = 4;
   if (tally.survivors.size() < kLeastLeakedBlocks || tally.collections > 0) {
     return false;
@@ -267,7 +267,7 @@ void PoolFindings::find_peak() {
   if (pool_.peak.allocated < kLeastPeak) return;
   const auto& [line, tally] =
       *std::ranges::max_element(lines_, {}, [](const auto& entry) {
-        const Tally& held = entry.second;
+        const BlockTally& held = entry.second;
         return std::pair(held.at_peak - std::min(held.at_peak, held.live),
                          held.at_peak);
       });

@@ -67,7 +67,7 @@ void MemoryLoader::play(PoolReplay& replay, const Event& event) const {
 
 void MemoryLoader::add(const v1::Snapshot& snapshot, std::size_t process,
                        std::span<const StackId> stacks) {
-  using Use = Segment::Block::State;
+  using BlockState = Segment::Block::State;
   ++profile_.snapshots;
   std::map<std::uint32_t, MemoryPool> by_device;
   for (const v1::Snapshot::Segment& record : snapshot.segments()) {
@@ -79,16 +79,17 @@ void MemoryLoader::add(const v1::Snapshot& snapshot, std::size_t process,
                 record.expandable(),
                 {record.pool_id().begin(), record.pool_id().end()}});
     for (const v1::Snapshot::Block& block : record.blocks()) {
-      const Use state = block.state() == v1::Snapshot::Block::ALLOCATED
-                            ? Use::kAllocated
-                        : block.state() == v1::Snapshot::Block::PENDING_FREE
-                            ? Use::kPendingFree
-                            : Use::kFree;
+      const BlockState state =
+          block.state() == v1::Snapshot::Block::ALLOCATED
+              ? BlockState::kAllocated
+          : block.state() == v1::Snapshot::Block::PENDING_FREE
+              ? BlockState::kPendingFree
+              : BlockState::kFree;
       const std::uint64_t size = std::min(block.size(), kLargestSize);
       const StackId stack = stacks[block.stack()];
       segment.blocks.push_back({size, block.requested_size(), state, stack});
       pool.end.reserved = pool.end.reserved.value_or(0) + size;
-      if (state != Use::kAllocated) continue;
+      if (state != BlockState::kAllocated) continue;
       pool.end.allocated += size;
       pool.sites.push_back(
           {.stack = stack == kEmptyStack ? unattributed() : stack,

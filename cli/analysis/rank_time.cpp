@@ -63,8 +63,9 @@ void measure_thread(const RankEvidence& evidence, Rank& rank) {
   const bool is_trace = base.capture_of(rank.thread).is_trace;
   for (const Span& span : spans) rank.span += span.end - span.start;
   if (is_trace) rank.span = spans.back().end - spans.front().start;
-  for (const Cell* cell : evidence.cells(rank.thread))
+  for (const Cell* cell : evidence.cells(rank.thread)) {
     rank.samples += cell->samples;
+  }
   // --max-pause may have made the samples rarer than that.
   const Nanos longest_accident = std::max(
       kLongestAccident,

@@ -187,8 +187,9 @@ std::vector<Job> find_jobs(const RankEvidence& evidence) {
     }
     for (const auto& [parent, siblings] : by_parent) {
       if (siblings.size() < 2) continue;
-      if (auto job = job_of(evidence, siblings))
+      if (auto job = job_of(evidence, siblings)) {
         jobs.push_back(std::move(*job));
+      }
     }
   }
   return jobs;

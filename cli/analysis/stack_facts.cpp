@@ -84,8 +84,9 @@ Sign first_match(const Rules& rules, const Frame& frame) {
 }
 
 Sign sign_of(const Frame& frame) {
-  if (frame.kind == Frame::Kind::kPython)
+  if (frame.kind == Frame::Kind::kPython) {
     return first_match(kPythonRules, frame);
+  }
   if (frame.kind == Frame::Kind::kRange) return first_match(kRangeRules, frame);
   if (frame.is_marker(capture::kGc)) return Sign::kGc;
   return frame.is_marker(capture::kUnsettled) ||
@@ -106,8 +107,9 @@ void enter_phase(StackFacts& facts, CompilePhase phase) {
 }
 
 void note_caller(StackFacts& facts) {
-  if (!facts.in_optimizer && facts.place_is_own)
+  if (!facts.in_optimizer && facts.place_is_own) {
     facts.phase_caller = facts.place;
+  }
 }
 
 void apply(Sign sign, const Frame& frame, StackFacts& facts) {

@@ -67,8 +67,9 @@ std::vector<Episode> last_after_each(std::span<const Episode> passes,
   std::vector<Episode> kept;
   for (const Episode& episode : optimizer) {
     if (!kept.empty() &&
-        passes_before(passes, kept.back()) == passes_before(passes, episode))
+        passes_before(passes, kept.back()) == passes_before(passes, episode)) {
       kept.pop_back();
+    }
     kept.push_back(episode);
   }
   return kept;
@@ -214,16 +215,18 @@ const Frame* StepFinder::closing_line(const Record& record) const {
   bool was_in = false;
   for (const Sighting& sighting : record.sightings) {
     const StackFacts& facts = evidence_.facts(sighting.stack);
-    if (facts.in_optimizer && (!was_in || facts.phase_caller != last))
+    if (facts.in_optimizer && (!was_in || facts.phase_caller != last)) {
       ++turns[last = facts.phase_caller];
+    }
     was_in = facts.in_optimizer;
   }
   const Frame* latest = nullptr;
   for (const auto& [line, count] : turns) {
     const bool is_regular = count + 1 >= largest(turns).second;
     if (line != nullptr && is_regular &&
-        (latest == nullptr || line->line > latest->line))
+        (latest == nullptr || line->line > latest->line)) {
       latest = line;
+    }
   }
   return latest;
 }
@@ -276,8 +279,9 @@ std::optional<Steps> StepFinder::recorded_steps(std::size_t process) const {
     }
     Steps result{.thread = thread, .sampled = counted.sampled};
     for (const auto& [start, end] : counted.times) {
-      if (start >= range.from && end <= range.to)
+      if (start >= range.from && end <= range.to) {
         result.steps.push_back({start, end});
+      }
     }
     return result;
   }
@@ -289,8 +293,9 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
   std::map<std::uint32_t, std::uint64_t> candidates;
   for (const std::uint32_t thread : evidence_.threads(process)) {
     if (lines_.empty() && evidence_.capture_of(thread).is_trace) {
-      if (auto marked = marked_steps(thread); !marked.empty())
+      if (auto marked = marked_steps(thread); !marked.empty()) {
         return Steps{thread, std::move(marked)};
+      }
     }
     if (const auto found = signs_.find(thread); found != signs_.end()) {
       candidates.insert(*found);
@@ -355,10 +360,12 @@ void compare(const Evidence& evidence, Steps& result) {
   }
   if (counts[0] == 0 || counts[1] == 0) return;
   Charges excess;
-  for (const auto& [blame, time] : charges[1])
+  for (const auto& [blame, time] : charges[1]) {
     excess[blame] += time / counts[1];
-  for (const auto& [blame, time] : charges[0])
+  }
+  for (const auto& [blame, time] : charges[0]) {
     excess[blame] -= time / counts[0];
+  }
   result.excess = shares_of(excess);
   std::erase_if(result.excess, [&](const Share& share) {
     return share.time < result.median / 4;

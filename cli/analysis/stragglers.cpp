@@ -14,11 +14,11 @@ constexpr double kLeastShareOfPipeline = 0.05;
 
 // A line stands out if it takes this many times as long as on the peers.
 constexpr double kLeastRatio = 3;
-constexpr Nanos kLeastLoss = 5 * kMillisecond;
+constexpr Nanos kLeastDelay = 5 * kMillisecond;
 constexpr double kLeastSamplesOfARole = 20;
-constexpr std::size_t kMostFindings = 3;
+constexpr std::size_t kMostStragglerFindings = 3;
 
-using Group = std::vector<const Rank*>;
+using RankGroup = std::vector<const Rank*>;
 
 double waiting(const Rank* rank) { return rank->share(rank->waiting); }
 
@@ -33,21 +33,22 @@ double total(const Uses& uses) {
 }
 
 // The stages of a pipeline differ by design, so each is compared with its like.
-std::vector<Group> comparable(const Job& job) {
+std::vector<RankGroup> comparable(const Job& job) {
   const bool is_pipeline = std::ranges::any_of(job.ranks, [](const Rank& rank) {
     return rank.share(rank.waiting_for_peers) >= kLeastShareOfPipeline;
   });
-  std::map<decltype(Rank::exchanges), Group> by_stage;
+  std::map<decltype(Rank::exchanges), RankGroup> by_stage;
   for (const Rank& rank : job.ranks) {
     if (rank.span == 0) continue;
     by_stage[is_pipeline ? rank.exchanges : decltype(Rank::exchanges)()]
         .push_back(&rank);
   }
-  std::vector<Group> groups;
+  std::vector<RankGroup> groups;
   for (auto& [stage, group] : by_stage) {
     // Of two that exchange alike, each may still be a stage of its own.
-    if (group.size() >= (is_pipeline ? 3 : 2))
+    if (group.size() >= (is_pipeline ? 3 : 2)) {
       groups.push_back(std::move(group));
+    }
   }
   return groups;
 }
@@ -55,7 +56,7 @@ std::vector<Group> comparable(const Job& job) {
 // The ranks that wait at least as much as the median one.
 class Peers {
  public:
-  Peers(const RankEvidence& evidence, Group by_waiting)
+  Peers(const RankEvidence& evidence, RankGroup by_waiting)
       : evidence_(evidence),
         count_(by_waiting.size()),
         peers_(by_waiting.begin() + std::ssize(by_waiting) / 2,
@@ -75,7 +76,7 @@ class Peers {
 
   const RankEvidence& evidence_;
   std::size_t count_;
-  Group peers_;
+  RankGroup peers_;
   Uses usual_;
 };
 
@@ -112,7 +113,7 @@ std::optional<Straggler> Peers::judge(const Rank& rank) const {
       std::min(waiting(&median()) - waiting(&rank),
                in_collectives(&median()) - in_collectives(&rank));
   if (gap < (rank.gpu != nullptr ? kLeastMeasuredGap : kLeastGap) ||
-      gap * to_seconds(rank.span) < to_seconds(kLeastLoss) ||
+      gap * to_seconds(rank.span) < to_seconds(kLeastDelay) ||
       has_another_role(rank)) {
     return std::nullopt;
   }
@@ -159,7 +160,7 @@ std::optional<Straggler> Peers::judge(const Rank& rank) const {
 std::vector<Finding> straggler_findings(const RankEvidence& evidence,
                                         Job& job) {
   std::vector<Finding> findings;
-  for (Group& group : comparable(job)) {
+  for (RankGroup& group : comparable(job)) {
     std::ranges::stable_sort(group, {}, waiting);
     const Peers peers(evidence, group);
     // One that is slow, but still waits for a slower one, holds up nobody.
@@ -167,7 +168,7 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
         (2 * waiting(group.front()) + waiting(&peers.median())) / 3;
     std::vector<std::vector<Straggler>> kinds;
     std::map<Use, std::size_t> indices;
-    Group others;
+    RankGroup others;
     for (const Rank* rank : group) {
       const auto straggler =
           waiting(rank) <= most_waiting ? peers.judge(*rank) : std::nullopt;
@@ -181,7 +182,7 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
       if (added) kinds.emplace_back();
       kinds[entry->second].push_back(*straggler);
     }
-    kinds.resize(std::min(kinds.size(), kMostFindings));
+    kinds.resize(std::min(kinds.size(), kMostStragglerFindings));
     for (const std::vector<Straggler>& alike : kinds) {
       findings.push_back(finding_of(evidence, alike, others, peers.median()));
     }

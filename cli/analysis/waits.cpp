@@ -8,12 +8,12 @@
 namespace gpuprof::analysis {
 namespace {
 
-using Kind = Wait::Kind;
+using WaitKind = Wait::Kind;
 
-struct Rule {
+struct WaitRule {
   std::string_view where;  // A part of the path, or the beginning of a symbol.
   std::string_view name;  // The beginning of a function, or a part of a symbol.
-  Kind kind;
+  WaitKind kind;
   std::string_view shown = {};  // Empty: the frame's own name.
 };
 
@@ -22,64 +22,66 @@ constexpr std::string_view kReduction = "gradient reduction";
 constexpr std::string_view kSync = "GPU synchronization";
 
 // The first that matches counts.
-constexpr auto kPythonRules = std::to_array<Rule>({
-    {kC10d, "all_", Kind::kCollective},
-    {kC10d, "barrier", Kind::kCollective},
-    {kC10d, "monitored_barrier", Kind::kCollective},
-    {kC10d, "broadcast", Kind::kCollective},
-    {kC10d, "gather", Kind::kCollective},
-    {kC10d, "reduce", Kind::kCollective},
-    {kC10d, "scatter", Kind::kCollective},
-    {kC10d, "init_process_group", Kind::kCollective},
-    {kC10d, "new_group", Kind::kCollective},
-    {kC10d, "send", Kind::kPeer},
-    {kC10d, "recv", Kind::kPeer},
-    {kC10d, "isend", Kind::kPeer},
-    {kC10d, "irecv", Kind::kPeer},
-    {kC10d, "batch_isend_irecv", Kind::kPeer},
-    {"torch/distributed/pipelining/", "_wait_batch_p2p", Kind::kPeer, "recv"},
+constexpr auto kPythonWaits = std::to_array<WaitRule>({
+    {kC10d, "all_", WaitKind::kCollective},
+    {kC10d, "barrier", WaitKind::kCollective},
+    {kC10d, "monitored_barrier", WaitKind::kCollective},
+    {kC10d, "broadcast", WaitKind::kCollective},
+    {kC10d, "gather", WaitKind::kCollective},
+    {kC10d, "reduce", WaitKind::kCollective},
+    {kC10d, "scatter", WaitKind::kCollective},
+    {kC10d, "init_process_group", WaitKind::kCollective},
+    {kC10d, "new_group", WaitKind::kCollective},
+    {kC10d, "send", WaitKind::kPeer},
+    {kC10d, "recv", WaitKind::kPeer},
+    {kC10d, "isend", WaitKind::kPeer},
+    {kC10d, "irecv", WaitKind::kPeer},
+    {kC10d, "batch_isend_irecv", WaitKind::kPeer},
+    {"torch/distributed/pipelining/", "_wait_batch_p2p", WaitKind::kPeer,
+     "recv"},
     {"torch/distributed/_functional_collectives.py", "wait_tensor",
-     Kind::kCollective},
-    {"torch/distributed/utils.py", "_verify_param_shape", Kind::kCollective},
+     WaitKind::kCollective},
+    {"torch/distributed/utils.py", "_verify_param_shape",
+     WaitKind::kCollective},
     {"torch/distributed/utils.py", "_sync_params_and_buffers",
-     Kind::kCollective, "broadcast"},
+     WaitKind::kCollective, "broadcast"},
     {"torch/nn/parallel/distributed.py", "_distributed_broadcast",
-     Kind::kCollective, "broadcast"},
-    {"torch/autograd/__init__.py", "backward", Kind::kBackward},
-    {"torch/cuda/", "synchronize", Kind::kSync, kSync},
+     WaitKind::kCollective, "broadcast"},
+    {"torch/autograd/__init__.py", "backward", WaitKind::kBackward},
+    {"torch/cuda/", "synchronize", WaitKind::kSync, kSync},
 });
 
 // For native frames, and the operators and ranges of PyTorch's traces.
-constexpr auto kSymbolRules = std::to_array<Rule>({
-    {"c10d::", "RecvWork::wait", Kind::kPeer, "recv"},
-    {"c10d::", "SendWork::wait", Kind::kPeer, "send"},
-    {"c10d::recv", "", Kind::kPeer, "recv"},
-    {"c10d::send", "", Kind::kPeer, "send"},
-    {"c10d::Reducer::finalize_backward", "", Kind::kCollective, kReduction},
-    {"c10d::", "Work::wait", Kind::kCollective, "a collective"},
-    {"c10d::", "WorkNCCL::wait", Kind::kCollective, "a collective"},
-    {"gloo:recv", "", Kind::kPeer},
-    {"gloo:send", "", Kind::kPeer},
-    {"nccl:recv", "", Kind::kPeer},
-    {"nccl:send", "", Kind::kPeer},
-    {"gloo::", "", Kind::kNone},
-    {"gloo:", "", Kind::kCollective},
-    {"nccl:", "", Kind::kCollective},
-    {"PMPI_Recv", "", Kind::kPeer},
-    {"PMPI_Send", "", Kind::kPeer},
-    {"PMPI_All", "", Kind::kCollective},
-    {"PMPI_Barrier", "", Kind::kCollective},
-    {"PMPI_Bcast", "", Kind::kCollective},
-    {"PMPI_Reduce", "", Kind::kCollective},
-    {"cu", "Synchronize", Kind::kSync, kSync},
-    {"hip", "Synchronize", Kind::kSync, kSync},
+constexpr auto kSymbolWaits = std::to_array<WaitRule>({
+    {"c10d::", "RecvWork::wait", WaitKind::kPeer, "recv"},
+    {"c10d::", "SendWork::wait", WaitKind::kPeer, "send"},
+    {"c10d::recv", "", WaitKind::kPeer, "recv"},
+    {"c10d::send", "", WaitKind::kPeer, "send"},
+    {"c10d::Reducer::finalize_backward", "", WaitKind::kCollective, kReduction},
+    {"c10d::", "Work::wait", WaitKind::kCollective, "a collective"},
+    {"c10d::", "WorkNCCL::wait", WaitKind::kCollective, "a collective"},
+    {"gloo:recv", "", WaitKind::kPeer},
+    {"gloo:send", "", WaitKind::kPeer},
+    {"nccl:recv", "", WaitKind::kPeer},
+    {"nccl:send", "", WaitKind::kPeer},
+    {"gloo::", "", WaitKind::kNone},
+    {"gloo:", "", WaitKind::kCollective},
+    {"nccl:", "", WaitKind::kCollective},
+    {"PMPI_Recv", "", WaitKind::kPeer},
+    {"PMPI_Send", "", WaitKind::kPeer},
+    {"PMPI_All", "", WaitKind::kCollective},
+    {"PMPI_Barrier", "", WaitKind::kCollective},
+    {"PMPI_Bcast", "", WaitKind::kCollective},
+    {"PMPI_Reduce", "", WaitKind::kCollective},
+    {"cu", "Synchronize", WaitKind::kSync, kSync},
+    {"hip", "Synchronize", WaitKind::kSync, kSync},
     // PyTorch's callers, since CUDA's own frames often fail to unwind.
-    {"at::native::_local_scalar_dense_cuda", "", Kind::kSync, kSync},
-    {"c10::cuda::", "_synchronize", Kind::kSync, kSync},
+    {"at::native::_local_scalar_dense_cuda", "", WaitKind::kSync, kSync},
+    {"c10::cuda::", "_synchronize", WaitKind::kSync, kSync},
 });
 
-struct Sign {
-  const Rule* rule = nullptr;
+struct WaitSign {
+  const WaitRule* rule = nullptr;
   bool is_python = false;
   bool is_own = false;
   bool is_torch = false;
@@ -91,16 +93,17 @@ bool has(std::string_view text, std::string_view part) {
 }
 
 template <typename Rules, typename Matches>
-const Rule* first_of(const Rules& rules, Matches matches) {
+const WaitRule* first_of(const Rules& rules, Matches matches) {
   const auto found = std::ranges::find_if(rules, matches);
-  return found == rules.end() || found->kind == Kind::kNone ? nullptr : &*found;
+  return found == rules.end() || found->kind == WaitKind::kNone ? nullptr
+                                                                : &*found;
 }
 
-Sign sign_of(const Frame& frame) {
-  Sign sign;
+WaitSign wait_sign_of(const Frame& frame) {
+  WaitSign sign;
   if (frame.kind == Frame::Kind::kPython) {
-    sign = {first_of(kPythonRules,
-                     [&](const Rule& rule) {
+    sign = {first_of(kPythonWaits,
+                     [&](const WaitRule& rule) {
                        return frame.name.starts_with(rule.name) &&
                               has(frame.file, rule.where);
                      }),
@@ -108,35 +111,35 @@ Sign sign_of(const Frame& frame) {
             has(frame.file, "torch/distributed/") ||
                 has(frame.file, "torch/nn/parallel/distributed.py")};
   } else if (frame.kind != Frame::Kind::kGpu) {
-    sign.rule = first_of(kSymbolRules, [&](const Rule& rule) {
+    sign.rule = first_of(kSymbolWaits, [&](const WaitRule& rule) {
       return frame.name.starts_with(rule.where) && has(frame.name, rule.name);
     });
     sign.is_distributed = frame.name.starts_with("c10d::");
   }
   sign.is_distributed |=
-      sign.rule != nullptr && sign.rule->kind >= Kind::kCollective;
+      sign.rule != nullptr && sign.rule->kind >= WaitKind::kCollective;
   return sign;
 }
 
 }  // namespace
 
 std::vector<Wait> waits_of(const StackTree& stacks) {
-  std::vector<Sign> signs;
+  std::vector<WaitSign> signs;
   signs.reserve(stacks.frame_count());
   for (FrameId id = 0; id < stacks.frame_count(); ++id) {
-    signs.push_back(sign_of(stacks.frame(id)));
+    signs.push_back(wait_sign_of(stacks.frame(id)));
   }
   std::vector<Wait> all(stacks.size());
   for (StackId id = 1; id < stacks.size(); ++id) {
     Wait& wait = all[id] = all[stacks.caller(id)];
-    const Sign& sign = signs[stacks.top_id(id)];
+    const WaitSign& sign = signs[stacks.top_id(id)];
     wait.is_distributed |= sign.is_distributed;
     if (sign.is_python) {
       wait.python = id;
       wait.in_torch = sign.is_torch;
     }
     // A hook, or what pickling an object calls.
-    if (sign.is_own && sign.rule == nullptr) wait.kind = Kind::kNone;
+    if (sign.is_own && sign.rule == nullptr) wait.kind = WaitKind::kNone;
     // The outermost of a kind has the name that the user knows.
     if (sign.rule != nullptr && sign.rule->kind > wait.kind) {
       wait.kind = sign.rule->kind;

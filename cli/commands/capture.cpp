@@ -27,8 +27,9 @@ int detach(const Arguments& arguments, const v1::Targets& targets,
   // The ids alone, so that a script can pass them on.
   Output output;
   for (const Daemons::Member& member : daemons.members()) {
-    if (!member.failure)
+    if (!member.failure) {
       output.print("{}\n", printable(gathering.id_of(member)));
+    }
   }
   output.flush();
   print_note(

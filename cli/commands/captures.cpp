@@ -22,8 +22,9 @@ std::string state_of(const v1::StoredCapture& capture) {
 }
 
 std::string targets_text(const v1::Targets& targets) {
-  if (!targets.pids().empty())
+  if (!targets.pids().empty()) {
     return fmt::format("pid {}", fmt::join(targets.pids(), ","));
+  }
   if (targets.job_ids().empty()) return "all";
   return printable(fmt::format("job {}", fmt::join(targets.job_ids(), ",")));
 }
@@ -73,8 +74,9 @@ int list(Daemons& daemons, bool as_json) {
   daemons.for_each([&](Daemons::Member& member) {
     const v1::ListCapturesResponse response = member.client->list_captures();
     const std::lock_guard lock(mutex);
-    for (const v1::StoredCapture& capture : response.captures())
+    for (const v1::StoredCapture& capture : response.captures()) {
       captures.emplace_back(member.label, capture);
+    }
   });
   const int status = report_failures(daemons);
   std::ranges::stable_sort(captures, {}, &Stored::first);

@@ -81,7 +81,7 @@ int view_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int top_command(const Arguments& arguments);
 int captures_command(const Arguments& arguments);
-int gputrace_command(const Arguments& arguments);
+int gputrace_command(const Arguments& given);
 int ps_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int agent_path_command(const Arguments& arguments);

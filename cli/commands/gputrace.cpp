@@ -41,8 +41,9 @@ Arguments translated(Arguments arguments) {
          "gpuprofd never writes to a path that a client names");
   }
   if (arguments.iterations > 0) {
-    if (arguments.start_at)
+    if (arguments.start_at) {
       warn("--profile-start-time is ignored with --iterations");
+    }
     arguments.start_at.reset();
     arguments.duration.reset();
   } else {
@@ -69,16 +70,18 @@ std::vector<int> find_processes(const Arguments& arguments) {
         .dump(request);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNotFound &&
-        !daemons.members().front().has_no_part)
+        !daemons.members().front().has_no_part) {
       throw;
+    }
     warn(error.cause(), error.fix());
     return {};
   }
   std::vector<int> pids;
   for (const analysis::Process& process :
        analysis::load_profile(bytes, "the dump").processes) {
-    if ((process.pytorch || process.cuda) && !is_helper(process))
+    if ((process.pytorch || process.cuda) && !is_helper(process)) {
       pids.push_back(process.pid);
+    }
   }
   std::ranges::sort(pids);
   return pids;

@@ -87,8 +87,9 @@ int run_command(const Arguments& arguments) {
         recording->record(targets, arguments.duration.value_or(0), signals,
                           hooks);
         if (turn == arguments.repeat || child.has_exited() ||
-            recording->was_interrupted())
+            recording->was_interrupted()) {
           break;
+        }
         signals.set({.on_quit = pass_on});
         if (const int result = recording->conclude()) own_status = result;
         recording.emplace(arguments, subject, turn + 1);
@@ -104,8 +105,9 @@ int run_command(const Arguments& arguments) {
   }
 
   try {
-    if (const int result = failure ? kFailed : recording->conclude())
+    if (const int result = failure ? kFailed : recording->conclude()) {
       own_status = result;
+    }
   } catch (const Error& error) {
     own_status = kFailed;
     print_error(error);

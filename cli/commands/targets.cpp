@@ -34,8 +34,9 @@ std::string subject_of(const v1::Targets& targets) {
 int report_failures(const Daemons& daemons) {
   const std::vector<v1::Notice> failures = daemons.failures();
   if (!daemons.has_survivor()) throw as_one_error(failures);
-  for (const v1::Notice& failure : failures)
+  for (const v1::Notice& failure : failures) {
     print_warnings({{failure.text(), failure.fix()}});
+  }
   return failures.empty() ? kDone : kPartial;
 }
 

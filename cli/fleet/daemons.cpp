@@ -24,8 +24,9 @@ template <typename Items, typename Action>
 void in_parallel(Items& items, const Action& action) {
   std::vector<std::jthread> threads;
   threads.reserve(items.size());
-  for (auto& item : items)
+  for (auto& item : items) {
     threads.emplace_back([&action, &item] { action(item); });
+  }
 }
 
 // The host read its clock at some moment of the round trip, so the quickest
@@ -85,8 +86,9 @@ void Daemons::reach() {
   const Credentials credentials = read_credentials(options_);
   os::raise_descriptor_limit();
   std::vector<std::pair<Host, std::vector<Member>>> found;
-  for (const Host& host : options_.hosts)
+  for (const Host& host : options_.hosts) {
     found.emplace_back(host, std::vector<Member>());
+  }
   in_parallel(found, [&](auto& entry) {
     try {
       for (const Endpoint& endpoint : resolve(entry.first, options_)) {
@@ -98,8 +100,9 @@ void Daemons::reach() {
       entry.second.push_back({label_of(entry.first), nullptr, error});
     }
   });
-  for (auto& [host, members] : found)
+  for (auto& [host, members] : found) {
     std::ranges::move(members, std::back_inserter(members_));
+  }
 
   for_each(read_clock);
   std::set<std::uint64_t> instances;
@@ -143,8 +146,9 @@ std::vector<v1::Notice> Daemons::failures() const {
   for (const Member& member : members_) {
     // A list of hosts is often the whole cluster.
     if (!member.failure ||
-        (member.has_no_part && any_worked && !options_.all_have_job))
+        (member.has_no_part && any_worked && !options_.all_have_job)) {
       continue;
+    }
     failures[{member.failure->cause(), member.failure->fix()}].push_back(
         member.label);
   }
@@ -179,8 +183,10 @@ Error as_one_error(const std::vector<v1::Notice>& failures) {
   std::vector<std::string> fixes;
   for (const v1::Notice& failure : failures) {
     causes.push_back(failure.text());
-    if (!failure.fix().empty() && std::ranges::count(fixes, failure.fix()) == 0)
+    if (!failure.fix().empty() &&
+        std::ranges::count(fixes, failure.fix()) == 0) {
       fixes.push_back(failure.fix());
+    }
   }
   return {ErrorCode::kFailed, fmt::format("{}", fmt::join(causes, ". ")),
           fmt::format("{}", fmt::join(fixes, ". "))};

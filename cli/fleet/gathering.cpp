@@ -51,8 +51,9 @@ void Gathering::capture(const v1::CaptureRequest& request,
       (start ? std::max<Nanos>(0, *start - now(CLOCK_REALTIME)) : 0);
   run(wait, [&](Member& member, const Client::OnEvent& on_event) {
     v1::CaptureRequest own = request;
-    if (start)
+    if (start) {
       own.set_start_ns(std::max<Nanos>(1, *start - member.clock.offset_ns()));
+    }
     if (daemons_.is_fleet()) *own.mutable_clock_offset() = member.clock;
     try {
       member.client->capture(own, on_event);
@@ -63,8 +64,9 @@ void Gathering::capture(const v1::CaptureRequest& request,
   });
   if (request.detach()) return;
   std::vector<v1::Notice> notices = daemons_.failures();
-  if (const auto doubt = daemons_.doubt_about_clocks())
+  if (const auto doubt = daemons_.doubt_about_clocks()) {
     notices.push_back(*doubt);
+  }
   write_notices(std::move(notices));
 }
 
@@ -179,8 +181,9 @@ void Gathering::cancel_silent() {
   for (auto& [member, stream] : streams_) {
     if (was_away) stream.due = std::max(stream.due, time);
     if (!stream.is_open ||
-        time - stream.due < kTimeoutsOfSilence * daemons_.options().timeout)
+        time - stream.due < kTimeoutsOfSilence * daemons_.options().timeout) {
       continue;
+    }
     stream.timed_out = true;
     member->client->cancel_streams();
   }
@@ -195,8 +198,9 @@ void Gathering::take(Member& member, const v1::CaptureEvent& event,
     const bool is_first = !std::exchange(started_, true);
     lock.unlock();
     if (stopping_) member.client->stop_capture(event.capture_id());
-    if (is_first && hooks_.on_start)
+    if (is_first && hooks_.on_start) {
       hooks_.on_start(std::max<Nanos>(0, opens - now()));
+    }
     return;
   }
   const std::lock_guard output(output_mutex_);
@@ -228,8 +232,9 @@ void Gathering::pass_on_chunks(Stream& stream) {
     std::memcpy(&length, rest.data() + whole + capture::kChunkTag.size(),
                 sizeof length);
     if (!rest.substr(whole).starts_with(capture::kChunkTag) ||
-        length > capture::kMaxChunkBytes)
+        length > capture::kMaxChunkBytes) {
       throw not_a_capture();
+    }
     if (rest.size() - whole - head < length) break;
   }
   if (whole > 0 && !std::exchange(wrote_header_, true)) write(header);
@@ -253,8 +258,9 @@ void Gathering::write_notices(std::vector<v1::Notice> notices) {
   if (notices.empty()) return;
   if (!wrote_header_) throw as_one_error(notices);
   capture::ChunkBuilder builder({}, now());
-  for (v1::Notice& notice : notices)
+  for (v1::Notice& notice : notices) {
     *builder.chunk().add_notices() = std::move(notice);
+  }
   builder.chunk().mutable_end()->set_reason(v1::End::WINDOW_OVER);
   write(builder.finish(builder.chunk().begin_ns()));
 }

@@ -26,11 +26,13 @@ struct PemFile {
   PemFile(std::string given, const char* flag, const char* variable)
       : path(std::move(given)) {
     if (const char* value = std::getenv(variable);
-        path.empty() && value != nullptr)
+        path.empty() && value != nullptr) {
       path = value;
-    if (path.empty())
+    }
+    if (path.empty()) {
       throw Error(ErrorCode::kUsage, fmt::format("{} is missing", flag),
                   kHowToGetOne);
+    }
     const auto contents = os::read_file(path);
     if (!contents) {
       throw Error(ErrorCode::kFailed,
@@ -49,9 +51,10 @@ struct PemFile {
     const auto no_passphrase = [](char*, int, int, void*) { return 0; };
     std::unique_ptr<T, void (*)(T*)> object(
         read(input.get(), nullptr, no_passphrase, nullptr), release);
-    if (!object)
+    if (!object) {
       throw Error(ErrorCode::kFailed, fmt::format("{} holds no {}", path, what),
                   kHowToGetOne);
+    }
     return object;
   }
 };

@@ -34,8 +34,9 @@ std::vector<std::string_view> items_of(std::string_view list) {
   for (std::size_t at = 0; at <= list.size(); ++at) {
     const char c = at < list.size() ? list[at] : '\n';
     in_brackets = c == '[' || (in_brackets && c != ']' && c != '\n');
-    if (in_brackets || std::string_view(", \t\r\n").find(c) == list.npos)
+    if (in_brackets || std::string_view(", \t\r\n").find(c) == list.npos) {
       continue;
+    }
     if (at > begin) items.push_back(list.substr(begin, at - begin));
     begin = at + 1;
   }
@@ -95,8 +96,9 @@ int port_of(std::string_view suffix, std::string_view item) {
   const auto port = suffix.starts_with(':')
                         ? parse_integer<std::uint16_t>(suffix.substr(1))
                         : std::nullopt;
-  if (!port || *port == 0)
+  if (!port || *port == 0) {
     throw bad_host(item, "has no port from 1 to 65535 after its name");
+  }
   return *port;
 }
 

@@ -72,8 +72,9 @@ SlurmJob find_slurm_job(const std::string& id) {
   for (const auto& row : ask_squeue("--states=all --jobs=" + job, "%A|%T|%N")) {
     if (row.size() >= 2) state = row[1];
     if (row.size() != 3 ||
-        (state != "RUNNING" && state != "SUSPENDED" && state != "COMPLETING"))
+        (state != "RUNNING" && state != "SUSPENDED" && state != "COMPLETING")) {
       continue;
+    }
     std::string nodes = row[2];
     if (!step.empty()) {
       if (!parse_integer<std::uint64_t>(row[0])) continue;

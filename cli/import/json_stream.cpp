@@ -13,7 +13,7 @@
 namespace gpuprof::cli::traces {
 namespace {
 
-constexpr std::size_t kBlock = 256 << 10;
+constexpr std::size_t kScanBlock = 256 << 10;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kWhiteSpace = " \t\r\n";
 
@@ -104,7 +104,7 @@ bool JsonStream::refill() {
   if (kept > 0) std::memmove(buffer_.data(), at_, kept);
   // A long value is scanned anew after each refill, so those must grow.
   const std::size_t wanted =
-      std::min(std::max(kBlock, kept), kMaxValueBytes + 1 - kept);
+      std::min(std::max(kScanBlock, kept), kMaxValueBytes + 1 - kept);
   buffer_.resize(std::max(buffer_.size(), kept + wanted + kPadding));
   const std::size_t got =
       input_.sgetn(&buffer_[kept], static_cast<std::streamsize>(wanted));

@@ -165,8 +165,9 @@ Client::Client(const DaemonOptions& options)
 Client::Client(const RemoteDaemon& daemon, const Credentials& credentials)
     : channel_(std::make_unique<Channel>()) {
   // Its own messages would come between ours, a line for each handshake.
-  if (std::getenv("GRPC_VERBOSITY") == nullptr)
+  if (std::getenv("GRPC_VERBOSITY") == nullptr) {
     gpr_set_log_function([](gpr_log_func_args*) {});
+  }
   grpc::ChannelArguments arguments;
   arguments.SetSslTargetNameOverride(daemon.name);
   // A cluster's proxy is for the outside world.

@@ -92,8 +92,9 @@ void print_steps(const analysis::View& view,
   });
   const std::string& function = view.options().step_function;
   const bool missed = known.empty() && !function.empty();
-  if (missed || !known.empty() || !diagnosis.compiles.empty())
+  if (missed || !known.empty() || !diagnosis.compiles.empty()) {
     output.write("\n");
+  }
   if (missed) {
     output.print("Steps: no whole call of {} was seen.\n", printable(function));
   }

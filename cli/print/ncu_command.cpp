@@ -19,13 +19,14 @@ bool is_word_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
 
-std::string quoted(std::string_view word) {
+std::string shell_word(std::string_view word) {
   const auto is_plain = [](char c) {
     return is_word_character(c) ||
            std::string_view("@%+=:,./-").find(c) != std::string_view::npos;
   };
-  if (!word.empty() && std::ranges::all_of(word, is_plain))
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) {
     return std::string(word);
+  }
   const bool has_controls = printable(word) != word;
   std::string text = has_controls ? "$'" : "'";
   for (const char c : word) {
@@ -68,13 +69,13 @@ std::vector<std::string_view> identifiers_in(std::string_view name) {
 std::string kernel_filter(std::string_view name) {
   constexpr std::size_t kMostWords = 4;
   std::vector<std::string_view> words = identifiers_in(name);
-  if (words.empty()) return "--kernel-name " + quoted(name);
+  if (words.empty()) return "--kernel-name " + shell_word(name);
   if (name.find('<') == name.npos || words.size() == 1) {
-    return "--kernel-name " + quoted(words.front());
+    return "--kernel-name " + shell_word(words.front());
   }
   words.resize(std::min(words.size(), kMostWords));
   return "--kernel-name-base mangled --kernel-name " +
-         quoted(fmt::format("regex:{}", fmt::join(words, ".*")));
+         shell_word(fmt::format("regex:{}", fmt::join(words, ".*")));
 }
 
 // A rank, or a child of multiprocessing, cannot start by itself.
@@ -92,8 +93,10 @@ const Process& starter_of(const analysis::Profile& profile,
 std::string assignment(std::string_view variable) {
   const std::size_t equals = variable.find('=');
   const std::string_view name = variable.substr(0, equals);
-  if (equals == variable.npos || !std::ranges::all_of(name, is_word_character))
+  if (equals == variable.npos ||
+      !std::ranges::all_of(name, is_word_character)) {
     return "";
+  }
   std::string value(variable.substr(equals + 1));
   if (name == "LD_PRELOAD") {
     std::vector<std::string_view> libraries =
@@ -104,7 +107,7 @@ std::string assignment(std::string_view variable) {
     if (libraries.empty()) return "";
     value = fmt::format("{}", fmt::join(libraries, ":"));
   }
-  return fmt::format("{}={} ", name, quoted(value));
+  return fmt::format("{}={} ", name, shell_word(value));
 }
 
 }  // namespace
@@ -137,7 +140,7 @@ std::optional<std::string> ncu_command(const analysis::View& view) {
 
   std::string command;
   if (!starter.directory.empty()) {
-    command = fmt::format("cd {} && ", quoted(starter.directory));
+    command = fmt::format("cd {} && ", shell_word(starter.directory));
   }
   for (const std::string& variable : process.variables) {
     command += assignment(variable);
@@ -145,9 +148,9 @@ std::optional<std::string> ncu_command(const analysis::View& view) {
   command += fmt::format(
       "ncu --target-processes all {} --launch-count 1 --set full {}",
       kernel_filter(profile.stacks.frame(kernel).name),
-      quoted(starter.executable));
+      shell_word(starter.executable));
   for (const std::string& word : std::span(starter.command).subspan(1)) {
-    command += " " + quoted(word);
+    command += " " + shell_word(word);
   }
   return command;
 }

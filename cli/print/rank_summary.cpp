@@ -11,7 +11,7 @@ namespace {
 using analysis::Rank;
 
 constexpr std::size_t kCrowdsListed = 6;
-constexpr std::size_t kFewRanks = 4;
+constexpr std::size_t kRanksInFull = 4;
 constexpr std::size_t kOddRanksShown = 2;
 
 double waiting(const Rank* rank) { return 100 * rank->share(rank->waiting); }
@@ -36,9 +36,10 @@ void print_ranks(const analysis::View& view,
                      ? "how long their GPUs only communicate"
                      : "how long they wait for each other");
     std::vector<analysis::Crowd> crowds = crowds_of(job.ranks);
-    std::ranges::stable_partition(crowds, [](const analysis::Crowd& crowd) {
-      return std::ranges::any_of(crowd.ranks, &Rank::is_odd);
-    });
+    std::stable_partition(
+        crowds.begin(), crowds.end(), [](const analysis::Crowd& crowd) {
+          return std::ranges::any_of(crowd.ranks, &Rank::is_odd);
+        });
     for (const analysis::Crowd& crowd :
          std::span(crowds).first(std::min(crowds.size(), kCrowdsListed))) {
       output.print("  {:>8}  {}\n", waiting_text(crowd.ranks),
@@ -60,7 +61,7 @@ std::vector<bool> represented(const analysis::View& view,
     for (const Rank& rank : job.ranks) {
       if (view.is_selected(processes[rank.process])) ranks.push_back(&rank);
     }
-    if (ranks.size() <= kFewRanks) continue;
+    if (ranks.size() <= kRanksInFull) continue;
     std::ranges::stable_sort(ranks, {}, waiting);
     std::size_t odd = 0;
     for (const Rank* rank : ranks) {

@@ -176,8 +176,9 @@ std::vector<Interest> print_comparison(const View& view,
     print_at_most(lines, output);
 
     std::map<std::size_t, int> numbers;
-    for (const analysis::Rank& rank : job.ranks)
+    for (const analysis::Rank& rank : job.ranks) {
       numbers[rank.process] = rank.number;
+    }
     for (std::size_t i = 0; i < threads.size(); ++i) {
       const auto number = numbers.find(threads[i].process);
       if (number == numbers.end()) continue;

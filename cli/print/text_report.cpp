@@ -313,8 +313,9 @@ void print_table(const View& view, Grouping grouping, std::size_t limit,
       name = fmt::format("{} of process {}", describe(*row.thread),
                          view.process_of(*row.thread).pid);
     }
-    if (const std::string states = describe(row.states); !states.empty())
+    if (const std::string states = describe(row.states); !states.empty()) {
       name += ": " + states;
+    }
     if (grouping == Grouping::kKernel && row.bytes > 0) {
       name += ": " + bytes_text(row.bytes);
     }

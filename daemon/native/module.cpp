@@ -96,8 +96,8 @@ std::vector<Location> Module::locate(Address address, bool with_dwarf) {
 }
 
 std::optional<os::Call> Module::call_before(Address address) {
-  constexpr std::size_t kMaxRemembered = 1 << 16;
-  if (calls_.size() > kMaxRemembered) calls_.clear();
+  constexpr std::size_t kMaxRememberedSymbols = 1 << 16;
+  if (calls_.size() > kMaxRememberedSymbols) calls_.clear();
   const auto [entry, added] = calls_.try_emplace(address);
   std::optional<os::Call>& call = entry->second;
   std::array<std::byte, os::kLongestCall> code;

@@ -25,8 +25,9 @@ v1::CaptureInfo capture_info(const Options& options) {
   info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
   info.set_native(options.native);
   info.set_memory(options.memory);
-  if (options.clock_offset)
+  if (options.clock_offset) {
     *info.mutable_clock_offset() = *options.clock_offset;
+  }
   return info;
 }
 

@@ -12,6 +12,8 @@ add_custom_command(
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} daemon/server/health.proto
   DEPENDS health.proto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_custom_target(gpuprof_health_schema DEPENDS ${health}.pb.h)
+add_dependencies(gpuprof_schemas gpuprof_health_schema)
 add_library(gpuprof_health_proto STATIC ${health}.pb.cc ${health}.grpc.pb.cc)
 target_link_libraries(gpuprof_health_proto PUBLIC gpuprof_proto_grpc)
 

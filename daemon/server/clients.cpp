@@ -205,8 +205,9 @@ void Clients::make_room_for_handshake() {
     return client.owner.empty() && !client.evicted && !client.done;
   };
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::count_if(clients_, is_shaking_hands) < kMaxHandshakes)
+  if (std::ranges::count_if(clients_, is_shaking_hands) < kMaxHandshakes) {
     return;
+  }
   Client& oldest = *std::ranges::find_if(clients_, is_shaking_hands);
   oldest.evicted = true;
   oldest.dismissed.set();
@@ -226,8 +227,9 @@ void Clients::log_refusal(std::string_view who, std::string_view reason) {
     refusals_since_ = now();
     refusals_ = 0;
   }
-  if (++refusals_ <= kLoggedRefusals)
+  if (++refusals_ <= kLoggedRefusals) {
     spdlog::warn("refused {}: {}", who, reason);
+  }
   if (refusals_ == kLoggedRefusals) {
     spdlog::warn("further refusals go unlogged, for up to a minute");
   }

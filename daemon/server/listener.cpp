@@ -87,8 +87,10 @@ Listener::Listener(const Endpoint& endpoint) {
   hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
-  ::getaddrinfo(host.c_str(), std::to_string(endpoint.port).c_str(), &hints,
-                &found);
+  if (::getaddrinfo(host.c_str(), std::to_string(endpoint.port).c_str(), &hints,
+                    &found) != 0) {
+    found = nullptr;
+  }
   const Owned<addrinfo, ::freeaddrinfo> address(found);
   if (address) socket_ = open_socket(address->ai_family);
 

@@ -8,7 +8,7 @@ namespace gpuprof::service {
 namespace {
 
 constexpr off_t kMaxBacklog = 256 << 20;
-constexpr off_t kMaxPiece = 1 << 20;
+constexpr off_t kMaxRead = 1 << 20;
 
 Error spool_error() {
   return {ErrorCode::kFailed,
@@ -56,7 +56,7 @@ std::optional<std::string> Spool::take(Nanos timeout) {
     if (failure_) throw Error(*failure_);
     return std::nullopt;
   }
-  std::string bytes(std::min(written_ - taken_, kMaxPiece), '\0');
+  std::string bytes(std::min(written_ - taken_, kMaxRead), '\0');
   if (::pread(file_.get(), bytes.data(), bytes.size(), taken_) !=
       std::ssize(bytes)) {
     throw spool_error();

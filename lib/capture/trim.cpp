@@ -79,8 +79,9 @@ void trim_events(v1::Events& events, Producer& producer) {
     // Totals are recorded only where they do not follow from what came before.
     const v1::EventType& type = all.types(static_cast<int>(all.type(i)));
     const PoolKey key = {all.process(), type.name(), type.device()};
-    if (kind == v1::EventType::TOTALS && !is_kept)
+    if (kind == v1::EventType::TOTALS && !is_kept) {
       producer.untold[key] = {id, all.amount(i)};
+    }
     const auto totals = producer.untold.find(key);
     if (totals == producer.untold.end()) return;
     const auto size = static_cast<std::int64_t>(all.amount(i));
@@ -180,8 +181,9 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
                    readings.end());
     chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window.from, window.to));
     chunk.set_end_ns(std::clamp(chunk.end_ns(), window.from, window.to));
-    if (chunk.sequence() == 0 && producer.counted)
+    if (chunk.sequence() == 0 && producer.counted) {
       *chunk.mutable_steps() = steps;
+    }
     if (chunk.end().reason() == v1::End::STOPPED) {
       chunk.mutable_end()->set_reason(v1::End::WINDOW_OVER);
     }

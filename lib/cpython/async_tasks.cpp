@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t kMaxTasks = 100'000;
 constexpr std::size_t kMaxAwaits = 1'000;
 constexpr std::size_t kMaxAwaitsInAll = 2'000'000;
-constexpr Address kWord = sizeof(Address);
+
 constexpr std::string_view kTaskType = "_asyncio.Task";
 
 // The C task's structure is in no header. Its fields are found by their types,

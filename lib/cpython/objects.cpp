@@ -9,7 +9,6 @@ namespace gpuprof::cpython {
 namespace {
 
 constexpr std::size_t kMaxItems = 1 << 20;
-constexpr Address kWord = sizeof(Address);
 
 bool has_bit(std::uint64_t flags, Offset mask) {
   return mask != kAbsent && (flags & static_cast<std::uint64_t>(mask)) != 0;

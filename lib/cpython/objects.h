@@ -12,6 +12,7 @@
 namespace gpuprof::cpython {
 
 inline constexpr std::size_t kMaxStringLength = 65'536;
+inline constexpr Address kWord = sizeof(Address);
 
 // Bytes as they stood in the target. While they still stand there, whatever was
 // worked out from them holds.

@@ -128,9 +128,9 @@ void Finder::consider(const Module& module, Address address, Version version) {
     }
   }
   // The newest interpreter comes first, and may have no thread at the moment.
-  constexpr int kMaxInterpreters = 1024;
+  constexpr int kMaxInterpretersTried = 1024;
   Address interpreter = memory_.pointer(address + layout.runtime_interpreters);
-  for (int i = 0; interpreter != 0 && i < kMaxInterpreters; ++i) {
+  for (int i = 0; interpreter != 0 && i < kMaxInterpretersTried; ++i) {
     if (is_interpreter(interpreter, layout)) {
       result_.runtime = {address, module.base, version, layout};
       return;

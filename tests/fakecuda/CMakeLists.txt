@@ -14,6 +14,7 @@ function(fake_library target file release)
   target_compile_options(${target} PRIVATE -O2 -fno-semantic-interposition -ftls-model=initial-exec)
   target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:--as-needed)
   target_link_libraries(${target} PRIVATE gpuprof_settings)
+  gpuprof_compile_as_one(${target})
 endfunction()
 
 # Appends to `output` the C++ array `name`, of the names in a *_cbid.h by id.

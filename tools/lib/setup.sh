@@ -90,18 +90,21 @@ install_venv() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
+# install_conda NAME PACKAGE makes $cache/NAME from conda-forge, if there is micromamba.
+install_conda() {
+  command -v micromamba >/dev/null && [[ ! -e $cache/$1/installed ]] || return 0
+  say "Installing $2 from conda-forge"
+  micromamba create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "$2" >/dev/null
+  touch "$cache/$1/installed"
+}
+
 # install_conda_pythons SERIES... makes $cache/conda-SERIES for each, such as 3.12 or 3.14t.
 install_conda_pythons() {
-  command -v micromamba >/dev/null || return 0
   local series number build
   for series in "$@"; do
-    [[ ! -e $cache/conda-$series/installed ]] || continue
     number=${series%t}
     build=cp${series/./}
     ((${number#3.} >= 13)) || build=cpython
-    say "Installing Python $series from conda-forge"
-    micromamba create --quiet --yes --prefix "$cache/conda-$series" --override-channels --channel conda-forge \
-      "python=$number.*=*_$build" >/dev/null
-    touch "$cache/conda-$series/installed"
+    install_conda "conda-$series" "python=$number.*=*_$build"
   done
 }

@@ -29,8 +29,9 @@ constexpr auto kAllowedCalls = std::to_array<std::uint32_t>(
      SYS_restart_syscall, SYS_clock_gettime, SYS_exit_group});
 
 void require(bool done, std::string_view what) {
-  if (!done)
+  if (!done) {
     throw Broken(fmt::format("cannot {}: {}", what, errno_text(errno)));
+  }
 }
 
 void limit(int resource, rlim_t most) {

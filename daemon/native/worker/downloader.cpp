@@ -28,8 +28,9 @@ class Client {
     find_ =
         reinterpret_cast<Find>(::dlsym(library, "debuginfod_find_debuginfo"));
     if (begin != nullptr && find_ != nullptr) client_ = begin();
-    if (client_ == nullptr)
+    if (client_ == nullptr) {
       throw Broken(fmt::format("cannot use {}", kLibrary));
+    }
   }
 
   // A descriptor, or minus an errno.

@@ -54,8 +54,9 @@ void Responder::add_code(Message& message) {
     range.start = message.number();
     range.end = message.number();
     range.file_offset = message.number();
-    if (const auto module = message.number())
+    if (const auto module = message.number()) {
       range.module = modules_.at(module);
+    }
   }
   code_maps_[id] = std::make_shared<const CodeMap>(std::move(code));
 }
