@@ -14,10 +14,13 @@ namespace {
 // real signal that arrives beside our stop thus still gives its EINTR.
 constexpr long kRestartUnlessHandled = 514;
 
+// The agent is built with headers that predate it.
+constexpr int kEpollPwait2 = 441;
+
 // Calls that the kernel fails rather than restarts after a stop, and that have
 // had no effect when they do. (close() has: the descriptor is gone.)
 constexpr std::array kRestartable = {
-    SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+    SYS_epoll_wait, SYS_epoll_pwait, kEpollPwait2,     SYS_rt_sigtimedwait,
     SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
     SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
     SYS_recvmmsg,   SYS_write,       SYS_writev,       SYS_sendto,

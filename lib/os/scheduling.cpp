@@ -45,7 +45,7 @@ void run_promptly() {
   // On a full machine, a sampler that is preempted during a stop keeps the
   // target waiting too. Only the privileged can do anything about it.
   constexpr int kNice = -15;
-  ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), kNice);
+  ::setpriority(PRIO_PROCESS, static_cast<id_t>(::syscall(SYS_gettid)), kNice);
 }
 
 void run_in_background() { set_policy(SCHED_BATCH, 0); }

@@ -1,6 +1,7 @@
 #include "lib/os/thread_stopper.h"
 
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -172,7 +173,7 @@ void ThreadStopper::poll_stragglers() {
     Progress progress = check(tracee.pid, tracee.tid, status);
     if (progress == Progress::kNotOurs && tracee.tid != tracee.pid) {
       // A thread that execs takes over its process's id.
-      if (status_of(tracee.pid).tracer != ::gettid()) return true;
+      if (status_of(tracee.pid).tracer != ::syscall(SYS_gettid)) return true;
       tracee.tid = tracee.pid;
       progress = check(tracee.pid, tracee.tid, status);
     }

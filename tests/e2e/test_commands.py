@@ -28,14 +28,14 @@ from support import (
 )
 
 FIXTURE = ROOT / "tests/fixtures/format-1.gpuprof"
-COMMANDS = ["capture", "run", "dump", "report", "export", "ps", "doctor"]
+COMMANDS = re.findall(r"^  ([a-z][a-z-]+)", run(GPUPROF, "--help").stdout.partition("\nExample")[0], re.MULTILINE)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_and_the_manual_has_every_flag(command):
     text = run(GPUPROF, command, "--help").stdout
     assert f"Example:\n  gpuprof {command}" in text
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     assert [flag for flag in set(re.findall(r"--[a-z][a-z-]+", text)) if flag not in manual] == []
 
 

@@ -53,7 +53,7 @@ def test_a_container_without_the_library_or_a_network(processes, folder, root):
     # Its own mounts hide the checkout, and leave only /dev/shm writable.
     setup = f"""
         cp -a {PROGRAMS}/../fakecuda/libcuda.so.1* {PROGRAMS}/../fakecuda/cupti-13.0/libcupti.so.13* {WORKLOADS}/fake_launcher.py .
-        mount -t tmpfs none {GPUPROF.parents[2]}; mount -t tmpfs none /dev/shm; mount -o bind,ro /tmp /tmp
+        mount -o bind,ro /tmp /tmp; mount -t tmpfs none {GPUPROF.parents[2]}; mount -t tmpfs none /dev/shm
         LD_PRELOAD="$PWD/libcuda.so.1 $PWD/libcupti.so.13" exec {DEBIAN} fake_launcher.py
     """
     namespaces = ["unshare", "--mount", "--pid", "--net", "--fork", "--mount-proc", "env", "-u", "LD_PRELOAD"]

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import pytest
 from gpu_support import AGENT, events_by_name
+from installations import start_cuda_job
 from support import (
     AS_NOBODY,
     DEBIAN,
     GPUPROF,
     GPUPROFD,
     PATIENCE,
-    PROGRAMS,
     ROOT,
-    WORKLOADS,
     children_of,
     folded,
     report,
@@ -128,12 +127,8 @@ def test_the_units_are_valid(machine):
 
 @pytest.mark.parametrize("contained", [False, True])
 def test_it_starts_on_demand_and_injects_into_another_users_job(processes, machine, contained):
-    for source in "libcuda.so.1", "cupti-13.0/libcupti.so.13":
-        shutil.copy(PROGRAMS.parent / "fakecuda" / source, ".")
-    shutil.copy(WORKLOADS / "fake_launcher.py", ".")
     container = ["unshare", "-mpnf", "--mount-proc"] * contained
-    libraries = f"LD_PRELOAD={Path('libcuda.so.1').absolute()} {Path('libcupti.so.13').absolute()}"
-    job = processes.ready(machine.enter, container, AS_USER, "env", libraries, DEBIAN, "fake_launcher.py")
+    job = start_cuda_job(processes, prefix=[machine.enter, container, AS_USER])
     pid = int(machine.run("pgrep", "-u", 1234).stdout)
     assert machine.show("ActiveState") == "inactive"
 

@@ -1,10 +1,11 @@
-"""What daemons cost while they wait, and how fast many of them answer."""
+"""What daemons cost while they wait, how fast many of them answer, and what comparing many ranks costs."""
 
 import contextlib
 import json
 import os
 import re
 import signal
+import socket
 import statistics
 import subprocess
 import tempfile
@@ -13,7 +14,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from profilers import GPUPROF
+from analysis_costs import Usage, usage_of
+from overhead import TORCH, capture
+from profilers import CACHE, GPUPROF, ROOT, WORKLOADS
 
 CONFIGURATION = """
 socket = "socket"
@@ -114,3 +117,39 @@ def dump_seconds(size: int) -> float:
             if sorted(process["rank"] for process in dumped["processes"]) != list(range(size)):
                 raise RuntimeError("ranks are missing from the dump")
     return statistics.median(times)
+
+
+def capture_three_ranks(folder: Path) -> None:
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        group = {"WORLD_SIZE": "3", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+    command = [str(TORCH), str(WORKLOADS / "ddp_straggler.py"), "--seconds", "600"]
+    ranks = [
+        subprocess.Popen(command, env={**os.environ, **group, "RANK": str(rank)}, stdout=subprocess.PIPE)
+        for rank in range(3)
+    ]
+    try:
+        assert all(rank.stdout and rank.stdout.readline() for rank in ranks)
+        for number, rank in enumerate(ranks):
+            capture(rank.pid, folder / f"rank{number}", 5)
+    finally:
+        for rank in ranks:
+            rank.kill()
+            rank.wait()
+
+
+def comparison_usage(count: int) -> Usage:
+    """Of `report` on a capture for each rank, which must find the one straggler."""
+    odd_rank = count // 3
+    with tempfile.TemporaryDirectory(prefix="gpuprof-bench-") as name:
+        folder = Path(name)
+        capture_three_ranks(folder)
+        subprocess.run(["protoc", "-I.", f"--python_out={folder}", "proto/capture.proto"], cwd=ROOT, check=True)
+        clone = [CACHE / "peers/bin/python", Path(__file__).with_name("clone_ranks.py"), folder, count, odd_rank]
+        subprocess.run(list(map(str, clone)), check=True)
+        command = [str(GPUPROF), "report", "--json", *map(str, folder.glob("*.gpuprof"))]
+        result = json.loads(subprocess.check_output(command))
+        first = result["findings"][0]
+        if (len(result["ranks"]), first["kind"], first["rank"]) != (count, "straggler", odd_rank):
+            raise RuntimeError(f"the straggler was not found: {first}")
+        return usage_of([*command])

@@ -166,8 +166,14 @@ def fleet() -> Iterator[Cost]:
     yield "a dump from 200 daemons over mutual TLS, s", fleet_costs.dump_seconds(200), Limit(False, 3)
 
 
+def ranks() -> Iterator[Cost]:
+    seconds, megabytes = fleet_costs.comparison_usage(1024)
+    yield "merging and comparing the captures of 1,024 ranks, s", seconds, Limit(False, 30)
+    yield "its peak memory, MB", megabytes, Limit(False, 2000)
+
+
 COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, analysis]
-COSTS += [breakdown, size, report, scaling, page, daemon, fleet]
+COSTS += [breakdown, size, report, scaling, page, daemon, fleet, ranks]
 
 
 def number(value: float | None) -> str:

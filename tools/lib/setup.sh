@@ -7,18 +7,13 @@ export GPUPROF_DEV_CACHE=${GPUPROF_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gp
 cache=$GPUPROF_DEV_CACHE
 
 # shellcheck disable=SC2034 # The scripts use it.
-build_packages=(
-  ca-certificates cmake g++ ninja-build pkg-config
-  libcli11-dev libdw-dev libelf-dev libgrpc++-dev libiberty-dev libncurses-dev libnghttp2-dev
-  libprotobuf-dev libprotozero-dev libsimdjson-dev libspdlog-dev libssl-dev libsystemd-dev
-  libtomlplusplus-dev libunwind-dev libzstd-dev nlohmann-json3-dev protobuf-compiler
-  protobuf-compiler-grpc zlib1g-dev
-)
+read -rd '' -a build_packages <"$root/tools/requirements/build-packages.txt" || true
 
 # shellcheck disable=SC2034 # The scripts use it.
 test_packages=(
-  catch2 chromium chromium-driver clang dbus debuginfod dwz golang-go iproute2 libdebuginfod1 libexpat1-dev
-  libfaketime libjemalloc2 munge openssl python3-dev slurm-client slurmctld slurmd systemd tmux
+  catch2 chromium chromium-driver clang dbus debuginfod dwz fish golang-go iproute2 libdebuginfod1 libexpat1-dev
+  libfaketime libjemalloc2 lintian man-db munge openssl procps python3-dev slurm-client slurmctld slurmd systemd
+  tmux zsh
 )
 
 say() { printf '== %s\n' "$*" >&2; }
@@ -90,11 +85,11 @@ install_venv() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
-# install_conda NAME PACKAGE makes $cache/NAME from conda-forge, if there is micromamba.
+# install_conda NAME PACKAGE... makes $cache/NAME from conda-forge, if there is micromamba.
 install_conda() {
   command -v micromamba >/dev/null && [[ ! -e $cache/$1/installed ]] || return 0
-  say "Installing $2 from conda-forge"
-  micromamba create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "$2" >/dev/null
+  say "Installing ${*:2} from conda-forge"
+  micromamba create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "${@:2}" >/dev/null
   touch "$cache/$1/installed"
 }
 
@@ -107,4 +102,10 @@ install_conda_pythons() {
     ((${number#3.} >= 13)) || build=cpython
     install_conda "conda-$series" "python=$number.*=*_$build"
   done
+}
+
+install_package_tools() {
+  install_packages binutils debhelper git patchelf
+  install_venv package
+  install_conda glibc-2.28 gxx_impl_linux-64=12 sysroot_linux-64=2.28
 }

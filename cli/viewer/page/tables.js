@@ -125,18 +125,11 @@ class Tables {
     const { title, sign } = this.order;
     const { value } = this.columns.find((column) => column.title === title);
     this.rows.sort((a, b) => sign * ((value(a) > value(b)) - (value(a) < value(b))) || b.total - a.total);
-<<<<<<< HEAD
-    for (const heading of byId("table").tHead.rows[0].cells) {
-      heading.ariaSort = heading.textContent !== title ? null : sign > 0 ? "ascending" : "descending";
-    }
+    markOrder(byId("table"), this.order);
     fill(
       byId("table").tBodies[0],
       this.rows.slice(0, this.limit).map((row) => element("tr", {}, this.columns.map(({ cell }) => cell(row)))),
     );
-=======
-    markOrder(byId("table"), this.order);
-    fill(byId("table").tBodies[0], this.rows.slice(0, this.limit).map((row) => element("tr", {}, this.columns.map(({ cell }) => cell(row)))));
->>>>>>> e1e44e8 (Compare ranks: find stragglers and hangs, and merge their stacks)
     byId("no-rows").hidden = this.rows.length > 0;
     byId("more-rows").hidden = this.rows.length <= this.limit;
     byId("more-rows").textContent = `Show more of ${counted(this.rows.length, "row")}`;

@@ -45,18 +45,11 @@ function setUpThreads() {
     ),
     option(selected.length === 1 ? "All" : `All ${countText(selected.length)}`, null),
     ...processesInOrder().map(({ process: { name, role }, threads }, _, all) => {
-      const whole = all.length > 1 && threads.length > 1 && option(`All of ${name}`, threadsOf(process));
+      const ofProcess = threadsOf(threads[0].process);
+      const whole = all.length > 1 && threads.length > 1 && option(`All of ${name}`, ofProcess);
       const label = role && role !== "rank" ? `${name}, ${role}` : name;
-<<<<<<< HEAD
-      return element(
-        "optgroup",
-        { label },
-        whole,
-        threads.map((thread) => option(`${thread.name} (${thread.tid})`, idsOf([thread]))),
-      );
-=======
-      return element("optgroup", { label }, whole, threads.map((thread) => option(`${thread.name} (${thread.tid})`, threads.length > 1 ? idsOf([thread]) : threadsOf(process))));
->>>>>>> e1e44e8 (Compare ranks: find stragglers and hangs, and merge their stacks)
+      const single = (thread) => option(`${thread.name} (${thread.tid})`, threads.length > 1 ? idsOf([thread]) : ofProcess);
+      return element("optgroup", { label }, whole, threads.map(single));
     }),
   ]);
   choice.onchange = () => update({ threads: sets[choice.value] });
