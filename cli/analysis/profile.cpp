@@ -350,9 +350,13 @@ void ChunkLoader::add_events(Producer& producer, const v1::Chunk& chunk) {
 void ChunkLoader::add_timing(const v1::Chunk& chunk) {
   Timing& timing = profile_.timing;
   timing.ticks += chunk.samples().weight_ns_size();
-  for (const std::uint64_t time : chunk.samples().unsampled_ns()) {
-    timing.unsampled_ns += time;
+  // A capture can end between two ticks, so this is more than `unsampled_ns`.
+  std::uint64_t unsampled =
+      bounded(bounded(chunk.end_ns()) - bounded(chunk.begin_ns()));
+  for (const std::uint64_t weight : chunk.samples().weight_ns()) {
+    unsampled -= std::min(unsampled, weight);
   }
+  timing.unsampled_ns += unsampled;
   timing.late += chunk.losses().late_ticks();
   timing.throttled += chunk.losses().throttled_ticks();
   timing.pauses += chunk.losses().pauses();

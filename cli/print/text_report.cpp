@@ -109,7 +109,7 @@ void print_footer(const View& view, Output& output) {
   if (timing.throttled > 0) {
     output.print(", {} put off by --max-pause", timing.throttled);
   }
-  if (timing.unsampled_ns > 0) {
+  if (timing.unsampled_ns >= 50 * kMillisecond) {
     output.print("; {:.1f} s not sampled",
                  to_seconds(static_cast<Nanos>(timing.unsampled_ns)));
   }

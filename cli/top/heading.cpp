@@ -55,7 +55,7 @@ std::string window_text(const Profile& profile) {
   if (profile.timing.late > 0) {
     text += fmt::format(", {} late", profile.timing.late);
   }
-  if (profile.timing.unsampled_ns > 0) {
+  if (profile.timing.unsampled_ns >= 50 * kMillisecond) {
     text += fmt::format(
         "; {:.1f} s not sampled",
         to_seconds(static_cast<Nanos>(profile.timing.unsampled_ns)));

@@ -75,6 +75,7 @@ struct Batch {
   std::vector<v1::Notice> notices;
   v1::Losses losses;
   std::optional<v1::End::Reason> end;
+  Nanos unsampled_end = 0;  // From the last tick to the end of the window.
 
   // These come from the sampler's companion, in batches without ticks.
   std::unique_ptr<AgentEvents> events;

@@ -12,6 +12,7 @@ class Pacer {
   Pacer(Nanos start, double rate_hz, double max_pause, std::uint32_t seed);
 
   Nanos due() const { return due_; }
+  Nanos last() const { return last_; }
   bool is_throttled() const { return throttled_; }
 
   // Accounts for a tick that began at `time` and stopped a thread for `pause`.

@@ -72,6 +72,8 @@ void Recorder::record(Batch& batch) {
     if (chunk_is_due()) finish_chunk();
   }
 
+  time_ += batch.unsampled_end;
+
   for (const auto& [process, task] : batch.tasks) {
     const capture::StackId stack = interner_.intern(task.awaits);
     v1::Task& record = *builder_.chunk().add_tasks();

@@ -139,8 +139,12 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
     const Nanos time = now();
     const bool is_last = time >= end || stop_.is_set();
     const auto reason = time >= end ? v1::End::WINDOW_OVER : v1::End::STOPPED;
+    const auto finish = [&] {
+      batch_.unsampled_end = time - pacer.last();
+      return reason;
+    };
     if (sink_full) {
-      if (is_last) return reason;
+      if (is_last) return finish();
       sleep_until(time + kFullSinkPoll);
       sink_full = sink_.is_full();
       continue;
@@ -152,7 +156,7 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
       const Nanos pause = sample_all(time);
       batch_.ticks.push_back(pacer.tick(time, pause, batch_.losses));
     }
-    if (is_last) return reason;
+    if (is_last) return finish();
     if (time >= next_batch || batch_.bytes() > kBatchBytes) {
       hand_on();
       next_batch = time + kBatchPeriod;

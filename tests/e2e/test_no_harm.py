@@ -190,3 +190,10 @@ def test_pauses_keep_to_their_budget(processes):
     quality = result["quality"]
     assert quality["throttled"] > 0
     assert quality["paused_us"] <= 0.01 * result["duration_us"] + quality["longest_pause_us"] + 1
+
+
+def test_a_window_that_ends_between_rare_samples_keeps_its_length(processes):
+    target = processes.python(DEBIAN, SPINNER)
+    result = report(capture(target.pid, "--max-pause", 0.01, seconds=0.3))
+    assert result["duration_us"] >= 300_000
+    assert abs(result["total"] + result["quality"]["unsampled_us"] - result["duration_us"]) <= 2
