@@ -46,6 +46,16 @@ void TargetThread::read_python(Motion motion) {
   }
 }
 
+void TargetThread::confirm_python() {
+  std::size_t outer_frames = 0;
+  for (const auto& reader : readers_) {
+    outer_frames += reader->confirm();
+    if (!reader->stack().unsettled) continue;
+    kept_frames_ = std::min(kept_frames_, outer_frames);
+    condition_.unsettled = true;
+  }
+}
+
 void TargetThread::read_locks(bool afresh) {
   last_holder_ = holder_in_collection_ = condition_.holds_gil = false;
   for (const auto& reader : readers_) {
@@ -115,9 +125,10 @@ std::optional<os::ThreadStopper::Result> TargetThread::observe() {
 std::optional<os::ThreadStopper::Result> TargetThread::observe_native(
     State& state) {
   constexpr int kAttempts = 3;
-  const auto copy_stacks = [this](const os::Registers& registers) {
+  const auto copy_stacks = [this](const os::Registers& registers,
+                                  Motion motion) {
     native_ = context_.address_space->copy_stack(registers);
-    read_python(Motion::kStill);
+    read_python(motion);
     read_locks(true);
   };
 
@@ -126,15 +137,21 @@ std::optional<os::ThreadStopper::Result> TargetThread::observe_native(
   for (int i = 0; i < kAttempts &&
                   (state == State::kBlocked || state == State::kStillBlocked);
        ++i) {
-    copy_stacks({probe_.wait().sp, probe_.wait().pc});
+    copy_stacks({probe_.wait().sp, probe_.wait().pc}, Motion::kStill);
     if (probe_.stayed()) return std::nullopt;
     state = probe_.look();
   }
 
   std::optional<os::ThreadStopper::Result> stop;
   if (state == State::kRunning) {
-    stop = context_.stopper.visit(context_.pid, record_.tid(), copy_stacks);
-    if (stop->outcome == os::ThreadStopper::Outcome::kVisited) return stop;
+    stop = context_.stopper.visit(context_.pid, record_.tid(),
+                                  [&](const os::Registers& registers) {
+                                    copy_stacks(registers, Motion::kHeld);
+                                  });
+    if (stop->outcome == os::ThreadStopper::Outcome::kVisited) {
+      confirm_python();
+      return stop;
+    }
     if (probe_.look() == State::kGone) state = State::kGone;
   }
   native_.reset();

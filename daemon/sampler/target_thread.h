@@ -78,6 +78,7 @@ class TargetThread {
   std::optional<os::ThreadStopper::Result> observe_native(
       os::ThreadProbe::State& state);
   void read_python(cpython::StackReader::Motion motion);
+  void confirm_python();
   void read_locks(bool afresh);
   void set_activity(os::ThreadProbe::State state);
 

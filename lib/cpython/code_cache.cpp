@@ -1,6 +1,7 @@
 #include "lib/cpython/code_cache.h"
 
 #include <atomic>
+#include <tuple>
 
 namespace gpuprof::cpython {
 namespace {
@@ -73,11 +74,34 @@ bool CodeCache::verify() {
                            evidence.bytes.size()) == 0;
       ++request;
     }
-    if (!stands) *entry = {};
+    ++entry->confirmations;
+    if (!stands) *entry = {.code = nullptr, .was_reused = true};
     all_stand = all_stand && stands;
   }
   unverified_.clear();
   return all_stand;
+}
+
+// Before 3.12, code that comes back to an address looks as if it had never
+// left. So an address that has once changed hands is never trusted.
+void CodeCache::defer_settled(SharedCodes& deferred) {
+  constexpr std::uint64_t kLeastConfirmations = 16;
+  std::erase_if(unverified_, [&](const Entry* entry) {
+    if (entry->was_reused || entry->confirmations < kLeastConfirmations) {
+      return false;
+    }
+    deferred.push_back(entry->code);
+    return true;
+  });
+}
+
+void CodeCache::keep_stale(SharedCodes& codes) {
+  begin_round();
+  for (const auto& code : codes) get(code->address);
+  std::ignore = verify();
+  std::erase_if(codes, [this](const auto& code) {
+    return entries_[code->address].code == code;
+  });
 }
 
 bool CodeCache::is_code_type(Address object, Address type) {

@@ -29,6 +29,8 @@ struct Code {
   std::vector<Evidence> evidence;
 };
 
+using SharedCodes = std::vector<std::shared_ptr<const Code>>;
+
 // Roughly how much memory it takes.
 std::size_t footprint(const Code& code);
 
@@ -54,6 +56,13 @@ class CodeCache {
   // false if something was stale; get() then gives what is there now.
   [[nodiscard]] bool verify();
 
+  // Takes the code that has long stood at its address out of the next verify(),
+  // and adds it to `deferred`.
+  void defer_settled(SharedCodes& deferred);
+
+  // Leaves in `codes` those that no longer stand at their addresses.
+  void keep_stale(SharedCodes& codes);
+
   // Reads afresh, and keeps nothing.
   std::shared_ptr<const Code> read(Address address);
 
@@ -61,6 +70,8 @@ class CodeCache {
   struct Entry {
     std::shared_ptr<const Code> code;
     std::uint64_t round = 0;
+    std::uint64_t confirmations = 0;
+    bool was_reused = false;
   };
 
   bool is_code_type(Address object, Address type);

@@ -32,6 +32,7 @@ std::size_t StackReader::read(Motion motion) {
   stack_.unsettled = false;
   stack_.truncated = false;
   cframes_.clear();
+  unconfirmed_.clear();
 
   if (!take_snapshot(motion == Motion::kMoving && !expect_repeat)) {
     chain_.clear();
@@ -43,6 +44,7 @@ std::size_t StackReader::read(Motion motion) {
   const std::size_t depth = stack_.frames.size();
   std::size_t unchanged = depth;
   bool whole = resolve(unchanged);
+  if (motion == Motion::kHeld) codes_.defer_settled(unconfirmed_);
   // Each failure empties a cache entry, and fresh entries need no check.
   while (!codes_.verify()) whole = resolve(unchanged);
   if (!whole) stack_.unsettled = true;
@@ -51,6 +53,19 @@ std::size_t StackReader::read(Motion motion) {
                       stack_.frames.size() == depth && unchanged + 1 >= depth;
   steady_reads_ = steady ? std::min(steady_reads_ + 1, kSteadyReads) : 0;
   return unchanged;
+}
+
+std::size_t StackReader::confirm() {
+  if (!unconfirmed_.empty()) codes_.keep_stale(unconfirmed_);
+  if (!unconfirmed_.empty()) {
+    const auto gone = std::ranges::find_first_of(stack_.frames, unconfirmed_,
+                                                 {}, &Frame::code);
+    stack_.frames.erase(gone, stack_.frames.end());
+    instructions_.resize(stack_.frames.size());
+    stack_.unsettled = true;
+    unconfirmed_.clear();
+  }
+  return stack_.frames.size();
 }
 
 // Whether the chain that the last read proved is still there, call for call. It

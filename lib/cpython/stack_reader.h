@@ -42,6 +42,7 @@ class StackReader {
   enum class Motion {
     kStill,   // The thread is stopped or asleep, and one copy is exact.
     kMoving,  // It may be running. Only frames that were provably there count.
+    kHeld,    // Still, but waiting for us. Let it go, then call confirm().
   };
 
   StackReader(os::Memory& memory, const Layout& layout, CodeCache& codes,
@@ -53,6 +54,10 @@ class StackReader {
   // Updates stack(), and returns how many outer frames stayed as they were.
   // The stack is empty once the thread state is gone.
   std::size_t read(Motion motion);
+
+  // Makes the checks that a read of a held thread has put off. Cuts stack() at
+  // code that has gone since, and returns its depth.
+  std::size_t confirm();
 
  private:
   // A frame in the snapshot, before any code object is consulted.
@@ -94,6 +99,7 @@ class StackReader {
   std::vector<Link> chain_;            // Outermost first.
   std::vector<Address> cframes_;       // Likewise.
   std::vector<Address> instructions_;  // Behind each line in stack_.
+  SharedCodes unconfirmed_;
   Stack stack_;
 };
 

@@ -24,6 +24,10 @@ struct Fixture {
 
   std::string read(Motion motion = Motion::kMoving) {
     reader.read(motion);
+    return shown();
+  }
+
+  std::string shown() const {
     std::string text;
     for (const Frame& frame : reader.stack().frames) {
       text += frame.code->name + ":" + std::to_string(frame.line) + " ";
@@ -47,6 +51,27 @@ TEST_CASE_METHOD(Fixture,
   python.recompile(middle_code, "MIDDLE");
   CHECK(reader.read(Motion::kMoving) == 1);
   CHECK(read() == "outer:11 MIDDLE:22 inner:33 ");
+}
+
+TEST_CASE_METHOD(Fixture,
+                 "settled code is checked after a held thread is let go") {
+  const auto settle = [this] {
+    for (int i = 0; i < 20; ++i) read();
+  };
+  settle();
+  CHECK(read(Motion::kHeld) == "outer:11 middle:22 inner:33 ");
+  CHECK(reader.confirm() == 3);
+  CHECK_FALSE(reader.stack().unsettled);
+
+  // Whether it changed before the stop or after, it is too late to know.
+  python.recompile(middle_code, "MIDDLE");
+  reader.read(Motion::kHeld);
+  reader.confirm();
+  CHECK(shown() == "outer:11 unsettled");
+
+  settle();
+  python.recompile(middle_code, "Middle");
+  CHECK(read(Motion::kHeld) == "outer:11 Middle:22 inner:33 ");
 }
 
 TEST_CASE_METHOD(Fixture,
