@@ -12,7 +12,18 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the soaks")
 
 
+# What these assert does not depend on how much of a core the job or the sampler gets.
+ROBUST = """
+    capture_file captures commands config diff exports fakecuda finding hostile_names import packages
+    python_stacks refusals snapshot store tls viewer worker
+""".split()
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in ROBUST:
+            item.add_marker("robust")
     if not config.getoption("--long"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 

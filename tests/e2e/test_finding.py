@@ -146,7 +146,7 @@ def test_a_process_that_is_still_starting(processes):
 def test_from_start_through_an_exec_to_the_end(python):
     Path("second.py").write_text("import atexit, time\ndef goodbye(): time.sleep(0.3)\natexit.register(goodbye)\n")
     first = f"import os, time\ndef hello(): time.sleep(0.3)\nhello()\nos.execv('{python}', ['python', 'second.py'])"
-    gpuprof("run", "-r", 2000, "-o", "job.gpuprof", "--", DEBIAN, "-c", first)
+    gpuprof("run", "-r", 2000, "--max-pause", 100, "-o", "job.gpuprof", "--", DEBIAN, "-c", first)
 
     one, two = report("job.gpuprof")["processes"]
     assert one["pid"] == two["pid"] and two["command"] == ["python", "second.py"]

@@ -14,7 +14,9 @@ LEAKY = "tensor_leak.py"
 
 
 def findings_of(file, kind=None):
-    return [finding for finding in report(file)["findings"] if kind in (None, finding["kind"])]
+    """Those about memory. The stand-in's kernels take no time, so its GPU is always idle."""
+    kinds = [kind] if kind else ["leak", "cycle", "peak", "oom"]
+    return [finding for finding in report(file)["findings"] if finding["kind"] in kinds]
 
 
 def bytes_on(file, metric, mark):
@@ -58,7 +60,7 @@ def test_a_healthy_job_does_not_leak(torch_python, device):
     command = [torch_python, WORKLOADS / "train_transformer.py", "--seconds", 3]
     gpuprof("run", "--memory", "-o", "job.gpuprof", "--", command, env=environment(None) if device == "cuda" else None)
     result = report("job.gpuprof")
-    assert {finding["kind"] for finding in result["findings"]} <= {"peak"}
+    assert {finding["kind"] for finding in findings_of("job.gpuprof")} <= {"peak"}
     assert result["quality"]["memory_events"] > 1000 and result["quality"]["dropped_events"] == 0
 
 

@@ -109,7 +109,7 @@ def test_short_lived_threads_appear(processes, python):
         print("done", flush=True); input()
         """,
     )
-    profiler = processes.profiler(target.pid, "-r", 500)
+    profiler = processes.profiler(target.pid, "-r", 500, "--max-pause", 100)
     target.stdin.write("\n")
     target.stdin.flush()
     target.stdout.readline()
