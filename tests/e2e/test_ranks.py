@@ -241,6 +241,6 @@ def test_many_ranks_in_the_summary_and_the_viewer():
         find("#ranks tbody button").click()
         assert "extra" in find("#table tbody tr").text
         find("#ranks tbody button").click()
-        assert "all_reduce" in find("#table tbody tr").text
+        assert "train.py:49" in find("#table tbody tr").text
         find("#ranks thead button").click()
         assert find("#ranks tbody td").text == "rank 0"
