@@ -138,8 +138,18 @@ bool is_own_code(std::string_view file) {
   constexpr std::array kInstalled = {
       "/site-packages/", "/dist-packages/", "/lib/python3",   "/lib64/python3",
       "<frozen ",        "<eval_with_key>", "/torchinductor_"};
-  // PyTorch's traces leave out the folder that a package is installed in.
-  return !file.starts_with("torch/") &&
+  // PyTorch's traces leave out the folder that a module is installed in. These
+  // are the ones that most often stand between a job's own frames.
+  constexpr std::array kBare = {
+      "torch/",       "collections/",  "concurrent/futures/",
+      "importlib/",   "logging/",      "multiprocessing/",
+      "abc.py",       "contextlib.py", "copy.py",
+      "enum.py",      "functools.py",  "inspect.py",
+      "os.py",        "queue.py",      "runpy.py",
+      "selectors.py", "threading.py",  "typing.py"};
+  return std::ranges::none_of(
+             kBare,
+             [file](const char* start) { return file.starts_with(start); }) &&
          std::ranges::none_of(kInstalled, [file](const char* part) {
            return file.find(part) != file.npos;
          });

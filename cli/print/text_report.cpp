@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/analysis/frame_rules.h"
 #include "cli/print/diagnosis.h"
 #include "cli/print/gpu_summary.h"
 #include "cli/print/memory_summary.h"
@@ -146,6 +147,24 @@ void print_largest(const View& view, const std::vector<Sample>& samples,
   }
 }
 
+// "All of it is in model.generate()" does not say enough.
+void print_libraries(const View& view, const std::vector<Sample>& samples,
+                     Output& output) {
+  const std::uint64_t total = sum(samples);
+  const Row top = group(view, samples, Grouping::kOwnLine).front();
+  if (top.self < total / 4 * 3 || !analysis::is_own_code(top.frame.file))
+    return;
+  std::size_t printed = 0;
+  for (const Row& row : group(view, samples, Grouping::kLine)) {
+    if (printed == kSummaryRows || row.self <= total / 20) break;
+    if (row.frame.kind == analysis::Frame::Kind::kPython &&
+        !analysis::is_own_code(row.frame.file)) {
+      output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? "libraries" : "",
+                   percent(row.self, total), describe(row.frame));
+    }
+  }
+}
+
 void print_thread(const View& view, const ThreadSamples& thread,
                   Output& output) {
   const std::string states =
@@ -162,6 +181,7 @@ void print_thread(const View& view, const ThreadSamples& thread,
   print_largest(view, thread.samples,
                 has_python ? Grouping::kOwnLine : Grouping::kFunction,
                 has_python ? "lines" : "functions", output);
+  if (has_python) print_libraries(view, thread.samples, output);
   print_largest(view, thread.samples, Grouping::kOperator, "operators", output);
 }
 

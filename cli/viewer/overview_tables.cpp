@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cli/print/ncu_command.h"
+#include "cli/print/quality.h"
 #include "cli/print/words.h"
 #include "cli/viewer/table.h"
 #include "cli/viewer/tables.h"
@@ -97,30 +98,7 @@ void write_warnings(const Scope& scope, Output& output) {
 
 // The keys are those of `report --json`.
 void write_quality(const View& view, Output& output) {
-  const analysis::Quality& quality = view.quality();
-  const analysis::Profile& profile = view.profile();
-  const analysis::Timing& timing = profile.timing;
-  using Figure = std::pair<std::string_view, std::uint64_t>;
-  const std::vector<Figure> figures = {
-      {"samples", quality.samples},
-      {"unsettled", quality.unsettled},
-      {"truncated", quality.truncated},
-      {"ticks", timing.ticks},
-      {"late", timing.late},
-      {"throttled", timing.throttled},
-      {"unsampled_us", timing.unsampled_ns / kMicrosecond},
-      {"longest_pause_us", timing.longest_pause_ns / kMicrosecond},
-      {"native", quality.native},
-      {"native_rooted", quality.native_rooted},
-      {"native_gaps", quality.native_gaps},
-      {"native_missing", quality.native_missing},
-      {"gpu_events", quality.gpu_events},
-      {"host_events", quality.host_events},
-      {"memory_events", profile.memory_events},
-      {"dropped_events",
-       profile.dropped_gpu_events + profile.dropped_host_events},
-      {"inferred", quality.inferred},
-      {"launch_not_seen", quality.launch_not_seen}};
+  const std::vector<Figure> figures = quality_figures(view);
   Table(output, "quality", figures)
       .column("key", &Figure::first)
       .column("value", &Figure::second);

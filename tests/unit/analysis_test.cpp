@@ -111,6 +111,14 @@ TEST_CASE("brackets in the names of C++ operators are not template arguments") {
   CHECK(without_template_arguments("a<b>::operator->") == "a<>::operator->");
 }
 
+TEST_CASE("installed code is known without its folder too") {
+  CHECK(is_own_code("train.py"));
+  CHECK(is_own_code("/job/typing.py"));
+  CHECK_FALSE(is_own_code("/usr/lib/python3.11/typing.py"));
+  CHECK_FALSE(is_own_code("typing.py"));
+  CHECK_FALSE(is_own_code("multiprocessing/connection.py"));
+}
+
 TEST_CASE("a name cannot break a folded line") {
   CHECK(shown_labels(with_native_stack({"a;b\nc"})) ==
         std::vector<std::string>{"a,b\\x0ac (l.so)"});

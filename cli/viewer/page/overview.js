@@ -41,7 +41,7 @@ function showQuality() {
     longest_pause_us: figures.ticks,
     dropped_events: hasEvents,
   };
-  const shown = data.quality.filter(({ key, value }) => value || alwaysWith[key]);
+  const shown = Object.keys(QUALITY_TITLES).filter((key) => figures[key] || alwaysWith[key]).map((key) => ({ key, value: figures[key] }));
   byId("quality").parentNode.hidden = !shown.length;
   fill(byId("quality"), shown.map(({ key, value }) => element(
     "div", {},
