@@ -9,7 +9,7 @@ namespace gpuprof::analysis {
 std::string ranks_text(std::vector<int> numbers) {
   constexpr std::size_t kRunsListed = 8;
   std::ranges::sort(numbers);
-  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
   std::vector<std::string> runs;
   for (auto first = numbers.begin(); first != numbers.end();) {
     if (runs.size() == kRunsListed) {

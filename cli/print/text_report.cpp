@@ -152,8 +152,9 @@ void print_libraries(const View& view, const std::vector<Sample>& samples,
                      Output& output) {
   const std::uint64_t total = sum(samples);
   const Row top = group(view, samples, Grouping::kOwnLine).front();
-  if (top.self < total / 4 * 3 || !analysis::is_own_code(top.frame.file))
+  if (top.self < total / 4 * 3 || !analysis::is_own_code(top.frame.file)) {
     return;
+  }
   std::size_t printed = 0;
   for (const Row& row : group(view, samples, Grouping::kLine)) {
     if (printed == kSummaryRows || row.self <= total / 20) break;
