@@ -18,8 +18,10 @@ struct MemorySite {
   std::uint64_t allocated = 0;
   std::uint64_t live = 0;  // At the end.
   std::uint64_t at_peak = 0;
-  std::uint64_t collections = 0;  // How many the garbage collector freed,
-  std::uint64_t collected = 0;    // and their bytes.
+  std::uint64_t highest = 0;
+  std::uint64_t largest_fall = 0;  // From its highest so far.
+  std::uint64_t collections = 0;   // How many the garbage collector freed,
+  std::uint64_t collected = 0;     // and their bytes.
 };
 
 // A block that outlived the pool's last allocation. What is freed after that is

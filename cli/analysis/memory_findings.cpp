@@ -27,6 +27,7 @@ struct BlockTally {
   std::uint64_t allocated = 0;
   std::uint64_t live = 0;
   std::uint64_t at_peak = 0;
+  std::uint64_t temporary_at_peak = 0;
   std::uint64_t collections = 0;
   std::uint64_t collected = 0;
   std::vector<Survivor> survivors;
@@ -92,6 +93,7 @@ PoolFindings::PoolFindings(const Profile& profile, const MemoryPool& pool,
       tally->allocated += site.allocated;
       tally->live += site.live;
       tally->at_peak += site.at_peak;
+      tally->temporary_at_peak += std::min(site.at_peak, site.largest_fall);
       tally->collections += site.collections;
       tally->collected += site.collected;
     }
@@ -262,14 +264,14 @@ void PoolFindings::find_cycles() {
   }
 }
 
-// What makes a peak is the part that goes away again.
+// What makes a peak is the part that comes and goes. What is live at the end
+// does not tell which that is, because a window may end on the peak.
 void PoolFindings::find_peak() {
   if (pool_.peak.allocated < kLeastPeak) return;
   const auto& [line, tally] =
       *std::ranges::max_element(lines_, {}, [](const auto& entry) {
         const BlockTally& held = entry.second;
-        return std::pair(held.at_peak - std::min(held.at_peak, held.live),
-                         held.at_peak);
+        return std::pair(held.temporary_at_peak, held.at_peak);
       });
   if (tally.at_peak == 0) return;
   add("peak", line, tally.at_peak,

@@ -62,7 +62,10 @@ void PoolReplay::note_level(Nanos time) {
 }
 
 void PoolReplay::release(const Survivor& block) {
-  change(block.site).live -= block.size;
+  MemorySite& site = change(block.site);
+  site.highest = std::max(site.highest, site.live);
+  site.live -= block.size;
+  site.largest_fall = std::max(site.largest_fall, site.highest - site.live);
   attributed_ -= block.size;
 }
 

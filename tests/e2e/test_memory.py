@@ -7,7 +7,18 @@ import signal
 import interpreters
 import pytest
 from gpu_support import Job, environment, warnings_of
-from support import DEBIAN, PROGRAMS, WORKLOADS, capture, folded, function_names, gpuprof, marked_line, report
+from support import (
+    DEBIAN,
+    PROGRAMS,
+    WORKLOADS,
+    capture,
+    folded,
+    function_names,
+    gpuprof,
+    interrupt,
+    marked_line,
+    report,
+)
 
 MIB = 1 << 20
 LEAKY = "tensor_leak.py"
@@ -62,6 +73,23 @@ def test_a_healthy_job_does_not_leak(torch_python, device):
     result = report("job.gpuprof")
     assert {finding["kind"] for finding in findings_of("job.gpuprof")} <= {"peak"}
     assert result["quality"]["memory_events"] > 1000 and result["quality"]["dropped_events"] == 0
+
+
+def test_a_window_that_ends_on_the_peak_names_the_temporary(processes, torch_python):
+    job = Job(processes, python=torch_python)
+    job.run("import torch")
+    profiler = processes.profiler(job.pid, "--memory")
+    job.run("""
+        weights = torch.empty(100 << 20, dtype=torch.uint8)
+        for step in range(3):
+            small = scratch = None
+            small = [torch.empty(1 << 20, dtype=torch.uint8) for _ in range(3 - step)]
+            scratch = torch.empty((40 + 2 * step) << 20, dtype=torch.uint8)
+            torch.empty(1 << 20, dtype=torch.uint8)
+    """)
+    interrupt(profiler)
+    (peak,) = findings_of("capture.gpuprof", "peak")
+    assert peak["bytes"] == 44 * MIB
 
 
 def test_a_warm_up_and_caches_are_no_leaks(processes, torch_python):
