@@ -136,10 +136,10 @@ def test_communication_is_told_from_compute(processes):
 def test_tables_start_anew_and_nothing_is_lost_by_it(processes):
     job = Job(processes)
     profiler = processes.profiler(job.pid)
-    # Each round fits in the room that the tables have left when they are due to start anew.
-    for end in range(600, 7_201, 600):
+    # A launch takes about 2.6 kB, so a round fits in the 1 MiB left in tables that are due to start anew.
+    for end in range(300, 4_501, 300):
         job.run(f"""
-            for i in range({end} - 600, {end}):
+            for i in range({end} - 300, {end}):
                 exec(compile(f"launch('k{{i}}')", f"{{i}}-" + "x" * 1000, "exec"))
         """)
         wait_until(lambda end=end: report("capture.gpuprof", "--limit", 1)["quality"]["gpu_events"] == end)
