@@ -135,6 +135,7 @@ def capture_three_ranks(folder: Path) -> None:
     finally:
         for rank in ranks:
             rank.kill()
+        for rank in ranks:
             rank.wait()
 
 
