@@ -37,17 +37,27 @@ if(NOT all_FOUND)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(Protobuf REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+# As shared libraries, gRPC and what it needs are 50 files, which double the start-up time of every
+# command and symbol worker. OpenSSL and c-ares stay shared, for the system's security updates.
+set(Protobuf_USE_STATIC_LIBS ON)
+find_package(Protobuf REQUIRED)
+pkg_check_modules(grpc REQUIRED grpc++)
+list(TRANSFORM grpc_STATIC_LIBRARIES REPLACE "^(grpc.*|gpr|upb|re2|address_sorting|absl_.*)$" "-l:lib\\1.a")
+add_library(gpuprof_grpc INTERFACE)
+target_include_directories(gpuprof_grpc SYSTEM INTERFACE ${grpc_INCLUDE_DIRS})
+target_compile_options(gpuprof_grpc INTERFACE ${grpc_CFLAGS_OTHER})
+target_link_directories(gpuprof_grpc INTERFACE ${grpc_LIBRARY_DIRS})
+target_link_libraries(gpuprof_grpc INTERFACE ${grpc_STATIC_LIBRARIES} protobuf::libprotobuf)
 
 # Settings for our own code, as opposed to generated code.
 add_library(gpuprof_settings INTERFACE)

@@ -23,4 +23,4 @@ target_include_directories(gpuprof_proto SYSTEM PUBLIC ${out})
 target_link_libraries(gpuprof_proto PUBLIC protobuf::libprotobuf)
 
 add_library(gpuprof_proto_grpc STATIC ${stubs})
-target_link_libraries(gpuprof_proto_grpc PUBLIC gpuprof_proto PkgConfig::grpc)
+target_link_libraries(gpuprof_proto_grpc PUBLIC gpuprof_proto gpuprof_grpc)

@@ -2,7 +2,10 @@
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
-find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
+add_library(gpuprof_reflection STATIC IMPORTED)
+find_library(GRPC_REFLECTION_ARCHIVE libgrpc++_reflection.a REQUIRED)
+set_target_properties(gpuprof_reflection PROPERTIES
+  IMPORTED_LOCATION ${GRPC_REFLECTION_ARCHIVE} INTERFACE_LINK_LIBRARIES gpuprof_grpc)
 
 set(out ${PROJECT_BINARY_DIR}/generated)
 set(health ${out}/daemon/server/health)
@@ -20,5 +23,5 @@ target_link_libraries(gpuprof_health_proto PUBLIC gpuprof_proto_grpc)
 gpuprof_library(server
   SOURCES clients.cpp config.cpp config_table.cpp introspection.cpp listener.cpp policy.cpp
           server.cpp systemd.cpp tls_context.cpp tls_stream.cpp
-  LINKS gpuprof_service gpuprof_health_proto ${GRPC_REFLECTION_LIBRARY} OpenSSL::SSL
+  LINKS gpuprof_service gpuprof_health_proto gpuprof_reflection OpenSSL::SSL
         PkgConfig::systemd PkgConfig::toml)
