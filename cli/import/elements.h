@@ -1,21 +1,22 @@
 #pragma once
 
-#include <future>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
 #include <string>
+#include <thread>
 
 #include "cli/import/json_stream.h"
 
 namespace gpuprof::cli::traces {
 
 // The elements of an array whose opening bracket has been read. Unpacking and
-// cutting take as long as parsing, so they run a batch ahead on another thread,
-// which owns the stream until the end or the destructor.
+// cutting take as long as parsing, so they run ahead on another thread, which
+// owns the stream until the end or the destructor.
 class Elements {
  public:
   // `depth` brackets are open, with the array's own.
   Elements(JsonStream& stream, int depth, bool reads_ahead);
-  Elements(const Elements&) = delete;
-  Elements& operator=(const Elements&) = delete;
 
   // As JsonStream::value(), and nothing at the end of the array.
   std::optional<std::string_view> next();
@@ -29,18 +30,23 @@ class Elements {
     std::vector<std::size_t> ends;  // The places of those.
     bool is_last = false;
     bool is_closed = false;
+    std::exception_ptr failure;
   };
 
-  void begin_batch();
-  void fill(Batch& batch);
+  // Static, so that the two threads share no cache line.
+  static Batch read_batch(JsonStream& stream, int depth);
+  void read_ahead(const std::stop_token& stop);
+  Batch take_batch();
 
   JsonStream& stream_;
   int depth_;
-  std::launch policy_;
   Batch current_;
   std::size_t taken_ = 0;
-  Batch coming_;
-  std::future<void> filling_;  // Last, since its destructor waits.
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<Batch> ready_;
+  std::size_t ready_bytes_ = 0;
+  std::jthread reader_;  // Last, since its destructor waits.
 };
 
 }  // namespace gpuprof::cli::traces

@@ -2,8 +2,12 @@
 
 #include <simdjson.h>
 
+#include <bit>
+#include <climits>
+
 #include "cli/import/json_stream.h"
 #include "cli/import/json_text.h"
+#include "lib/base/bytes.h"
 #include "lib/base/text.h"
 
 // Values that are never asked for are never checked, which suits Kineto's: it
@@ -16,15 +20,26 @@ namespace json = simdjson::ondemand;
 
 static_assert(JsonStream::kPadding >= simdjson::SIMDJSON_PADDING);
 
+// Eight bytes at a time, which the padding allows.
+std::size_t length_of_key(const char* key) {
+  constexpr std::uint64_t kOnes = 0x0101'0101'0101'0101;
+  for (std::size_t size = 0;; size += sizeof kOnes) {
+    const std::uint64_t word =
+        load<std::uint64_t>(reinterpret_cast<const std::byte*>(key + size)) ^
+        (kOnes * '"');
+    if (const std::uint64_t zeros = (word - kOnes) & ~word & (kOnes << 7)) {
+      return size + std::countr_zero(zeros) / CHAR_BIT;
+    }
+  }
+}
+
 // Calls `read(key, value)` for each field, until it returns false.
 template <typename Read>
 void for_each_field(json::object object, Read read) {
   for (json::field field : object) {
     // No key that matters has an escape, so none is unescaped.
     const char* key = field.key().raw();
-    std::size_t size = 0;
-    while (key[size] != '"') ++size;
-    if (!read({key, size}, field.value())) return;
+    if (!read({key, length_of_key(key)}, field.value())) return;
   }
 }
 
@@ -117,6 +132,15 @@ bool read_field(std::string_view key, json::value& value, EventFields& event) {
   return true;
 }
 
+// Flattened, so that comparing with a key takes no call.
+[[gnu::flatten]] EventFields read_event(json::document& document) {
+  EventFields event;
+  for_each_field(document, [&](std::string_view key, json::value& value) {
+    return read_field(key, value, event);
+  });
+  return event;
+}
+
 // The phase of a flow, if the event begins as Kineto begins one. They are over
 // a third of all events, and so are spared the parser.
 std::string_view phase_of_flow(std::string_view event) {
@@ -171,13 +195,7 @@ std::optional<EventFields> EventParser::event(std::string_view json) {
     flow.phase = phase;
     return flow;
   }
-  return documents_->parse(json, [](json::document& document) {
-    EventFields event;
-    for_each_field(document, [&](std::string_view key, json::value& value) {
-      return read_field(key, value, event);
-    });
-    return event;
-  });
+  return documents_->parse(json, read_event);
 }
 
 std::string EventParser::text(std::string_view json) {

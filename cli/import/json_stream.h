@@ -11,7 +11,8 @@ namespace gpuprof::cli::traces {
 // Cuts JSON of any length into values, and holds little more than one of them.
 // simdjson needs a whole, sound document in memory, which a trace of gigabytes,
 // or one that was cut off, is not. Throws Error past the limits.
-class JsonStream {
+// It has cache lines of its own, since Elements lends it to another thread.
+class alignas(128) JsonStream {
  public:
   // So many bytes may be read past the end of a value.
   static constexpr std::size_t kPadding = 64;

@@ -14,7 +14,8 @@ using analysis::kLatestTime;
 
 constexpr std::size_t kUnicodeEscapeSize = 6;
 
-std::optional<Nanos> parse_plain_decimal(std::string_view number) {
+[[gnu::flatten]] std::optional<Nanos> parse_plain_decimal(
+    std::string_view number) {
   const std::size_t point = std::min(number.find('.'), number.size());
   const auto whole = parse_integer<std::uint64_t>(number.substr(0, point));
   if (!whole || *whole >= kLatestTime / kMicrosecond) return std::nullopt;

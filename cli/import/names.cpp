@@ -77,7 +77,8 @@ std::optional<Frame> python_frame(std::string_view text) {
 
 }  // namespace
 
-std::optional<Category> host_category(const EventFields& event) {
+[[gnu::flatten]] std::optional<Category> host_category(
+    const EventFields& event) {
   const std::string_view category = event.category;
   if (is_any(category, {"python_function", "Python"}) ||
       is_own_category(category)) {

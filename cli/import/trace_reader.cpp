@@ -38,7 +38,7 @@ class Ids {
 class Reader {
  public:
   Reader(Input& input, analysis::StackTree& stacks)
-      : input_(input), stream_(input), stacks_(stacks) {}
+      : stream_(input), input_(input), stacks_(stacks) {}
 
   Trace read() &&;
 
@@ -61,8 +61,8 @@ class Reader {
   void note_ending(bool is_whole);
   void note_losses();
 
-  Input& input_;
   JsonStream stream_;
+  Input& input_;
   EventParser parser_;
   analysis::StackTree& stacks_;
   Trace trace_;
