@@ -82,6 +82,15 @@ Daemons::Daemons(const DaemonOptions& local, const FleetOptions& fleet)
   }
 }
 
+Daemons::~Daemons() {
+  if (!is_fleet()) return;
+  try {
+    in_parallel(members_, [](Member& member) { member.client.reset(); });
+  } catch (const std::system_error&) {
+    // With no thread to be had, the rest are closed in turn.
+  }
+}
+
 void Daemons::reach() {
   const Credentials credentials = read_credentials(options_);
   os::raise_descriptor_limit();

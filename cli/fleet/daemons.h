@@ -24,6 +24,9 @@ class Daemons {
 
   // In a fleet, this reaches each host and reads its clock once.
   Daemons(const DaemonOptions& local, const FleetOptions& fleet);
+  Daemons(const Daemons&) = delete;
+  Daemons& operator=(const Daemons&) = delete;
+  ~Daemons();
 
   bool is_fleet() const { return !options_.hosts.empty(); }
   const FleetOptions& options() const { return options_; }

@@ -14,6 +14,7 @@ namespace gpuprof::native {
 namespace {
 
 constexpr std::size_t kMaxSymbols = 8 << 20;
+constexpr std::size_t kUsualName = 512;
 constexpr std::size_t kLongestName = 16 << 10;
 
 const ElfFile::Section* find_table(const ElfFile& file) {
@@ -106,10 +107,15 @@ void SymbolTable::add_functions(std::size_t first,
 std::string SymbolTable::name_of(const Elf64_Sym& symbol) const {
   if (symbol.st_name >= names_.size()) return {};
   const auto rest = names_.subspan(symbol.st_name);
-  std::string name(std::min(rest.size(), kLongestName), '\0');
-  if (!file_.copy(rest, std::as_writable_bytes(std::span(name)))) return {};
-  // What follows an '@' is the symbol's version.
-  return name.substr(0, name.find_first_of(std::string_view("@\0", 2)));
+  std::string name;
+  for (const std::size_t size : {kUsualName, kLongestName}) {
+    name.resize(std::min(rest.size(), size));
+    if (!file_.copy(rest, std::as_writable_bytes(std::span(name)))) return {};
+    // What follows an '@' is the symbol's version.
+    const std::size_t end = name.find_first_of(std::string_view("@\0", 2));
+    if (end != name.npos) return name.substr(0, end);
+  }
+  return name;
 }
 
 std::optional<Address> SymbolTable::start_of(Address address) const {

@@ -84,7 +84,8 @@ bool TlsStream::shake_hands() {
   chain_.emplace_back(SSL_get1_peer_certificate(ssl_.get()));
   STACK_OF(X509)* issuers = SSL_get_peer_cert_chain(ssl_.get());
   for (int i = 0; i < sk_X509_num(issuers); ++i) {
-    chain_.emplace_back(X509_dup(sk_X509_value(issuers, i)));
+    X509* issuer = sk_X509_value(issuers, i);
+    if (X509_up_ref(issuer) == 1) chain_.emplace_back(issuer);
   }
   return true;
 }

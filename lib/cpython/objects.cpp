@@ -169,12 +169,22 @@ std::vector<Objects::Item> Objects::dict_items(Address dict) const {
 
 Address Objects::find(const std::vector<Item>& items,
                       std::string_view key) const {
-  for (const Item& item : items) {
-    if (memory_.pointer(item.key + layout_.string_length) != key.size()) {
-      continue;
+  // A module has hundreds of keys, and most are ruled out by their length.
+  constexpr std::size_t kAtOnce = 64;
+  std::array<std::uint64_t, kAtOnce> lengths{};
+  std::array<os::ReadRequest, kAtOnce> requests;
+  for (std::size_t first = 0; first < items.size(); first += kAtOnce) {
+    const std::size_t count = std::min(kAtOnce, items.size() - first);
+    for (std::size_t i = 0; i < count; ++i) {
+      requests[i] = {items[first + i].key + layout_.string_length,
+                     bytes_of(lengths[i])};
     }
-    const auto text = string(item.key);
-    if (text && text->utf8 == key) return item.value;
+    memory_.read_all(std::span(requests).first(count));
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!requests[i].done || lengths[i] != key.size()) continue;
+      const auto text = string(items[first + i].key);
+      if (text && text->utf8 == key) return items[first + i].value;
+    }
   }
   return 0;
 }
