@@ -23,7 +23,7 @@ Address hex(std::string_view word) {
 
 std::optional<ThreadProbe> ThreadProbe::open(const Process& process,
                                              pid_t tid) {
-  ThreadProbe probe;
+  ThreadProbe probe(process, tid);
   probe.schedstat_ =
       open_at(process.directory(), fmt::format("task/{}/schedstat", tid));
   probe.syscall_ =
@@ -56,11 +56,23 @@ ThreadProbe::State ThreadProbe::read_wait() {
   return wait_.sp == 0 ? State::kGone : State::kBlocked;
 }
 
+// A thread that was let go after a stop still looks asleep until its CPU has
+// queued it, which an idle virtual CPU is slow to do. Only its status tells.
+bool ThreadProbe::is_waking() const {
+  const bool may_have_been_stopped =
+      last_ == State::kRunning || wait_.syscall < 0;
+  if (!may_have_been_stopped) return false;
+  const auto status = process_->thread_status(tid_);
+  return status && status->state == 'R';
+}
+
 ThreadProbe::State ThreadProbe::look() {
-  if (!schedule_moved() && blocked_) return State::kStillBlocked;
+  if (!schedule_moved() && last_ == State::kBlocked) {
+    return State::kStillBlocked;
+  }
   const State state = read_wait();
-  blocked_ = state == State::kBlocked;
-  return state;
+  last_ = state == State::kBlocked && is_waking() ? State::kRunning : state;
+  return last_;
 }
 
 bool ThreadProbe::stayed() {

@@ -24,7 +24,7 @@ class ThreadProbe {
     Address pc = 0;
   };
 
-  // Fails with errno set.
+  // Fails with errno set. `process` must outlive the probe.
   static std::optional<ThreadProbe> open(const Process& process, pid_t tid);
 
   State look();
@@ -34,15 +34,19 @@ class ThreadProbe {
   bool stayed();
 
  private:
-  ThreadProbe() = default;
+  ThreadProbe(const Process& process, pid_t tid)
+      : process_(&process), tid_(tid) {}
 
   bool schedule_moved();
   State read_wait();
+  bool is_waking() const;
 
+  const Process* process_;
+  pid_t tid_;
   Fd schedstat_;
   Fd syscall_;
   std::string schedule_;
-  bool blocked_ = false;
+  State last_ = State::kGone;
   Wait wait_;
 };
 

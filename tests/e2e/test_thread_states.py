@@ -50,6 +50,13 @@ def test_blocked_waiting_and_holding(processes, name, frames):
     }
 
 
+@pytest.mark.parametrize("work", ["pass", "os.getppid()"])
+def test_a_thread_that_is_waking_from_a_stop_is_not_blocked(processes, work):
+    target = processes.python(DEBIAN, f"import os\nprint('ready', flush=True)\nwhile True: {work}")
+    (thread,) = report(capture(target.pid, "-r", 100_000, "--max-pause", 100), "--by", "thread")["rows"]
+    assert [state["state"] for state in thread["states"]] == ["running"]
+
+
 @pytest.mark.parametrize("flags", [["--native"], ["--no-native", "-r", 20_000]])
 def test_metrics_follow_from_the_states(processes, flags):
     target = processes.python(
