@@ -123,11 +123,11 @@ def line_share(rows_report, workload, mark, key="total"):
     return max((row[key] for row in rows), default=0) / rows_report["total"]
 
 
-def wait_until(condition):
+def wait_until(condition, pause=0.01):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

@@ -1,7 +1,6 @@
 """Which line holds memory, which leaks it, and what ran out."""
 
 import os
-import re
 import signal
 
 import interpreters
@@ -18,6 +17,7 @@ from support import (
     interrupt,
     marked_line,
     report,
+    wait_until,
 )
 
 MIB = 1 << 20
@@ -43,15 +43,17 @@ def pool_of(result, name="cuda", device=0):
 @pytest.mark.parametrize("torch, device", [("torch", "cpu"), ("torch", "cuda"), ("torch-2.1", "cpu")])
 def test_the_leak_the_cycle_and_the_peak(processes, torch, device, way):
     variables = environment(None) if device == "cuda" else None
-    command = [interpreters.find(torch), WORKLOADS / LEAKY, "--seconds"]
-    seconds = 4.5 if device == "cuda" else 10  # Time for two collections, on a slow machine too.
+    command = [interpreters.find(torch), WORKLOADS / LEAKY, "--seconds", 0, "--steps"]
+    file = "capture.gpuprof"
+    steps = 22  # Two collections, however slow the machine.
     if way == "run":
-        file = "job.gpuprof"
-        printed = gpuprof("run", "--memory", "-o", file, "--", command, seconds, env=variables).stdout
-        steps = int(re.search(r"(\d+) steps", printed)[1])
+        printed = gpuprof("run", "--memory", "-o", file, "--", command, steps, env=variables).stdout
         assert f"leak ({LEAKY}:{marked_line(LEAKY, 'LEAK')})" in printed
     else:
-        file = capture(processes.ready(command, 100, env=variables).pid, "--memory", "--inject", seconds=seconds)
+        profiler = processes.profiler(processes.ready(command, 1000, env=variables).pid, "--memory", "--inject")
+        wait_until(lambda: report(file)["quality"]["memory_events"], pause=0.3)
+        wait_until(lambda: bytes_on(file, "alloc", "LEAK") >= (steps - 4) * 4 * MIB, pause=0.3)
+        interrupt(profiler)
         steps = bytes_on(file, "alloc", "LEAK") // (4 * MIB)
 
     leak, cycle, peak = findings_of(file)
