@@ -21,7 +21,7 @@ def cupti_library(release):
 
 def environment(cupti="13.0", **settings):
     """`devices=2` sets FAKECUDA_DEVICES, and so on. With `cupti=None`, no CUPTI is preloaded."""
-    libraries = [FOLDER / "libfakecudart.so", FOLDER / "libcuda.so.1"]
+    libraries = [FOLDER / "libfakecudart.so", FOLDER / "libcuda.so.1", FOLDER / "libfakenccl.so"]
     if cupti is not None:
         libraries.append(cupti_library(cupti))
     preload = " ".join([*map(str, libraries), *os.environ.get("LD_PRELOAD", "").split()])

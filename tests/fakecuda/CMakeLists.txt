@@ -64,6 +64,9 @@ fake_library(fakecuda_runtime libfakecudart.so 13.0
   runtime/cublas.cpp runtime/devices.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp)
 target_link_libraries(fakecuda_runtime PRIVATE fakecuda_driver)
 
+fake_library(fakecuda_nccl libfakenccl.so 13.0 nccl/api.cpp nccl/communicator.cpp)
+target_link_libraries(fakecuda_nccl PRIVATE fakecuda_driver)
+
 fake_cupti(11.8 libcupti.so.11.8)
 fake_cupti(12.9 libcupti.so.12)
 fake_cupti(13.0 libcupti.so.13)

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 namespace fakecuda {
 
@@ -13,6 +14,13 @@ inline uint64_t setting(const char* name, uint64_t otherwise = 0) {
   const char* text = std::getenv(name);
   return text != nullptr && *text != '\0' ? std::strtoull(text, nullptr, 10)
                                           : otherwise;
+}
+
+inline bool has_fault(std::string_view name) {
+  const char* list = std::getenv("FAKECUDA_FAULTS");
+  return list != nullptr &&
+         (',' + std::string(list) + ',').find(',' + std::string(name) + ',') !=
+             std::string::npos;
 }
 
 inline int device_count() {

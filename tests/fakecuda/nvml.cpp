@@ -1,5 +1,6 @@
 // NVML, with the fixed readings that README.md lists.
 #include <nvml.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,6 +15,8 @@ using namespace fakecuda;
 struct nvmlDevice_st {};
 
 namespace {
+
+constexpr uint64_t kReserved = 16 << 20;  // By the driver.
 
 std::atomic<int> users = 0;
 std::array<nvmlDevice_st, 256> devices;
@@ -77,13 +80,25 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* name, unsigned length) {
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t,
                                            nvmlUtilization_t* utilization) {
+  while (has_fault("nvml_hangs")) ::pause();
   *utilization = {.gpu = 75, .memory = 40};
   return status();
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t, nvmlMemory_t* memory) {
   const uint64_t total = device_capacity();
-  *memory = {.total = total, .free = total - total / 4, .used = total / 4};
+  const uint64_t used = total / 4 + kReserved;
+  *memory = {.total = total, .free = total - used, .used = used};
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t, nvmlMemory_v2_t* memory) {
+  if (memory->version != nvmlMemory_v2)
+    return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  memory->total = device_capacity();
+  memory->reserved = kReserved;
+  memory->used = memory->total / 4;
+  memory->free = memory->total - memory->used - kReserved;
   return status();
 }
 

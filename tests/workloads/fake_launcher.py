@@ -13,6 +13,11 @@ def launch(name="kernel", count=1, microseconds=1, device=0, stream=0):
     driver.fakecuda_launch(name.encode(), u64(1000 * microseconds), device, stream, count)
 
 
+def launch_held(name, released):
+    """The kernel ends once `released`, a c_uint32, is set."""
+    driver.fakecuda_launch_held(name.encode(), ctypes.byref(released))
+
+
 def launch_graph(name, kernels):
     driver.fakecuda_launch_graph(name.encode(), u64(100), kernels)
 

@@ -25,6 +25,7 @@ struct Activity {
   uint64_t work_records = 0;
   uint64_t kernel_records = 0;
   size_t dropped = 0;
+  std::atomic<int> runs = 0;  // How often kernels have been enabled.
 };
 
 Activity& state() { return immortal<Activity>(); }
@@ -75,6 +76,8 @@ void add_work(Record& record, const Work& work,
   record.contextId = work.device + 1;
   record.streamId = work.stream;
   record.correlationId = work.correlation;
+  if (faults().graph_ids && work.graph != 0 && state().runs > 1)
+    record.correlationId += 1 << 30;
   record.graphId = work.graph;
   record.graphNodeId = work.node;
 
@@ -96,13 +99,20 @@ void add_work(Record& record, const Work& work,
     ++all.dropped;
     return;
   }
+  bool is_spoiled = false;
   if constexpr (std::is_same_v<Record, KernelRecord>) {
     record.name = shared_name(work.name);
     if (faults().incomplete && ++all.kernel_records % 10 == 0) {
       record.start = record.end = 0;
+      is_spoiled = true;
     }
   }
-  all.buffers.append(&record, sizeof record, work.end);
+  if (work.timing && !is_spoiled) {
+    all.buffers.append_untimed(&record, sizeof record, offsetof(Record, start),
+                               work.timing);
+  } else {
+    all.buffers.append(&record, sizeof record, work.end);
+  }
 }
 
 void record_kernel(const Work& work) {
@@ -176,6 +186,8 @@ CUptiResult switch_kind(const char* function, CUpti_ActivityKind kind,
   if (on && kind == CUPTI_ACTIVITY_KIND_KERNEL) {
     rule_broken("the kind KERNEL serializes kernels");
   }
+  if (on ? faults().enable_waits : faults().disable_waits) wait_for_work();
+  if (on && kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ++state().runs;
   set_kind(kind, on);
   return CUPTI_SUCCESS;
 }

@@ -63,6 +63,21 @@ void Buffers::append(const void* record, size_t bytes, uint64_t end) {
   open.complete_at = std::max(open.complete_at, end);
 }
 
+void Buffers::append_untimed(const void* record, size_t bytes,
+                             size_t times_offset,
+                             std::shared_ptr<const Timing> timing) {
+  Buffer& open = open_buffer();
+  open.untimed.emplace_back(open.used + times_offset, std::move(timing));
+  append(record, bytes, 0);
+}
+
+uint64_t Buffers::Buffer::end() const {
+  uint64_t latest = complete_at;
+  for (const auto& [offset, timing] : untimed)
+    latest = std::max(latest, timing->end.load());
+  return latest;
+}
+
 void Buffers::close(const Buffer& buffer) {
   if (buffer.data == nullptr) return;
   full_.push_back(buffer);
@@ -90,7 +105,7 @@ void Buffers::hand_back(Which which) {
   const uint64_t delay = faults().late ? 300'000'000 : 0;
   std::vector<Buffer> due;
   const auto take = [&](const Buffer& buffer) {
-    if (which != Which::kAll && buffer.complete_at + delay > present) {
+    if (which != Which::kAll && buffer.end() > present - delay) {
       return false;
     }
     if (buffer.data != nullptr) due.push_back(buffer);
@@ -106,6 +121,11 @@ void Buffers::hand_back(Which which) {
   if (faults().unordered) std::reverse(due.begin(), due.end());
   const InCallback scope(Callback::kBuffer);
   for (const Buffer& buffer : due) {
+    for (const auto& [offset, timing] : buffer.untimed) {
+      const uint64_t end = timing->end;
+      const std::array<uint64_t, 2> times = {timing->start, end};
+      std::memcpy(buffer.data + offset, times.data(), sizeof times);
+    }
     finish_records({buffer.data, buffer.used});
     give(nullptr, 0, buffer.data, buffer.capacity, buffer.used);
     --counters().buffers_held;

@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "tests/fakecuda/driver/tracing.h"
+
 namespace fakecuda {
 
 class Buffers {
@@ -24,6 +26,9 @@ class Buffers {
   bool has_client() const { return request_ != nullptr; }
   bool make_room(size_t bytes, std::unique_lock<std::mutex>& held);
   void append(const void* record, size_t bytes, uint64_t end);
+  // Its start and end, at `times_offset`, are filled in when it is handed back.
+  void append_untimed(const void* record, size_t bytes, size_t times_offset,
+                      std::shared_ptr<const Timing> timing);
 
   enum class Which { kFullAndComplete, kComplete, kAll };
   // When this returns, no earlier delivery is still under way.
@@ -35,6 +40,9 @@ class Buffers {
     size_t capacity = 0;
     size_t used = 0;
     uint64_t complete_at = 0;
+    std::vector<std::pair<size_t, std::shared_ptr<const Timing>>> untimed;
+
+    uint64_t end() const;
   };
 
   Buffer& open_buffer();

@@ -12,7 +12,7 @@ namespace {
 std::atomic<bool> refused = false;
 
 void finalize() {
-  wait_for_all_devices();
+  wait_for_work();
   callbacks::reset();
   activity::reset();
 }
@@ -57,17 +57,12 @@ uint32_t version() {
 }
 
 const Faults& faults() {
-  static const Faults chosen = [] {
-    const char* text = std::getenv("FAKECUDA_FAULTS");
-    const std::string list =
-        std::string(",") + (text != nullptr ? text : "") + ",";
-    const auto has = [&](const char* name) {
-      return list.find(name) != std::string::npos;
-    };
-    return Faults{has(",late,"),    has(",unordered,"), has(",incomplete,"),
-                  has(",unknown,"), has(",drift,"),     has(",dropped,"),
-                  has(",tsc,")};
-  }();
+  static const Faults chosen = {
+      has_fault("late"),          has_fault("unordered"),
+      has_fault("incomplete"),    has_fault("unknown"),
+      has_fault("drift"),         has_fault("dropped"),
+      has_fault("tsc"),           has_fault("enable_waits"),
+      has_fault("disable_waits"), has_fault("graph_ids")};
   return chosen;
 }
 
@@ -94,6 +89,12 @@ CUptiResult attach_for(const char* function, int64_t argument) {
 bool refuse_subscriber() {
   refused = setting("FAKECUDA_FOREIGN_SUBSCRIBER") != 0;
   return refused;
+}
+
+void wait_for_work() {
+  if (current_callback() != Callback::kNone && !idle())
+    ++counters().imposed_waits;
+  wait_for_all_devices();
 }
 
 void check_may_flush() {

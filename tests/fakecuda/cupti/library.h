@@ -17,7 +17,8 @@ inline constexpr uint32_t kVersion12_6 = 24;
 inline constexpr uint32_t kVersion13_0 = 130000;
 
 struct Faults {
-  bool late, unordered, incomplete, unknown, drift, dropped, tsc;
+  bool late, unordered, incomplete, unknown, drift, dropped, tsc, enable_waits,
+      disable_waits, graph_ids;
 };
 const Faults& faults();
 
@@ -31,6 +32,9 @@ void note_call(const char* function, int64_t argument = -1);
 // further call.
 bool refuse_subscriber();
 void check_may_flush();
+
+// Counts it if that makes one of the program's own calls wait.
+void wait_for_work();
 
 // More than any release has in one domain.
 inline constexpr uint32_t kMaxCallbackIds = 2048;

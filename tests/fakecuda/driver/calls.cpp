@@ -54,6 +54,7 @@ CUresult initialise() {
   if (state != State::kNew) return CUDA_SUCCESS;
   state = State::kInitialising;
   ::pthread_atfork(nullptr, nullptr, [] { state = State::kForked; });
+  start_event_thread();
   inject();
   state = State::kReady;
   if (Tracer* listener = tracer()) listener->on_initialised();

@@ -123,7 +123,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags,
   // PyTorch asks this in order not to initialise CUDA by accident.
   if (!initialised()) return CUDA_ERROR_NOT_INITIALIZED;
   return driver_call(DRIVER_ID(cuDevicePrimaryCtxGetState), [&] {
-    *active = 1;
+    *active = dev == current_device() || has_streams(dev) ? 1 : 0;
     return check(dev);
   });
 }

@@ -191,6 +191,71 @@ CUresult cuMemFreeHost(void* p) {
   });
 }
 
+// Virtual memory, as for PyTorch's expandable segments. NVIDIA does not promise
+// memory records for it, so there are none.
+CUresult cuMemGetAllocationGranularity(size_t* granularity,
+                                       const CUmemAllocationProp*,
+                                       CUmemAllocationGranularity_flags) {
+  return driver_call(DRIVER_ID(cuMemGetAllocationGranularity),
+                     [&] { *granularity = 2 << 20; });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t, CUdeviceptr,
+                             unsigned long long) {
+  return driver_call(DRIVER_ID(cuMemAddressReserve), [&] {
+    void* mapped = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    *ptr = std::bit_cast<CUdeviceptr>(mapped);
+    return mapped == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
+  return driver_call(DRIVER_ID(cuMemAddressFree),
+                     [&] { ::munmap(pointer(ptr), size); });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
+                     const CUmemAllocationProp* prop, unsigned long long) {
+  return driver_call(DRIVER_ID(cuMemCreate), [&] {
+    const std::lock_guard lock(memory().mutex);
+    uint64_t& used = memory().used[prop->location.id];
+    if (size > device_capacity() - used) return CUDA_ERROR_OUT_OF_MEMORY;
+    used += size;
+    *handle = std::bit_cast<uint64_t>(new Allocation{size, prop->location.id});
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return driver_call(DRIVER_ID(cuMemRelease), [&] {
+    const std::unique_ptr<Allocation> allocation(
+        std::bit_cast<Allocation*>(handle));
+    const std::lock_guard lock(memory().mutex);
+    memory().used[allocation->device] -= allocation->bytes;
+  });
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t, size_t,
+                  CUmemGenericAllocationHandle handle, unsigned long long) {
+  return driver_call(DRIVER_ID(cuMemMap), [&] {
+    const std::lock_guard lock(memory().mutex);
+    memory().allocations[ptr] = *std::bit_cast<Allocation*>(handle);
+  });
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
+  return driver_call(DRIVER_ID(cuMemUnmap), [&] {
+    const std::lock_guard lock(memory().mutex);
+    auto& all = memory().allocations;
+    all.erase(all.lower_bound(ptr), all.lower_bound(ptr + size));
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr, size_t, const CUmemAccessDesc*, size_t) {
+  return driver_call(DRIVER_ID(cuMemSetAccess), [] {});
+}
+
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return driver_call(DRIVER_ID(cuMemGetInfo_v2), [&] {
     const std::lock_guard lock(memory().mutex);

@@ -1,4 +1,7 @@
 // The driver's calls that launch, capture and wait.
+#include <bit>
+
+#include "tests/fakecuda/common.h"
 #include "tests/fakecuda/driver/calls.h"
 #include "tests/fakecuda/driver/streams.h"
 
@@ -13,7 +16,8 @@ CUresult launch(uint32_t id, const Kernel& kernel, std::array<unsigned, 3> grid,
                   .name = kernel.name,
                   .grid = grid,
                   .block = block,
-                  .shared_bytes = shared_bytes};
+                  .shared_bytes = shared_bytes,
+                  .gate = kernel.gate};
   return driver_call(
       id, [&] { submit(work, stream); }, kernel.name);
 }
@@ -54,7 +58,16 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuEventSynchronize(CUevent hEvent) {
   return driver_call(DRIVER_ID(cuEventSynchronize),
-                     [&] { wait_until(hEvent->time); });
+                     [&] { synchronize(hEvent); });
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr,
+                             cuuint32_t value, unsigned) {
+  const auto* word = std::bit_cast<const volatile uint32_t*>(addr);
+  return driver_call(DRIVER_ID(cuStreamWaitValue32_v2), [&] {
+    make_wait(stream,
+              [=](uint64_t) { return *word >= value ? now() : kNever; });
+  });
 }
 
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode) {

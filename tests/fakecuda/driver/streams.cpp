@@ -1,10 +1,16 @@
 #include "tests/fakecuda/driver/streams.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <algorithm>
 #include <bit>
+#include <condition_variable>
+#include <csignal>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -29,37 +35,126 @@ struct Devices {
   // waiting.
   std::mutex mutex;
   std::map<std::pair<int, uint32_t>, CUstream_st> streams;
+  std::atomic<size_t> untimed = 0;  // In all of them.
+  std::condition_variable has_untimed;
 };
 
 Devices& devices() { return immortal<Devices>(); }
 
-// Returns the start of `duration` nanoseconds on the stream, once its queue has
-// room.
-uint64_t reserve(CUstream_st& stream, uint64_t duration,
-                 std::unique_lock<std::mutex>& lock) {
-  const auto oldest = [&]() -> uint64_t& {
-    return stream.queue[stream.submissions % stream.queue.size()];
-  };
-  uint64_t time = now();
-  for (; oldest() > time; time = now()) {
-    const uint64_t room = oldest();
-    lock.unlock();
-    wait_until(room);
-    lock.lock();
-  }
-  const uint64_t start = std::max(time, stream.busy_until);
-  oldest() = stream.busy_until = start + duration;
-  ++stream.submissions;
-  stream.synchronized = false;
-  return start;
+using Lock = std::unique_lock<std::mutex>;
+using SharedTiming = std::shared_ptr<const Timing>;
+
+uint64_t& oldest_end(CUstream_st& stream) {
+  return stream.queue[stream.submissions % stream.queue.size()];
 }
 
-void execute(Work& work, const CUstream_st& stream, uint64_t start) {
+void note_end(CUstream_st& stream, uint64_t end) {
+  oldest_end(stream) = end;
+  ++stream.submissions;
+}
+
+// Gives their times to the entries whose gates have opened. It needs the mutex.
+void advance() {
+  for (bool moved = devices().untimed > 0; std::exchange(moved, false);) {
+    for (auto& [key, stream] : devices().streams) {
+      for (; !stream.untimed.empty(); stream.untimed.pop_front()) {
+        const CUstream_st::Untimed& next = stream.untimed.front();
+        const uint64_t start = std::max(next.submitted, stream.busy_until);
+        if (next.gate && start > now()) break;
+        const uint64_t opened = next.gate ? next.gate(start) : start;
+        if (opened == kNever) break;
+        next.timing->start = start;
+        next.timing->end = stream.busy_until =
+            std::max(start, opened) + next.duration;
+        if (next.is_work) {
+          note_end(stream, stream.busy_until);
+          --stream.untimed_work;
+        }
+        --devices().untimed;
+        moved = true;
+      }
+    }
+  }
+}
+
+// As the driver does by default, this keeps a CPU busy.
+template <typename Condition>
+void spin_until(const Condition& is_over) {
+  while (!is_over()) {
+    if (devices().untimed > 0) {
+      if (const Lock lock(devices().mutex, std::try_to_lock); lock) advance();
+    }
+    ::sched_yield();
+  }
+}
+
+void wait_for(const Timing& timing) {
+  spin_until([&] { return timing.end <= now(); });
+}
+
+SharedTiming defer(CUstream_st& stream, CUstream_st::Untimed entry) {
+  entry.timing = std::make_shared<Timing>();
+  entry.submitted = now();
+  if (entry.is_work) ++stream.untimed_work;
+  if (devices().untimed++ == 0) devices().has_untimed.notify_one();
+  return stream.untimed.emplace_back(std::move(entry)).timing;
+}
+
+// When all that has been submitted so far will have ended.
+SharedTiming end_of(CUstream_st& stream) {
+  if (!stream.untimed.empty()) return stream.untimed.back().timing;
+  auto timing = std::make_shared<Timing>();
+  timing->end = std::max(now(), stream.busy_until);
+  return timing;
+}
+
+bool is_busy(const CUstream_st& stream) {
+  return !stream.untimed.empty() || stream.busy_until > now();
+}
+
+// Returns the time at which the stream's queue has room for one more.
+uint64_t await_room(CUstream_st& stream, Lock& lock) {
+  while (true) {
+    const uint64_t time = now();
+    const size_t size = stream.queue.size();
+    if (stream.untimed_work < size &&
+        stream.queue[(stream.submissions + stream.untimed_work) % size] <=
+            time) {
+      stream.synchronized = false;
+      return time;
+    }
+    advance();
+    lock.unlock();
+    ::sched_yield();
+    lock.lock();
+  }
+}
+
+// Sets the times of `parts`, which take one place in the queue together.
+void schedule(std::span<Work> parts, CUstream_st& stream, Lock& lock) {
+  uint64_t time = await_room(stream, lock);
+  time = std::max(time, stream.busy_until);
+  if (stream.untimed.empty() &&
+      (parts.empty() || parts.front().gate == nullptr)) {
+    for (Work& part : parts) {
+      part.start = time;
+      part.end = time += part.duration;
+    }
+    return note_end(stream, stream.busy_until = time);
+  }
+  for (Work& part : parts) {
+    part.timing =
+        defer(stream, {.timing = {},
+                       .duration = part.duration,
+                       .gate = part.gate != nullptr ? *part.gate : Gate(),
+                       .is_work = &part == &parts.back()});
+  }
+}
+
+void execute(Work& work, const CUstream_st& stream) {
   work.device = stream.device;
   work.stream = stream.id;
   work.correlation = current_correlation();
-  work.start = start;
-  work.end = start + work.duration;
   switch (work.kind) {
     case Work::Kind::kKernel:
       ++counters().kernels;
@@ -82,7 +177,7 @@ void execute(Work& work, const CUstream_st& stream, uint64_t start) {
 
 template <typename Filter>
 CUresult synchronize_streams(const Filter& chosen) {
-  uint64_t end = 0;
+  std::vector<SharedTiming> ends;
   {
     const std::lock_guard lock(devices().mutex);
     for (auto& [key, stream] : devices().streams) {
@@ -91,11 +186,11 @@ CUresult synchronize_streams(const Filter& chosen) {
         graph->invalidated = true;
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
       }
-      end = std::max(end, stream.busy_until);
+      if (is_busy(stream)) ends.push_back(end_of(stream));
       stream.synchronized = true;
     }
   }
-  wait_until(end);
+  for (const SharedTiming& end : ends) wait_for(*end);
   return CUDA_SUCCESS;
 }
 
@@ -124,6 +219,11 @@ CUstream create_stream() {
   return stream_with_id(current_device(), ++devices().last_stream_id);
 }
 
+bool has_streams(int device) {
+  return any_stream(
+      [device](const CUstream_st& stream) { return stream.device == device; });
+}
+
 CUstream resolve(CUstream stream) {
   // Null, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
   if (std::bit_cast<uintptr_t>(stream) > 2) return stream;
@@ -134,32 +234,30 @@ void submit(Work work, CUstream stream) {
   stream = resolve(stream);
   std::unique_lock lock(devices().mutex);
   if (CUgraph graph = stream->capture) {
-    graph->nodes.push_back(work);
+    graph->nodes.emplace_back(work).gate = nullptr;
     return;
   }
-  const uint64_t start = reserve(*stream, work.duration, lock);
+  schedule({&work, 1}, *stream, lock);
   lock.unlock();
-  execute(work, *stream, start);
+  execute(work, *stream);
 }
 
 void submit(const CUgraphExec_st& graph, CUstream stream) {
   stream = resolve(stream);
-  uint64_t duration = 0;
-  for (const Work& node : graph.nodes) duration += node.duration;
+  std::vector<Work> nodes = graph.nodes;
   std::unique_lock lock(devices().mutex);
   if (CUgraph outer = stream->capture) {
     outer->nodes.insert(outer->nodes.end(), graph.nodes.begin(),
                         graph.nodes.end());
     return;
   }
-  uint64_t start = reserve(*stream, duration, lock);
+  schedule(nodes, *stream, lock);
   lock.unlock();
   uint64_t node_id = uint64_t{graph.id} << 32;
-  for (Work node : graph.nodes) {
+  for (Work& node : nodes) {
     node.graph = graph.id;
     node.node = node_id++;
-    execute(node, *stream, start);
-    start = node.end;
+    execute(node, *stream);
   }
 }
 
@@ -194,14 +292,22 @@ void record(CUevent event, CUstream stream) {
   stream = resolve(stream);
   const std::lock_guard lock(devices().mutex);
   event->capture = stream->capture;
-  event->time = std::max(now(), stream->busy_until);
+  event->timing = end_of(*stream);
 }
 
 void make_wait(CUstream stream, CUevent event) {
   stream = resolve(stream);
   const std::lock_guard lock(devices().mutex);
   if (event->capture == nullptr) {
-    stream->busy_until = std::max(stream->busy_until, event->time.load());
+    const SharedTiming timing = event->timing;
+    if (!timing) return;
+    if (stream->untimed.empty() && timing->end != kNever) {
+      stream->busy_until = std::max(stream->busy_until, timing->end.load());
+    } else {
+      defer(*stream, {.timing = {}, .gate = [timing](uint64_t) {
+                        return timing->end.load();
+                      }});
+    }
     return;
   }
   // Waiting for a captured event joins the capture, if that is still going on.
@@ -210,22 +316,46 @@ void make_wait(CUstream stream, CUevent event) {
   }
 }
 
-void wait_until(uint64_t time) {
-  // A sleep overshoots by the timer's slack, which would show as idle time on
-  // the device.
-  constexpr uint64_t kSpin = 100'000;
-  for (uint64_t present = now(); present < time; present = now()) {
-    if (time - present > kSpin) {
-      std::this_thread::sleep_for(
-          std::chrono::nanoseconds(time - present - kSpin));
+void make_wait(CUstream stream, Gate gate) {
+  stream = resolve(stream);
+  const std::lock_guard lock(devices().mutex);
+  defer(*stream, {.timing = {}, .gate = std::move(gate)});
+}
+
+uint64_t time_of(CUevent event) {
+  const std::lock_guard lock(devices().mutex);
+  return event->timing ? event->timing->end.load() : 0;
+}
+
+void synchronize(CUevent event) {
+  Lock lock(devices().mutex);
+  const SharedTiming timing = event->timing;
+  lock.unlock();
+  if (timing) wait_for(*timing);
+}
+
+void start_event_thread() {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread thread([] {
+    Lock lock(devices().mutex);
+    while (true) {
+      devices().has_untimed.wait(lock, [] { return devices().untimed > 0; });
+      advance();
+      devices().has_untimed.wait_for(lock, std::chrono::microseconds(500));
     }
-  }
+  });
+  ::pthread_setname_np(thread.native_handle(), "cuda-EvtHandlr");
+  thread.detach();
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 bool is_idle(CUstream stream) {
   stream = resolve(stream);
   const std::lock_guard lock(devices().mutex);
-  return stream->busy_until <= now();
+  return !is_busy(*stream);
 }
 
 CUresult synchronize(CUstream stream) {
@@ -251,9 +381,11 @@ bool capturing() {
 
 bool synchronized() {
   return !any_stream([](const CUstream_st& stream) {
-    return !stream.synchronized || stream.busy_until > now();
+    return !stream.synchronized || is_busy(stream);
   });
 }
+
+bool idle() { return !any_stream(is_busy); }
 
 bool graphs_used() { return devices().last_graph_id > 0; }
 

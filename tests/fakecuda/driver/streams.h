@@ -1,12 +1,13 @@
-// The simulated devices. No thread runs them: a piece of work gets its start
-// and end when it is submitted, and is complete once the clock has passed that
-// end.
+// The simulated devices. A piece of work gets its start and end when it is
+// submitted, and is complete once the clock has passed that end. Behind a gate
+// that is shut, it gets them when the gate opens.
 #pragma once
 
 #include <cuda.h>
 
 #include <array>
 #include <atomic>
+#include <deque>
 #include <vector>
 
 #include "tests/fakecuda/driver/tracing.h"
@@ -27,6 +28,14 @@ struct CUgraph_st {
 struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
+  struct Untimed {
+    std::shared_ptr<fakecuda::Timing> timing;
+    uint64_t submitted = 0;
+    uint64_t duration = 0;
+    fakecuda::Gate gate = {};
+    bool is_work = false;  // Otherwise it only marks a place, or waits.
+  };
+
   int device = 0;
   uint32_t id = 0;
   uint64_t busy_until = 0;
@@ -36,10 +45,12 @@ struct CUstream_st {
   // oldest.
   std::array<uint64_t, 1024> queue{};
   uint64_t submissions = 0;
+  std::deque<Untimed> untimed;  // These come after `busy_until`.
+  size_t untimed_work = 0;
 };
 
 struct CUevent_st {
-  std::atomic<uint64_t> time = 0;
+  std::shared_ptr<const fakecuda::Timing> timing;
   CUgraph capture = nullptr;
 };
 
@@ -50,6 +61,7 @@ inline constexpr uint32_t kDefaultStreamId = 7;
 // Makes the stream if it is new.
 CUstream stream_with_id(int device, uint32_t id);
 CUstream create_stream();
+bool has_streams(int device);
 // Turns the handles that stand for the current device's default stream into
 // that stream.
 CUstream resolve(CUstream stream);
@@ -63,8 +75,10 @@ CUresult end_capture(CUstream stream, CUgraph* graph);
 
 void record(CUevent event, CUstream stream);
 void make_wait(CUstream stream, CUevent event);
+void make_wait(CUstream stream, Gate gate);
 
-void wait_until(uint64_t time);
+uint64_t time_of(CUevent event);  // kNever while that is unknown.
+void synchronize(CUevent event);
 bool is_idle(CUstream stream);
 CUresult synchronize(CUstream stream);
 CUresult synchronize(int device);

@@ -17,7 +17,7 @@ using namespace fakecuda;
 namespace {
 
 using NamedCounter = std::pair<const char*, std::atomic<uint64_t> Counters::*>;
-constexpr std::array<NamedCounter, 9> kCounters = {{
+constexpr std::array<NamedCounter, 10> kCounters = {{
     {"kernels", &Counters::kernels},
     {"copies", &Counters::copies},
     {"memsets", &Counters::memsets},
@@ -27,6 +27,7 @@ constexpr std::array<NamedCounter, 9> kCounters = {{
     {"enabled_kinds", &Counters::enabled_kinds},
     {"enabled_callbacks", &Counters::enabled_callbacks},
     {"buffers_held", &Counters::buffers_held},
+    {"imposed_waits", &Counters::imposed_waits},
 }};
 
 void write_tally(int, void*) {
@@ -84,6 +85,15 @@ void fakecuda_launch(const char* name, uint64_t duration_ns, int device,
                    kBlock[2], 0, handle, nullptr, nullptr);
   }
   current_device() = before;
+}
+
+void fakecuda_launch_held(const char* name, const volatile uint32_t* released) {
+  const Gate gate = [released](uint64_t) {
+    return *released != 0 ? now() : kNever;
+  };
+  CUfunc_st kernel{{keep(name), default_kernel_ns(), &gate}};
+  cuLaunchKernel(&kernel, kGrid[0], kGrid[1], kGrid[2], kBlock[0], kBlock[1],
+                 kBlock[2], 0, nullptr, nullptr, nullptr);
 }
 
 void fakecuda_launch_graph(const char* name, uint64_t duration_ns,

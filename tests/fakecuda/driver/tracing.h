@@ -5,14 +5,30 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <memory>
 
 namespace fakecuda {
 
 inline constexpr int kHost = -1;
 
+inline constexpr uint64_t kNever = UINT64_MAX;
+
+// Of work that was submitted before its times could be known.
+struct Timing {
+  std::atomic<uint64_t> start = kNever;
+  std::atomic<uint64_t> end = kNever;
+};
+
+// For work that waits for something outside its device. Once that work is first
+// in its stream, this is asked again and again when the wait ends, or has
+// ended. It must not call CUDA.
+using Gate = std::function<uint64_t(uint64_t start)>;
+
 struct Kernel {
   const char* name;  // Mangled. It outlives every launch.
   uint64_t duration;
+  const Gate* gate = nullptr;  // It is copied at the launch.
 };
 
 // One thing that a device does.
@@ -25,6 +41,7 @@ struct Work {
   std::array<unsigned, 3> grid{};
   std::array<unsigned, 3> block{};
   unsigned shared_bytes = 0;
+  const Gate* gate = nullptr;
 
   void* destination =
       nullptr;  // If null, the work takes its time but touches no memory.
@@ -43,6 +60,8 @@ struct Work {
   uint64_t node = 0;
   uint64_t start = 0;
   uint64_t end = 0;
+  std::shared_ptr<const Timing> timing =
+      nullptr;  // If set, instead of those two.
 };
 
 struct MemoryChange {
@@ -85,7 +104,7 @@ class Tracer {
 
 struct Counters {
   std::atomic<uint64_t> kernels, copies, memsets, traced, finalizes, subscribed,
-      enabled_kinds, enabled_callbacks, buffers_held;
+      enabled_kinds, enabled_callbacks, buffers_held, imposed_waits;
 };
 Counters& counters();
 
@@ -106,6 +125,9 @@ bool capturing();
 bool graphs_used();
 // Whether the program has waited for all that it submitted.
 bool synchronized();
+bool idle();
 void wait_for_all_devices();
+// Starts the thread that every process with CUDA has.
+void start_event_thread();
 
 }  // namespace fakecuda

@@ -106,7 +106,7 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream,
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return runtime_call(RUNTIME_ID(cudaEventQuery_v3020), [&] {
-    return event->time <= now() ? cudaSuccess : cudaErrorNotReady;
+    return time_of(event) <= now() ? cudaSuccess : cudaErrorNotReady;
   });
 }
 
@@ -118,10 +118,11 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start,
                                  cudaEvent_t end) {
   return runtime_call(RUNTIME_ID(cudaEventElapsedTime_v12080), [&] {
-    if (std::max(start->time.load(), end->time.load()) > now()) {
+    if (std::max(time_of(start), time_of(end)) > now()) {
       return cudaErrorNotReady;
     }
-    *ms = static_cast<float>(static_cast<int64_t>(end->time - start->time)) /
+    *ms = static_cast<float>(
+              static_cast<int64_t>(time_of(end) - time_of(start))) /
           1e6F;
     return cudaSuccess;
   });
