@@ -9,6 +9,7 @@
 #include "daemon/server/server.h"
 #include "daemon/server/systemd.h"
 #include "lib/base/error.h"
+#include "lib/os/descriptors.h"
 
 namespace {
 

@@ -10,7 +10,8 @@ list(JOIN syscalls "\n" syscalls)
 file(CONFIGURE OUTPUT syscall_names.inc CONTENT "${syscalls}\n")
 
 gpuprof_library(os
-  SOURCES os/arch.cpp os/file.cpp os/instructions.cpp os/loaded_elf.cpp os/memory.cpp os/process.cpp
+  SOURCES os/arch.cpp os/descriptors.cpp os/file.cpp os/freezer.cpp os/instructions.cpp os/loaded_elf.cpp
+          os/memory.cpp os/process.cpp os/ptrace_stop.cpp
           os/program_image.cpp os/refusal.cpp os/scheduling.cpp os/thread_borrowing.cpp
           os/thread_probe.cpp os/thread_stopper.cpp
   LINKS gpuprof_base Threads::Threads)

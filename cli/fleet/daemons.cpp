@@ -9,7 +9,7 @@
 #include "cli/fleet/reaching.h"
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
-#include "lib/os/file.h"
+#include "lib/os/descriptors.h"
 
 namespace gpuprof::cli {
 namespace {

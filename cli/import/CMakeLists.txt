@@ -1,4 +1,3 @@
-find_package(simdjson REQUIRED)
 
 gpuprof_library(import
   SOURCES backward_waits.cpp elements.cpp event_parser.cpp input.cpp json_stream.cpp json_text.cpp names.cpp

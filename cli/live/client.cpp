@@ -13,6 +13,7 @@
 #include "lib/base/text.h"
 #include "lib/control/socket.h"
 #include "lib/control/status.h"
+#include "lib/os/descriptors.h"
 #include "proto/control.grpc.pb.h"
 
 namespace gpuprof::cli {
@@ -133,7 +134,6 @@ struct Client::Channel {
     }
     os::Fd ours(ends[0]);
     spdlog::set_level(spdlog::level::off);
-    os::raise_descriptor_limit();
     connection.emplace(service.emplace(""), service::Caller::self(),
                        os::Fd(ends[1]));
     return ours;
@@ -142,6 +142,7 @@ struct Client::Channel {
 
 Client::Client(const DaemonOptions& options)
     : channel_(std::make_unique<Channel>()) {
+  os::raise_descriptor_limit();
   os::Fd socket;
   if (!options.no_daemon) {
     const std::string path = options.socket.empty()

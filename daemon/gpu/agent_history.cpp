@@ -185,6 +185,7 @@ void AgentHistory::drop_events(v1::AgentBatch& batch) const {
   rest.mutable_types()->Swap(events.mutable_types());
   rest.set_dropped_gpu(events.dropped_gpu() + on_gpu);
   rest.set_dropped_host(events.dropped_host() + events.type_size() - on_gpu);
+  rest.set_unfinished_gpu(events.unfinished_gpu());
   events.Swap(&rest);
 }
 

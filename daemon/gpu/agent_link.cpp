@@ -46,7 +46,10 @@ os::Fd connect_to(const os::Process& process, int descriptor) {
   socklen_t size = sizeof peer;
   if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
       peer.pid != process.pid()) {
-    throw failure("another process listens on its socket");
+    throw failure(peer.pid == ::getpid()
+                      ? "this system does not tell who listens on a socket, as "
+                        "gVisor did not before November 2025"
+                      : "another process listens on its socket");
   }
   return socket;
 }

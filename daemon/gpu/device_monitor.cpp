@@ -4,13 +4,31 @@
 #include <nvml.h>
 
 #include <array>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
 
 namespace gpuprof::gpu {
 namespace {
 
 // NVML's own figures change no faster.
 constexpr Nanos kPeriod = 200 * kMillisecond;
+constexpr Nanos kLongestCall = 2 * kSecond;
 constexpr unsigned kMaxProcesses = 256;
+
+// When the calls that have not returned began, in all captures.
+struct OpenCalls {
+  std::mutex mutex;
+  std::multiset<Nanos> starts;
+};
+
+// Never destroyed: a call may return as the process exits.
+OpenCalls& open_calls() {
+  static auto* const instance = new OpenCalls;
+  return *instance;
+}
 
 void* library() {
   static void* const handle = ::dlopen("libnvidia-ml.so.1", RTLD_LAZY);
@@ -20,7 +38,15 @@ void* library() {
 template <typename Function, typename... Arguments>
 bool call(const char* name, Arguments... arguments) {
   auto* function = reinterpret_cast<Function*>(::dlsym(library(), name));
-  return function != nullptr && function(arguments...) == NVML_SUCCESS;
+  if (function == nullptr) return false;
+  OpenCalls& calls = open_calls();
+  std::unique_lock lock(calls.mutex);
+  const auto entry = calls.starts.insert(now());
+  lock.unlock();
+  const nvmlReturn_t result = function(arguments...);
+  lock.lock();
+  calls.starts.erase(entry);
+  return result == NVML_SUCCESS;
 }
 #define GPUPROF_NVML(function, ...) \
   call<decltype(function)>(#function, __VA_ARGS__)
@@ -39,8 +65,14 @@ v1::DeviceReading read_device(nvmlDevice_t device) {
       GPUPROF_NVML(nvmlDeviceGetUtilizationRates, device, &use)) {
     reading.set_utilization_percent(use.gpu);
   }
-  if (nvmlMemory_t memory{};
-      GPUPROF_NVML(nvmlDeviceGetMemoryInfo, device, &memory)) {
+  // As nvidia-smi. The first version counts the driver's reserve as used.
+  nvmlMemory_v2_t exact{};
+  exact.version = nvmlMemory_v2;
+  if (GPUPROF_NVML(nvmlDeviceGetMemoryInfo_v2, device, &exact)) {
+    reading.set_memory_used(exact.used);
+    reading.set_memory_total(exact.total);
+  } else if (nvmlMemory_t memory{};
+             GPUPROF_NVML(nvmlDeviceGetMemoryInfo, device, &memory)) {
     reading.set_memory_used(memory.used);
     reading.set_memory_total(memory.total);
   }
@@ -62,40 +94,86 @@ std::vector<nvmlProcessInfo_t> processes_on(nvmlDevice_t device) {
 
 }  // namespace
 
-DeviceMonitor::DeviceMonitor(sampler::BatchSink& sink, Nanos opens)
-    : thread_([this, &sink, opens] { run(sink, opens); }) {}
+struct DeviceMonitor::Shared {
+  std::mutex mutex;
+  std::condition_variable changed;
+  bool closed = false;
+  std::map<pid_t, std::uint32_t> processes;
+  std::vector<v1::DeviceReading> readings;
 
-void DeviceMonitor::add_process(pid_t pid, std::uint32_t process) {
-  const std::lock_guard lock(mutex_);
-  processes_[pid] = process;
+  bool await_next_round();
+  void add_reading(nvmlDevice_t device);
+  void run(Nanos opens);
+};
+
+bool DeviceMonitor::Shared::await_next_round() {
+  std::unique_lock lock(mutex);
+  return !changed.wait_for(lock, std::chrono::nanoseconds(kPeriod),
+                           [this] { return closed; });
 }
 
-void DeviceMonitor::run(sampler::BatchSink& sink, Nanos opens) {
+void DeviceMonitor::Shared::add_reading(nvmlDevice_t device) {
+  v1::DeviceReading reading = read_device(device);
+  const std::vector<nvmlProcessInfo_t> users = processes_on(device);
+  const std::lock_guard lock(mutex);
+  for (const nvmlProcessInfo_t& user : users) {
+    const auto ours = processes.find(static_cast<pid_t>(user.pid));
+    if (ours != processes.end()) reading.add_processes(ours->second);
+  }
+  readings.push_back(std::move(reading));
+}
+
+void DeviceMonitor::Shared::run(Nanos opens) {
   ::pthread_setname_np(::pthread_self(), "nvml");
   if (library() == nullptr || !call<decltype(nvmlInit_v2)>("nvmlInit_v2")) {
     return;
   }
   unsigned count = 0;
   GPUPROF_NVML(nvmlDeviceGetCount_v2, &count);
-  while (!stop_.wait(kPeriod)) {
-    if (now() < opens) continue;
-    sampler::Batch batch;
-    for (unsigned index = 0; index < count; ++index) {
-      nvmlDevice_t device = nullptr;
-      if (!GPUPROF_NVML(nvmlDeviceGetHandleByIndex_v2, index, &device)) {
-        continue;
-      }
-      v1::DeviceReading& reading =
-          batch.readings.emplace_back(read_device(device));
-      for (const nvmlProcessInfo_t& process : processes_on(device)) {
-        const std::lock_guard lock(mutex_);
-        const auto ours = processes_.find(static_cast<pid_t>(process.pid));
-        if (ours != processes_.end()) reading.add_processes(ours->second);
+  while (await_next_round()) {
+    for (unsigned index = 0; index < count && now() >= opens; ++index) {
+      if (nvmlDevice_t device = nullptr;
+          GPUPROF_NVML(nvmlDeviceGetHandleByIndex_v2, index, &device)) {
+        add_reading(device);
       }
     }
-    sink.push_when_room(std::move(batch));
   }
   call<decltype(nvmlShutdown)>("nvmlShutdown");
+}
+
+DeviceMonitor::DeviceMonitor(Nanos opens)
+    : shared_(std::make_shared<Shared>()) {
+  // Or each capture would leave one more thread behind.
+  if (!failure()) std::thread(&Shared::run, shared_, opens).detach();
+}
+
+DeviceMonitor::~DeviceMonitor() {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->closed = true;
+  shared_->changed.notify_all();
+}
+
+void DeviceMonitor::add_process(pid_t pid, std::uint32_t process) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->processes[pid] = process;
+}
+
+std::vector<v1::DeviceReading> DeviceMonitor::take_readings() {
+  const std::lock_guard lock(shared_->mutex);
+  return std::exchange(shared_->readings, {});
+}
+
+std::optional<Error> DeviceMonitor::failure() {
+  OpenCalls& calls = open_calls();
+  const std::lock_guard lock(calls.mutex);
+  if (calls.starts.empty() || now() - *calls.starts.begin() < kLongestCall) {
+    return std::nullopt;
+  }
+  return Error(
+      ErrorCode::kUnavailable,
+      "NVML does not answer, so the GPUs' utilisation, memory and "
+      "power are missing",
+      "if nvidia-smi hangs too, look for Xid errors in the kernel's log");
 }
 
 }  // namespace gpuprof::gpu

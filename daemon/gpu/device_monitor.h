@@ -1,33 +1,34 @@
 #pragma once
 
-#include <map>
-#include <mutex>
-#include <thread>
+#include <memory>
 
 #include "daemon/sampler/batch.h"
-#include "lib/os/file.h"
 
 namespace gpuprof::gpu {
 
 // Reads every GPU's utilisation, memory and power from NVML, if that is there.
-// It has a thread of its own, because a call can take a second.
+// A call can take a second, and on a GPU that has failed it may never return.
+// So the calls are made on a thread that nobody waits for.
 class DeviceMonitor {
  public:
   // It reads nothing before `opens`.
-  DeviceMonitor(sampler::BatchSink& sink, Nanos opens);
+  explicit DeviceMonitor(Nanos opens);
   DeviceMonitor(const DeviceMonitor&) = delete;
   DeviceMonitor& operator=(const DeviceMonitor&) = delete;
-  ~DeviceMonitor() { stop_.set(); }
+  ~DeviceMonitor();
 
   void add_process(pid_t pid, std::uint32_t process);
 
- private:
-  void run(sampler::BatchSink& sink, Nanos opens);
+  // Those since the last call.
+  std::vector<v1::DeviceReading> take_readings();
 
-  std::mutex mutex_;
-  std::map<pid_t, std::uint32_t> processes_;
-  os::Event stop_;
-  std::jthread thread_;
+  // Empty unless NVML has stopped answering.
+  static std::optional<Error> failure();
+
+ private:
+  struct Shared;
+
+  std::shared_ptr<Shared> shared_;
 };
 
 }  // namespace gpuprof::gpu

@@ -4,6 +4,7 @@
 
 #include "daemon/gpu/agent_feed.h"
 #include "daemon/gpu/device_monitor.h"
+#include "daemon/gpu/hazards.h"
 #include "daemon/gpu/injection.h"
 
 namespace gpuprof::gpu {
@@ -37,7 +38,7 @@ class GpuWatch final : public sampler::Companion {
  private:
   struct Member {
     bool seen_with_cuda = false;
-    std::optional<bool> needs_agent;  // Once it has loaded something to watch.
+    std::optional<bool> is_fork;  // Once it has loaded something to watch.
     bool settled =
         false;  // It has been linked, or the user has been told why not.
     bool injected = false;
@@ -50,6 +51,8 @@ class GpuWatch final : public sampler::Companion {
   bool is_requested(const Target& target) const {
     return std::ranges::count(options_.pids, target.process().pid()) > 0;
   }
+  void refuse_hazards(const Target& target) const;
+  void take_readings(Batch& batch);
   bool is_busy(const Target& target) const;
   Nanos agent_deadline() const;
   void note_late_start(pid_t pid, Member& member, Batch& batch) const;
@@ -102,19 +105,31 @@ void GpuWatch::note_late_start(pid_t pid, Member& member, Batch& batch) const {
                 "ask for a later start"});
 }
 
+void GpuWatch::refuse_hazards(const Target& target) const {
+  auto hazard = descriptor_hazard(target);
+  if (!hazard && !options_.snapshot) hazard = deadlock_hazard(target);
+  if (!hazard) return;
+  throw Error(hazard->code(),
+              fmt::format("process {}: there are only stacks, because {}",
+                          target.process().pid(), hazard->cause()),
+              hazard->fix());
+}
+
 void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   const sampler::AgentPresence& agent = target.agent();
   const pid_t pid = target.process().pid();
-  // A fork has its parent's libraries, and cannot use its parent's CUDA.
   const bool has_events =
       agent.uses_cuda() || (options_.memory && agent.uses_pytorch());
-  if (has_events && !member.needs_agent) {
-    member.needs_agent = is_requested(target) || !target.process().is_fork();
-    if (*member.needs_agent) without_agent_[target.record().id()] = pid;
-  }
-  const bool needs_agent = member.needs_agent.value_or(false);
+  if (has_events && !member.is_fork)
+    member.is_fork = target.process().is_fork();
+  // A fork has its parent's libraries, whether or not it uses them. But once it
+  // starts CUDA, it has the driver's threads.
+  const bool runs_cuda =
+      !member.settled && agent.uses_cuda() && target.has_thread_named("cuda");
+  const bool needs_agent =
+      has_events && (!*member.is_fork || is_requested(target) || runs_cuda);
   if (agent.uses_cuda() && !std::exchange(member.seen_with_cuda, true)) {
-    if (!monitor_) monitor_.emplace(sink_, opens_);
+    if (!monitor_) monitor_.emplace(opens_);
     monitor_->add_process(pid, target.record().id());
 
     if (const auto tool = needs_agent ? other_injected_tool(target.process())
@@ -128,8 +143,13 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           "--inject to try all the same");
     }
   }
-  if (agent.door() || options_.inject) {
+  // One that a fork has inherited from an injection stays asleep.
+  const bool has_agent =
+      agent.door() && !(runs_cuda && agent.door()->socket == 0);
+  if (has_agent || options_.inject) {
     without_agent_.erase(target.record().id());
+  } else if (needs_agent && !member.settled) {
+    without_agent_[target.record().id()] = pid;
   }
   note_late_start(pid, member, batch);
   if (member.settled || !options_.agent) return;
@@ -145,8 +165,9 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           ErrorCode::kFailed,
           fmt::format("the agent in process {} cannot listen: {}", pid,
                       errno_text(agent.door()->error)),
-          "give the job a writable /dev/shm or /tmp, and room for a thread and "
-          "4 descriptors");
+          fmt::format("give the job a writable /dev/shm or /tmp, and room for "
+                      "a thread and {} descriptors",
+                      control::kFreeDescriptorsNeeded));
     }
     if (!agent.is_ready() ||
         !(has_events || options_.inject || options_.snapshot)) {
@@ -161,6 +182,7 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           "capture again when that one has ended");
       return;
     }
+    refuse_hazards(target);
     sink_.push(target.introduce());
     member.link = std::make_unique<AgentFeed>(target, options_, opens_,
                                               agent_deadline(), sink_);
@@ -173,7 +195,14 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   member.obstacle.reset();
 }
 
+void GpuWatch::take_readings(Batch& batch) {
+  if (!monitor_) return;
+  std::ranges::move(monitor_->take_readings(),
+                    std::back_inserter(batch.readings));
+}
+
 void GpuWatch::review(std::span<Target* const> targets, Batch& batch) {
+  take_readings(batch);
   std::map<std::uint32_t, Member> current;
   for (Target* target : targets) {
     const std::uint32_t id = target->record().id();
@@ -224,10 +253,8 @@ void GpuWatch::begin(std::span<Target* const> targets, Nanos opens,
   for (Target* target : targets) {
     const AgentFeed* link = members_[target->record().id()].link.get();
     while (link != nullptr && link->started_at() == 0 && !link->has_ended() &&
-           now() < deadline &&
-           target->process().status().value_or(os::Status{}).state != 'T') {
+           now() < deadline && !target->is_stopped()) {
       sleep_for(kMillisecond);
-      stopper_.release_stragglers();
     }
   }
   begun_ = now();
@@ -236,6 +263,10 @@ void GpuWatch::begin(std::span<Target* const> targets, Nanos opens,
 void GpuWatch::end(Batch& batch) {
   for (auto& [id, member] : members_) {
     if (member.link) member.link->ask_to_end();
+  }
+  take_readings(batch);
+  if (const auto failure = monitor_ ? DeviceMonitor::failure() : std::nullopt) {
+    batch.notify(*failure);
   }
   monitor_.reset();
   const Nanos began = now();
@@ -248,8 +279,7 @@ void GpuWatch::end(Batch& batch) {
     // We may have been the silent one, if we were suspended.
     while (!member.link->has_ended() && now() < began + kEndWait &&
            std::min(member.link->silence(), now() - began) < kLongestSilence) {
-      sleep_for(os::ThreadStopper::kStragglerPoll);
-      stopper_.release_stragglers();
+      sleep_for(kMillisecond);
     }
     member.link->cancel();
     if (const auto failure = member.link->failure()) batch.notify(*failure);

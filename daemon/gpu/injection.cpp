@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "daemon/gpu/hazards.h"
 #include "daemon/gpu/safe_point.h"
 #include "lib/control/agent_file.h"
 #include "lib/os/refusal.h"
@@ -59,6 +60,9 @@ os::Status Injection::running_status() const {
   if (!status || status->process_ended() || !target_.image().is_current()) {
     throw refusal("it has ended", "");
   }
+  if (target_.is_frozen()) {
+    throw refusal("it is frozen by its cgroup", "thaw it, and capture again");
+  }
   if (status->state == 'T') {
     throw refusal("it is stopped",
                   "continue it with `kill -CONT`, and capture again");
@@ -113,6 +117,7 @@ void Injection::prepare_code() {
 bool Injection::try_thread(pid_t tid, sampler::AddressSpace& space,
                            SafePointFinder& finder) {
   bool diverted = false;
+  native::StackCopy copy;
   const auto stop =
       stopper_.visit(process_.pid(), tid, [&](const os::Registers& registers) {
         const auto point = os::stop_point(tid);
@@ -122,12 +127,13 @@ bool Injection::try_thread(pid_t tid, sampler::AddressSpace& space,
              registers.sp() - stack->start < os::kBorrowedStack)) {
           return;
         }
+        space.copy_stack(registers, copy);
         // The last check is of the access rules: they were met by this program.
-        diverted =
-            finder.is_safe(*point, *space.copy_stack(registers), library_) &&
-            target_.image().is_current() && os::divert(tid, place_, code_);
+        diverted = finder.is_safe(*point, copy, library_) &&
+                   target_.image().is_current() &&
+                   os::divert(tid, place_, code_);
       });
-  if (stop.outcome == os::ThreadStopper::Outcome::kRefused) {
+  if (stop == os::ThreadStopper::Outcome::kRefused) {
     if (const auto cause = os::explain_stop_refusal(process_, tid)) {
       throw refusal(cause->cause());
     }
@@ -148,11 +154,11 @@ void Injection::borrow_thread() {
     running_status();
     for (const pid_t tid : process_.threads()) {
       const auto turn = target_.shared().turn_to_stop();
-      auto probe = os::ThreadProbe::open(process_, tid);
-      const auto state = probe ? probe->look() : os::ThreadProbe::State::kGone;
+      os::ThreadProbe probe(process_, tid);
+      const auto state = probe.look();
       if (state == os::ThreadProbe::State::kGone) continue;
       if (state != os::ThreadProbe::State::kRunning) {
-        const Sleep sleep = sleep_in(probe->wait().syscall);
+        const Sleep sleep = sleep_in(probe.wait().syscall);
         // Each try would start the timeout again, so there are few.
         const bool last_resort = round % 256 == 4;
         if (sleep == Sleep::kNotToBeTouched ||
@@ -162,9 +168,7 @@ void Injection::borrow_thread() {
       }
       if (try_thread(tid, space, finder)) return;
     }
-    sleep_for(stopper_.has_stragglers() ? os::ThreadStopper::kStragglerPoll
-                                        : kPoll);
-    stopper_.release_stragglers();
+    sleep_for(kPoll);
   }
   throw refusal(
       "none of its threads came to a point where it can be borrowed safely",
@@ -200,7 +204,6 @@ void Injection::await_agent(const std::string& library) {
   os::Fd report;
   for (const Nanos deadline = now() + kLoadWait; now() < deadline;
        sleep_for(kPoll)) {
-    stopper_.release_stragglers();
     target_.refresh_agent(running_status());
     if (target_.agent().is_ready()) return;
     if (const os::Fd file =
@@ -236,6 +239,14 @@ void Injection::run() {
   target_.refresh_agent(process_.status().value_or(os::Status{}));
   if (target_.agent().is_ready()) return;
 
+  if (!os::ThreadProbe::sees_waits()) {
+    throw refusal(
+        "this system does not tell where its threads sleep, as under gVisor");
+  }
+  for (const auto& hazard :
+       {descriptor_hazard(target_), fork_hazard(target_)}) {
+    if (hazard) throw Error(*hazard);
+  }
   const std::string features =
       os::read_file("status", process_.directory()).value_or("");
   if (features.find("x86_Thread_features:\tshstk") != std::string::npos) {

@@ -13,8 +13,6 @@ class TargetFiles : public DebugSource {
   TargetFiles(std::vector<os::Fd> roots, FileRights rights)
       : roots_(std::move(roots)), rights_(std::move(rights)) {}
 
-  uid_t user() const { return rights_.uid; }
-
   // Only ELF files, and no core dumps.
   std::vector<os::Fd> open(std::span<const std::string> paths) const override;
 

@@ -4,12 +4,15 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "lib/os/descriptors.h"
+
 namespace gpuprof::sampler {
 namespace {
 
 constexpr Address kMaxStackCopy = 8 << 20;
 constexpr Address kBlindStackCopy = 256 << 10;
 constexpr Address kMaxImageCopy = 64 << 20;
+constexpr Address kMaxVdso = 64 << 10;
 constexpr std::size_t kMaxIdleModules = 2048;
 // One library can replace another of the same size unnoticed, but not for long.
 constexpr Nanos kRefreshAnyway = 2 * kSecond;
@@ -18,13 +21,7 @@ bool same_file(const os::Mapping& a, const os::Mapping& b) {
   return a.inode == b.inode && a.device == b.device && a.path == b.path;
 }
 
-std::shared_ptr<const native::TargetFiles> files_of(
-    const os::Process& process) {
-  std::vector<os::Fd> roots;
-  for (const char* root : {"root", "/"}) {
-    roots.push_back(
-        os::open_at(process.directory(), root, O_PATH | O_DIRECTORY));
-  }
+native::FileRights rights_of(const os::Process& process) {
   auto rights = native::FileRights::parse(
       os::read_file("status", process.directory()).value_or(""));
   // Anyone can have every capability in a user namespace of their own.
@@ -32,8 +29,7 @@ std::shared_ptr<const native::TargetFiles> files_of(
       os::Process::self().namespace_id("user")) {
     rights.capabilities = 0;
   }
-  return std::make_shared<native::TargetFiles>(std::move(roots),
-                                               std::move(rights));
+  return rights;
 }
 
 }  // namespace
@@ -44,7 +40,20 @@ AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
       memory_(memory),
       modules_(modules),
       interpreter_(interpreter),
-      files_(files_of(process)) {}
+      rights_(rights_of(process)) {}
+
+std::shared_ptr<const native::TargetFiles> AddressSpace::files() {
+  if (auto kept = files_.lock()) return kept;
+  std::vector<os::Fd> roots;
+  for (const char* root : {"root", "/"}) {
+    roots.push_back(
+        os::open_at(process_.directory(), root, O_PATH | O_DIRECTORY));
+  }
+  auto opened =
+      std::make_shared<const native::TargetFiles>(std::move(roots), rights_);
+  files_ = opened;
+  return opened;
+}
 
 bool AddressSpace::refresh(const os::Status& status, Nanos time) {
   if (!stale_ && status.library_kib == library_kib_ &&
@@ -78,22 +87,33 @@ bool AddressSpace::refresh(const os::Status& status, Nanos time) {
 
 std::shared_ptr<native::Module> AddressSpace::module_of(
     const os::Mapping& mapping) {
-  if (mapping.inode == 0 && mapping.path != "[vdso]") return nullptr;
-  const std::tuple key(mapping.device, mapping.inode, mapping.path,
-                       files_->user());
+  const bool is_vdso = mapping.path == "[vdso]";
+  if (mapping.inode == 0 && !is_vdso) return nullptr;
+  std::uint64_t identity = mapping.inode;
+  if (is_vdso) {
+    std::string image(std::min(mapping.end - mapping.start, kMaxVdso), '\0');
+    memory_.read_some(mapping.start, std::as_writable_bytes(std::span(image)));
+    identity = std::hash<std::string>()(image);
+  }
+  const std::tuple key(mapping.device, identity, mapping.path, rights_.uid);
   for (const ModuleCache* cache : {&modules_, &own_modules_}) {
     if (const auto found = cache->find(key); found != cache->end()) {
       return found->second;
     }
   }
   os::Fd file = open_file(mapping);
-  ModuleCache& cache = file ? modules_ : own_modules_;
+  ModuleCache& cache = file || is_vdso ? modules_ : own_modules_;
   if (!file) file = copy_from_memory(mapping);
-  return cache[key] = std::make_shared<native::Module>(mapping.path,
-                                                       std::move(file), files_);
+  if (file && !os::may_keep(file.get(), os::DescriptorUse::kTarget)) {
+    lacks_files_ = true;
+    return own_modules_[key] = std::make_shared<native::Module>(
+               mapping.path, os::Fd(), nullptr);
+  }
+  return cache[key] = std::make_shared<native::Module>(
+             mapping.path, std::move(file), files());
 }
 
-os::Fd AddressSpace::open_file(const os::Mapping& mapping) const {
+os::Fd AddressSpace::open_file(const os::Mapping& mapping) {
   if (mapping.inode == 0) return {};
   // Exact even for a deleted file, but only for the privileged.
   os::Fd file = os::open_regular(
@@ -103,7 +123,7 @@ os::Fd AddressSpace::open_file(const os::Mapping& mapping) const {
 
   // The path is as seen from our root, unless the target has other mounts. The
   // devices differ on overlay file systems, so only the inodes are compared.
-  std::vector<os::Fd> candidates = files_->open({&mapping.path, 1});
+  std::vector<os::Fd> candidates = files()->open({&mapping.path, 1});
   candidates.push_back(os::open_regular(process_.directory(), "exe"));
   for (os::Fd& candidate : candidates) {
     struct stat status {};
@@ -134,8 +154,8 @@ os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
   return copy;
 }
 
-std::unique_ptr<native::StackCopy> AddressSpace::copy_stack(
-    const os::Registers& registers) {
+void AddressSpace::copy_stack(const os::Registers& registers,
+                              native::StackCopy& copy) {
   const Address sp = registers.sp();
   const os::Mapping* mapping = os::find_range(mappings_, sp);
   // A new thread's stack, or one that has grown. Take some, and look it up
@@ -144,15 +164,13 @@ std::unique_ptr<native::StackCopy> AddressSpace::copy_stack(
   const bool known = mapping != nullptr && mapping->writable;
   const Address wanted = known ? mapping->end - sp : kBlindStackCopy;
 
-  auto copy = std::make_unique<native::StackCopy>();
-  copy->registers = registers;
+  copy.registers = registers;
   // The red zone, as far as it is sure to be mapped.
-  copy->start = std::max(sp - std::min(sp, os::kRedZone),
-                         known ? mapping->start : sp & ~(os::kPageSize - 1));
-  copy->bytes.resize(sp - copy->start + std::min(wanted, kMaxStackCopy));
-  copy->bytes.resize(memory_.read_some(copy->start, copy->bytes));
-  copy->clipped = wanted > kMaxStackCopy;
-  return copy;
+  copy.start = std::max(sp - std::min(sp, os::kRedZone),
+                        known ? mapping->start : sp & ~(os::kPageSize - 1));
+  copy.bytes.resize(sp - copy.start + std::min(wanted, kMaxStackCopy));
+  copy.bytes.resize(memory_.read_some(copy.start, copy.bytes));
+  copy.clipped = wanted > kMaxStackCopy;
 }
 
 }  // namespace gpuprof::sampler

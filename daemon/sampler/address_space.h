@@ -12,8 +12,8 @@
 namespace gpuprof::sampler {
 
 // Lets the processes of a capture share modules, so that PyTorch's symbols are
-// read once. The key is the device, the inode, the path, and the user with
-// whose rights debug files are opened.
+// read once. The key is the device, the inode (for the vDSO, a hash), the path,
+// and the user with whose rights debug files are opened.
 using ModuleCache =
     std::map<std::tuple<std::uint64_t, std::uint64_t, std::string, uid_t>,
              std::shared_ptr<native::Module>>;
@@ -32,12 +32,17 @@ class AddressSpace {
 
   const std::shared_ptr<const native::CodeMap>& code() const { return code_; }
 
-  // Copies the stack of a thread that is standing still.
-  std::unique_ptr<native::StackCopy> copy_stack(const os::Registers& registers);
+  // Copies the stack of a thread that is standing still. It allocates nothing
+  // if `copy` has room.
+  void copy_stack(const os::Registers& registers, native::StackCopy& copy);
+
+  // Whether some files were not opened, for lack of descriptors.
+  bool lacks_files() const { return lacks_files_; }
 
  private:
   std::shared_ptr<native::Module> module_of(const os::Mapping& mapping);
-  os::Fd open_file(const os::Mapping& mapping) const;
+  std::shared_ptr<const native::TargetFiles> files();
+  os::Fd open_file(const os::Mapping& mapping);
   os::Fd copy_from_memory(const os::Mapping& mapping) const;
 
   const os::Process& process_;
@@ -45,12 +50,16 @@ class AddressSpace {
   ModuleCache& modules_;
   ModuleCache own_modules_;  // Copied from this process's memory.
   Address interpreter_;
-  std::shared_ptr<const native::TargetFiles> files_;
+  native::FileRights rights_;
+  // Only modules keep it, so a process that brings no new one takes no
+  // descriptors.
+  std::weak_ptr<const native::TargetFiles> files_;
   std::vector<os::Mapping> mappings_;
   std::shared_ptr<const native::CodeMap> code_;
   std::uint64_t library_kib_ = 0;
   Nanos refreshed_ = 0;
   bool stale_ = true;
+  bool lacks_files_ = false;
 };
 
 }  // namespace gpuprof::sampler

@@ -77,9 +77,10 @@ struct Batch {
   std::optional<v1::End::Reason> end;
   Nanos unsampled_end = 0;  // From the last tick to the end of the window.
 
-  // These come from the sampler's companion, in batches without ticks.
-  std::unique_ptr<AgentEvents> events;
   std::vector<v1::DeviceReading> readings;
+
+  // From the sampler's companion, in batches without ticks.
+  std::unique_ptr<AgentEvents> events;
 
   // The index of the tick that is being taken.
   std::uint32_t tick() const {
@@ -109,7 +110,8 @@ class BatchSink {
   virtual bool is_full() = 0;
   virtual void push(Batch batch) = 0;
 
-  // For other threads. They have room of their own, and so cost no samples.
+  // For agents' events, from other threads. They have room of their own, and so
+  // cost no samples.
   virtual void push_when_room(Batch batch) = 0;
 };
 

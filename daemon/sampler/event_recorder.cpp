@@ -148,7 +148,9 @@ bool EventRecorder::add_events(Stream& stream, const AgentEvents& events) {
       !std::ranges::all_of(input.type(), is_type)) {
     return false;
   }
-  if (input.type().empty() && input.dropped_gpu() + input.dropped_host() == 0) {
+  if (input.type().empty() &&
+      input.dropped_gpu() + input.dropped_host() + input.unfinished_gpu() ==
+          0) {
     return true;
   }
 
@@ -160,6 +162,7 @@ bool EventRecorder::add_events(Stream& stream, const AgentEvents& events) {
   v1::Events& output = *stream.output;
   output.set_dropped_gpu(output.dropped_gpu() + input.dropped_gpu());
   output.set_dropped_host(output.dropped_host() + input.dropped_host());
+  output.set_unfinished_gpu(output.unfinished_gpu() + input.unfinished_gpu());
   output.mutable_tid()->MergeFrom(input.tid());
   output.mutable_duration_ns()->MergeFrom(input.duration_ns());
   output.mutable_amount()->MergeFrom(input.amount());
@@ -254,7 +257,7 @@ void EventRecorder::record(const AgentEvents& events) {
         "that of this gpuprof");
   }
   if (!stream.broken) add_remarks(stream, events);
-  add_snapshot(stream, events);
+  if (wants_snapshot_) add_snapshot(stream, events);
   if (events.is_last) streams_.erase(events.process);
 }
 

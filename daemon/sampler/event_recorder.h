@@ -19,9 +19,10 @@ class EventRecorder {
                                                     capture::StackId, Address)>;
 
   EventRecorder(capture::ChunkBuilder& builder, native::Symbolizer& symbolizer,
-                WithNative with_native)
+                bool wants_snapshot, WithNative with_native)
       : builder_(builder),
         symbolizer_(symbolizer),
+        wants_snapshot_(wants_snapshot),
         with_native_(std::move(with_native)) {}
 
   void record(const AgentEvents& events);
@@ -84,6 +85,7 @@ class EventRecorder {
 
   capture::ChunkBuilder& builder_;
   native::Symbolizer& symbolizer_;
+  bool wants_snapshot_;
   WithNative with_native_;
   std::map<std::uint32_t, Stream> streams_;  // By process.
   std::uint64_t chunk_ = 0;

@@ -5,15 +5,11 @@
 #include <array>
 
 #include "daemon/sampler/job.h"
+#include "daemon/sampler/rank.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::sampler {
 namespace {
-
-// The most specific first: torchrun under Slurm sets both RANK and
-// SLURM_PROCID.
-constexpr std::array kRankVariables = {"RANK", "OMPI_COMM_WORLD_RANK",
-                                       "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
 
 constexpr auto kLaunchVariables = std::to_array<std::string_view>(
     {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHOME", "PYTHONPATH",
@@ -91,16 +87,6 @@ Environment current_environment(const os::Process& process,
   return environment.empty() ? initial_environment(process) : environment;
 }
 
-std::optional<int> rank_in(const Environment& environment) {
-  for (const char* name : kRankVariables) {
-    const auto found = environment.find(name);
-    if (found == environment.end() || found->second.empty()) continue;
-    const auto rank = parse_integer<int>(found->second);
-    return rank && *rank >= 0 ? rank : std::nullopt;
-  }
-  return std::nullopt;
-}
-
 void describe_launch(const os::Process& process,
                      const cpython::Objects& objects, Address interpreter,
                      v1::Process& record) {
@@ -126,7 +112,9 @@ void label_from_environment(const os::Process& process,
                             Address interpreter, v1::Process& record) {
   const Environment environment =
       current_environment(process, objects, interpreter);
-  if (const auto rank = rank_in(environment)) record.set_rank(*rank);
+  if (const auto rank = rank_of(process, environment, objects, interpreter)) {
+    record.set_rank(*rank);
+  }
   if (const std::string job = Job(environment).label(); !job.empty()) {
     record.set_job(valid_utf8(job));
   }

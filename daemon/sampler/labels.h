@@ -19,8 +19,6 @@ Environment current_environment(const os::Process& process,
                                 const cpython::Objects& objects,
                                 Address interpreter);
 
-std::optional<int> rank_in(const Environment& environment);
-
 // Sets the rank and the job.
 void label_from_environment(const os::Process& process,
                             const cpython::Objects& objects,

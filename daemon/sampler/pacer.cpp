@@ -5,8 +5,11 @@
 namespace gpuprof::sampler {
 namespace {
 
-// A sample does not stand for a time in which we were suspended or starved.
-constexpr Nanos kLongestTrustedDelay = 100 * kMillisecond;
+// A sample stands for the time since the one before only up to the longer of
+// these. Beyond that, whatever the cause, it stands for one period, and the
+// rest is a gap.
+constexpr Nanos kLongestWeight = 50 * kMillisecond;
+constexpr int kLongestWeightInPeriods = 3;
 // Unused pause budget is saved for this long, to absorb a single slow stop.
 constexpr Nanos kLongestCredit = 500 * kMillisecond;
 
@@ -28,9 +31,11 @@ Nanos Pacer::jittered_period() {
 
 Tick Pacer::tick(Nanos time, Nanos pause, v1::Losses& losses) {
   const Nanos delay = time - due_;
-  const Nanos unsampled =
-      delay > std::max(kLongestTrustedDelay, period_) ? delay : 0;
-  const Tick tick{.weight = time - last_ - unsampled, .unsampled = unsampled};
+  const Nanos interval = time - last_;
+  const Nanos weight =
+      interval > std::max(kLongestWeight, kLongestWeightInPeriods * period_)
+          ? period_
+          : interval;
   if (delay > period_) losses.set_late_ticks(losses.late_ticks() + 1);
   if (throttled_) losses.set_throttled_ticks(losses.throttled_ticks() + 1);
 
@@ -41,7 +46,7 @@ Tick Pacer::tick(Nanos time, Nanos pause, v1::Losses& losses) {
               static_cast<Nanos>(static_cast<double>(pause) / max_pause_);
   throttled_ = paid_off_ > due_;
   due_ = std::max(due_, paid_off_);
-  return tick;
+  return {.weight = weight, .unsampled = interval - weight};
 }
 
 }  // namespace gpuprof::sampler

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "lib/os/descriptors.h"
 #include "lib/os/refusal.h"
 
 namespace gpuprof::sampler {
@@ -38,6 +39,9 @@ void ProcessTree::add_root(pid_t pid) {
     throw Error(ErrorCode::kNotFound,
                 fmt::format("{} is a thread of process {}", pid, status->group),
                 fmt::format("pass --pid {}", status->group));
+  }
+  if (!os::may_keep(process->directory(), os::DescriptorUse::kTarget)) {
+    throw os::OutOfDescriptors();
   }
   capture_.options.check_access(*process, *status);
   selection_.meet(*process, *status);
@@ -112,6 +116,8 @@ void ProcessTree::await_python(const std::vector<pid_t>& roots) {
                      is_starting(entry.second);
             }));
   };
+  // Before their descendants, which might take all the descriptors.
+  for (const pid_t root : roots) attach(members_.at(root), now());
   while (true) {
     discover(now());
     for (auto& [pid, member] : members_) {
@@ -136,6 +142,13 @@ std::optional<Error> ProcessTree::why_no_job_matches() const {
     }
   }
   return selection_.why_nothing_matches();
+}
+
+std::optional<Error> ProcessTree::why_some_are_missing() const {
+  if (!lacked_descriptors_) return std::nullopt;
+  const os::OutOfDescriptors lack;
+  return Error(lack.code(), "some processes are left out: " + lack.cause(),
+               lack.fix());
 }
 
 // Why a requested process gives nothing to sample, if so.
@@ -208,9 +221,15 @@ void ProcessTree::discover(Nanos time) {
     // The pid may have gone to another process since it was listed.
     const auto status = process ? process->status() : std::nullopt;
     if (!status || (!options.all && status->parent != parent)) return false;
+    os::Process room = process->duplicate();
+    if (!os::may_keep(room.directory(), os::DescriptorUse::kTarget)) {
+      lacked_descriptors_ = true;
+      return false;
+    }
     selection_.meet(*process, *status);
     members_.try_emplace(pid, Member{.process = std::move(*process),
                                      .root = root,
+                                     .room_for_image = std::move(room),
                                      .next_attempt = time + kFirstAttempt});
     return true;
   };
@@ -243,6 +262,7 @@ void ProcessTree::attach(Member& member, Nanos time) {
   member.next_attempt = time + member.backoff;
   member.problem_lasts =
       std::exchange(member.problem, std::nullopt).has_value();
+  member.room_for_image.reset();
   try {
     // The image first: if it is still current after the check, the check was of
     // the same program.
@@ -277,6 +297,9 @@ void ProcessTree::attach(Member& member, Nanos time) {
     member.target = std::move(target);
     selection_.take(member.process.pid());
     found_python_ = true;
+  } catch (const os::OutOfDescriptors& error) {
+    member.problem = error;
+    lacked_descriptors_ = true;
   } catch (const Error& error) {
     member.problem = error;
   }
@@ -313,6 +336,7 @@ void ProcessTree::list_targets() {
       targets_.push_back(member.target.get());
     }
   }
+  capture_.targets = static_cast<int>(targets_.size());
 }
 
 // The last field of /proc/loadavg is the newest pid or thread id.
@@ -349,6 +373,8 @@ void ProcessTree::review(Batch& batch, Nanos time) {
       try {
         capture_.options.check_access(member.process, *status);
         member.target->describe(batch, *status, time);
+      } catch (const os::OutOfDescriptors&) {
+        throw;
       } catch (const Error&) {
         member.target->end(batch);  // The next attempt to attach will say why.
       }

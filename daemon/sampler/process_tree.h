@@ -30,6 +30,8 @@ class ProcessTree {
     return capture_.options.all ? jobs_ended_ : members_.empty();
   }
   bool found_python() const { return found_python_; }
+  // Empty unless processes were left out for lack of descriptors.
+  std::optional<Error> why_some_are_missing() const;
   // Empty unless jobs were asked for, and have shown nothing to sample.
   std::optional<Error> why_no_job_matches() const;
   const Selection& selection() const { return selection_; }
@@ -38,6 +40,9 @@ class ProcessTree {
   struct Member {
     os::Process process;
     pid_t root;  // The requested process that it descends from, or zero.
+    // A second descriptor, so that the last ones do not go to processes that
+    // then cannot be read.
+    std::optional<os::Process> room_for_image = {};
     std::optional<os::ProgramImage> image = {};
     std::unique_ptr<Target> target = {};
     std::optional<Error> problem =
@@ -71,6 +76,7 @@ class ProcessTree {
   Nanos next_follow_ = 0;
   Nanos next_discovery_ = 0;
   bool found_python_ = false;
+  bool lacked_descriptors_ = false;
   // Never with a duration: such a capture waits for the jobs' next step.
   bool jobs_ended_ = false;
 };

@@ -14,6 +14,9 @@ constexpr int kMaxChunkEntries = 200'000;
 constexpr std::size_t kMaxChunkTableBytes = 4 << 20;
 // Past this the tables start anew, so that memory does not grow with time.
 constexpr std::size_t kMaxTableBytes = 24 << 20;
+// So they do after this long, since a damaged chunk takes with it all those up
+// to the next reset. With the chunk that passes the mark, that is under 5 s.
+constexpr Nanos kResetPeriod = 4 * kSecond;
 
 v1::CaptureInfo capture_info(const Options& options) {
   utsname system{};
@@ -39,12 +42,13 @@ Recorder::Recorder(const Options& options, Nanos start, Output output)
           options.symbolizer, options.single_sample ? native::Detail::kQuick
                                                     : native::Detail::kFull)),
       interner_(builder_, *symbolizer_),
-      events_(builder_, *symbolizer_,
+      events_(builder_, *symbolizer_, options.snapshot,
               [this](std::uint32_t id, capture::StackId stack, Address pc) {
                 return interner_.with_native(stack, pc, code_of(id));
               }),
       output_(std::move(output)),
-      time_(start) {
+      time_(start),
+      reset_time_(start) {
   output_(capture::file_header());
 }
 
@@ -243,26 +247,33 @@ bool Recorder::chunk_is_due() {
          builder_.new_table_bytes() >= kMaxChunkTableBytes;
 }
 
+void Recorder::reset_tables() {
+  reset_time_ = time_;
+  reset_at_ = now();
+  builder_.reset();
+  interner_.forget_ids();
+  events_.forget();
+  for (const auto& [id, process] : processes_) {
+    if (process.record.id() != 0) {
+      *builder_.chunk().add_processes() = process.record;
+    }
+  }
+  for (auto& [id, thread] : threads_) {
+    if (thread.record.id() != 0)
+      *builder_.chunk().add_threads() = thread.record;
+    thread.sample.python_path.clear();
+  }
+}
+
 void Recorder::finish_chunk() {
   output_(builder_.finish(time_));
   chunk_opened_ = now();
   last_change_tick_ = 0;
 
-  if (builder_.table_bytes() > kMaxTableBytes) {
-    builder_.reset();
-    interner_.forget();
-    events_.forget();
-    for (const auto& [id, process] : processes_) {
-      if (process.record.id() != 0) {
-        *builder_.chunk().add_processes() = process.record;
-      }
-    }
-    for (auto& [id, thread] : threads_) {
-      if (thread.record.id() != 0) {
-        *builder_.chunk().add_threads() = thread.record;
-      }
-      thread.sample.python_path.clear();
-    }
+  // Events go on while ticks are put off, so both clocks count.
+  if (builder_.table_bytes() > kMaxTableBytes ||
+      std::max(time_ - reset_time_, now() - reset_at_) >= kResetPeriod) {
+    reset_tables();
   }
   for (auto& [id, thread] : threads_) {
     if (thread.sample.condition.activity != v1::ACTIVITY_GONE) {

@@ -46,6 +46,7 @@ class Recorder {
   void write_sample(std::uint32_t id, ThreadState& thread);
   void add_losses(const v1::Losses& losses);
   bool chunk_is_due();
+  void reset_tables();
   void finish_chunk();
 
   capture::ChunkBuilder builder_;
@@ -55,7 +56,9 @@ class Recorder {
   Output output_;
   std::map<std::uint32_t, ProcessState> processes_;
   std::map<std::uint32_t, ThreadState> threads_;
-  Nanos time_;
+  Nanos time_;        // Of the last tick.
+  Nanos reset_time_;  // What that was at the last reset.
+  Nanos reset_at_ = now();
   Nanos chunk_opened_ = now();
   int last_change_tick_ = 0;
 };

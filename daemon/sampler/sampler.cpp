@@ -13,7 +13,7 @@ namespace {
 constexpr Nanos kBatchPeriod = 50 * kMillisecond;
 constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr Nanos kFullSinkPoll = kMillisecond;
-constexpr Nanos kLastStragglerWait = 100 * kMillisecond;
+constexpr Nanos kLastStopWait = 100 * kMillisecond;
 // Agents are linked this long before a set start. Injection and attaching CUPTI
 // take time, but the job is traced from then on.
 constexpr Nanos kAgentLead = 2 * kSecond;
@@ -31,6 +31,14 @@ Sampler::Sampler(const Options& options, const StopFlag& stop, BatchSink& sink)
       tree_(capture_) {
   os::run_promptly();
   tree_.start(batch_);
+  if (!os::ThreadProbe::sees_waits()) {
+    batch_.notify(
+        {ErrorCode::kUnsupported,
+         "this system's /proc does not tell where threads sleep, as "
+         "under gVisor: sleeping threads have no native stacks, and a "
+         "wait for the GIL shows as blocked",
+         "for those, run the job on a Linux kernel"});
+  }
 }
 
 // Children must be noticed before their parents exit.
@@ -94,25 +102,41 @@ void Sampler::run(Nanos start) {
                                 : "the command must run Python, itself or in a "
                                   "child, for a few milliseconds at least"});
   }
+  if (const auto lack = tree_.why_some_are_missing())
+    batch_.notify(*lack, true);
+  capture_.stopper.await_pending_stops(kLastStopWait);
+  account_pauses();
   batch_.end = reason;
   sink_.push(std::move(batch_));
+}
 
-  // The end of this thread frees a straggler too, but cannot restart its call.
-  const Nanos deadline = now() + kLastStragglerWait;
-  while (capture_.stopper.has_stragglers() && now() < deadline) {
-    sleep_for(os::ThreadStopper::kStragglerPoll);
-    capture_.stopper.release_stragglers();
+void Sampler::sample_all(Nanos time) {
+  for (Target* target : tree_.targets()) {
+    if (!target->has_ended()) target->sample(batch_, time);
   }
 }
 
-Nanos Sampler::sample_all(Nanos time) {
-  Nanos longest_pause = 0;
-  for (Target* target : tree_.targets()) {
-    if (!target->has_ended()) {
-      longest_pause = std::max(longest_pause, target->sample(batch_, time));
-    }
+// Counts the stops that have ended, and returns what the thread that lost most
+// has cost the budget.
+Nanos Sampler::account_pauses() {
+  std::map<std::pair<pid_t, pid_t>, Nanos> by_thread;
+  v1::Losses& losses = batch_.losses;
+  for (const auto& [pid, tid, length] : capture_.stopper.take_pauses()) {
+    by_thread[{pid, tid}] += length;
+    losses.set_pauses(losses.pauses() + 1);
+    losses.set_paused_ns(losses.paused_ns() + length);
+    losses.set_longest_pause_ns(
+        std::max<std::uint64_t>(losses.longest_pause_ns(), length));
   }
-  return longest_pause;
+  Nanos cost = 0;
+  for (const auto& [thread, length] : by_thread) {
+    const auto target = std::ranges::find(
+        tree_.targets(), thread.first,
+        [](const Target* one) { return one->process().pid(); });
+    if (target == tree_.targets().end()) continue;
+    cost = std::max(cost, (*target)->shared().cost_of(length));
+  }
+  return cost;
 }
 
 v1::End::Reason Sampler::sample_once() {
@@ -129,6 +153,8 @@ v1::End::Reason Sampler::sample_once() {
 v1::End::Reason Sampler::sample_window(Nanos start) {
   const Nanos end = options_.duration > 0 ? start + options_.duration
                                           : std::numeric_limits<Nanos>::max();
+  // An injection's stops came before the window, and count only in its totals.
+  account_pauses();
   Pacer pacer(start, options_.rate_hz, options_.max_pause,
               std::random_device()());
   Nanos next_batch = start + kBatchPeriod;
@@ -153,7 +179,8 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
     // A last tick at the very end makes the weights add up to the window.
     if (time >= pacer.due() || (is_last && !pacer.is_throttled())) {
       tree_.follow(batch_, time);
-      const Nanos pause = sample_all(time);
+      sample_all(time);
+      const Nanos pause = options_.native ? account_pauses() : 0;
       batch_.ticks.push_back(pacer.tick(time, pause, batch_.losses));
     }
     if (is_last) return finish();
@@ -164,9 +191,7 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
     }
     const Nanos wake = std::min({pacer.due(), next_batch, end});
     // At full speed the tick took longer than the period; spare the clock.
-    if (wake - time > 2 * kMicrosecond || capture_.stopper.has_stragglers()) {
-      sleep_until(wake);
-    }
+    if (wake - time > 2 * kMicrosecond) sleep_until(wake);
   }
 }
 
@@ -182,13 +207,9 @@ void Sampler::hand_on() {
 }
 
 void Sampler::sleep_until(Nanos time) {
-  capture_.stopper.release_stragglers();
   for (Nanos left = time - now(); left > 0 && !stop_.is_set();
        left = time - now()) {
-    stop_.wait(capture_.stopper.has_stragglers()
-                   ? std::min(left, os::ThreadStopper::kStragglerPoll)
-                   : left);
-    capture_.stopper.release_stragglers();
+    stop_.wait(left);
   }
 }
 

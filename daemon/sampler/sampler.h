@@ -22,8 +22,7 @@ class StopFlag {
   os::Event event_;
 };
 
-// The sampling loop. It needs a thread of its own that ends after it, because
-// that thread becomes a tracer.
+// The sampling loop. It changes its thread's priority, and so needs its own.
 class Sampler {
  public:
   // Attaches to the targets. Throws Error if there is nothing to sample.
@@ -40,7 +39,8 @@ class Sampler {
   void begin_companion(Nanos opens);
   v1::End::Reason sample_window(Nanos start);
   v1::End::Reason sample_once();
-  Nanos sample_all(Nanos time);
+  void sample_all(Nanos time);
+  Nanos account_pauses();
   void hand_on();
   void sleep_until(Nanos time);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "daemon/sampler/rank.h"
 #include "lib/cpython/interpreters.h"
 
 namespace gpuprof::sampler {
@@ -43,8 +44,7 @@ bool runs_as_helper(os::Memory& memory, const cpython::Runtime& runtime,
 // Only by what every user can read: Slurm names its cgroups and its step
 // daemons after the job.
 bool is_publicly_in_job(const os::Process& process, const std::string& id) {
-  const std::string groups =
-      os::read_file("cgroup", process.directory()).value_or("");
+  const std::string groups = process.cgroups();
   const std::vector<std::string> command = process.command();
   return std::ranges::count(split(groups, "/\n"), "job_" + id) > 0 ||
          (!command.empty() &&

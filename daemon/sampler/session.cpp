@@ -7,10 +7,6 @@ namespace {
 
 constexpr std::size_t kMaxQueuedBytes = 24 << 20;
 
-bool is_from_companion(const Batch& batch) {
-  return batch.events || !batch.readings.empty();
-}
-
 Error as_error(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
   return {ErrorCode::kFailed,
@@ -51,9 +47,15 @@ void Session::sample(std::promise<void> attached, std::promise<Nanos> window) {
   }
   attached.set_value();
 
+  Nanos start = 0;
   try {
-    const Nanos start = sampler->await_window();
-    window.set_value(start);
+    start = sampler->await_window();
+  } catch (...) {
+    return window.set_exception(std::current_exception());
+  }
+  window.set_value(start);
+
+  try {
     sampler->run(start);
   } catch (const std::exception& exception) {
     Batch last;
@@ -102,7 +104,6 @@ void Session::push(Batch batch) {
 }
 
 void Session::push_when_room(Batch batch) {
-  if (!is_from_companion(batch)) return;
   std::unique_lock lock(mutex_);
   popped_.wait(lock, [this] {
     return queued_event_bytes_ < kMaxQueuedBytes || recording_over_;
@@ -118,8 +119,7 @@ Batch Session::pop() {
   pushed_.wait(lock, [this] { return !queue_.empty(); });
   Batch batch = std::move(queue_.front());
   queue_.pop_front();
-  (is_from_companion(batch) ? queued_event_bytes_ : queued_bytes_) -=
-      batch.bytes();
+  (batch.events ? queued_event_bytes_ : queued_bytes_) -= batch.bytes();
   popped_.notify_all();
   return batch;
 }

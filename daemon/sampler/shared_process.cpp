@@ -19,17 +19,10 @@ struct SharedProcess::State {
   }
 };
 
-SharedProcess::Turn::Turn(Queue& queue, os::ThreadStopper& stopper)
-    : queue_(queue) {
+SharedProcess::Turn::Turn(Queue& queue) : queue_(queue) {
   const std::uint32_t ticket = queue.asked++;
   for (std::uint32_t served = 0; (served = queue.served) != ticket;) {
-    // A thread that we have seized may be waiting for us.
-    if (stopper.has_stragglers()) {
-      sleep_for(os::ThreadStopper::kStragglerPoll);
-      stopper.release_stragglers();
-    } else {
-      queue.served.wait(served);
-    }
+    queue.served.wait(served);
   }
 }
 
@@ -39,8 +32,7 @@ SharedProcess::Turn::~Turn() {
 }
 
 // If a pid is used again, two processes take turns for a moment, to no harm.
-SharedProcess::SharedProcess(pid_t pid, os::ThreadStopper& stopper)
-    : stopper_(stopper) {
+SharedProcess::SharedProcess(pid_t pid) {
   static std::mutex mutex;
   static std::map<pid_t, std::weak_ptr<State>> states;
   const std::lock_guard lock(mutex);
@@ -53,11 +45,11 @@ SharedProcess::SharedProcess(pid_t pid, os::ThreadStopper& stopper)
 SharedProcess::~SharedProcess() { claim_pauses(0); }
 
 SharedProcess::Turn SharedProcess::turn_to_stop() {
-  return {state_->stops, stopper_};
+  return Turn(state_->stops);
 }
 
 SharedProcess::Turn SharedProcess::turn_to_inject() {
-  return {state_->injections, stopper_};
+  return Turn(state_->injections);
 }
 
 void SharedProcess::claim_pauses(double budget) {

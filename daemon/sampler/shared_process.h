@@ -1,11 +1,13 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
 
-#include "lib/os/thread_stopper.h"
+#include "lib/os/clock.h"
 
 namespace gpuprof::sampler {
 
@@ -23,7 +25,7 @@ class SharedProcess {
       std::atomic<std::uint32_t> served = 0;
     };
 
-    Turn(Queue& queue, os::ThreadStopper& stopper);
+    explicit Turn(Queue& queue);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
@@ -32,7 +34,7 @@ class SharedProcess {
     Queue& queue_;
   };
 
-  SharedProcess(pid_t pid, os::ThreadStopper& stopper);
+  explicit SharedProcess(pid_t pid);
   SharedProcess(const SharedProcess&) = delete;
   SharedProcess& operator=(const SharedProcess&) = delete;
   ~SharedProcess();
@@ -52,7 +54,6 @@ class SharedProcess {
 
  private:
   std::shared_ptr<State> state_;
-  os::ThreadStopper& stopper_;
   double budget_ = 0;
 };
 

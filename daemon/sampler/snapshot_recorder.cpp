@@ -1,6 +1,6 @@
 #include "daemon/sampler/snapshot_recorder.h"
 
-#include <nlohmann/json.hpp>
+#include <simdjson.h>
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -8,9 +8,10 @@
 namespace gpuprof::sampler {
 namespace {
 
-using Json = nlohmann::json;
+// Its conversions throw where the type is another.
+using Json = simdjson::dom::element;
 
-constexpr int kMaxNesting = 6;
+constexpr std::size_t kMaxNesting = 8;
 constexpr std::size_t kLongestError = 300;
 
 // PyTorch mixes C++ frames in, and does not say which they are.
@@ -23,48 +24,62 @@ bool is_native_file(std::string_view file) {
          });
 }
 
-capture::StackId intern(const Json& frames, capture::ChunkBuilder& builder) {
-  capture::StackId stack = capture::kEmptyStack;
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    const auto& file = frame->at(1).get_ref<const std::string&>();
+capture::StackId intern(simdjson::dom::array innermost_first,
+                        capture::ChunkBuilder& builder) {
+  std::vector<capture::FrameId> frames;
+  for (const Json frame : innermost_first) {
+    const std::string_view file = frame.at(1);
     const bool is_python = !is_native_file(file);
     v1::Frame record;
     record.set_kind(is_python ? v1::Frame::PYTHON : v1::Frame::NATIVE);
-    record.set_name(builder.string(frame->at(0).get_ref<const std::string&>()));
+    record.set_name(builder.string(frame.at(0).get_string()));
     record.set_qualified_name(is_python ? record.name() : 0);
     record.set_file(builder.string(file));
-    record.set_line(frame->at(2).get<std::uint32_t>());
-    stack = builder.stack(stack, builder.frame(record));
+    record.set_line(std::max<std::int64_t>(frame.at(2).get_int64(), 0));
+    frames.push_back(builder.frame(record));
+  }
+  capture::StackId stack = capture::kEmptyStack;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    stack = builder.stack(stack, *frame);
   }
   return stack;
 }
 
-v1::Snapshot to_snapshot(const Json& json, capture::ChunkBuilder& builder) {
+void add_block(Json fields, const std::vector<capture::StackId>& stacks,
+               v1::Snapshot::Segment& segment) {
+  v1::Snapshot::Block& block = *segment.add_blocks();
+  block.set_size(fields.at(0).get_uint64());
+  block.set_requested_size(fields.at(1).get_uint64());
+  const std::string_view state = fields.at(2);
+  block.set_state(state == "active_allocated" ? v1::Snapshot::Block::ALLOCATED
+                  : state == "inactive"       ? v1::Snapshot::Block::FREE
+                                        : v1::Snapshot::Block::PENDING_FREE);
+  block.set_stack(stacks.at(fields.at(3).get_uint64()));
+}
+
+v1::Snapshot to_snapshot(Json json, capture::ChunkBuilder& builder) {
   std::vector<capture::StackId> stacks;
-  for (const Json& frames : json.at("stacks")) {
+  for (const Json frames : json["stacks"].get_array()) {
     stacks.push_back(intern(frames, builder));
   }
   v1::Snapshot snapshot;
-  for (const Json& theirs : json.at("segments")) {
+  for (const Json theirs : json["segments"].get_array()) {
     v1::Snapshot::Segment& segment = *snapshot.add_segments();
-    segment.set_device(theirs.at("device").get<std::uint32_t>());
-    segment.set_address(theirs.at("address").get<std::uint64_t>());
-    segment.set_stream(theirs.at("stream").get<std::uint64_t>());
-    segment.set_small(theirs.at("segment_type") == "small");
-    segment.set_expandable(theirs.value("is_expandable", false));
-    for (const std::uint64_t part :
-         theirs.value("segment_pool_id", std::array<std::uint64_t, 2>())) {
-      segment.add_pool_id(part);
+    segment.set_device(theirs["device"].get_uint64());
+    segment.set_address(theirs["address"].get_uint64());
+    segment.set_stream(theirs["stream"].get_uint64());
+    segment.set_small(theirs["segment_type"].get_string().value() == "small");
+    // Older releases of PyTorch lack these two.
+    const auto expandable = theirs["is_expandable"];
+    segment.set_expandable(expandable.is_bool() &&
+                           expandable.get_bool().value());
+    const auto pool = theirs["segment_pool_id"];
+    for (const std::size_t part : {0, 1}) {
+      segment.add_pool_id(pool.is_array() ? pool.at(part).get_uint64().value()
+                                          : 0);
     }
-    for (const Json& fields : theirs.at("blocks")) {
-      v1::Snapshot::Block& block = *segment.add_blocks();
-      block.set_size(fields.at(0).get<std::uint64_t>());
-      block.set_requested_size(fields.at(1).get<std::uint64_t>());
-      block.set_state(
-          fields.at(2) == "active_allocated" ? v1::Snapshot::Block::ALLOCATED
-          : fields.at(2) == "inactive"       ? v1::Snapshot::Block::FREE
-                                       : v1::Snapshot::Block::PENDING_FREE);
-      block.set_stack(stacks.at(fields.at(3).get<std::size_t>()));
+    for (const Json fields : theirs["blocks"].get_array()) {
+      add_block(fields, stacks, segment);
     }
   }
   return snapshot;
@@ -76,19 +91,19 @@ void record_snapshot(std::string_view json, std::uint32_t process,
                      capture::ChunkBuilder& builder) {
   std::string cause = "its agent sent nonsense";
   try {
-    const Json parsed =
-        Json::parse(json, [](int depth, Json::parse_event_t, const Json&) {
-          if (depth > kMaxNesting) throw std::length_error("nested too deeply");
-          return true;
-        });
-    if (!parsed.contains("error")) {
+    simdjson::dom::parser parser;
+    if (parser.allocate(json.size(), kMaxNesting) != simdjson::SUCCESS) {
+      throw std::bad_alloc();
+    }
+    const Json parsed = parser.parse(json.data(), json.size());
+    const auto error = parsed["error"];
+    if (!error.is_string()) {
       v1::Snapshot snapshot = to_snapshot(parsed, builder);
       snapshot.set_process(process);
       *builder.chunk().add_snapshots() = std::move(snapshot);
       return;
     }
-    cause =
-        valid_utf8(parsed["error"].get<std::string>().substr(0, kLongestError));
+    cause = valid_utf8(error.get_string().value().substr(0, kLongestError));
   } catch (const std::exception&) {
     // The cause stands.
   }

@@ -10,7 +10,8 @@ namespace {
 using capture::StackId;
 
 // Recompiled code and large libraries bring new keys without end.
-constexpr std::size_t kMaxRemembered = 100'000;
+constexpr std::size_t kMaxPythonFrames = 100'000;
+constexpr std::size_t kMaxSymbolBytes = 24 << 20;
 
 // All code that is in no file counts as one place.
 struct Place {
@@ -26,11 +27,20 @@ Place place_of(Address pc, const native::CodeRange* range) {
 
 }  // namespace
 
-void StackInterner::forget() {
+void StackInterner::forget_ids() {
   python_frames_.clear();
-  symbols_.clear();
   markers_.clear();
-  remembered_ = 0;
+  for (auto& [module, by_offset] : symbols_) {
+    for (auto& [offset, symbols] : by_offset) symbols.frames.clear();
+  }
+}
+
+void StackInterner::limit_memory() {
+  if (python_frames_.size() > kMaxPythonFrames) python_frames_.clear();
+  if (symbol_bytes_ > kMaxSymbolBytes) {
+    symbols_.clear();
+    symbol_bytes_ = 0;
+  }
 }
 
 StackId StackInterner::with_marker(StackId stack, std::string_view marker) {
@@ -52,7 +62,6 @@ StackId StackInterner::with_python(StackId stack, const cpython::Frame& frame) {
     record.set_line(std::max(frame.line, 0));
     record.set_function_line(std::max(code.first_line, 0));
     entry->second = builder_.frame(record);
-    ++remembered_;
   }
   stack = builder_.stack(stack, entry->second);
   return code.truncated ? with_marker(stack, capture::kTruncated) : stack;
@@ -65,8 +74,8 @@ StackId StackInterner::with_inner_markers(StackId stack,
   return stack;
 }
 
-const StackInterner::Symbols* StackInterner::known_at(
-    Address pc, const native::CodeMap& code) const {
+StackInterner::Symbols* StackInterner::known_at(Address pc,
+                                                const native::CodeMap& code) {
   const Place place = place_of(pc, os::find_range(code, pc));
   const auto module = symbols_.find(place.module);
   if (module == symbols_.end()) return nullptr;
@@ -74,28 +83,41 @@ const StackInterner::Symbols* StackInterner::known_at(
   return found == module->second.end() ? nullptr : &found->second;
 }
 
-StackInterner::Symbols StackInterner::to_frames(
-    const native::Symbol& symbol, const native::CodeRange* range) {
-  v1::Frame record;
-  record.set_kind(v1::Frame::NATIVE);
-  if (range != nullptr && range->module) {
-    record.set_library(builder_.string(range->module->path()));
-    record.set_build_id(builder_.string(symbol.build_id));
-    record.set_interpreter(range->is_interpreter);
+StackInterner::Symbols StackInterner::to_symbols(
+    native::Symbol symbol, const native::CodeRange* range) {
+  const bool is_evaluator =
+      std::ranges::count(symbol.locations, "_PyEval_EvalFrameDefault",
+                         &native::Location::function) > 0;
+  return {.symbol = std::move(symbol),
+          .module = range != nullptr ? range->module.get() : nullptr,
+          .is_interpreter = range != nullptr && range->is_interpreter,
+          .is_evaluator = is_evaluator};
+}
+
+StackId StackInterner::with_symbols(StackId stack, Symbols& symbols) {
+  if (symbols.frames.empty()) {
+    const native::Symbol& symbol = symbols.symbol;
+    v1::Frame record;
+    record.set_kind(v1::Frame::NATIVE);
+    if (symbols.module != nullptr) {
+      record.set_library(builder_.string(symbols.module->path()));
+      record.set_build_id(builder_.string(symbol.build_id));
+      record.set_interpreter(symbols.is_interpreter);
+    }
+    for (const native::Location& location : symbol.locations) {
+      record.set_name(builder_.string(location.function));
+      record.set_file(builder_.string(location.file));
+      record.set_line(std::max(location.line, 0));
+      record.set_inlined(location.inlined);
+      // One frame for a nameless function, not one for each instruction.
+      record.set_address(location.function.empty() ? symbol.function_start : 0);
+      symbols.frames.push_back(builder_.frame(record));
+    }
   }
-  Symbols symbols;
-  for (const native::Location& location : symbol.locations) {
-    record.set_name(builder_.string(location.function));
-    record.set_file(builder_.string(location.file));
-    record.set_line(std::max(location.line, 0));
-    record.set_inlined(location.inlined);
-    // One frame for a nameless function, rather than one for each instruction.
-    record.set_address(location.function.empty() ? symbol.function_start : 0);
-    symbols.frames.push_back(builder_.frame(record));
-    symbols.is_evaluator =
-        symbols.is_evaluator || location.function == "_PyEval_EvalFrameDefault";
+  for (const capture::FrameId frame : symbols.frames) {
+    stack = builder_.stack(stack, frame);
   }
-  return symbols;
+  return stack;
 }
 
 bool StackInterner::learn(const native::SharedCode& code,
@@ -105,32 +127,31 @@ bool StackInterner::learn(const native::SharedCode& code,
   std::ranges::sort(addresses);
   addresses.erase(std::unique(addresses.begin(), addresses.end()),
                   addresses.end());
-  const auto symbols = symbolizer_.name(code, addresses);
+  auto symbols = symbolizer_.name(code, addresses);
   if (!symbols) return false;
   for (std::size_t i = 0; i < addresses.size(); ++i) {
     const native::CodeRange* range = os::find_range(*code, addresses[i]);
     const Place place = place_of(addresses[i], range);
+    native::Symbol& symbol = (*symbols)[i];
+    symbol_bytes_ += sizeof(Symbols) + symbol.build_id.size();
+    for (const native::Location& location : symbol.locations) {
+      symbol_bytes_ +=
+          sizeof location + location.function.size() + location.file.size();
+    }
     symbols_[place.module].try_emplace(place.offset,
-                                       to_frames((*symbols)[i], range));
+                                       to_symbols(std::move(symbol), range));
   }
-  remembered_ += addresses.size();
   return true;
 }
 
 StackId StackInterner::with_native(StackId stack, Address pc,
                                    const native::SharedCode& code) {
-  if (remembered_ > kMaxRemembered) forget();
-  const Symbols* symbols = known_at(pc, *code);
+  limit_memory();
+  Symbols* symbols = known_at(pc, *code);
   if (symbols == nullptr && learn(code, {pc})) symbols = known_at(pc, *code);
-  Symbols nameless;
-  if (symbols == nullptr) {
-    nameless = to_frames({"", 0, {{}}}, os::find_range(*code, pc));
-    symbols = &nameless;
-  }
-  for (const capture::FrameId frame : symbols->frames) {
-    stack = builder_.stack(stack, frame);
-  }
-  return stack;
+  if (symbols != nullptr) return with_symbols(stack, *symbols);
+  Symbols nameless = to_symbols({"", 0, {{}}}, os::find_range(*code, pc));
+  return with_symbols(stack, nameless);
 }
 
 StackId StackInterner::intern(const std::vector<cpython::Frame>& frames) {
@@ -140,9 +161,9 @@ StackId StackInterner::intern(const std::vector<cpython::Frame>& frames) {
 }
 
 // Null at a gap.
-std::optional<std::vector<const StackInterner::Symbols*>>
-StackInterner::symbols_of(const ThreadSample& sample) {
-  std::vector<const Symbols*> symbols;
+std::optional<std::vector<StackInterner::Symbols*>> StackInterner::symbols_of(
+    const ThreadSample& sample) {
+  std::vector<Symbols*> symbols;
   symbols.reserve(sample.native->frames.size());
   std::vector<Address> unknown;
   for (const native::NativeFrame& frame : sample.native->frames) {
@@ -156,7 +177,7 @@ StackInterner::symbols_of(const ThreadSample& sample) {
 }
 
 StackId StackInterner::intern(ThreadSample& sample) {
-  if (remembered_ > kMaxRemembered) forget();
+  limit_memory();
   if (sample.native) {
     if (const auto symbols = symbols_of(sample)) {
       return intern_merged(sample, *symbols);
@@ -187,7 +208,7 @@ StackId StackInterner::intern_python(ThreadSample& sample) {
 }
 
 StackId StackInterner::intern_merged(const ThreadSample& sample,
-                                     std::span<const Symbols* const> symbols) {
+                                     std::span<Symbols* const> symbols) {
   const native::NativeStack& native = *sample.native;
   std::vector<Address> evaluators;
   for (std::size_t i = native.frames.size(); i-- > 0;) {
@@ -228,9 +249,7 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
       stack = with_marker(stack, capture::kGap);
       continue;
     }
-    for (const capture::FrameId frame : symbols[index]->frames) {
-      stack = builder_.stack(stack, frame);
-    }
+    stack = with_symbols(stack, *symbols[index]);
   }
   return stack;
 }

@@ -38,13 +38,17 @@ class StackInterner {
   capture::StackId with_native(capture::StackId stack, Address pc,
                                const native::SharedCode& code);
 
-  // To be called when the builder is reset.
-  void forget();
+  // To be called when the builder is reset. Symbols are kept.
+  void forget_ids();
 
  private:
   struct Symbols {
-    std::vector<capture::FrameId> frames;  // The function, then those inlined.
+    native::Symbol symbol;
+    const native::Module* module = nullptr;
+    bool is_interpreter = false;
     bool is_evaluator = false;
+    // The function, then those inlined. Empty until they are needed.
+    std::vector<capture::FrameId> frames = {};
   };
   struct PairHash {
     std::size_t operator()(const std::pair<std::uint64_t, int>& key) const {
@@ -59,12 +63,13 @@ class StackInterner {
                                       const Condition& condition);
   capture::StackId intern_python(ThreadSample& sample);
   capture::StackId intern_merged(const ThreadSample& sample,
-                                 std::span<const Symbols* const> symbols);
-  std::optional<std::vector<const Symbols*>> symbols_of(
-      const ThreadSample& sample);
-  const Symbols* known_at(Address pc, const native::CodeMap& code) const;
-  Symbols to_frames(const native::Symbol& symbol,
-                    const native::CodeRange* range);
+                                 std::span<Symbols* const> symbols);
+  std::optional<std::vector<Symbols*>> symbols_of(const ThreadSample& sample);
+  Symbols* known_at(Address pc, const native::CodeMap& code);
+  static Symbols to_symbols(native::Symbol symbol,
+                            const native::CodeRange* range);
+  capture::StackId with_symbols(capture::StackId stack, Symbols& symbols);
+  void limit_memory();
 
   capture::ChunkBuilder& builder_;
   native::Symbolizer& symbolizer_;
@@ -75,7 +80,7 @@ class StackInterner {
                      std::unordered_map<Address, Symbols>>
       symbols_;
   std::unordered_map<std::string_view, capture::FrameId> markers_;
-  std::size_t remembered_ = 0;
+  std::size_t symbol_bytes_ = 0;
 };
 
 }  // namespace gpuprof::sampler

@@ -4,6 +4,7 @@
 
 #include "daemon/sampler/labels.h"
 #include "lib/control/limits.h"
+#include "lib/os/descriptors.h"
 #include "lib/os/refusal.h"
 
 namespace gpuprof::sampler {
@@ -13,6 +14,7 @@ namespace {
 // often.
 constexpr Nanos kObservationPeriod = kMillisecond;
 constexpr Nanos kNamingPeriod = kSecond;
+constexpr int kRestAfterNaming = 10;  // Times its cost, for all targets.
 
 bool is_in_finalizer(const cpython::Stack& stack) {
   return std::ranges::any_of(stack.frames, [](const cpython::Frame& frame) {
@@ -31,7 +33,7 @@ Target::Target(CaptureContext& capture, const os::Process& process,
       objects_(image.memory(), runtime_.layout),
       codes_(image.memory(), runtime_),
       agent_(process, image.memory()),
-      shared_(process.pid(), capture.stopper),
+      shared_(process.pid()),
       context_{.pid = process.pid(),
                .process_id = ++capture.last_id,
                .memory = image.memory(),
@@ -54,7 +56,7 @@ Target::Target(CaptureContext& capture, const os::Process& process,
     if (word.size() >= room) break;
     room -= word.size() + 1;
   }
-  context_.job_stopped = status.state == 'T';
+  note_stop(status, now());
 
   if (capture.options.native) {
     context_.address_space = &address_space_.emplace(
@@ -64,6 +66,11 @@ Target::Target(CaptureContext& capture, const os::Process& process,
   find_new_threads();
   list_python_threads();
   label();
+}
+
+void Target::note_stop(const os::Status& status, Nanos time) {
+  frozen_ = status.state != 'R' && capture_.freezer.holds(process_, time);
+  context_.job_stopped = status.state == 'T' || frozen_;
 }
 
 void Target::refresh_agent(const os::Status& status) {
@@ -81,14 +88,16 @@ bool Target::has_python_thread() const {
       threads_, [](const auto& entry) { return entry.second.pthread() != 0; });
 }
 
+bool Target::has_thread_named(std::string_view prefix) const {
+  return std::ranges::any_of(threads_, [prefix](const auto& entry) {
+    return entry.second.record().name().starts_with(prefix);
+  });
+}
+
 void Target::find_new_threads() {
   for (const pid_t tid : process_.threads()) {
     if (threads_.contains(tid)) continue;
-    auto probe = os::ThreadProbe::open(process_, tid);
-    const auto status = probe ? process_.thread_status(tid) : std::nullopt;
-    if (!status && (errno == EMFILE || errno == ENFILE)) {
-      missing_threads_ = true;
-    }
+    const auto status = process_.thread_status(tid);
     if (!status || status->thread_ended()) continue;
 
     v1::Thread record;
@@ -99,7 +108,8 @@ void Target::find_new_threads() {
     record.set_name(valid_utf8(status->name));
     unreported_threads_.push_back(record);
     by_namespace_tid_[status->inner_id] =
-        &threads_.try_emplace(tid, context_, record, std::move(*probe))
+        &threads_
+             .try_emplace(tid, context_, record, os::ThreadProbe(process_, tid))
              .first->second;
   }
 }
@@ -148,7 +158,7 @@ bool Target::locks_changed() {
   return changed;
 }
 
-Nanos Target::sample(Batch& batch, Nanos time) {
+void Target::sample(Batch& batch, Nanos time) {
   if (!sampled_tick_ && address_space_) {
     shared_.claim_pauses(capture_.options.max_pause);
     batch.code_maps.emplace_back(record_.id(), address_space_->code());
@@ -162,12 +172,16 @@ Nanos Target::sample(Batch& batch, Nanos time) {
       thread->observe_python();
       thread->report(batch);
     }
-    return 0;
+    return;
   }
 
   observed_ = time;
-  const Nanos longest_pause =
-      address_space_ ? observe_in_turn(batch) : observe_all(batch);
+  if (address_space_) {
+    const auto turn = shared_.turn_to_stop();
+    observe_all(batch);
+  } else {
+    observe_all(batch);
+  }
   find_collector();
 
   last_holders_.clear();
@@ -189,27 +203,14 @@ Nanos Target::sample(Batch& batch, Nanos time) {
   if (confirm(batch) && !unreported_threads_.empty()) {
     name_threads(batch, false);
   }
-  return longest_pause;
 }
 
-Nanos Target::observe_in_turn(Batch& batch) {
-  const auto turn = shared_.turn_to_stop();
-  return shared_.cost_of(observe_all(batch));
-}
-
-Nanos Target::observe_all(Batch& batch) {
+void Target::observe_all(Batch& batch) {
   list_python_threads();
   locks_changed();
-  Nanos longest_pause = 0;
   for (auto& [tid, thread] : threads_) {
-    const auto stop = thread.observe();
-    if (!stop) continue;
-    if (stop->outcome == os::ThreadStopper::Outcome::kVisited) {
-      longest_pause = std::max(longest_pause, stop->pause);
-      batch.losses.set_pauses(batch.losses.pauses() + 1);
-      batch.losses.set_paused_ns(batch.losses.paused_ns() + stop->pause);
-    } else if (stop->outcome == os::ThreadStopper::Outcome::kRefused &&
-               !refusal_reported_) {
+    if (thread.observe() == os::ThreadStopper::Outcome::kRefused &&
+        !refusal_reported_) {
       if (const auto refusal = os::explain_stop_refusal(process_, tid)) {
         batch.notify({refusal->code(),
                       refusal->cause() + ", so they have Python stacks only",
@@ -218,9 +219,6 @@ Nanos Target::observe_all(Batch& batch) {
       }
     }
   }
-  batch.losses.set_longest_pause_ns(
-      std::max<std::uint64_t>(batch.losses.longest_pause_ns(), longest_pause));
-  return longest_pause;
 }
 
 // CPython records that a collection is under way, but not by whom. It is the
@@ -276,7 +274,9 @@ void Target::name_threads(Batch& batch, bool all) {
   const std::size_t before = batch.threads.size();
   for (auto& [tid, thread] : threads_) {
     std::string name;
-    if (const auto found = names.find(thread.pthread()); found != names.end()) {
+    // That is what threading calls a thread of C's, whose own name says more.
+    if (const auto found = names.find(thread.pthread());
+        found != names.end() && !found->second.starts_with("Dummy-")) {
       name = found->second;
     } else if (tid == process_.pid() && names.empty()) {
       name = "MainThread";  // As threading will call it, once it is imported.
@@ -305,16 +305,28 @@ void Target::label() {
 void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
   refresh_agent(status);
   if (!sampled_tick_) return;
-  context_.job_stopped = status.state == 'T';
+  note_stop(status, time);
+  if (frozen_ && !std::exchange(freeze_reported_, true)) {
+    batch.notify(
+        {ErrorCode::kUnavailable,
+         fmt::format("process {} was frozen by its cgroup, and is shown "
+                     "as stopped for that time",
+                     process_.pid()),
+         "thaw it, as with `docker unpause` or `systemctl thaw`"});
+  }
   if (address_space_ && address_space_->refresh(status, time) &&
       image_.is_current()) {
     batch.code_maps.emplace_back(record_.id(), address_space_->code());
   }
   if (time >= next_naming_) {
-    // Often at first, when a program sets itself up.
-    next_naming_ = time + std::min(time - attached_, kNamingPeriod);
+    const Nanos began = now(CLOCK_THREAD_CPUTIME_ID);
     name_threads(batch, true);
     label();
+    const Nanos cost = now(CLOCK_THREAD_CPUTIME_ID) - began;
+    // Often at first, when a program sets itself up. But among hundreds of
+    // processes this could leave no time for samples.
+    next_naming_ = time + std::max(std::min(time - attached_, kNamingPeriod),
+                                   kRestAfterNaming * cost * capture_.targets);
   }
 
   if (const auto main = threads_.find(process_.pid()); main != threads_.end()) {
@@ -325,13 +337,14 @@ void Target::describe(Batch& batch, const os::Status& status, Nanos time) {
       return true;
     });
   }
-  if (missing_threads_ && !std::exchange(missing_threads_reported_, true)) {
+  if (address_space_ && address_space_->lacks_files() &&
+      !std::exchange(missing_files_reported_, true)) {
+    const os::OutOfDescriptors lack;
     batch.notify(
-        {ErrorCode::kFailed,
-         fmt::format(
-             "some threads of process {} are left out: too many open files",
-             process_.pid()),
-         "raise the hard limit on open files (ulimit -Hn)"});
+        {lack.code(),
+         fmt::format("some native frames of process {} are missing: {}",
+                     process_.pid(), lack.cause()),
+         lack.fix()});
   }
   report_record(batch);
 }

@@ -8,6 +8,7 @@
 #include "daemon/sampler/options.h"
 #include "daemon/sampler/shared_process.h"
 #include "daemon/sampler/target_thread.h"
+#include "lib/os/freezer.h"
 #include "lib/os/program_image.h"
 
 namespace gpuprof::sampler {
@@ -16,7 +17,9 @@ namespace gpuprof::sampler {
 struct CaptureContext {
   const Options& options;
   os::ThreadStopper stopper = {};
+  os::Freezer freezer = {};
   ModuleCache modules = {};
+  int targets = 0;
   std::uint32_t last_id = 0;  // Of processes and threads.
 };
 
@@ -32,6 +35,13 @@ class Target {
   const os::Process& process() const { return process_; }
   os::ProgramImage& image() const { return image_; }
   const cpython::Runtime& runtime() const { return runtime_; }
+  const cpython::Objects& objects() const { return objects_; }
+  // The main one, or zero.
+  Address interpreter() const {
+    return context_.interpreters.empty()
+               ? 0
+               : context_.interpreters.front().interpreter.address;
+  }
   const AgentPresence& agent() const { return agent_; }
   SharedProcess& shared() { return shared_; }
   void refresh_agent(const os::Status& status);
@@ -39,12 +49,15 @@ class Target {
   // A vfork() child sees its parent's interpreter, but has no thread in it.
   bool has_python_thread() const;
 
+  // By a signal or by its cgroup, when it was last described.
+  bool is_stopped() const { return context_.job_stopped; }
+  bool is_frozen() const { return frozen_; }
+  bool has_thread_named(std::string_view prefix) const;
+
   void find_new_threads();
   void note_child_with_rank() { has_child_with_rank_ = true; }
 
-  // Samples every thread, and returns what the longest pause has cost the
-  // budget.
-  Nanos sample(Batch& batch, Nanos time);
+  void sample(Batch& batch, Nanos time);
 
   // The slower work that is due before a batch is handed on: names, labels and
   // mappings.
@@ -65,8 +78,8 @@ class Target {
   bool locks_changed();
   void list_python_threads();
   TargetThread* thread_of(const cpython::ThreadState& state);
-  Nanos observe_all(Batch& batch);
-  Nanos observe_in_turn(Batch& batch);
+  void observe_all(Batch& batch);
+  void note_stop(const os::Status& status, Nanos time);
   void find_collector();
   void name_threads(Batch& batch, bool all);
   void label();
@@ -99,8 +112,9 @@ class Target {
   std::uint64_t unconfirmed_tick_ = 0;
   bool has_child_with_rank_ = false;
   bool refusal_reported_ = false;
-  bool missing_threads_ = false;
-  bool missing_threads_reported_ = false;
+  bool missing_files_reported_ = false;
+  bool frozen_ = false;
+  bool freeze_reported_ = false;
   bool ended_ = false;
 };
 

@@ -97,13 +97,14 @@ void TargetThread::set_activity(State state) {
   }
 }
 
-std::optional<os::ThreadStopper::Result> TargetThread::observe() {
+std::optional<os::ThreadStopper::Outcome> TargetThread::observe() {
   observed_ = true;
   // Before the look, since its tracer may let it go at any moment.
-  const bool is_straggler = context_.address_space != nullptr &&
-                            os::ThreadStopper::is_straggler(record_.tid());
+  const bool has_pending_stop =
+      context_.address_space != nullptr &&
+      os::ThreadStopper::has_pending_stop(record_.tid());
   State state = probe_.look();
-  std::optional<os::ThreadStopper::Result> stop;
+  std::optional<os::ThreadStopper::Outcome> stop;
   read_locks(false);
   if (state != State::kGone &&
       (state != State::kStillBlocked || !read_while_blocked_)) {
@@ -117,24 +118,29 @@ std::optional<os::ThreadStopper::Result> TargetThread::observe() {
   }
   // It has come late to a stop of ours, and would otherwise be running.
   const bool is_held =
-      is_straggler && state != State::kGone && probe_.wait().syscall < 0;
+      has_pending_stop && state != State::kGone && probe_.wait().syscall < 0;
   set_activity(is_held && !context_.job_stopped ? State::kRunning : state);
   return stop;
 }
 
-std::optional<os::ThreadStopper::Result> TargetThread::observe_native(
+std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
     State& state) {
   constexpr int kAttempts = 3;
+  // Now, since the allocator and fresh pages could lengthen a stop.
+  native_ = std::make_unique<native::StackCopy>();
+  if (state == State::kRunning)
+    native_->bytes.resize(stack_bytes_ + os::kPageSize);
   const auto copy_stacks = [this](const os::Registers& registers,
                                   Motion motion) {
-    native_ = context_.address_space->copy_stack(registers);
+    context_.address_space->copy_stack(registers, *native_);
+    stack_bytes_ = native_->bytes.size();
     read_python(motion);
     read_locks(true);
   };
 
   // A stop would fail a sleeping thread's system call, and is not needed.
   condition_.native_missing = false;
-  for (int i = 0; i < kAttempts &&
+  for (int i = 0; i < kAttempts && probe_.wait().sp != 0 &&
                   (state == State::kBlocked || state == State::kStillBlocked);
        ++i) {
     copy_stacks({probe_.wait().sp, probe_.wait().pc}, Motion::kStill);
@@ -142,13 +148,13 @@ std::optional<os::ThreadStopper::Result> TargetThread::observe_native(
     state = probe_.look();
   }
 
-  std::optional<os::ThreadStopper::Result> stop;
+  std::optional<os::ThreadStopper::Outcome> stop;
   if (state == State::kRunning) {
     stop = context_.stopper.visit(context_.pid, record_.tid(),
                                   [&](const os::Registers& registers) {
                                     copy_stacks(registers, Motion::kHeld);
                                   });
-    if (stop->outcome == os::ThreadStopper::Outcome::kVisited) {
+    if (stop == os::ThreadStopper::Outcome::kVisited) {
       confirm_python();
       return stop;
     }

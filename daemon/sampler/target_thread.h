@@ -30,7 +30,7 @@ struct TargetContext {
   // settles.
   bool patient;
   std::vector<InterpreterView> interpreters = {};
-  bool job_stopped = false;
+  bool job_stopped = false;  // Or frozen.
 };
 
 // One system thread. A tick has two steps, because who is collecting garbage is
@@ -43,6 +43,7 @@ class TargetThread {
         probe_(std::move(probe)) {}
 
   v1::Thread& record() { return record_; }
+  const v1::Thread& record() const { return record_; }
   Address pthread() const { return pthread_; }
   bool is_gone() const {
     return condition_.activity == v1::ACTIVITY_GONE && observed_;
@@ -55,7 +56,7 @@ class TargetThread {
 
   // Looks at the system's view of the thread, and at its stacks if it has run.
   // Returns the outcome if that meant trying to stop it.
-  std::optional<os::ThreadStopper::Result> observe();
+  std::optional<os::ThreadStopper::Outcome> observe();
 
   // Reads only the Python stack. For ticks between which no lock has changed.
   void observe_python() { read_python(cpython::StackReader::Motion::kMoving); }
@@ -75,7 +76,7 @@ class TargetThread {
   void report(Batch& batch);
 
  private:
-  std::optional<os::ThreadStopper::Result> observe_native(
+  std::optional<os::ThreadStopper::Outcome> observe_native(
       os::ThreadProbe::State& state);
   void read_python(cpython::StackReader::Motion motion);
   void confirm_python();
@@ -95,6 +96,7 @@ class TargetThread {
   bool holder_in_collection_ = false;
   Condition condition_;
   std::unique_ptr<native::StackCopy> native_;
+  std::size_t stack_bytes_ = 0;  // Of the last copy.
 
   Condition reported_;
   std::size_t reported_depth_ = 0;

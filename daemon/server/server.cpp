@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "daemon/server/systemd.h"
+#include "lib/os/descriptors.h"
 
 namespace gpuprof::server {
 namespace {
@@ -104,6 +105,9 @@ void Server::accept(const Listener& listener) {
     return;
   }
   try {
+    if (!os::may_keep(socket.get(), os::DescriptorUse::kConnection)) {
+      throw os::OutOfDescriptors();
+    }
     if (listener.is_tcp()) {
       clients_->add_remote(std::move(socket), address);
     } else {

@@ -1,7 +1,5 @@
 #include "daemon/service/last_chunk.h"
 
-#include <zstd.h>
-
 #include "lib/capture/format.h"
 
 namespace gpuprof::service {
@@ -9,17 +7,8 @@ namespace {
 
 // capture::Reader cannot do this: it takes a chunk only after those before it.
 std::optional<v1::Chunk> decode(std::string_view encoded) {
-  if (!encoded.starts_with(capture::kChunkTag)) return std::nullopt;
-  encoded.remove_prefix(capture::kChunkTag.size() + sizeof(std::uint32_t));
-  const auto size = ZSTD_getFrameContentSize(encoded.data(), encoded.size());
-  if (size > capture::kMaxChunkBytes) return std::nullopt;
-  std::string plain(size, '\0');
   v1::Chunk chunk;
-  if (ZSTD_decompress(plain.data(), size, encoded.data(), encoded.size()) !=
-          size ||
-      !chunk.ParseFromString(plain)) {
-    return std::nullopt;
-  }
+  if (!capture::ChunkDecoder().decode(encoded, chunk)) return std::nullopt;
   return chunk;
 }
 

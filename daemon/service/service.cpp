@@ -47,9 +47,12 @@ void keep_arenas_small() {
   ::mallopt(M_MXFAST, 0);
 }
 
-// It locks every arena in turn, so it must not run while a sampler may have
-// stopped a thread.
-void return_free_memory() { ::malloc_trim(0); }
+// It locks every arena in turn, and a stop may need one. If a stop is under
+// way, a capture has begun, and its end will bring us here again.
+void return_free_memory() {
+  const os::ThreadStopper::HoldOff no_stops(0);
+  if (no_stops.all_have_ended()) ::malloc_trim(0);
+}
 
 }  // namespace
 

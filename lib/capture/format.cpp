@@ -1,13 +1,13 @@
 #include "lib/capture/format.h"
 
-#include <zstd.h>
-
-#include <memory>
+#include <google/protobuf/stubs/logging.h>
 
 #include "lib/base/error.h"
 
 namespace gpuprof::capture {
 namespace {
+
+constexpr std::string_view kZstdMagic = "\x28\xB5\x2F\xFD";
 
 std::string little_endian(std::size_t value) {
   std::string bytes;
@@ -23,10 +23,19 @@ std::string file_header() {
   return std::string(kMagic) + little_endian(kFormatVersion);
 }
 
+bool begins_chunk(std::string_view bytes) {
+  return bytes.size() >= kChunkSignatureSize && bytes.starts_with(kChunkTag) &&
+         bytes.substr(kChunkHeaderSize).starts_with(kZstdMagic);
+}
+
+bool may_begin_capture(std::string_view head) {
+  return kMagic.starts_with(head.substr(0, kMagic.size())) ||
+         begins_chunk(head.substr(std::min(head.size(), kFileHeaderSize)));
+}
+
 std::string encode_chunk(const v1::Chunk& chunk) {
   const std::string plain = chunk.SerializeAsString();
-  const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(
-      ZSTD_createCCtx(), ZSTD_freeCCtx);
+  const Owned<ZSTD_CCtx, ZSTD_freeCCtx> context(ZSTD_createCCtx());
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
   std::string packed(ZSTD_compressBound(plain.size()), '\0');
@@ -40,6 +49,37 @@ std::string encode_chunk(const v1::Chunk& chunk) {
   }
   packed.resize(size);
   return std::string(kChunkTag) + little_endian(size) + packed;
+}
+
+ChunkDecoder::ChunkDecoder() : context_(ZSTD_createDCtx()) {}
+
+// Block by block, so that the cost does not follow the sizes that damage
+// claims.
+bool ChunkDecoder::decode(std::string_view encoded, v1::Chunk& chunk) {
+  if (!begins_chunk(encoded)) return false;
+  const std::string_view packed = encoded.substr(kChunkHeaderSize);
+  ZSTD_DCtx_reset(context_.get(), ZSTD_reset_session_only);
+  ZSTD_inBuffer input{.src = packed.data(), .size = 0, .pos = 0};
+  ZSTD_outBuffer output{};
+  std::size_t wanted = kZstdMagic.size();
+  for (bool moved = true; moved && wanted != 0 && ZSTD_isError(wanted) == 0 &&
+                          output.pos <= kMaxChunkBytes;) {
+    input.size = std::min(input.pos + wanted, packed.size());
+    output.size = output.pos + ZSTD_DStreamOutSize();
+    if (plain_.size() < output.size) plain_.resize(output.size);
+    output.dst = plain_.data();
+    const std::size_t before = input.pos + output.pos;
+    wanted = ZSTD_decompressStream(context_.get(), &output, &input);
+    moved = input.pos + output.pos != before;
+  }
+  const google::protobuf::LogSilencer quiet;
+  if (wanted == 0 && input.pos == packed.size() &&
+      output.pos <= kMaxChunkBytes &&
+      chunk.ParseFromArray(plain_.data(), static_cast<int>(output.pos))) {
+    return true;
+  }
+  wasted_bytes_ += input.size + output.pos;
+  return false;
 }
 
 }  // namespace gpuprof::capture

@@ -1,23 +1,21 @@
 #include "lib/capture/reader.h"
 
 #include <fmt/core.h>
-#include <google/protobuf/stubs/logging.h>
-#include <zstd.h>
 
 #include <algorithm>
 
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
 #include "lib/capture/events.h"
-#include "lib/capture/format.h"
 
 namespace gpuprof::capture {
 namespace {
 
-constexpr std::size_t kWord = sizeof(std::uint32_t);
-constexpr std::size_t kHeaderSize = kMagic.size() + kWord;
-constexpr std::size_t kChunkHeaderSize = kChunkTag.size() + kWord;
-constexpr std::string_view kZstdMagic = "\x28\xB5\x2F\xFD";
+// What looks like a chunk can lie inside another, and fail only at its end. To
+// keep the time linear, failures may cost this much for each byte of the file,
+// and one chunk of the largest size besides.
+constexpr std::uint64_t kWastePerByte = 64;
+constexpr std::uint64_t kWasteAtOnce = 2ULL * kMaxChunkBytes;
 
 std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
   return load<std::uint32_t>(std::as_bytes(std::span(bytes)).data() + offset);
@@ -27,6 +25,18 @@ bool all_within(const google::protobuf::RepeatedField<std::uint32_t>& ids,
                 std::uint64_t last) {
   return std::ranges::all_of(ids,
                              [last](std::uint32_t id) { return id <= last; });
+}
+
+// Version 0.1.0 wrote a negative weight now and then, after a time that was not
+// sampled. The sum of the two is right.
+void mend_negative_weights(v1::Samples& samples) {
+  for (int i = 0;
+       i < std::min(samples.weight_ns_size(), samples.unsampled_ns_size());
+       ++i) {
+    if (static_cast<std::int64_t>(samples.weight_ns(i)) >= 0) continue;
+    samples.set_unsampled_ns(i, samples.unsampled_ns(i) + samples.weight_ns(i));
+    samples.set_weight_ns(i, 0);
+  }
 }
 
 bool has_sound_timeline(const v1::Chunk& chunk) {
@@ -77,7 +87,13 @@ bool is_sound(const v1::Snapshot& snapshot, std::uint64_t stacks) {
 
 Reader::Reader(std::istream& input, std::string name)
     : input_(input), name_(std::move(name)) {
-  if (!kMagic.starts_with(peek(kMagic.size()))) {
+  const std::string_view head = peek(kFileHeaderSize + kChunkSignatureSize);
+  if (head.empty()) {
+    throw Error(ErrorCode::kFailed, fmt::format("{} is empty", name_),
+                "capture again; if it was copied, check the copy and the space "
+                "on its disk");
+  }
+  if (!may_begin_capture(head)) {
     throw Error(
         ErrorCode::kFailed, fmt::format("{} is not a gpuprof capture", name_),
         "name a .gpuprof file that `gpuprof capture` or `gpuprof run` wrote");
@@ -88,7 +104,9 @@ std::string_view Reader::peek(std::size_t size) {
   constexpr std::size_t kBlock = 1 << 16;
   // Block by block, so that a damaged length costs no more than the file has.
   while (buffer_.size() - consumed_ < size && input_) {
-    buffer_.erase(0, std::exchange(consumed_, 0));
+    if (consumed_ >= buffer_.size() / 2) {
+      buffer_.erase(0, std::exchange(consumed_, 0));
+    }
     const std::size_t had = buffer_.size();
     buffer_.resize(had + kBlock);
     input_.read(&buffer_[had], kBlock);
@@ -99,12 +117,14 @@ std::string_view Reader::peek(std::size_t size) {
 
 void Reader::consume(std::size_t size) {
   consumed_ += size;
+  position_ += size;
   skipped_bytes_ += std::exchange(bytes_since_whole_, 0);
 }
 
 bool Reader::read_header() {
-  const std::string_view header = peek(kHeaderSize);
-  if (header.size() < kHeaderSize || !header.starts_with(kMagic)) return false;
+  const std::string_view header = peek(kFileHeaderSize);
+  if (header.size() < kFileHeaderSize || !header.starts_with(kMagic))
+    return false;
   const std::uint32_t version = word_at(header, kMagic.size());
   if (version != kFormatVersion) {
     // After a cut, the next file's first bytes stand where the version was.
@@ -116,37 +136,29 @@ bool Reader::read_header() {
             name_, version, kFormatVersion),
         "open it with a newer gpuprof");
   }
-  consume(kHeaderSize);
+  consume(kFileHeaderSize);
   return true;
 }
 
 bool Reader::read_chunk(v1::Chunk& chunk) {
-  const std::string_view header = peek(kChunkHeaderSize + kZstdMagic.size());
-  if (!header.starts_with(kChunkTag) || header.size() <= kChunkHeaderSize ||
-      header.substr(kChunkHeaderSize) != kZstdMagic) {
+  const std::string_view header = peek(kChunkSignatureSize);
+  if (!begins_chunk(header) ||
+      decoder_.wasted_bytes() > kWasteAtOnce + kWastePerByte * position_) {
     return false;
   }
-  const std::size_t size = word_at(header, kChunkTag.size());
-  if (size > kMaxChunkBytes) return false;
-  const std::string_view packed =
-      peek(kChunkHeaderSize + size).substr(kChunkHeaderSize);
-  const auto plain_size =
-      ZSTD_getFrameContentSize(packed.data(), packed.size());
-  if (packed.size() < size || plain_size > kMaxChunkBytes) return false;
-
-  std::string plain(plain_size, '\0');
-  const google::protobuf::LogSilencer quiet;
-  if (ZSTD_decompress(plain.data(), plain.size(), packed.data(), size) !=
-          plain_size ||
-      !chunk.ParseFromString(plain)) {
-    return false;
-  }
-  consume(kChunkHeaderSize + size);
+  const std::size_t packed_size = word_at(header, kChunkTag.size());
+  if (packed_size > kMaxChunkBytes) return false;
+  const std::size_t size = kChunkHeaderSize + packed_size;
+  const std::string_view encoded = peek(size);
+  if (encoded.size() < size || !decoder_.decode(encoded, chunk)) return false;
+  consume(size);
+  if (chunk.has_samples()) mend_negative_weights(*chunk.mutable_samples());
   return true;
 }
 
 void Reader::skip_damage() {
   ++consumed_;
+  ++position_;
   ++bytes_since_whole_;
 }
 

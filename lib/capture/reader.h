@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "proto/capture.pb.h"
+#include "lib/capture/format.h"
 
 namespace gpuprof::capture {
 
@@ -13,7 +13,7 @@ namespace gpuprof::capture {
 // comes out is whole, follows its predecessor, and has every index in range.
 class Reader {
  public:
-  // Throws Error if the stream is no capture, or one from a later release.
+  // Throws Error if the stream is empty, no capture, or of a later release.
   Reader(std::istream& input, std::string name);
 
   // Returns false at the end.
@@ -43,7 +43,9 @@ class Reader {
   std::istream& input_;
   std::string name_;
   std::string buffer_;
-  std::size_t consumed_ = 0;  // Of the buffer.
+  std::size_t consumed_ = 0;    // Of the buffer.
+  std::uint64_t position_ = 0;  // In the stream.
+  ChunkDecoder decoder_;
   std::unordered_map<std::uint64_t, Producer> producers_;
   std::uint64_t chunks_ = 0;
   std::uint64_t skipped_chunks_ = 0;

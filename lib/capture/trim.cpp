@@ -54,6 +54,7 @@ void trim_events(v1::Events& events, Producer& producer) {
   *events.mutable_types() = all.types();
   events.set_dropped_gpu(all.dropped_gpu());
   events.set_dropped_host(all.dropped_host());
+  events.set_unfinished_gpu(all.unfinished_gpu());
 
   Nanos last_start = 0;
   std::int64_t last_id = 0;

@@ -21,6 +21,10 @@ inline constexpr const char* kCaptureUntilVariable = "GPUPROF_CAPTURE_UNTIL";
 // Set if that capture wants allocations, so that the first of them waits too.
 inline constexpr const char* kCaptureMemoryVariable = "GPUPROF_CAPTURE_MEMORY";
 
+// The agent takes up to five descriptors, and CUPTI and the loader some more. A
+// job must have this many free, so that none of its own files fails to open.
+inline constexpr int kFreeDescriptorsNeeded = 32;
+
 struct AgentDoor {
   // Until the loader has finished, these bytes may be any part of the file, and
   // no function of the agent may be called.
@@ -34,6 +38,10 @@ struct AgentDoor {
   std::int32_t error = 0;  // Why it could not listen, as an errno.
   std::int32_t busy = 0;   // It serves one capture at a time.
   std::array<char, 16> token = {};
+  // Version 0.1.0 has padding here. It ends a window by waiting for the device
+  // inside one of the job's launches, which can deadlock NCCL.
+  static constexpr std::uint32_t kNeverWaitsInLaunch = 0x7665'7202;
+  std::uint32_t revision = 0;
 };
 
 }  // namespace gpuprof::control

@@ -102,6 +102,9 @@ struct Layout {
   Offset long_digits = kAbsent;
   Offset long_tag = kAbsent;
   Offset function_code = kAbsent;
+  Offset function_closure = kAbsent;
+  Offset cell_value = kAbsent;
+  Offset tuple_items = kAbsent;
   Offset method_function = kAbsent;
   Offset weakref_object = kAbsent;
   Offset set_mask = kAbsent;

@@ -117,6 +117,24 @@ std::vector<Address> Objects::list_items(Address list) const {
                memory_.pointer(list + layout_.object_length));
 }
 
+std::vector<Address> Objects::tuple_items(Address tuple) const {
+  if (!is_instance(tuple, "tuple")) return {};
+  return words(tuple + layout_.tuple_items,
+               memory_.pointer(tuple + layout_.object_length));
+}
+
+std::vector<Address> Objects::closure_values(Address function) const {
+  constexpr std::size_t kMaxCells = 64;
+  if (type_name(function) != "function") return {};
+  std::vector<Address> values =
+      tuple_items(memory_.pointer(function + layout_.function_closure));
+  values.resize(std::min(values.size(), kMaxCells));
+  for (Address& value : values) {
+    value = memory_.pointer(value + layout_.cell_value);
+  }
+  return values;
+}
+
 std::vector<Address> Objects::set_items(Address set) const {
   const std::size_t slots = memory_.pointer(set + layout_.set_mask) + 1;
   if (slots > kMaxItems) return {};
@@ -220,6 +238,12 @@ Address Objects::attribute(Address object, std::string_view name) const {
 
 Address Objects::module(Address interpreter, std::string_view name) const {
   return dict_item(memory_.pointer(interpreter + layout_.interp_modules), name);
+}
+
+// A dict has its length where a list has.
+std::uint64_t Objects::module_count(Address interpreter) const {
+  return memory_.pointer(memory_.pointer(interpreter + layout_.interp_modules) +
+                         layout_.object_length);
 }
 
 }  // namespace gpuprof::cpython

@@ -40,6 +40,7 @@ class Objects {
   os::Memory& memory() const { return memory_; }
   const Layout& layout() const { return layout_; }
 
+  std::string name_of_type(Address type) const;
   std::string type_name(Address object) const;
 
   // Whether the object's type, or one of its primary bases, has this name.
@@ -50,6 +51,8 @@ class Objects {
   std::optional<std::uint64_t> natural_number(Address object) const;
 
   std::vector<Address> list_items(Address list) const;
+  std::vector<Address> tuple_items(Address tuple) const;
+  std::vector<Address> closure_values(Address function) const;
   std::vector<Address> set_items(Address set) const;
   std::vector<Item> dict_items(Address dict) const;
 
@@ -58,9 +61,9 @@ class Objects {
   Address attribute(Address object,
                     std::string_view name) const;  // Its own, not its class's.
   Address module(Address interpreter, std::string_view name) const;
+  std::uint64_t module_count(Address interpreter) const;
 
  private:
-  std::string name_of_type(Address type) const;
   std::optional<Evidence> copy(Address address, std::size_t size) const;
   std::vector<Address> words(Address address, std::size_t count) const;
   std::vector<Item> items(Address keys, Address values) const;

@@ -65,9 +65,6 @@ bool wait_readable(int fd, Nanos timeout);
 // A path by which this process can open `fd` again.
 std::string path_of(int fd);
 
-// Sampling keeps two descriptors for each of a target's threads.
-void raise_descriptor_limit();
-
 // A flag that one thread sets and others can wait or poll for.
 class Event {
  public:

@@ -5,6 +5,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/os/descriptors.h"
 
 namespace gpuprof::os {
 namespace {
@@ -28,8 +29,21 @@ std::array<unsigned, 4> four_ids(const std::vector<std::string_view>& words) {
   return ids;
 }
 
+std::optional<std::string> read_proc(const std::string& path, int directory) {
+  auto text = read_file(path, directory);
+  if (!text) throw_if_out_of_descriptors();
+  return text;
+}
+
+std::vector<pid_t> list_ids(const std::string& path, int directory) {
+  errno = 0;
+  std::vector<pid_t> ids = list_numbers(path, directory);
+  if (ids.empty()) throw_if_out_of_descriptors();
+  return ids;
+}
+
 std::optional<Status> read_status(const std::string& path, int directory) {
-  const auto text = read_file(path, directory);
+  const auto text = read_proc(path, directory);
   if (!text) return std::nullopt;
   return parse_status(*text);
 }
@@ -65,7 +79,10 @@ Status parse_status(std::string_view text) {
       status.bounding_capabilities = number<std::uint64_t>(first, 16);
     }
     if (key == "VmLib") status.library_kib = number<std::uint64_t>(first);
-    if (key == "VmSize") status.has_memory = true;
+    if (key == "VmSize") {
+      status.has_memory = true;
+      status.library_kib = number<std::uint64_t>(first);  // Until VmLib comes.
+    }
     if (key == "Seccomp") status.seccomp = first != "0";
   }
   return status;
@@ -102,7 +119,10 @@ std::vector<Mapping> parse_mappings(std::string_view text) {
 std::optional<Process> Process::open(pid_t pid) {
   Fd directory =
       open_at(AT_FDCWD, fmt::format("/proc/{}", pid), O_RDONLY | O_DIRECTORY);
-  if (!directory) return std::nullopt;
+  if (!directory) {
+    throw_if_out_of_descriptors();
+    return std::nullopt;
+  }
   return Process(pid, std::move(directory));
 }
 
@@ -125,15 +145,15 @@ std::optional<Status> Process::thread_status(pid_t tid) const {
 }
 
 std::vector<pid_t> Process::threads() const {
-  return list_numbers("task", directory());
+  return list_ids("task", directory());
 }
 
 std::vector<Mapping> Process::mappings() const {
-  return parse_mappings(read_file("maps", directory()).value_or(""));
+  return parse_mappings(read_proc("maps", directory()).value_or(""));
 }
 
 std::vector<std::string> Process::read_list(const std::string& file) const {
-  const std::string text = read_file(file, directory()).value_or("");
+  const std::string text = read_proc(file, directory()).value_or("");
   const auto items = split(text, std::string_view("\0", 1));
   return {items.begin(), items.end()};
 }
@@ -147,7 +167,7 @@ std::vector<std::string> Process::environment() const {
 }
 
 std::optional<std::int64_t> Process::stat_field(std::size_t after_name) const {
-  const std::string stat = read_file("stat", directory()).value_or("");
+  const std::string stat = read_proc("stat", directory()).value_or("");
   const auto fields =
       split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
   if (fields.size() <= after_name) return std::nullopt;
@@ -167,9 +187,13 @@ bool Process::is_fork() const {
   return (stat_field(kFlags).value_or(0) & kForkedWithoutExec) != 0;
 }
 
+std::string Process::cgroups() const {
+  return read_proc("cgroup", directory()).value_or("");
+}
+
 Nanos Process::clock_offset() const {
   const std::string offsets =
-      read_file("timens_offsets", directory()).value_or("");
+      read_proc("timens_offsets", directory()).value_or("");
   const auto words = split(offsets, " \n");
   if (words.size() < 3 || words[0] != "monotonic") return 0;
   return number<Nanos>(words[1]) * kSecond + number<Nanos>(words[2]);
@@ -196,6 +220,6 @@ bool is_loaded_object(const Mapping& mapping,
          });
 }
 
-std::vector<pid_t> all_pids() { return list_numbers("/proc"); }
+std::vector<pid_t> all_pids() { return list_ids("/proc", AT_FDCWD); }
 
 }  // namespace gpuprof::os

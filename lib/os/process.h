@@ -26,6 +26,8 @@ struct Status {
   std::uint64_t permitted_capabilities = 0;
   std::uint64_t effective_capabilities = 0;
   std::uint64_t bounding_capabilities = 0;
+  // It changes when a library is loaded. gVisor gives only the size of all
+  // mappings, which does too.
   std::uint64_t library_kib = 0;
   int threads = 0;
   bool has_memory = false;
@@ -69,7 +71,8 @@ const Range* find_range(const std::vector<Range>& ranges, Address address) {
 }
 
 // Holds one process by its /proc directory. Once that process is gone every
-// query comes back empty, even if its pid has been used again.
+// query comes back empty, even if its pid has been used again. Any may throw
+// OutOfDescriptors.
 class Process {
  public:
   static std::optional<Process> open(pid_t pid);
@@ -86,7 +89,8 @@ class Process {
   std::vector<std::string> command() const;
   std::vector<std::string> environment() const;  // As of its exec.
   std::optional<Nanos> age() const;
-  bool is_fork() const;  // It has not exec'd since it was born.
+  std::string cgroups() const;  // A line for each hierarchy.
+  bool is_fork() const;         // It has not exec'd since it was born.
 
   // How far a time namespace has moved its monotonic clock.
   Nanos clock_offset() const;

@@ -4,6 +4,8 @@
 
 #include <cerrno>
 
+#include "lib/os/descriptors.h"
+
 namespace gpuprof::os {
 
 std::optional<ProgramImage> ProgramImage::open(const Process& process) {
@@ -13,8 +15,12 @@ std::optional<ProgramImage> ProgramImage::open(const Process& process) {
                           ? read_file("auxv", process.directory())
                           : std::nullopt;
   if (!vector) {
+    throw_if_out_of_descriptors();
     if (errno == ENOENT) errno = ESRCH;
     return std::nullopt;
+  }
+  if (!may_keep(image.address_space_.get(), DescriptorUse::kTarget)) {
+    throw OutOfDescriptors();
   }
   const std::byte* entries = std::as_bytes(std::span(*vector)).data();
   for (std::size_t at = 0; at + sizeof(Elf64_auxv_t) <= vector->size();

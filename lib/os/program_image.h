@@ -12,6 +12,7 @@ namespace gpuprof::os {
 class ProgramImage {
  public:
   // Fails with errno set: ESRCH if the process has ended, else a refusal.
+  // Throws OutOfDescriptors.
   static std::optional<ProgramImage> open(const Process& process);
 
   bool is_current();

@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include "lib/base/text.h"
+#include "lib/os/descriptors.h"
 
 namespace gpuprof::os {
 namespace {
 
-using Line = std::array<char, 256>;
-
-std::string_view read_line(const Fd& file, Line& buffer) {
-  const ssize_t size = ::pread(file.get(), buffer.data(), buffer.size(), 0);
-  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
-}
+// A sleeper's file of system calls is read once or twice, and in a dump so is
+// every file.
+constexpr int kReadsBeforeKeeping = 2;
 
 Address hex(std::string_view word) {
   if (word.starts_with("0x")) word.remove_prefix(2);
@@ -21,15 +19,33 @@ Address hex(std::string_view word) {
 
 }  // namespace
 
-std::optional<ThreadProbe> ThreadProbe::open(const Process& process,
-                                             pid_t tid) {
-  ThreadProbe probe(process, tid);
-  probe.schedstat_ =
-      open_at(process.directory(), fmt::format("task/{}/schedstat", tid));
-  probe.syscall_ =
-      open_at(process.directory(), fmt::format("task/{}/syscall", tid));
-  if (!probe.syscall_) return std::nullopt;
-  return probe;
+bool ThreadProbe::sees_waits() {
+  static const bool has_file = ::access("/proc/self/syscall", F_OK) == 0;
+  return has_file;
+}
+
+ThreadProbe::ThreadProbe(const Process& process, pid_t tid)
+    : process_(&process),
+      tid_(tid),
+      schedstat_{fmt::format("task/{}/schedstat", tid)},
+      syscall_{fmt::format("task/{}/syscall", tid)} {}
+
+std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
+  Fd opened;
+  if (!file.kept) {
+    opened = open_at(process_->directory(), file.path);
+    if (!opened) {
+      throw_if_out_of_descriptors();
+      return {};
+    }
+    if (++file.reads > kReadsBeforeKeeping &&
+        may_keep(opened.get(), DescriptorUse::kCache)) {
+      file.kept = std::exchange(opened, {});
+    }
+  }
+  const ssize_t size = ::pread((file.kept ? file.kept : opened).get(),
+                               buffer.data(), buffer.size(), 0);
+  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
 
 // The file counts the times that the thread was given a CPU. Its run time lags
@@ -61,12 +77,17 @@ ThreadProbe::State ThreadProbe::read_wait() {
 bool ThreadProbe::is_waking() const {
   const bool may_have_been_stopped =
       last_ == State::kRunning || wait_.syscall < 0;
-  if (!may_have_been_stopped) return false;
+  return may_have_been_stopped && read_status() == State::kRunning;
+}
+
+ThreadProbe::State ThreadProbe::read_status() const {
   const auto status = process_->thread_status(tid_);
-  return status && status->state == 'R';
+  if (!status || status->thread_ended()) return State::kGone;
+  return status->state == 'R' ? State::kRunning : State::kBlocked;
 }
 
 ThreadProbe::State ThreadProbe::look() {
+  if (!sees_waits()) return read_status();
   if (!schedule_moved() && last_ == State::kBlocked) {
     return State::kStillBlocked;
   }

@@ -20,12 +20,15 @@ class ThreadProbe {
   struct Wait {
     long syscall = -1;  // Negative outside a system call, as in a page fault.
     Address first_argument = 0;
-    Address sp = 0;
+    Address sp = 0;  // Zero if the system does not tell.
     Address pc = 0;
   };
 
-  // Fails with errno set. `process` must outlive the probe.
-  static std::optional<ThreadProbe> open(const Process& process, pid_t tid);
+  // Whether this system tells where threads sleep. gVisor does not.
+  static bool sees_waits();
+
+  // `process` must outlive the probe.
+  ThreadProbe(const Process& process, pid_t tid);
 
   State look();
   const Wait& wait() const { return wait_; }
@@ -34,17 +37,23 @@ class ThreadProbe {
   bool stayed();
 
  private:
-  ThreadProbe(const Process& process, pid_t tid)
-      : process_(&process), tid_(tid) {}
+  using Line = std::array<char, 256>;
+  struct File {
+    std::string path;
+    Fd kept = {};
+    int reads = 0;
+  };
 
+  std::string_view read_line(File& file, Line& buffer) const;
   bool schedule_moved();
   State read_wait();
+  State read_status() const;
   bool is_waking() const;
 
   const Process* process_;
   pid_t tid_;
-  Fd schedstat_;
-  Fd syscall_;
+  File schedstat_;
+  File syscall_;
   std::string schedule_;
   State last_ = State::kGone;
   Wait wait_;

@@ -1,195 +1,214 @@
 #include "lib/os/thread_stopper.h"
 
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+#include <sched.h>
 
-#include <algorithm>
 #include <atomic>
-#include <cerrno>
-#include <csignal>
+#include <condition_variable>
+#include <mutex>
 #include <set>
+#include <thread>
 
-#include "lib/os/process.h"
+#include "lib/os/ptrace_stop.h"
+#include "lib/os/scheduling.h"
 
 namespace gpuprof::os {
 namespace {
 
-// A thread that has a CPU stops within microseconds. Sleeping until then would
-// add our own wake-up to its pause, and yielding someone else's time slice.
-// In a virtual machine it can take a hundred. But a thread that is queued for
-// our own CPU loses all the time that we spin, so after one in vain, spin
-// briefly.
-constexpr Nanos kLongSpin = 120 * kMicrosecond;
-constexpr Nanos kShortSpin = 30 * kMicrosecond;
-constexpr int kShortSpinsAfterMiss = 8;
-constexpr Nanos kPoll = 30 * kMicrosecond;
-constexpr Nanos kWaitLimit = 20 * kMillisecond;
+constexpr std::chrono::milliseconds kWaitLimit(20);
+constexpr int kMaxPendingStops = 64;
 
-std::shared_timed_mutex tracing_mutex;
-std::atomic<bool> hold_off_wanted = false;
-
-std::mutex listed_mutex;
-std::multiset<pid_t> listed_stragglers;
-
-std::shared_ptr<void> list_straggler(pid_t tid) {
-  {
-    const std::lock_guard lock(listed_mutex);
-    listed_stragglers.insert(tid);
-  }
-  return {nullptr, [tid](void* /*unused*/) {
-            const std::lock_guard lock(listed_mutex);
-            listed_stragglers.extract(tid);
-          }};
-}
-
-// Owns a ptrace stop.
-class [[nodiscard]] Stop {
- public:
-  Stop(pid_t tid, int status)
-      : tid_(tid),
-        // The stop may have intercepted a signal; zero would swallow it.
-        signal_(status >> 8 == 0 ? status : 0) {}
-  Stop(const Stop&) = delete;
-  Stop& operator=(const Stop&) = delete;
-  ~Stop() {
-    if (!detached_) detach();
-  }
-
-  // Fails if the thread was killed meanwhile. It must then be reaped.
-  bool detach() {
-    detached_ = ::ptrace(PTRACE_DETACH, tid_, nullptr, signal_) == 0;
-    return detached_;
-  }
-
- private:
-  pid_t tid_;
-  long signal_;
-  bool detached_ = false;
+// All the stops in this process.
+struct Registry {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::set<pid_t> tids;
+  int hold_offs = 0;
 };
 
-enum class Progress { kNotYet, kStopped, kEnded, kNotOurs };
-
-Status status_of(pid_t pid) {
-  const auto process = Process::open(pid);
-  return (process ? process->status() : std::nullopt).value_or(Status{});
+// Never destroyed: a holder may still be waiting as the process exits.
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
 }
 
-Progress check(pid_t pid, pid_t tid, int& status) {
-  // WNOWAIT leaves an intercepted signal with the kernel, which delivers it if
-  // we are killed before we detach.
-  siginfo_t info{};
-  constexpr int kFlags = WEXITED | WNOHANG | __WALL;
-  if (::waitid(P_PID, tid, &info, kFlags | WNOWAIT) != 0) {
-    return Progress::kNotOurs;
-  }
-  if (info.si_pid == 0) return Progress::kNotYet;
-  if (info.si_code == CLD_TRAPPED) {
-    status = info.si_status;
-    return Progress::kStopped;
-  }
-  // Nobody else learns of a traced thread's end until its tracer has waited.
-  // But the status of our own child belongs to the code that started it.
-  if (tid != pid || status_of(pid).parent != ::getpid()) {
-    ::waitid(P_PID, tid, &info, kFlags);
-  }
-  return Progress::kEnded;
+// Null if the thread has a stop already.
+std::shared_ptr<Registry> register_stop(pid_t tid) {
+  Registry& all = registry();
+  std::unique_lock lock(all.mutex);
+  all.changed.wait(lock, [&] { return all.hold_offs == 0; });
+  if (!all.tids.insert(tid).second) return nullptr;
+  return {&all, [tid](Registry* owner) {
+            const std::lock_guard ending(owner->mutex);
+            owner->tids.erase(tid);
+            owner->changed.notify_all();
+          }};
 }
 
 }  // namespace
 
-ThreadStopper::Result ThreadStopper::visit(
+struct ThreadStopper::Request {
+  pid_t pid = 0;
+  pid_t tid = 0;
+  std::shared_ptr<Registry> registration;
+  // Whoever takes it first decides: the holder calls it, or the caller gives
+  // up. Not under a lock, which a holder must never wait for.
+  std::atomic<const std::function<void(const Registers&)>*> visit = nullptr;
+  std::optional<Outcome> outcome;
+  std::exception_ptr failure;
+};
+
+struct ThreadStopper::Holders {
+  std::mutex mutex;
+  std::condition_variable asked;
+  std::condition_variable answered;
+  std::shared_ptr<Request> next;
+  std::optional<pthread_t> idle;  // The holder that will take it.
+  int idle_cpu = -1;              // Where that is bound to run.
+  cpu_set_t allowed_cpus = {};
+  int busy = 0;
+  bool closed = false;
+  std::vector<Pause> pauses;
+
+  void hold_stops();
+  void bind_idle_to_this_cpu();
+};
+
+void ThreadStopper::Holders::hold_stops() {
+  ::pthread_setname_np(::pthread_self(), "stop-holder");
+  run_promptly();
+  Tracer tracer;
+  std::unique_lock lock(mutex);
+  while (true) {
+    asked.wait(lock, [this] { return next || closed; });
+    if (!next) return;
+    const std::shared_ptr<Request> request = std::move(next);
+    int cpu = std::exchange(idle_cpu, -1);
+    idle.reset();
+    ++busy;
+    lock.unlock();
+
+    bool visited = false;
+    const auto visit = [&](const Registers& registers) {
+      const auto* function = request->visit.exchange(nullptr);
+      visited = function != nullptr;
+      try {
+        if (visited) (*function)(registers);
+      } catch (...) {
+        request->failure = std::current_exception();
+      }
+    };
+    // When the stop comes, any free CPU will do.
+    const auto unbind = [&] {
+      ::sched_setaffinity(0, sizeof allowed_cpus, &allowed_cpus);
+      cpu = -1;
+    };
+    const Tracer::Result result = tracer.stop(request->tid, visit, unbind);
+    request->registration.reset();
+
+    lock.lock();
+    --busy;
+    if (result.pause)
+      pauses.push_back({request->pid, request->tid, *result.pause});
+    request->outcome = visited          ? Outcome::kVisited
+                       : result.refused ? Outcome::kRefused
+                                        : Outcome::kGone;
+    const bool stays = !result.must_exit && !idle;
+    if (stays) {
+      idle = ::pthread_self();
+      idle_cpu = cpu;
+    }
+    lock.unlock();
+    answered.notify_all();
+    if (!stays) return;
+    lock.lock();
+  }
+}
+
+// The caller is about to sleep, so its CPU is the one that is sure to be free.
+// Left to itself, the scheduler may wake the holder on the target's.
+void ThreadStopper::Holders::bind_idle_to_this_cpu() {
+  const int cpu = ::sched_getcpu();
+  if (!idle || cpu < 0 || std::exchange(idle_cpu, cpu) == cpu) return;
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(cpu, &only);
+  ::pthread_setaffinity_np(*idle, sizeof only, &only);
+}
+
+ThreadStopper::ThreadStopper() : holders_(std::make_shared<Holders>()) {
+  ::sched_getaffinity(0, sizeof(cpu_set_t), &holders_->allowed_cpus);
+}
+
+ThreadStopper::~ThreadStopper() {
+  const std::lock_guard lock(holders_->mutex);
+  holders_->closed = true;
+  holders_->asked.notify_all();
+}
+
+ThreadStopper::Outcome ThreadStopper::visit(
     pid_t pid, pid_t tid, const std::function<void(const Registers&)>& visit) {
-  if (hold_off_wanted || is_straggler(tid)) return {Outcome::kSlow};
-  if (!tracing_) tracing_ = std::shared_lock(tracing_mutex);
-  const Result result = stop_and_visit({pid, tid}, visit);
-  release_stragglers();
-  return result;
+  const auto request = std::make_shared<Request>();
+  request->pid = pid;
+  request->tid = tid;
+  request->visit = &visit;
+  request->registration = register_stop(tid);
+
+  Holders& holders = *holders_;
+  std::unique_lock lock(holders.mutex);
+  if (!request->registration || holders.busy >= kMaxPendingStops) {
+    return Outcome::kLate;
+  }
+  if (!holders.idle) {
+    std::thread holder(&Holders::hold_stops, holders_);
+    holders.idle = holder.native_handle();
+    holder.detach();
+  }
+  holders.bind_idle_to_this_cpu();
+  holders.next = request;
+  lock.unlock();
+  holders.asked.notify_one();
+
+  lock.lock();
+  const auto is_answered = [&] { return request->outcome.has_value(); };
+  if (!holders.answered.wait_for(lock, kWaitLimit, is_answered) &&
+      request->visit.exchange(nullptr) != nullptr) {
+    holders.next.reset();
+    return Outcome::kLate;
+  }
+  holders.answered.wait(lock, is_answered);
+  if (request->failure) std::rethrow_exception(request->failure);
+  return request->outcome.value_or(Outcome::kGone);
 }
 
-ThreadStopper::Result ThreadStopper::stop_and_visit(
-    Tracee tracee, const std::function<void(const Registers&)>& visit) {
-  // Seize anew for each stop. A thread that stays seized waits for us at every
-  // signal, and for ever if we are suspended.
-  if (::ptrace(PTRACE_SEIZE, tracee.tid, nullptr, nullptr) != 0) {
-    return {errno == ESRCH ? Outcome::kGone : Outcome::kRefused};
-  }
-  const Nanos start = now();
-  ::ptrace(PTRACE_INTERRUPT, tracee.tid, nullptr, nullptr);
-
-  const Nanos spin = short_spins_left_ > 0 ? kShortSpin : kLongSpin;
-  Nanos last_seen_running = start;
-  int status = 0;
-  Progress progress = Progress::kNotYet;
-  while ((progress = check(tracee.pid, tracee.tid, status)) ==
-         Progress::kNotYet) {
-    last_seen_running = now();
-    if (last_seen_running - start > kWaitLimit) break;
-    if (last_seen_running - start > spin) {
-      sleep_for(kPoll);
-      poll_stragglers();
-    }
-  }
-  if (short_spins_left_ > 0) {
-    --short_spins_left_;
-  } else if (last_seen_running - start > spin) {
-    short_spins_left_ = kShortSpinsAfterMiss;
-  }
-  if (progress == Progress::kEnded) return {Outcome::kGone};
-  if (progress != Progress::kStopped) {
-    stragglers_.push_back({tracee, list_straggler(tracee.tid)});
-    return {Outcome::kSlow};
-  }
-
-  Stop stop(tracee.tid, status);
-  const auto registers = take_over_stopped_thread(tracee.tid);
-  if (registers) visit(*registers);
-  // Not after detaching: the thread may then take our CPU.
-  const Nanos resumed = now();
-  if (!stop.detach()) {
-    stragglers_.push_back({tracee, list_straggler(tracee.tid)});
-  }
-
-  // Time in the run queue before the stop is not of our making.
-  const Nanos paused_since = std::max(start, last_seen_running - kShortSpin);
-  return {registers ? Outcome::kVisited : Outcome::kGone,
-          resumed - paused_since};
+std::vector<ThreadStopper::Pause> ThreadStopper::take_pauses() {
+  const std::lock_guard lock(holders_->mutex);
+  return std::exchange(holders_->pauses, {});
 }
 
-void ThreadStopper::release_stragglers() {
-  poll_stragglers();
-  if (stragglers_.empty() && tracing_) tracing_.unlock();
+void ThreadStopper::await_pending_stops(Nanos timeout) {
+  std::unique_lock lock(holders_->mutex);
+  holders_->answered.wait_for(lock, std::chrono::nanoseconds(timeout),
+                              [this] { return holders_->busy == 0; });
 }
 
-bool ThreadStopper::is_straggler(pid_t tid) {
-  const std::lock_guard lock(listed_mutex);
-  return listed_stragglers.contains(tid);
+bool ThreadStopper::has_pending_stop(pid_t tid) {
+  const std::lock_guard lock(registry().mutex);
+  return registry().tids.contains(tid);
 }
 
-void ThreadStopper::poll_stragglers() {
-  std::erase_if(stragglers_, [](const Straggler& straggler) {
-    Tracee tracee = straggler.tracee;
-    int status = 0;
-    Progress progress = check(tracee.pid, tracee.tid, status);
-    if (progress == Progress::kNotOurs && tracee.tid != tracee.pid) {
-      // A thread that execs takes over its process's id.
-      if (status_of(tracee.pid).tracer != ::syscall(SYS_gettid)) return true;
-      tracee.tid = tracee.pid;
-      progress = check(tracee.pid, tracee.tid, status);
-    }
-    if (progress != Progress::kStopped) return progress != Progress::kNotYet;
-    Stop stop(tracee.tid, status);
-    take_over_stopped_thread(tracee.tid);
-    return stop.detach();
-  });
+ThreadStopper::HoldOff::HoldOff(Nanos timeout) {
+  Registry& all = registry();
+  std::unique_lock lock(all.mutex);
+  ++all.hold_offs;
+  all_have_ended_ =
+      all.changed.wait_for(lock, std::chrono::nanoseconds(timeout),
+                           [&] { return all.tids.empty(); });
 }
 
-std::unique_lock<std::shared_timed_mutex> ThreadStopper::hold_off() {
-  hold_off_wanted = true;
-  // A straggler in uninterruptible sleep may never come.
-  std::unique_lock lock(tracing_mutex, std::chrono::seconds(2));
-  hold_off_wanted = false;
-  return lock;
+ThreadStopper::HoldOff::~HoldOff() {
+  const std::lock_guard lock(registry().mutex);
+  --registry().hold_offs;
+  registry().changed.notify_all();
 }
 
 }  // namespace gpuprof::os

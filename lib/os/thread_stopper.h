@@ -5,9 +5,6 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <shared_mutex>
 #include <vector>
 
 #include "lib/os/arch.h"
@@ -15,54 +12,65 @@
 
 namespace gpuprof::os {
 
-// A tracer is a thread: create, use and destroy this on one, and let that
-// thread exit afterwards. Its exit frees a target that never came to a stop.
+// A thread that is asked to stop does so when it next has a CPU, which under a
+// quota can take a tenth of a second, and then waits for its tracer. So each
+// stop is held by a thread that does nothing else. Use this from one thread.
 class ThreadStopper {
  public:
   enum class Outcome {
     kVisited,
     kGone,
     kRefused,  // Another tracer has it, or ptrace is forbidden.
-    kSlow,     // It is deep in the kernel, or cannot get a CPU.
+    kLate,     // It is deep in the kernel, or cannot get a CPU.
   };
-  struct Result {
-    Outcome outcome;
-    Nanos pause = 0;
-  };
-
-  // Calls `visit` while the thread stands still.
-  Result visit(pid_t pid, pid_t tid,
-               const std::function<void(const Registers&)>& visit);
-
-  // A slow thread stops when it can, and then waits for us. While there are
-  // any, call release_stragglers() at least every kStragglerPoll.
-  static constexpr Nanos kStragglerPoll = 200 * kMicrosecond;
-  bool has_stragglers() const { return !stragglers_.empty(); }
-  void release_stragglers();
-  // Of any stopper in this process.
-  static bool is_straggler(pid_t tid);
-
-  // Waits until no stopper in this process has a thread, and keeps it so. A
-  // profiler that is suspended in the middle of a stop would freeze its target.
-  static std::unique_lock<std::shared_timed_mutex> hold_off();
-
- private:
-  struct Tracee {
+  struct Pause {
     pid_t pid;
     pid_t tid;
+    Nanos length;
   };
 
-  Result stop_and_visit(Tracee tracee,
-                        const std::function<void(const Registers&)>& visit);
-  void poll_stragglers();
+  ThreadStopper();
+  ThreadStopper(const ThreadStopper&) = delete;
+  ThreadStopper& operator=(const ThreadStopper&) = delete;
+  ~ThreadStopper();
 
-  int short_spins_left_ = 0;
-  struct Straggler {
-    Tracee tracee;
-    std::shared_ptr<void> listing;  // Keeps it known to is_straggler().
+  // Calls `visit`, on another thread, while `tid` stands still. A late thread
+  // is not visited: its stop stays pending, and it is let go as soon as it
+  // comes.
+  Outcome visit(pid_t pid, pid_t tid,
+                const std::function<void(const Registers&)>& visit);
+
+  // Every stop that has ended since the last call, late or not.
+  std::vector<Pause> take_pauses();
+
+  // The end of this process frees a late thread too, but cannot restart its
+  // call.
+  void await_pending_stops(Nanos timeout);
+
+  // Of any stopper in this process.
+  static bool has_pending_stop(pid_t tid);
+
+  // While one lives, no stop begins in this process. It is for whatever could
+  // lengthen a stop, such as suspending the profiler.
+  class [[nodiscard]] HoldOff {
+   public:
+    // Waits so long for the stops that have begun. One may never come.
+    explicit HoldOff(Nanos timeout);
+    HoldOff(const HoldOff&) = delete;
+    HoldOff& operator=(const HoldOff&) = delete;
+    ~HoldOff();
+
+    bool all_have_ended() const { return all_have_ended_; }
+
+   private:
+    bool all_have_ended_ = false;
   };
-  std::vector<Straggler> stragglers_;
-  std::shared_lock<std::shared_timed_mutex> tracing_;
+
+ private:
+  struct Request;
+  struct Holders;
+
+  std::shared_ptr<Holders> holders_;  // A pending stop outlives the stopper.
 };
 
 }  // namespace gpuprof::os

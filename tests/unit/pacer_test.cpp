@@ -43,10 +43,19 @@ TEST_CASE(
   v1::Losses losses;
   const Nanos due = pacer.due();
   const Tick tick = pacer.tick(due + 10 * kSecond, 0, losses);
-  CHECK(tick.weight == due);
-  CHECK(tick.unsampled == 10 * kSecond);
+  CHECK(tick.weight == 10 * kMillisecond);
+  CHECK(tick.weight + tick.unsampled == due + 10 * kSecond);
   CHECK(losses.late_ticks() == 1);
   CHECK(pacer.due() > due + 10 * kSecond);
+}
+
+TEST_CASE("nor for a time in which it paid off a long pause") {
+  Pacer pacer(0, 100, 0.02, 4);
+  v1::Losses losses;
+  pacer.tick(pacer.due(), 16 * kMillisecond, losses);
+  const Tick tick = pacer.tick(pacer.due(), 0, losses);
+  CHECK(tick.weight == 10 * kMillisecond);
+  CHECK(tick.unsampled > 750 * kMillisecond);
 }
 
 }  // namespace gpuprof::sampler

@@ -29,7 +29,7 @@ struct Fixture {
       const auto& values = context.uc_mcontext.gregs;
       os::Registers registers(values[REG_RSP], values[REG_RIP]);
       registers.set(os::Registers::kFramePointer, values[REG_RBP]);
-      stack = *space.copy_stack(registers);
+      space.copy_stack(registers, stack);
     });
   }
 

@@ -1,0 +1,33 @@
+// Shares this process's file descriptors among its uses, so that no capture can
+// take those that the rest of the program needs.
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/os/file.h"
+
+namespace gpuprof::os {
+
+// The kernel gives out the lowest free number. So a use that keeps only numbers
+// below its own ceiling leaves all those above to the uses that come after it.
+enum class DescriptorUse {
+  kCache,       // It only saves opening a file again.
+  kTarget,      // It lasts as long as a process is watched.
+  kConnection,  // What is left is for files that are read and closed at once.
+};
+
+bool may_keep(int fd, DescriptorUse use);
+
+// The failure of whatever got no descriptor, or may not keep it.
+class OutOfDescriptors : public Error {
+ public:
+  OutOfDescriptors();
+};
+
+// To be called when opening a file has failed, so that a lack of descriptors is
+// not taken for a lack of that file.
+void throw_if_out_of_descriptors();
+
+// To the hard limit. Throws Error if that is too low to sample anything.
+void raise_descriptor_limit();
+
+}  // namespace gpuprof::os

@@ -1,0 +1,37 @@
+"""Watches a thread that never sleeps by itself, until stdin closes, and prints what stops it had."""
+
+import json
+import os
+import select
+import sys
+import time
+
+task = f"/proc/{sys.argv[1]}/task/{sys.argv[1]}"
+status, schedstat = (os.open(f"{task}/{name}", os.O_RDONLY) for name in ("status", "schedstat"))
+
+
+def look():
+    """Whether it is in a ptrace stop, and how often it has left a CPU of its own accord."""
+    text = os.pread(status, 4096, 0)
+    return b"State:\tt" in text, int(text.split(b"\nvoluntary_ctxt_switches:")[1].split()[0])
+
+
+def time_asleep():
+    """Neither on a CPU nor queued for one. The kernel's sums are exact only as it updates the first."""
+    last = os.pread(schedstat, 99, 0).split()
+    while (sums := os.pread(schedstat, 99, 0).split())[0] == last[0] or sums[1] != last[1]:
+        last = sums
+    return time.monotonic_ns() - int(sums[0]) - int(sums[1])
+
+
+os.nice(-20)
+asleep, (_, first) = time_asleep(), look()
+print("ready", flush=True)
+longest, began = 0, {}
+while not select.select([sys.stdin], [], [], 0.0005)[0]:
+    before = time.monotonic_ns()
+    stopped, number = look()
+    if stopped:
+        longest = max(longest, before - began.setdefault(number, time.monotonic_ns()))
+found = {"stops": look()[1] - first, "longest_us": longest // 1000, "total_us": (time_asleep() - asleep) // 1000}
+print(json.dumps(found))
