@@ -19,6 +19,7 @@ constexpr auto kCauseWords = std::to_array<CauseWords>({
     {"import", "importing"},
     {"sync", "after a synchronization"},
     {"launch_bound", "launching tiny kernels"},
+    {"gpu_wait", "waiting for the GPU"},
     {"python", "host code"},
     {"queued", "between queued kernels"},
     {"unknown", "not recorded"},
@@ -35,8 +36,11 @@ void for_overlaps(std::span<const Span> spans, Nanos from, Nanos to,
   }
 }
 
-Blame blame_of(const StackFacts& facts) {
-  if (facts.cause == Cause::kPython) return {Cause::kPython, facts.place};
+Blame blame_of(const StackFacts& facts, const Wait& wait) {
+  if (facts.cause == Cause::kPython) {
+    return {wait.kind == Wait::Kind::kSync ? Cause::kGpuWait : Cause::kPython,
+            facts.place};
+  }
   const bool in_dataset = facts.cause == Cause::kDataLoader && facts.fetching &&
                           facts.place != facts.entered_from;
   return {facts.cause, facts.entered_from, in_dataset ? facts.place : nullptr};
@@ -65,6 +69,7 @@ std::vector<Share> shares_of(const Charges& charges) {
 Evidence::Evidence(const View& view)
     : view_(view),
       facts_(facts_of(profile().stacks)),
+      waits_(waits_of(profile().stacks)),
       threads_(profile().processes.size()),
       gil_holders_(profile().processes.size()) {
   for (std::uint32_t thread = 0; thread < profile().threads.size(); ++thread) {
@@ -108,7 +113,8 @@ Nanos Evidence::charge(std::uint32_t thread, Nanos from, Nanos to,
     } else if (state.activity == Activity::kStopped) {
       charges[{Cause::kUnknown}] += part.end - part.start;
     } else {
-      charges[blame_of(facts(part))] += part.end - part.start;
+      charges[blame_of(facts(part), wait(profile().cells[part.cell].stack))] +=
+          part.end - part.start;
     }
   });
   return known;

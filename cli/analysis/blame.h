@@ -7,6 +7,7 @@
 
 #include "cli/analysis/stack_facts.h"
 #include "cli/analysis/view.h"
+#include "cli/analysis/waits.h"
 
 namespace gpuprof::analysis {
 
@@ -61,6 +62,7 @@ class Evidence {
   const StackFacts& facts(const Event& event) const {
     return facts_[profile().events[event.cell].stack];
   }
+  const Wait& wait(StackId stack) const { return waits_[stack]; }
   std::span<const Span> spans(std::uint32_t thread) const;
   std::span<const std::uint32_t> threads(std::size_t process) const {
     return threads_[process];
@@ -78,6 +80,7 @@ class Evidence {
 
   const View& view_;
   std::vector<StackFacts> facts_;
+  std::vector<Wait> waits_;
   // By process.
   std::vector<std::vector<std::uint32_t>> threads_;
   std::vector<std::vector<Span>> gil_holders_;

@@ -74,8 +74,12 @@ std::uint32_t EventLoader::type_index(const v1::EventType& record,
 
 void EventLoader::add(const v1::Events& events, std::size_t process,
                       const Context& context) {
-  profile_.dropped_gpu_events += events.dropped_gpu();
-  profile_.dropped_host_events += events.dropped_host();
+  for (DroppedEvents* dropped :
+       {&profile_.dropped, &profile_.processes[process].dropped}) {
+    dropped->gpu += events.dropped_gpu();
+    dropped->host += events.dropped_host();
+  }
+  profile_.unfinished_gpu_events += events.unfinished_gpu();
 
   struct Type {
     std::optional<Source> source;

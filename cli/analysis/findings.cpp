@@ -63,10 +63,12 @@ void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
 
 Diagnosis diagnose(const View& view) {
   const Evidence evidence(view);
-  Diagnosis diagnosis{idle_time(evidence), find_steps(evidence),
-                      compile_time(evidence), memory_findings(view)};
+  Diagnosis diagnosis{
+      idle_time(evidence), find_steps(evidence), compile_time(evidence), {}};
+  diagnosis.findings = memory_findings(view, diagnosis.withheld);
   compare_ranks(evidence, diagnosis);
-  std::vector<Finding> of_time = time_findings(evidence, diagnosis);
+  std::vector<Finding> of_time =
+      time_findings(evidence, diagnosis, diagnosis.withheld);
   std::ranges::stable_sort(of_time, std::greater(), &Finding::lost);
   // Memory comes first: it is recorded only when asked for, and ends jobs.
   std::ranges::move(without_repeats(std::move(of_time)),

@@ -31,6 +31,8 @@ struct Diagnosis {
   std::vector<Finding> findings;  // Most important first.
   std::vector<Job> jobs =
       {};  // With all their ranks, whatever the view selects.
+  // Which findings the evidence was too thin for, and what would give them.
+  std::vector<Notice> withheld = {};
 };
 
 Diagnosis diagnose(const View& view);
@@ -40,9 +42,11 @@ inline std::vector<Finding> findings_of(const View& view) {
 }
 
 // The parts of diagnose().
-std::vector<Finding> memory_findings(const View& view);
+std::vector<Finding> memory_findings(const View& view,
+                                     std::vector<Notice>& withheld);
 std::vector<Finding> time_findings(const Evidence& evidence,
-                                   const Diagnosis& diagnosis);
+                                   const Diagnosis& diagnosis,
+                                   std::vector<Notice>& withheld);
 // These two mark the ranks that they blame.
 std::vector<Finding> hang_findings(const RankEvidence& evidence, Job& job);
 std::vector<Finding> straggler_findings(const RankEvidence& evidence, Job& job);

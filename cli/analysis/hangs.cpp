@@ -17,6 +17,8 @@ constexpr Nanos kLeastLateStandstill = 3 * kSecond;
 constexpr Nanos kLeastTimesEarlierWait = 3;
 // A job that is killed moves once more, as it dies.
 constexpr Nanos kLongestEnd = 300 * kMillisecond;
+// Fewer can fall on one line by chance, where --max-pause has made them rare.
+constexpr std::ptrdiff_t kLeastSamplesOfAStay = 5;
 constexpr std::size_t kMostFindings = 3;
 
 // A thread's last stay in one wait, or else in one function.
@@ -25,7 +27,7 @@ struct Stay {
   Nanos end = 0;
   Nanos earlier_wait = 0;  // The longest.
   bool is_whole = false;
-  std::span<const Span> spans = {};
+  std::span<const Moment> moments = {};
 
   Nanos duration() const { return end - start; }
 };
@@ -38,12 +40,11 @@ class HangFinder {
   std::vector<Finding> find();
 
  private:
-  const Cell& cell_of(const Span& span) const {
-    return profile_.cells[span.cell];
-  }
-  bool is_same_stay(const Cell& first, const Cell& later) const;
+  bool is_same_stay(const Moment& first, const Moment& later) const;
   Stay last_stay(const Rank& rank) const;
+  bool is_well_sampled(const Rank& rank, const Stay& stay) const;
   bool find_standstill();
+  bool may_spin_in_cuda(const Rank& rank) const;
   bool gpus_worked() const;
   bool has_runner(const Rank& rank, bool of_communication) const;
   bool looks_stuck(const Rank& rank) const;
@@ -58,49 +59,56 @@ class HangFinder {
   std::map<std::size_t, Nanos> since_;  // By process.
 };
 
-bool HangFinder::is_same_stay(const Cell& first, const Cell& later) const {
-  const StackFacts& facts = evidence_.evidence().facts(later.stack);
-  if (facts.partial && evidence_.activity(later) == Activity::kRunning &&
-      !evidence_.waits(first)) {
+bool HangFinder::is_same_stay(const Moment& first, const Moment& later) const {
+  const Evidence& base = evidence_.evidence();
+  if (base.facts(later.cell->stack).partial &&
+      evidence_.activity(*later.cell) == Activity::kRunning && !first.waits) {
     return true;
   }
-  if (evidence_.waits(first) || evidence_.waits(later)) {
-    return evidence_.waits(first) == evidence_.waits(later) &&
-           evidence_.wait(first.stack).python ==
-               evidence_.wait(later.stack).python;
+  if (first.waits || later.waits) {
+    return first.waits == later.waits &&
+           evidence_.wait(first.own_cell->stack).python ==
+               evidence_.wait(later.own_cell->stack).python;
   }
-  const Frame* from = evidence_.evidence().facts(first.stack).place;
-  const Frame* to = facts.place;
+  const Frame* from = base.facts(evidence_.line_stack(first)).place;
+  const Frame* to = base.facts(evidence_.line_stack(later)).place;
   return from == to || (from != nullptr && to != nullptr &&
                         from->name == to->name && from->file == to->file);
 }
 
 Stay HangFinder::last_stay(const Rank& rank) const {
-  const std::span<const Span> spans = evidence_.evidence().spans(rank.thread);
+  const std::span<const Moment> moments = rank.moments;
   Stay stay;
   Nanos longest_wait = 0;
-  for (auto span = spans.begin(); span != spans.end();) {
-    const auto next =
-        std::find_if(span + 1, spans.end(), [&](const Span& later) {
-          return !is_same_stay(cell_of(*span), cell_of(later));
-        });
-    const Stay found{span->start,
+  for (auto first = moments.begin(); first != moments.end();) {
+    const auto next = std::find_if(
+        first + 1, moments.end(),
+        [&](const Moment& later) { return !is_same_stay(*first, later); });
+    const Stay found{first->start,
                      std::prev(next)->end,
                      longest_wait,
-                     span == spans.begin(),
-                     {span, next}};
-    if (found.end >= spans.back().end - kLongestEnd &&
+                     first == moments.begin(),
+                     {first, next}};
+    if (found.end >= moments.back().end - kLongestEnd &&
         found.duration() > stay.duration()) {
       stay = found;
     }
-    const Wait& wait = evidence_.wait(cell_of(*span).stack);
     // Ranks start at very different times.
-    if (evidence_.waits(cell_of(*span)) && wait.name != "init_process_group") {
+    if (first->waits &&
+        evidence_.wait(first->cell->stack).name != "init_process_group") {
       longest_wait = std::max(longest_wait, found.duration());
     }
-    span = next;
+    first = next;
   }
   return stay;
+}
+
+bool HangFinder::is_well_sampled(const Rank& rank, const Stay& stay) const {
+  const std::vector<Nanos>& ticks =
+      evidence_.evidence().capture_of(rank.thread).ticks;
+  return std::ranges::upper_bound(ticks, stay.end) -
+             std::ranges::upper_bound(ticks, stay.start) >=
+         kLeastSamplesOfAStay;
 }
 
 // If there is one, the ranks' positions become those that they had in it.
@@ -112,14 +120,15 @@ bool HangFinder::find_standstill() {
     if (stay.duration() < (stay.is_whole ? kLeastStandstill
                                          : std::max(kLeastLateStandstill,
                                                     kLeastTimesEarlierWait *
-                                                        stay.earlier_wait))) {
+                                                        stay.earlier_wait)) ||
+        !is_well_sampled(rank, stay)) {
       return false;
     }
     shortest = std::min(shortest, stay.duration());
     since_[rank.process] = stay.start;
     std::map<Position, Nanos> times;
-    for (const Span& span : stay.spans) {
-      times[evidence_.position(cell_of(span))] += span.end - span.start;
+    for (const Moment& moment : stay.moments) {
+      times[evidence_.position(moment)] += moment.duration();
     }
     positions.push_back(largest(times).first);
   }
@@ -128,7 +137,27 @@ bool HangFinder::find_standstill() {
   for (std::size_t i = 0; i < positions.size(); ++i) {
     job_.ranks[i].position = positions[i];
   }
+  // Most ranks do not enter an endless loop at once.
+  const auto may_spin = [this](const Rank& rank) {
+    return may_spin_in_cuda(rank);
+  };
+  if (2 * std::ranges::count_if(job_.ranks, may_spin) >
+      std::ssize(job_.ranks)) {
+    for (Rank& rank : job_.ranks) {
+      if (may_spin(rank))
+        rank.position = {"probably the GPU", rank.position.place, true, true};
+    }
+  }
   return true;
+}
+
+// Without native frames, a wait for the GPU looks like running code.
+bool HangFinder::may_spin_in_cuda(const Rank& rank) const {
+  return rank.position.what == "running" &&
+         profile_.processes[rank.process].cuda &&
+         std::ranges::none_of(rank.moments, [this](const Moment& moment) {
+           return evidence_.wait(moment.cell->stack).has_native;
+         });
 }
 
 // Work that was queued before a hang still ends, but soon.
@@ -169,10 +198,9 @@ bool HangFinder::looks_stuck(const Rank& rank) const {
   if (rank.position.what == "stopped") return true;
   return std::ranges::count(kEndless, rank.position.what) > 0 &&
          !has_runner(rank, false) &&
-         std::ranges::none_of(evidence_.cells(rank.thread),
-                              [&](const Cell* cell) {
-                                return evidence_.wait(cell->stack).in_torch;
-                              });
+         std::ranges::none_of(rank.moments, [&](const Moment& moment) {
+           return evidence_.wait(moment.cell->stack).in_torch;
+         });
 }
 
 Finding HangFinder::finding_at(const Crowd& crowd, std::string text,
@@ -203,7 +231,8 @@ Finding HangFinder::absent_from(const Crowd& stuck,
                                 ? ""
                                 : " in " + place_text(*stuck.position.place);
   const std::string_view advice =
-      what == "stopped"   ? "A signal or a debugger stopped it; continue it."
+      what == "stopped"
+          ? "A signal, a debugger or its cgroup stopped it; continue it."
       : what == "running" ? "Unless that code can take so long, it never ends."
       : what == "lock"    ? "Find the thread that should release it."
                           : "Find out why that call does not return.";
@@ -241,8 +270,22 @@ std::optional<Finding> HangFinder::all_waiting(std::span<const Crowd> crowds) {
       fmt::format("No rank moved on in {} ({}).", time_text(standstill_),
                   crowds_text(crowds));
   if (crowds.size() > 1) {
-    const Crowd& fewest = crowds.back();
-    const bool blames = fewest.ranks.size() < crowds[0].ranks.size();
+    // Those that wait for their GPUs are held up alike, wherever their hosts
+    // have got to.
+    std::size_t on_gpus = 0;
+    const Crowd* in_collective = nullptr;
+    for (const Crowd& crowd : crowds) {
+      if (crowd.position.on_gpu) {
+        on_gpus += crowd.ranks.size();
+      } else {
+        in_collective = &crowd;
+      }
+    }
+    const bool is_stray =
+        in_collective != nullptr && 2 * on_gpus > job_.ranks.size();
+    const Crowd& fewest = is_stray ? *in_collective : crowds.back();
+    const bool blames =
+        is_stray || fewest.ranks.size() < crowds[0].ranks.size();
     return finding_at(
         fewest,
         fmt::format("{} They wait in different calls{}. Look for a branch that "
@@ -277,10 +320,9 @@ std::optional<Finding> HangFinder::all_waiting(std::span<const Crowd> crowds) {
 
 std::vector<Finding> HangFinder::find() {
   const auto is_instant = [&](const Rank& rank) {
-    const auto cells = evidence_.cells(rank.thread);
-    return rank.span < kLeastStandstill && !cells.empty() &&
-           std::ranges::all_of(cells, [&](const Cell* cell) {
-             return evidence_.position(*cell) == rank.position;
+    return rank.span < kLeastStandstill && !rank.moments.empty() &&
+           std::ranges::all_of(rank.moments, [&](const Moment& moment) {
+             return evidence_.position(moment) == rank.position;
            });
   };
   if (!find_standstill() && !std::ranges::all_of(job_.ranks, is_instant)) {

@@ -16,6 +16,9 @@ struct Calls {
   };
   std::vector<Launch> launches;  // By correlation.
   std::vector<Event> waits;      // By their ends.
+  // A call that copies into pageable memory waits, whatever its name says.
+  std::vector<Event> async_copy_calls;
+  std::vector<std::uint32_t> pageable_copies;  // Their correlations.
 
   const Launch* launch_of(const Event& work) const {
     const auto found = std::ranges::lower_bound(launches, work.correlation, {},
@@ -153,13 +156,15 @@ void GapSweep::add(const Blame& blame, std::uint32_t thread, Nanos from,
 void GapSweep::divide(const Blame& blame, const Group& group) {
   Nanos left = group.time;
   for (const auto& [seen, weight] : group.seen) {
-    const bool is_plain = seen.cause == Cause::kPython;
+    const bool is_plain =
+        seen.cause == Cause::kPython || seen.cause == Cause::kGpuWait;
     if (is_plain && blame.cause != Cause::kUnknown) continue;
     const auto time = std::min<Nanos>(
         left, std::llround(static_cast<double>(group.time) *
                            static_cast<double>(weight) /
                            static_cast<double>(group.seen_weight)));
     Blame charged = seen;
+    if (seen.cause == Cause::kGpuWait) charged.cause = Cause::kSync;
     // An autograd thread has no lines of its own.
     if (charged.place == nullptr) charged.place = blame.place;
     result_.charges[charged] += time;
@@ -171,14 +176,29 @@ void GapSweep::divide(const Blame& blame, const Group& group) {
   }
 }
 
-bool blocks_host(const Profile& profile, const EventType& type) {
-  const std::string& name = profile.stacks.frame(type.frame).name;
-  return type.kind == EventType::Kind::kSync ||
-         (type.kind == EventType::Kind::kLaunch &&
-          name.find("Memcpy") != name.npos && name.find("Async") == name.npos);
+// Where a call goes besides the launches, if anywhere.
+std::vector<Event>* list_for(const EventType& type, std::string_view name,
+                             Calls& calls) {
+  if (type.kind == EventType::Kind::kSync) return &calls.waits;
+  if (type.kind != EventType::Kind::kLaunch ||
+      name.find("Memcpy") == name.npos) {
+    return nullptr;
+  }
+  return name.find("Async") == name.npos ? &calls.waits
+                                         : &calls.async_copy_calls;
 }
 
 }  // namespace
+
+bool has_false_gaps(const Profile& profile, std::size_t process) {
+  const std::uint64_t dropped = profile.processes[process].dropped.gpu;
+  if (dropped == 0) return false;
+  std::uint64_t kept = 0;
+  for (const Gpu& gpu : profile.gpus) {
+    if (gpu.process == process) kept += gpu.time.events;
+  }
+  return dropped > kept / 100;
+}
 
 std::vector<IdleTime> idle_time(const Evidence& evidence) {
   const Profile& profile = evidence.profile();
@@ -196,6 +216,7 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
   struct Route {
     std::vector<Event>* events = nullptr;
     std::vector<Calls::Launch>* launches = nullptr;
+    std::vector<std::uint32_t>* pageable_copies = nullptr;
   };
   std::vector<Route> routes;
   for (const EventCell& cell : profile.events) {
@@ -204,10 +225,13 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
     const std::size_t process = profile.threads[cell.thread].process;
     const auto host = calls.find(process);
     if (host == calls.end()) continue;
-    if (type.source == Source::kGpu) {
-      route.events = &work[{process, type.device}];
+    const std::string& name = profile.stacks.frame(type.frame).name;
+    route.events = type.source == Source::kGpu
+                       ? &work[{process, type.device}]
+                       : list_for(type, name, host->second);
+    if (type.kind == EventType::Kind::kCopy && name.ends_with("-> Pageable)")) {
+      route.pageable_copies = &host->second.pageable_copies;
     }
-    if (blocks_host(profile, type)) route.events = &host->second.waits;
     if (type.kind == EventType::Kind::kLaunch) {
       route.launches = &host->second.launches;
     }
@@ -215,12 +239,21 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
   for (const Event& event : profile.timeline.events) {
     const Route& route = routes[event.cell];
     if (route.events != nullptr) route.events->push_back(event);
+    if (route.pageable_copies != nullptr) {
+      route.pageable_copies->push_back(event.correlation);
+    }
     if (route.launches != nullptr) {
       route.launches->push_back({event.correlation, event.end()});
     }
   }
 
   for (auto& [process, host] : calls) {
+    std::ranges::sort(host.pageable_copies);
+    for (const Event& call : host.async_copy_calls) {
+      if (std::ranges::binary_search(host.pageable_copies, call.correlation)) {
+        host.waits.push_back(call);
+      }
+    }
     sort_by(host.launches, &Calls::Launch::correlation);
     sort_by(host.waits, &Event::end);
   }

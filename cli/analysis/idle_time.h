@@ -13,6 +13,9 @@ struct IdleTime {
   Nanos tiny_work = 0;  // The time of the work before those launches.
 };
 
+// Whether so many of a process's GPU events were dropped that its gaps mislead.
+bool has_false_gaps(const Profile& profile, std::size_t process);
+
 // For each GPU in view that has events.
 std::vector<IdleTime> idle_time(const Evidence& evidence);
 

@@ -283,7 +283,8 @@ void PoolFindings::find_peak() {
 
 }  // namespace
 
-std::vector<Finding> memory_findings(const View& view) {
+std::vector<Finding> memory_findings(const View& view,
+                                     std::vector<Notice>& withheld) {
   const Profile& profile = view.profile();
   std::vector<Finding> findings;
   const std::vector<const MemoryPool*> pools = view.pools();
@@ -300,8 +301,18 @@ std::vector<Finding> memory_findings(const View& view) {
     PoolFindings of_pool(profile, *pool, findings);
     of_pool.find_failure();
     // A dropped free would look like a leak.
-    if (profile.dropped_host_events + profile.dropped_gpu_events == 0) {
+    const Process& process = profile.processes[pool->process];
+    const std::uint64_t dropped = pool->name == capture::kDriverPool
+                                      ? process.dropped.gpu
+                                      : process.dropped.host;
+    if (dropped == 0) {
       of_pool.find_leaks();
+    } else {
+      withheld.push_back(
+          {fmt::format("findings of leaks in the pool {} of process {} are "
+                       "withheld, since {} of its events were dropped",
+                       pool->name, process.pid, dropped),
+           kFewerDrops});
     }
     of_pool.find_cycles();
     of_pool.find_peak();

@@ -8,6 +8,10 @@
 
 namespace gpuprof::analysis {
 
+// What to do about a finding that was withheld for dropped events.
+inline constexpr const char* kFewerDrops =
+    "capture fewer processes at once, or without --native-events";
+
 // "augment (data.py:31)", or an operator's name.
 std::string place_text(const Frame& place);
 

@@ -12,7 +12,6 @@
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/capture/format.h"
 #include "lib/capture/reader.h"
 
 namespace gpuprof::analysis {
@@ -51,6 +50,7 @@ constexpr std::size_t kNoProcess = std::numeric_limits<std::size_t>::max();
 // Translates one producer's ids into the profile's.
 struct Producer {
   std::optional<Nanos> start;
+  Nanos end = 0;  // Of its last chunk, from `start`.
   std::size_t capture = 0;
   std::string host;
   std::vector<std::string> strings;
@@ -84,7 +84,7 @@ class ChunkLoader {
   void add_samples(Producer& producer, const v1::Chunk& chunk);
   void add_events(Producer& producer, const v1::Chunk& chunk);
   void add_span(std::uint32_t thread, Span span);
-  void add_timing(const v1::Chunk& chunk);
+  void add_timing(Producer& producer, const v1::Chunk& chunk);
   std::size_t process_index(Producer& producer, std::uint32_t id);
   std::uint32_t thread_index(Producer& producer, std::uint32_t id);
   std::uint32_t state_index(const State& state);
@@ -103,13 +103,11 @@ void ChunkLoader::read(std::istream& input, const std::string& name) {
   while (reader.next(chunk)) {
     Producer& producer = producers_[chunk.producer()];
     if (!producer.start) begin_capture(producer, chunk);
-    profile_.duration =
-        std::max(profile_.duration, bounded(chunk.end_ns() - *producer.start));
     add_tables(producer, chunk);
     add_descriptions(producer, chunk);
     add_samples(producer, chunk);
     add_events(producer, chunk);
-    add_timing(chunk);
+    add_timing(producer, chunk);
   }
   for (const std::string& warning : reader.warnings()) {
     profile_.notices.push_back({warning});
@@ -153,6 +151,7 @@ void ChunkLoader::add_tables(Producer& producer, const v1::Chunk& chunk) {
     producer.frames = {profile_.stacks.intern({.name = "[unknown]"})};
     producer.stacks = {kEmptyStack};
     producer.host = chunk.info().host();
+    profile_.captures[producer.capture].asked_rate_hz = chunk.info().rate_hz();
     profile_.rate_hz = std::max(profile_.rate_hz, chunk.info().rate_hz());
   }
   std::vector<std::string>& strings = producer.strings;
@@ -206,7 +205,9 @@ void ChunkLoader::add_descriptions(Producer& producer, const v1::Chunk& chunk) {
   const std::string& remote = profile_.captures[producer.capture].remote_host;
   for (const v1::Process& record : chunk.processes()) {
     const std::size_t index = process_index(producer, record.id());
+    const DroppedEvents dropped = profile_.processes[index].dropped;
     profile_.processes[index] = to_process(record);
+    profile_.processes[index].dropped = dropped;
     profile_.processes[index].is_remote = !remote.empty();
     profile_.processes[index].host = remote.empty() ? producer.host : remote;
     profile_.processes[index].capture = producer.capture;
@@ -347,12 +348,20 @@ void ChunkLoader::add_events(Producer& producer, const v1::Chunk& chunk) {
   }
 }
 
-void ChunkLoader::add_timing(const v1::Chunk& chunk) {
+void ChunkLoader::add_timing(Producer& producer, const v1::Chunk& chunk) {
+  Capture& capture = profile_.captures[producer.capture];
+  const Nanos end = bounded(chunk.end_ns() - *producer.start);
+  capture.duration = std::max(capture.duration, end);
+  capture.tick_count += chunk.samples().weight_ns_size();
+  profile_.duration = std::max(profile_.duration, end);
+
   Timing& timing = profile_.timing;
   timing.ticks += chunk.samples().weight_ns_size();
-  // A capture can end between two ticks, so this is more than `unsampled_ns`.
-  std::uint64_t unsampled =
-      bounded(bounded(chunk.end_ns()) - bounded(chunk.begin_ns()));
+  // More than `unsampled_ns`: a capture can end between two ticks, and damage
+  // can have taken the chunks before this one.
+  const Nanos begin = std::min(bounded(chunk.begin_ns() - *producer.start),
+                               std::exchange(producer.end, end));
+  std::uint64_t unsampled = std::max<Nanos>(0, end - begin);
   for (const std::uint64_t weight : chunk.samples().weight_ns()) {
     unsampled -= std::min(unsampled, weight);
   }
@@ -363,6 +372,17 @@ void ChunkLoader::add_timing(const v1::Chunk& chunk) {
   timing.paused_ns += chunk.losses().paused_ns();
   timing.longest_pause_ns =
       std::max(timing.longest_pause_ns, chunk.losses().longest_pause_ns());
+}
+
+double Profile::reached_rate_hz() const {
+  double ticks = 0;
+  double seconds = 0;
+  for (const Capture& capture : captures) {
+    if (capture.asked_rate_hz <= 0) continue;
+    ticks += static_cast<double>(capture.tick_count);
+    seconds += to_seconds(capture.duration);
+  }
+  return seconds > 0 ? ticks / seconds : 0;
 }
 
 ProfileLoader::ProfileLoader(const LoadOptions& options)
@@ -377,10 +397,6 @@ void ProfileLoader::read(std::istream& input, const std::string& name) {
 Profile& ProfileLoader::profile() { return chunks_->profile(); }
 
 Profile ProfileLoader::finish() && { return std::move(*chunks_).finish(); }
-
-bool may_begin_capture(std::string_view head) {
-  return capture::kMagic.starts_with(head.substr(0, capture::kMagic.size()));
-}
 
 Process to_process(const v1::Process& record) {
   return {

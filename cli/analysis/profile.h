@@ -16,6 +16,13 @@ class Process;
 
 namespace gpuprof::analysis {
 
+struct DroppedEvents {
+  std::uint64_t gpu = 0;
+  std::uint64_t host = 0;
+
+  std::uint64_t all() const { return gpu + host; }
+};
+
 struct Process {
   std::string host;
   int pid = 0;
@@ -36,6 +43,7 @@ struct Process {
   std::string executable = {};
   std::string directory = {};
   std::vector<std::string> variables = {};  // As NAME=VALUE.
+  DroppedEvents dropped = {};
 };
 
 struct Thread {
@@ -155,15 +163,19 @@ struct Profile {
   std::vector<MemoryPool> pools;
   std::uint64_t snapshots = 0;
   std::uint64_t memory_events = 0;
-  std::uint64_t dropped_gpu_events = 0;
-  std::uint64_t dropped_host_events = 0;
+  DroppedEvents dropped;  // Of all processes.
+  // Still queued or running after the window, and so not missing from it.
+  std::uint64_t unfinished_gpu_events = 0;
   std::vector<Task> tasks;
   std::vector<Notice> notices;
   Timing timing;
   Nanos duration = 0;        // Of the longest capture.
   Nanos start_realtime = 0;  // Of the first capture.
-  double rate_hz = 0;
+  double rate_hz = 0;        // The highest that was asked for.
   bool stopped_early = false;
+
+  // Of all the captures that took samples in a window. Zero without any.
+  double reached_rate_hz() const;
 };
 
 // From the start of each capture.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "cli/analysis/profile.h"
 
@@ -23,8 +22,5 @@ class ProfileLoader {
  private:
   std::unique_ptr<ChunkLoader> chunks_;
 };
-
-// Whether these may be the first bytes of a capture, however few they are.
-bool may_begin_capture(std::string_view head);
 
 }  // namespace gpuprof::analysis

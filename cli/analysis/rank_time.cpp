@@ -22,12 +22,19 @@ void note_lines(const RankEvidence& evidence, StackId stack, Rank& rank) {
 }
 
 void find_position(const RankEvidence& evidence, Rank& rank) {
-  std::map<Position, std::uint64_t> samples;
-  for (const Cell* cell : evidence.cells(rank.thread)) {
-    samples[evidence.position(*cell)] += cell->time_ns;
-    note_lines(evidence, cell->stack, rank);
+  // Far fewer than the moments.
+  std::map<std::tuple<const Cell*, const Cell*, bool>, Nanos> by_cells;
+  for (const Moment& moment : rank.moments) {
+    by_cells[{moment.cell, moment.own_cell, moment.waits}] += moment.duration();
   }
-  if (!samples.empty()) rank.position = largest(samples).first;
+  std::map<Position, Nanos> times;
+  for (const auto& [key, time] : by_cells) {
+    const auto& [cell, own_cell, waits] = key;
+    const Moment moment{0, time, cell, own_cell, waits};
+    times[evidence.position(moment)] += time;
+    note_lines(evidence, evidence.line_stack(moment), rank);
+  }
+  if (!times.empty()) rank.position = largest(times).first;
 }
 
 void add_uses(const RankEvidence& evidence, const Charges& charges,
@@ -71,26 +78,29 @@ void measure_thread(const RankEvidence& evidence, Rank& rank) {
       kLongestAccident,
       rank.span / std::max<Nanos>(1, static_cast<Nanos>(rank.samples)));
 
-  const auto cell_of = [&](const Span& span) -> const Cell& {
-    return evidence.profile().cells[span.cell];
+  const auto place_of = [&](const Moment& moment) {
+    return base.facts(evidence.line_stack(moment)).place;
   };
-  for (auto span = spans.begin(); span != spans.end();) {
-    if (evidence.waits(cell_of(*span))) {
-      rank.waiting += span->end - span->start;
-      if (evidence.wait(cell_of(*span).stack).kind == Wait::Kind::kPeer) {
-        rank.waiting_for_peers += span->end - span->start;
+  for (auto moment = rank.moments.begin(); moment != rank.moments.end();) {
+    if (moment->waits) {
+      rank.waiting += moment->duration();
+      if (evidence.wait(moment->cell->stack).kind == Wait::Kind::kPeer) {
+        rank.waiting_for_peers += moment->duration();
       }
-      ++span;
+      ++moment;
       continue;
     }
-    const auto next = std::find_if(span, spans.end(), [&](const Span& later) {
-      return evidence.waits(cell_of(later)) ||
-             base.facts(later).place != base.facts(*span).place;
-    });
     Charges charges;
-    base.charge(rank.thread, span->start, std::prev(next)->end, charges);
+    for (const Frame* place = place_of(*moment);
+         moment != rank.moments.end() && !moment->waits &&
+         place_of(*moment) == place;
+         ++moment) {
+      const bool has_own_line =
+          evidence.line_stack(*moment) == moment->cell->stack;
+      base.charge((has_own_line ? moment->cell : moment->own_cell)->thread,
+                  moment->start, moment->end, charges);
+    }
     add_uses(evidence, charges, longest_accident, rank);
-    span = next;
   }
   if (is_trace) {
     rank.waiting = std::min(rank.span, traced_collectives(evidence, rank));
@@ -136,19 +146,16 @@ void measure_gpu(const RankEvidence& evidence, Nanos span, Rank& rank) {
 Nanos find_gpus(const Profile& profile, std::span<const IdleTime> idle,
                 Job& job) {
   std::map<std::size_t, const IdleTime*> busiest;
-  std::uint64_t events = 0;
   for (const IdleTime& one : idle) {
-    events += one.gpu->time.events;
     if (one.gpu->time.communication == 0) continue;
     const IdleTime*& known = busiest[one.gpu->process];
     if (known == nullptr || one.gpu->time.events > known->gpu->time.events) {
       known = &one;
     }
   }
-  // A dropped kernel would look like a gap.
-  if (profile.dropped_gpu_events > events / 100 ||
-      !std::ranges::all_of(job.ranks, [&](const Rank& rank) {
-        return busiest.contains(rank.process);
+  if (!std::ranges::all_of(job.ranks, [&](const Rank& rank) {
+        return busiest.contains(rank.process) &&
+               !has_false_gaps(profile, rank.process);
       })) {
     return 0;
   }
@@ -201,6 +208,7 @@ void measure(const RankEvidence& evidence, std::span<const IdleTime> idle,
   const Nanos gpu_span = find_gpus(evidence.profile(), idle, job);
   std::vector<const Rank*> all;
   for (Rank& rank : job.ranks) {
+    rank.moments = evidence.moments(rank.thread);
     find_position(evidence, rank);
     if (gpu_span > 0) {
       measure_gpu(evidence, gpu_span, rank);

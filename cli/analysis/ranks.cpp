@@ -119,7 +119,6 @@ std::optional<Job> job_of(const RankEvidence& evidence,
 
 RankEvidence::RankEvidence(const Evidence& evidence)
     : evidence_(evidence),
-      waits_(waits_of(profile().stacks)),
       cells_(profile().threads.size()),
       events_(profile().processes.size()) {
   for (const Cell& cell : profile().cells) cells_[cell.thread].push_back(&cell);
@@ -142,9 +141,13 @@ const Frame* RankEvidence::common(const Frame* place) const {
   return found == common_.end() ? place : found->second;
 }
 
-Position RankEvidence::position(const Cell& cell) const {
-  const Frame* line = place(cell.stack);
-  if (waits(cell)) return {std::string(wait(cell.stack).name), line, true};
+Position RankEvidence::position(const Moment& moment) const {
+  const Cell& cell = *moment.cell;
+  const Frame* line = place(line_stack(moment));
+  if (const Wait& call = wait(cell.stack); moment.waits) {
+    return {std::string(call.name), line, true,
+            call.kind == Wait::Kind::kLaunch || call.kind == Wait::Kind::kSync};
+  }
   const State& state = profile().states[cell.state];
   if (state.activity == Activity::kStopped) return {"stopped", line};
   if (state.activity == Activity::kGilWait) {

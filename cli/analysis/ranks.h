@@ -4,7 +4,7 @@
 #include <set>
 
 #include "cli/analysis/idle_time.h"
-#include "cli/analysis/waits.h"
+#include "cli/analysis/moments.h"
 
 namespace gpuprof::analysis {
 
@@ -12,7 +12,8 @@ namespace gpuprof::analysis {
 struct Position {
   std::string what;
   const Frame* place = nullptr;
-  bool waits = false;  // For other ranks.
+  bool waits = false;   // For other ranks.
+  bool on_gpu = false;  // It waits for its GPU, and so only perhaps for them.
 
   auto operator<=>(const Position&) const = default;
 };
@@ -44,9 +45,10 @@ struct Difference {
 struct Rank {
   int number = 0;
   std::size_t process = 0;
-  std::uint32_t thread = 0;  // The one that drives the job.
-  Position position = {};    // Where that spends most of its time.
-  bool is_odd = false;       // A finding blames it.
+  std::uint32_t thread = 0;          // The one that drives the job.
+  std::vector<Moment> moments = {};  // Of that thread.
+  Position position = {};            // Where that spends most of its time.
+  bool is_odd = false;               // A finding blames it.
 
   // Set where these times are of its GPU, rather than of that thread.
   const IdleTime* gpu = nullptr;
@@ -81,7 +83,7 @@ class RankEvidence {
 
   const Evidence& evidence() const { return evidence_; }
   const Profile& profile() const { return evidence_.profile(); }
-  const Wait& wait(StackId stack) const { return waits_[stack]; }
+  const Wait& wait(StackId stack) const { return evidence_.wait(stack); }
   std::span<const Cell* const> cells(std::uint32_t thread) const {
     return cells_[thread];
   }
@@ -91,10 +93,16 @@ class RankEvidence {
   Activity activity(const Cell& cell) const {
     return profile().states[cell.state].activity;
   }
-  bool waits(const Cell& cell) const {
-    return wait(cell.stack).holds(activity(cell));
+  std::vector<Moment> moments(std::uint32_t thread) const {
+    return moments_of(evidence_, thread, cells_);
   }
-  Position position(const Cell& cell) const;
+  // The line of a hook that the autograd thread runs, or else the thread's own.
+  StackId line_stack(const Moment& moment) const {
+    return evidence_.facts(moment.cell->stack).place_is_own
+               ? moment.cell->stack
+               : moment.own_cell->stack;
+  }
+  Position position(const Moment& moment) const;
 
   // One frame for a line, whichever folder each host keeps its file in.
   const Frame* common(const Frame* place) const;
@@ -104,7 +112,6 @@ class RankEvidence {
 
  private:
   const Evidence& evidence_;
-  std::vector<Wait> waits_;
   std::vector<std::vector<const Cell*>> cells_;        // By thread.
   std::vector<std::vector<const EventCell*>> events_;  // By process.
   std::unordered_map<const Frame*, const Frame*> common_;

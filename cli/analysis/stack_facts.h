@@ -18,6 +18,7 @@ enum class Cause : std::uint8_t {
   kImport,
   kSync,
   kLaunch,
+  kGpuWait,  // Of a thread: it was in a synchronization or a copy.
   kPython,
   kQueued,  // The GPU had been given its next work, and had yet to begin it.
   kUnknown,

@@ -171,7 +171,8 @@ Record StepFinder::samples_of(std::uint32_t thread) const {
 
 Record StepFinder::launches_of(std::uint32_t thread) const {
   const auto found = launches_.find(thread);
-  if (found == launches_.end() || profile_.dropped_host_events > 0 ||
+  const Process& process = profile_.processes[profile_.threads[thread].process];
+  if (found == launches_.end() || process.dropped.host > 0 ||
       evidence_.capture_of(thread).is_trace) {
     return {};
   }

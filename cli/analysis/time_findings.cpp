@@ -1,8 +1,11 @@
+#include <fmt/core.h>
+
 #include <set>
 
 #include "cli/analysis/explanations.h"
 #include "cli/analysis/family.h"
 #include "cli/analysis/findings.h"
+#include "cli/analysis/phrases.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -27,13 +30,44 @@ constexpr double least_share(Cause cause) {
 constexpr Nanos kLeastLoss = 5 * kMillisecond;
 constexpr Nanos kLeastSamples = 10;
 
-// By the samples that were taken, which may be far fewer than were asked for.
-Nanos least_loss(const Profile& profile, std::size_t process, Nanos window) {
-  const Capture& capture = profile.captures[profile.processes[process].capture];
-  if (capture.is_trace) return kLeastLoss;
-  return std::max(
-      kLeastLoss,
-      kLeastSamples * window / std::max<Nanos>(1, std::ssize(capture.ticks)));
+// What is known of a process, in its own capture and the view's time range.
+struct Coverage {
+  const Capture& capture;
+  Nanos window = 0;
+  Nanos sampled = 0;  // Of the thread that was sampled longest.
+  Nanos samples = 0;
+
+  // What a cause must have of `whole`, by the samples that were taken.
+  Nanos least_loss(Nanos whole, Nanos count) const {
+    if (capture.is_trace) return kLeastLoss;
+    return std::max(kLeastLoss,
+                    kLeastSamples * whole / std::max<Nanos>(1, count));
+  }
+  bool has_too_few_samples() const {
+    return samples > 0 && samples < kLeastSamples * kLeastSamples &&
+           2 * static_cast<double>(capture.tick_count) <
+               capture.asked_rate_hz * to_seconds(capture.duration);
+  }
+};
+
+std::vector<Coverage> coverage_by_process(const View& view) {
+  const Profile& profile = view.profile();
+  const TimeRange& range = view.options().range;
+  std::vector<Coverage> all;
+  for (const Process& process : profile.processes) {
+    const Capture& capture = profile.captures[process.capture];
+    all.push_back({capture, std::min(range.to, capture.duration) - range.from});
+  }
+  std::vector<std::pair<Nanos, Nanos>> by_thread(profile.threads.size());
+  for (const Cell& cell : profile.cells) {
+    auto& [time, samples] = by_thread[cell.thread];
+    Coverage& coverage = all[profile.threads[cell.thread].process];
+    coverage.sampled =
+        std::max(coverage.sampled, time += static_cast<Nanos>(cell.time_ns));
+    coverage.samples =
+        std::max(coverage.samples, samples += static_cast<Nanos>(cell.samples));
+  }
+  return all;
 }
 
 // The causes that cost enough, each as a copy of `blank`.
@@ -95,24 +129,34 @@ std::vector<std::uint32_t> leading_threads(const Evidence& evidence,
 }  // namespace
 
 std::vector<Finding> time_findings(const Evidence& evidence,
-                                   const Diagnosis& diagnosis) {
+                                   const Diagnosis& diagnosis,
+                                   std::vector<Notice>& withheld) {
   const Profile& profile = evidence.profile();
-  const TimeRange& range = evidence.view().options().range;
-  const Nanos window = std::min(range.to, profile.duration) - range.from;
+  const std::vector<Coverage> coverages = coverage_by_process(evidence.view());
   std::vector<Loss> losses;
   // While a GPU has work, what its host waits for costs nothing.
   std::set<std::size_t> judged_by_gpu;
   for (const IdleTime& idle : diagnosis.idle) {
     const Gpu& gpu = *idle.gpu;
-    // A dropped kernel would look like a gap.
-    if (profile.dropped_gpu_events > gpu.time.events / 100) continue;
+    const Coverage& coverage = coverages[gpu.process];
+    if (has_false_gaps(profile, gpu.process)) {
+      const Process& process = profile.processes[gpu.process];
+      withheld.push_back(
+          {fmt::format("findings on why GPU {} of process {} was idle are "
+                       "withheld, since {} of its events were dropped",
+                       gpu.ordinal.value_or(0), process.pid,
+                       process.dropped.gpu),
+           kFewerDrops});
+      continue;
+    }
     std::ranges::move(
         losses_in(
             idle.charges,
             {.whole = gpu.time.span, .process = gpu.process, .idle = &idle},
-            least_loss(profile, gpu.process, window)),
+            coverage.least_loss(coverage.window,
+                                std::ssize(coverage.capture.ticks))),
         std::back_inserter(losses));
-    if (gpu.time.span >= window / 2) judged_by_gpu.insert(gpu.process);
+    if (gpu.time.span >= coverage.window / 2) judged_by_gpu.insert(gpu.process);
   }
   for (std::size_t process = 0; process < profile.processes.size(); ++process) {
     const Process& record = profile.processes[process];
@@ -120,20 +164,35 @@ std::vector<Finding> time_findings(const Evidence& evidence,
         !evidence.view().is_selected(record)) {
       continue;
     }
+    const Coverage& coverage = coverages[process];
+    bool some_are_withheld = false;
     for (const std::uint32_t thread :
          leading_threads(evidence, diagnosis, process)) {
       const auto spans = evidence.spans(thread);
       if (spans.empty()) continue;
       Charges charges;
       evidence.charge(thread, spans.front().start, spans.back().end, charges);
-      std::ranges::move(
-          losses_in(charges,
-                    {.whole = std::max(window,
-                                       spans.back().end - spans.front().start),
-                     .process = process,
-                     .thread = &profile.threads[thread]},
-                    least_loss(profile, process, window)),
-          std::back_inserter(losses));
+      // A trace knows the time between its spans: no call was recorded then.
+      const Loss blank{
+          .whole = coverage.capture.is_trace
+                       ? std::max(coverage.window,
+                                  spans.back().end - spans.front().start)
+                       : coverage.sampled,
+          .process = process,
+          .thread = &profile.threads[thread]};
+      std::vector<Loss> found =
+          losses_in(charges, blank,
+                    coverage.least_loss(coverage.sampled, coverage.samples));
+      some_are_withheld |= coverage.has_too_few_samples() &&
+                           losses_in(charges, blank, 0).size() > found.size();
+      std::ranges::move(found, std::back_inserter(losses));
+    }
+    if (some_are_withheld) {
+      withheld.push_back(
+          {fmt::format("findings on the time of process {} are withheld, since "
+                       "it was sampled only {} times",
+                       record.pid, coverage.samples),
+           "capture for longer, raise --max-pause, or pass --no-native"});
     }
   }
 

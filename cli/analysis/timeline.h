@@ -24,6 +24,10 @@ struct Capture {
   // When the samples were taken. Each stands for the time since the one before.
   // A trace has none, because its spans are measured.
   std::vector<Nanos> ticks = {};
+  Nanos duration = 0;
+  // Whatever the time range.
+  std::uint64_t tick_count = 0;
+  double asked_rate_hz = 0;
   bool is_trace = false;
   CountedSteps steps = {};
   // Of a host in a fleet: its name, and how far off `start_realtime` may be.

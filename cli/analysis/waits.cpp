@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cli/analysis/frame_rules.h"
+#include "lib/capture/markers.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -20,6 +21,8 @@ struct WaitRule {
 constexpr std::string_view kC10d = "torch/distributed/distributed_c10d.py";
 constexpr std::string_view kReduction = "gradient reduction";
 constexpr std::string_view kSync = "GPU synchronization";
+constexpr std::string_view kCopy = "GPU copy";
+constexpr std::string_view kLaunch = "GPU launch";
 
 // The first that matches counts.
 constexpr auto kPythonWaits = std::to_array<WaitRule>({
@@ -75,6 +78,20 @@ constexpr auto kSymbolWaits = std::to_array<WaitRule>({
     {"PMPI_Reduce", "", WaitKind::kCollective},
     {"cu", "Synchronize", WaitKind::kSync, kSync},
     {"hip", "Synchronize", WaitKind::kSync, kSync},
+    {"cuda", "Memcpy", WaitKind::kSync, kCopy},
+    {"cuMemcpy", "", WaitKind::kSync, kCopy},
+    {"hipMemcpy", "", WaitKind::kSync, kCopy},
+    {"cudaFree", "", WaitKind::kLaunch, "cudaFree"},
+    {"cuMemFree", "", WaitKind::kLaunch, "cudaFree"},
+    {"cu", "Launch", WaitKind::kLaunch, kLaunch},
+    {"__cudaLaunch", "", WaitKind::kLaunch, kLaunch},
+    {"hip", "Launch", WaitKind::kLaunch, kLaunch},
+    {"cu", "Memset", WaitKind::kLaunch, kLaunch},
+    {"cudaEventRecord", "", WaitKind::kLaunch, kLaunch},
+    {"cudaStreamWaitEvent", "", WaitKind::kLaunch, kLaunch},
+    // NCCL waits for room in a work queue of its own.
+    {"nccl", "", WaitKind::kLaunch, kLaunch},
+    {"pnccl", "", WaitKind::kLaunch, kLaunch},
     // PyTorch's callers, since CUDA's own frames often fail to unwind.
     {"at::native::_local_scalar_dense_cuda", "", WaitKind::kSync, kSync},
     {"c10::cuda::", "_synchronize", WaitKind::kSync, kSync},
@@ -86,6 +103,9 @@ struct WaitSign {
   bool is_own = false;
   bool is_torch = false;
   bool is_distributed = false;
+  bool is_native = false;
+  bool is_native_loss = false;
+  bool is_autograd_root = false;
 };
 
 bool has(std::string_view text, std::string_view part) {
@@ -115,6 +135,11 @@ WaitSign wait_sign_of(const Frame& frame) {
       return frame.name.starts_with(rule.where) && has(frame.name, rule.name);
     });
     sign.is_distributed = frame.name.starts_with("c10d::");
+    sign.is_native = frame.kind == Frame::Kind::kNative;
+    sign.is_native_loss = frame.is_marker(capture::kNoNativeStack) ||
+                          frame.is_marker(capture::kUnwindFailed);
+    sign.is_autograd_root =
+        frame.name.starts_with("torch::autograd::Engine::thread_init");
   }
   sign.is_distributed |=
       sign.rule != nullptr && sign.rule->kind >= WaitKind::kCollective;
@@ -134,6 +159,9 @@ std::vector<Wait> waits_of(const StackTree& stacks) {
     Wait& wait = all[id] = all[stacks.caller(id)];
     const WaitSign& sign = signs[stacks.top_id(id)];
     wait.is_distributed |= sign.is_distributed;
+    wait.has_native |= sign.is_native;
+    wait.lacks_native |= sign.is_native_loss;
+    wait.in_autograd_thread |= sign.is_autograd_root;
     if (sign.is_python) {
       wait.python = id;
       wait.in_torch = sign.is_torch;
@@ -143,6 +171,7 @@ std::vector<Wait> waits_of(const StackTree& stacks) {
     // The outermost of a kind has the name that the user knows.
     if (sign.rule != nullptr && sign.rule->kind > wait.kind) {
       wait.kind = sign.rule->kind;
+      if (wait.kind == WaitKind::kLaunch) wait.launch = id;
       wait.name = sign.rule->shown.empty()
                       ? std::string_view(stacks.top(id).name)
                       : sign.rule->shown;

@@ -13,6 +13,7 @@ struct Wait {
   enum class Kind : std::uint8_t {
     kNone,
     kBackward,  // If it is blocked there, DDP is reducing its gradients.
+    kLaunch,    // If it stays there, the GPU's queue is full.
     kSync,      // For the GPU, which may itself be in a collective.
     kCollective,
     kPeer,  // A send or a receive, as between the stages of a pipeline.
@@ -21,7 +22,12 @@ struct Wait {
   Kind kind = Kind::kNone;
   std::string_view name = {};  // "all_reduce". It lives as long as the stacks.
   StackId python =
-      kEmptyStack;              // Without the frames above the last Python one.
+      kEmptyStack;  // Without the frames above the last Python one.
+  StackId launch = kEmptyStack;  // Up to the outermost call that launches.
+  bool lacks_native =
+      false;  // It was to have native frames, and some are lost.
+  bool has_native = false;
+  bool in_autograd_thread = false;
   bool is_distributed = false;  // Some frame shows that ranks work together.
   bool in_torch = false;        // The innermost Python frame is PyTorch's.
 

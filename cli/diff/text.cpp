@@ -34,7 +34,7 @@ void print_captures(const Result& result, Output& output) {
     }
     if (comparison.unit() != Unit::kNone) {
       output.print("{:.1f} s", comparison.seconds(side));
-      if (profile.rate_hz > 0) output.print(" at {:g} Hz", profile.rate_hz);
+      if (profile.rate_hz > 0) output.print(" at {}", cli::rate_text(profile));
       output.write(", ");
     }
     output.print("{}\n",

@@ -6,6 +6,7 @@
 #include "cli/import/json_stream.h"
 #include "cli/import/trace.h"
 #include "lib/base/error.h"
+#include "lib/capture/format.h"
 
 namespace gpuprof::cli {
 
@@ -18,7 +19,7 @@ analysis::Profile open_files(const std::vector<std::string>& paths,
     const std::string_view head = input.ahead();
     if (traces::JsonStream::may_begin(head)) {
       add_trace(read_trace(input, profile.stacks), path, options, profile);
-    } else if (analysis::may_begin_capture(head) &&
+    } else if (capture::may_begin_capture(head) &&
                (!head.empty() || input.end() == traces::Input::End::kWhole)) {
       std::istream stream(&input);
       stream.exceptions(std::ios::badbit);  // Passes on the input's Error.

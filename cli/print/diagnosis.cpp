@@ -84,6 +84,18 @@ void print_findings(const analysis::View& view,
   }
 }
 
+void print_withheld(const analysis::Diagnosis& diagnosis, Output& output) {
+  if (!diagnosis.withheld.empty()) output.write("\n");
+  for (const analysis::Notice& notice :
+       first(diagnosis.withheld, kProcessesListed)) {
+    output.print("Note: {}.\n  To get them, {}.\n", printable(notice.text),
+                 notice.fix);
+  }
+  if (diagnosis.withheld.size() > kProcessesListed) {
+    output.write("For the other processes, see `gpuprof report --json`.\n");
+  }
+}
+
 void print_steps(const analysis::View& view,
                  const analysis::Diagnosis& diagnosis, Output& output) {
   std::vector<analysis::Steps> known = diagnosis.steps;

@@ -10,6 +10,7 @@ void print_findings(const analysis::View& view,
                     const analysis::Diagnosis& diagnosis, Output& output);
 
 // The times of steps and of compiling.
+void print_withheld(const analysis::Diagnosis& diagnosis, Output& output);
 void print_steps(const analysis::View& view,
                  const analysis::Diagnosis& diagnosis, Output& output);
 

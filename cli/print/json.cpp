@@ -142,6 +142,7 @@ Json memory_of(const analysis::View& view) {
 Json quality_of(const analysis::View& view) {
   Json quality;
   for (const auto& [key, value] : quality_figures(view)) quality[key] = value;
+  quality["rate_hz"] = view.profile().reached_rate_hz();
   return quality;
 }
 
@@ -156,10 +157,13 @@ Json hosts_of(const analysis::Profile& profile) {
   return hosts;
 }
 
-Json warnings_of(const analysis::Profile& profile) {
+Json warnings_of(const analysis::Profile& profile,
+                 const analysis::Diagnosis& diagnosis) {
   Json warnings = Json::array();
-  for (const analysis::Notice& notice : profile.notices) {
-    warnings.push_back({{"text", notice.text}, {"fix", notice.fix}});
+  for (const auto* notices : {&profile.notices, &diagnosis.withheld}) {
+    for (const analysis::Notice& notice : *notices) {
+      warnings.push_back({{"text", notice.text}, {"fix", notice.fix}});
+    }
   }
   return warnings;
 }
@@ -192,7 +196,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"ranks", ranks_of(view, diagnosis.jobs)},
          {"findings", to_json(diagnosis.findings)},
          {"quality", quality_of(view)},
-         {"warnings", warnings_of(view.profile())}},
+         {"warnings", warnings_of(view.profile(), diagnosis)}},
         output);
 }
 
@@ -228,7 +232,7 @@ void print_dump_json(const analysis::View& view, Output& output) {
          {"tasks", std::move(tasks)},
          {"odd_threads", std::move(odd)},
          {"findings", to_json(diagnosis.findings)},
-         {"warnings", warnings_of(view.profile())}},
+         {"warnings", warnings_of(view.profile(), diagnosis)}},
         output);
 }
 

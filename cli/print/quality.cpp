@@ -10,8 +10,7 @@ std::vector<Figure> quality_figures(const analysis::View& view) {
           {"late", timing.late},
           {"unsettled", quality.unsettled},
           {"truncated", quality.truncated},
-          {"dropped_events",
-           profile.dropped_gpu_events + profile.dropped_host_events},
+          {"dropped_events", profile.dropped.all()},
           {"longest_pause_us", timing.longest_pause_ns / kMicrosecond},
           {"pauses", timing.pauses},
           {"paused_us", timing.paused_ns / kMicrosecond},
@@ -25,7 +24,8 @@ std::vector<Figure> quality_figures(const analysis::View& view) {
           {"gpu_events", quality.gpu_events},
           {"host_events", quality.host_events},
           {"memory_events", profile.memory_events},
-          {"dropped_gpu_events", profile.dropped_gpu_events},
+          {"dropped_gpu_events", profile.dropped.gpu},
+          {"unfinished_gpu_events", profile.unfinished_gpu_events},
           {"inferred", quality.inferred},
           {"launch_not_seen", quality.launch_not_seen}};
 }

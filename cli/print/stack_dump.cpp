@@ -229,6 +229,7 @@ Diagnosis diagnose_dump(const View& view) {
   std::erase_if(diagnosis.findings, [](const analysis::Finding& finding) {
     return finding.kind != "hang";
   });
+  diagnosis.withheld.clear();
   return diagnosis;
 }
 

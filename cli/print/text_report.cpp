@@ -61,12 +61,11 @@ void print_heading(const View& view, Output& output) {
     return output.print("{} of PyTorch's CUDA allocator\n",
                         counted(profile.snapshots, "snapshot"));
   }
-  output.print("{:.1f} s {}, {}, {}", to_seconds(profile.duration),
-               is_only_traces(view)
-                   ? "traced by PyTorch"
-                   : fmt::format("at {:g} Hz", profile.rate_hz),
-               counted(profile.processes.size(), "process", "processes"),
-               counted(profile.threads.size(), "thread"));
+  output.print(
+      "{:.1f} s {}, {}, {}", to_seconds(profile.duration),
+      is_only_traces(view) ? "traced by PyTorch" : "at " + rate_text(profile),
+      counted(profile.processes.size(), "process", "processes"),
+      counted(profile.threads.size(), "thread"));
   if (range.from > 0 || range.to < profile.duration) {
     output.print(", from {:g} s to {:g} s", to_seconds(range.from),
                  to_seconds(std::min(range.to, profile.duration)));
@@ -80,13 +79,14 @@ void print_heading(const View& view, Output& output) {
 
 void print_event_quality(const View& view, Output& output) {
   const analysis::Quality& quality = view.quality();
-  const std::uint64_t dropped =
-      view.profile().dropped_gpu_events + view.profile().dropped_host_events;
+  const std::uint64_t dropped = view.profile().dropped.all();
   const std::uint64_t on_host =
       quality.host_events + view.profile().memory_events;
-  if (quality.gpu_events + on_host + dropped == 0) return;
+  const std::uint64_t unfinished = view.profile().unfinished_gpu_events;
+  if (quality.gpu_events + on_host + dropped + unfinished == 0) return;
   output.print("Events: {} on GPUs, {} on the host, {} dropped",
                quality.gpu_events, on_host, dropped);
+  if (unfinished > 0) output.print("; {} outlasted the window", unfinished);
   if (quality.inferred > 0) {
     output.print("; {} with an inferred stack", quality.inferred);
   }
@@ -288,6 +288,7 @@ void print_summary(const View& view, Output& output) {
   print_heading(view, output);
   const analysis::Diagnosis diagnosis = diagnose(view);
   print_findings(view, diagnosis, output);
+  print_withheld(diagnosis, output);
   const bool of_events = source_of(view.options().metric).has_value();
   if (!of_events) print_memory(view, output);
   if (is_of_memory(view.options().metric) || is_only_snapshots(view)) {

@@ -60,6 +60,17 @@ std::string percent(std::uint64_t part, std::uint64_t whole) {
                                                  static_cast<double>(whole));
 }
 
+std::string rate_text(const analysis::Profile& profile) {
+  const double asked = profile.rate_hz;
+  const double reached = profile.reached_rate_hz();
+  // Jitter moves a tick or two across the end of the window.
+  const double slack =
+      0.03 * asked + 3 / std::max(to_seconds(profile.duration), 1e-9);
+  if (asked - reached <= slack) return fmt::format("{:g} Hz", asked);
+  return fmt::format("{:.{}f} Hz ({:g} asked for)", reached,
+                     reached < 10 ? 1 : 0, asked);
+}
+
 std::string counted(std::uint64_t count, std::string_view one,
                     std::string_view many) {
   if (count == 1) return fmt::format("1 {}", one);

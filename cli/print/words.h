@@ -10,6 +10,9 @@ namespace gpuprof::cli {
 
 std::string percent(std::uint64_t part, std::uint64_t whole);
 
+// The rate that was reached, and the one asked for if that is far off.
+std::string rate_text(const analysis::Profile& profile);
+
 // "1 thread", "2 threads".
 std::string counted(std::uint64_t count, std::string_view one,
                     std::string_view many = {});

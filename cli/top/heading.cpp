@@ -48,10 +48,10 @@ std::string gpus_text(const View& view) {
 
 std::string window_text(const Profile& profile) {
   std::string text = fmt::format(
-      "Last {:.1f} s: {}, {}, {} at {:g} Hz", to_seconds(profile.duration),
+      "Last {:.1f} s: {}, {}, {} at {}", to_seconds(profile.duration),
       cli::counted(profile.processes.size(), "process", "processes"),
       cli::counted(profile.threads.size(), "thread"),
-      cli::counted(profile.timing.ticks, "tick"), profile.rate_hz);
+      cli::counted(profile.timing.ticks, "tick"), cli::rate_text(profile));
   if (profile.timing.late > 0) {
     text += fmt::format(", {} late", profile.timing.late);
   }
@@ -60,8 +60,7 @@ std::string window_text(const Profile& profile) {
         "; {:.1f} s not sampled",
         to_seconds(static_cast<Nanos>(profile.timing.unsampled_ns)));
   }
-  if (const auto lost =
-          profile.dropped_gpu_events + profile.dropped_host_events) {
+  if (const auto lost = profile.dropped.all()) {
     text += fmt::format("; {} dropped", cli::counted(lost, "event"));
   }
   return text;

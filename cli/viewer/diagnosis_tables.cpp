@@ -135,8 +135,8 @@ void write_compiles(const Diagnosis& diagnosis, Output& output) {
 
 }  // namespace
 
-void write_diagnosis_tables(const Scope& scope, Output& output) {
-  const Diagnosis diagnosis = diagnose(scope.view());
+void write_diagnosis_tables(const Scope& scope, const Diagnosis& diagnosis,
+                            Output& output) {
   write_findings(diagnosis, output);
   write_gpus(scope.view(), output);
   write_idle_causes(scope.view(), diagnosis, output);

@@ -31,8 +31,9 @@ void write_html(const analysis::View& view, const ExportOptions& options,
   const Scope scope(view);
   output.print(kHead, base64(kScriptSha256), GPUPROF_VERSION, kStyle);
   output.write(kBody);
-  write_overview_tables(scope, options, output);
-  write_diagnosis_tables(scope, output);
+  const analysis::Diagnosis diagnosis = diagnose(view);
+  write_overview_tables(scope, diagnosis, options, output);
+  write_diagnosis_tables(scope, diagnosis, output);
   write_stack_tables(scope, output);
   write_timeline_tables(scope, output);
   write_memory_tables(scope, output);

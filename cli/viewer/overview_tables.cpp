@@ -46,7 +46,7 @@ void write_job(const Scope& scope, const ExportOptions& options,
   const auto just = [](auto value) { return [value](int) { return value; }; };
   Table(output, "job", one_row)
       .column("duration", just(profile.duration))
-      .column("rate", just(fmt::format("{:g}", profile.rate_hz)))
+      .column("rate", just(profile.rate_hz > 0 ? rate_text(profile) : ""))
       .column("metric", just(name_of(view.options().metric)))
       .column("pool", just(view.pool_name()))
       .column("hasThreadFilter", just(!view.options().threads.empty()))
@@ -81,8 +81,10 @@ void write_threads(const Scope& scope, Output& output) {
       });
 }
 
-void write_warnings(const Scope& scope, Output& output) {
+void write_warnings(const Scope& scope, std::span<const Notice> withheld,
+                    Output& output) {
   std::vector<Notice> notices = scope.profile().notices;
+  notices.insert(notices.end(), withheld.begin(), withheld.end());
   if (const auto horizon = scope.horizon()) {
     notices.push_back(
         {fmt::format("the timeline and the memory chart end {:.3f} s into the "
@@ -106,11 +108,12 @@ void write_quality(const View& view, Output& output) {
 
 }  // namespace
 
-void write_overview_tables(const Scope& scope, const ExportOptions& options,
-                           Output& output) {
+void write_overview_tables(const Scope& scope,
+                           const analysis::Diagnosis& diagnosis,
+                           const ExportOptions& options, Output& output) {
   write_job(scope, options, output);
   write_threads(scope, output);
-  write_warnings(scope, output);
+  write_warnings(scope, diagnosis.withheld, output);
   write_quality(scope.view(), output);
 }
 

@@ -2,18 +2,21 @@
 // capture, and -1 stands for an unknown number.
 #pragma once
 
-#include "cli/analysis/ranks.h"
+#include "cli/analysis/findings.h"
 #include "cli/export/writers.h"
 #include "cli/viewer/scope.h"
 
 namespace gpuprof::cli::viewer {
 
 // The job, its processes and threads, warnings and quality.
-void write_overview_tables(const Scope& scope, const ExportOptions& options,
-                           Output& output);
+void write_overview_tables(const Scope& scope,
+                           const analysis::Diagnosis& diagnosis,
+                           const ExportOptions& options, Output& output);
 
 // Findings, GPUs and why they were idle, steps and compiling.
-void write_diagnosis_tables(const Scope& scope, Output& output);
+void write_diagnosis_tables(const Scope& scope,
+                            const analysis::Diagnosis& diagnosis,
+                            Output& output);
 
 // Each rank's waiting, and where it differs from the median one.
 void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,

@@ -107,11 +107,13 @@ class Capture:
         events.amount.append(0)
         self.last_start = start
 
-    def save(self, name):
+    def save(self, name, unsampled=0):
+        """`unsampled` is the share of the time before each tick that it does not stand for."""
         samples = self.chunk.samples
-        samples.weight_ns.extend(round((end - start) * 1e6) for start, end in itertools.pairwise(self.ticks))
-        samples.unsampled_ns.extend(0 for _ in samples.weight_ns)
-        self.chunk.end_ns = START + sum(samples.weight_ns)
+        intervals = [round((end - start) * 1e6) for start, end in itertools.pairwise(self.ticks)]
+        samples.unsampled_ns.extend(round(interval * unsampled) for interval in intervals)
+        samples.weight_ns.extend(interval - round(interval * unsampled) for interval in intervals)
+        self.chunk.end_ns = START + sum(intervals)
         last = 0
         for tick, thread, stack, activity in sorted(self.changes):
             samples.tick_delta.append(tick - last)

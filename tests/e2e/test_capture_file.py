@@ -116,6 +116,11 @@ def test_what_is_no_capture(path, cause):
     assert not Path("out.txt").exists()
 
 
+def test_an_empty_file_is_refused_as_empty():
+    Path("empty.gpuprof").touch()
+    assert "empty.gpuprof is empty" in gpuprof("report", "empty.gpuprof", status=1).stderr
+
+
 def test_a_hangup_under_nohup_means_nothing(processes, target):
     previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:

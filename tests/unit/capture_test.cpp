@@ -43,10 +43,11 @@ TEST_CASE_METHOD(Fixture,
                  "a capture cut at any byte opens up to its last whole chunk, "
                  "with a warning") {
   REQUIRE(capture.pieces.size() == 5);
-  std::size_t size = 0;
+  CHECK_THROWS_WITH(load_bytes(""), "test is empty");
+  std::size_t size = 1;
+  std::size_t end = 0;
   for (std::size_t piece = 0; piece < capture.pieces.size(); ++piece) {
-    for (const std::size_t end = size + capture.pieces[piece].size();
-         size < end; ++size) {
+    for (end += capture.pieces[piece].size(); size < end; ++size) {
       const analysis::Profile profile = load_bytes(bytes.substr(0, size));
       REQUIRE(samples_in(profile) == 5 * (std::max<std::size_t>(piece, 1) - 1));
       REQUIRE(profile.notices.size() == 1);
@@ -77,6 +78,52 @@ TEST_CASE_METHOD(
       load_bytes(pieces[0] + pieces[1] + pieces[3] + pieces[4]);
   CHECK(samples_in(profile) == 5);
   CHECK_THAT(profile.notices.at(0).text, Catch::Contains("damaged"));
+}
+
+TEST_CASE("a flipped bit costs 5 s at most, which count as not sampled") {
+  SampleCapture capture;
+  for (int i = 0; i < 40; ++i) {
+    capture.add("root;leaf" + std::to_string(i), 50, 10 * kMillisecond);
+  }
+  const std::string bytes = capture.finish();
+  std::size_t start = 0;
+  for (const std::string& piece : capture.pieces) {
+    std::string damaged = bytes;
+    damaged[start + piece.size() / 2] ^= 4;
+    start += piece.size();
+    const analysis::Profile profile = load_bytes(damaged);
+    REQUIRE(samples_in(profile) >= 1500);
+    REQUIRE_FALSE(profile.notices.empty());
+    REQUIRE(profile.duration - profile.timing.unsampled_ns ==
+            samples_in(profile) * 10 * kMillisecond);
+  }
+}
+
+TEST_CASE("a negative weight, as version 0.1.0 wrote them, loses nothing") {
+  const analysis::Profile profile =
+      load_bytes(SampleCapture()
+                     .add("a", 1, 10 * kMillisecond)
+                     .add({{-2 * kMillisecond, 302 * kMillisecond}})
+                     .add("b", 100, 10 * kMillisecond)
+                     .finish());
+  CHECK(profile.notices.empty());
+  CHECK(samples_in(profile) == 102);
+  CHECK(profile.duration == 1310 * kMillisecond);
+  CHECK(profile.timing.unsampled_ns == 300 * kMillisecond);
+}
+
+TEST_CASE_METHOD(Fixture, "the sizes that damage claims cost nothing") {
+  using namespace std::string_literals;
+  // 16 MiB packed, 64 MiB unpacked, and a block of a type that does not exist.
+  const std::string claim = "CHNK\0\0\0\1\x28\xB5\x2F\xFD\xA4\0\0\0\4\6\0\0"s;
+  capture::ChunkDecoder decoder;
+  v1::Chunk chunk;
+  CHECK_FALSE(decoder.decode(claim + std::string(1 << 24, '\0'), chunk));
+  CHECK(decoder.wasted_bytes() < 2 * claim.size());
+
+  std::string file = capture::file_header();
+  for (int i = 0; i < 1000; ++i) file += claim;
+  CHECK(samples_in(load_bytes(file + bytes)) == 15);
 }
 
 TEST_CASE_METHOD(Fixture, "other files and later formats are refused") {

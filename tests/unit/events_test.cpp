@@ -50,7 +50,7 @@ TEST_CASE("an agent's events reach the report") {
   CHECK(rows[1].frame.name == "step (own.py:9);gemm");
   CHECK(rows[1].self == 2000);
   CHECK(view.quality().host_events == 1);
-  CHECK(profile.dropped_gpu_events == 4);
+  CHECK(profile.dropped.gpu == 4);
   REQUIRE(profile.gpus.size() == 1);
   CHECK(profile.gpus[0].uuid == "GPU-1");
   CHECK(profile.gpus[0].time.idle == 3000);
@@ -83,7 +83,8 @@ TEST_CASE("whatever an agent sends, the capture stays whole", "[fuzz]") {
     }
     const analysis::View view(profile, on_gpu());
     group(view, view.samples(), analysis::Grouping::kKernel);
-    memory_findings(view);
+    std::vector<analysis::Notice> withheld;
+    memory_findings(view, withheld);
   }
   CHECK(refused > 0);
 }

@@ -1,5 +1,7 @@
 #include <catch2/catch.hpp>
 
+#include "daemon/sampler/pacer.h"
+#include "tests/unit/fuzzing.h"
 #include "tests/unit/sample_capture.h"
 
 namespace gpuprof {
@@ -27,6 +29,45 @@ TEST_CASE("tables that grow too large start anew, and nothing is lost by it") {
   CHECK(samples_in(rest) > 0);
   CHECK(rest.threads.at(0).name == "worker");
   CHECK_FALSE(rest.notices.empty());
+}
+
+TEST_CASE("whatever delays and pauses there were, the reader takes it all",
+          "[fuzz]") {
+  std::mt19937_64 random(3);
+  const auto up_to = [&](Nanos most) {
+    return std::uniform_int_distribution<Nanos>(0, most)(random);
+  };
+  for (int round = 0; round < fuzz_rounds(60); ++round) {
+    const double rate = std::array{1, 100, 1000, 100'000}[round % 4];
+    const auto period = static_cast<Nanos>(kSecond / rate);
+    sampler::Pacer pacer(0, rate, round % 3 == 0 ? 0.001 : 0.02, round);
+    SampleCapture capture;
+    v1::Losses losses;
+    Nanos sampled = 0;
+    constexpr int kBatches = 20;
+    constexpr int kTicks = 10;
+    for (int batch = 0; batch < kBatches; ++batch) {
+      std::vector<sampler::Tick> ticks;
+      for (int tick = 0; tick < kTicks; ++tick) {
+        // Just under a period late leaves the next tick due in the past.
+        const Nanos delay = std::array{Nanos{0}, period - up_to(period / 4),
+                                       up_to(2 * kSecond)}[random() % 3];
+        const Nanos pause = random() % 20 == 0 ? up_to(5 * kMillisecond) : 0;
+        ticks.push_back(pacer.tick(std::max(pacer.due() + delay, pacer.last()),
+                                   pause, losses));
+        REQUIRE(std::min(ticks.back().weight, ticks.back().unsampled) >= 0);
+        sampled += ticks.back().weight;
+      }
+      capture.add("root;leaf" + std::to_string(random() % 5), 0, 0).add(ticks);
+    }
+
+    const analysis::Profile profile = load_bytes(capture.finish());
+    REQUIRE(profile.notices.empty());
+    REQUIRE(samples_in(profile) == kBatches * kTicks);
+    REQUIRE(profile.duration == pacer.last());
+    REQUIRE(profile.timing.unsampled_ns ==
+            static_cast<std::uint64_t>(profile.duration - sampled));
+  }
 }
 
 }  // namespace gpuprof

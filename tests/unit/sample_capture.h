@@ -41,6 +41,14 @@ class SampleCapture {
     return *this;
   }
 
+  // The thread stays as it was.
+  SampleCapture& add(std::vector<sampler::Tick> ticks) {
+    batch_.ticks = std::move(ticks);
+    recorder_.record(batch_);
+    batch_ = {};
+    return *this;
+  }
+
   SampleCapture& add(const v1::AgentBatch& message) {
     sampler::Batch batch;
     batch.events = std::make_unique<sampler::AgentEvents>(

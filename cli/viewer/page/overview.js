@@ -6,7 +6,7 @@ const QUALITY_TITLES = {
   native: "Native stacks", native_rooted: "Native stacks that reach the root", native_gaps: "Native stacks with a gap",
   native_missing: "Native stacks missing", gpu_events: "GPU events", host_events: "Host events",
   memory_events: "Memory events", dropped_events: "Dropped events", inferred: "GPU events with an inferred stack",
-  launch_not_seen: "GPU events without their launch",
+  launch_not_seen: "GPU events without their launch", unfinished_gpu_events: "GPU work that outlasted the window",
 };
 
 function showHeading() {
@@ -20,7 +20,7 @@ function showHeading() {
   const hosts = [...new Set(processes.map(({ host }) => host).filter(Boolean))];
   const start = new Date(Math.min(...data.captures.map(({ realtime }) => realtime)) / 1e6);
   byId("subtitle").textContent = [
-    duration > 0 && timeText(duration) + (Number(rate) > 0 ? ` at ${rate} Hz` : ""),
+    duration > 0 && timeText(duration) + (rate && ` at ${rate}`),
     counted(processes.length, "process", "processes"),
     counted(data.threads.filter(({ selected }) => selected).length, "thread"),
     hosts.length > 1 ? counted(hosts.length, "host") : hosts[0],
