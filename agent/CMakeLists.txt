@@ -2,9 +2,11 @@ find_library(NGHTTP2_ARCHIVE libnghttp2.a REQUIRED)
 
 # It lives in other people's processes, so it needs libc alone and shows nothing else.
 add_library(gpuprof_agent SHARED
-  entry.cpp environment.cpp journal.cpp loaded_objects.cpp nvtx.cpp private_fd.cpp tables.cpp window.cpp
+  entry.cpp environment.cpp journal.cpp loaded_objects.cpp nvtx.cpp private_fd.cpp tables.cpp thread.cpp
+  window.cpp
   allocator/hooks.cpp allocator/snapshot.cpp
-  cupti/calls.cpp cupti/clock_map.cpp cupti/library.cpp cupti/records.cpp cupti/rival_watch.cpp cupti/tracer.cpp
+  cupti/calls.cpp cupti/clock_map.cpp cupti/library.cpp cupti/records.cpp cupti/rival_watch.cpp
+  cupti/subscription.cpp cupti/tracer.cpp
   stacks/backward_waiter.cpp stacks/call_stacks.cpp stacks/frame_walker.cpp stacks/native_stack.cpp stacks/python.cpp
   stream/grpc_call.cpp stream/listener.cpp stream/messages.cpp)
 # As files, so that libfmt does not come along: no function that the agent takes needs it.

@@ -48,6 +48,7 @@ struct Batch {
   std::vector<Event> events;
   std::uint64_t dropped_gpu = 0;
   std::uint64_t dropped_host = 0;
+  std::uint64_t unfinished_gpu = 0;
   std::vector<Device> devices;
   std::vector<Notice> notices;
   bool started = false;

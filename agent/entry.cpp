@@ -1,18 +1,18 @@
 // The ways into the agent, and its one thread. Loading it does next to nothing,
 // because every shell and compiler of a job inherits a preload.
 #include <pthread.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
 
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 
 #include "agent/allocator/hooks.h"
+#include "agent/cupti/subscription.h"
 #include "agent/cupti/tracer.h"
 #include "agent/environment.h"
 #include "agent/stream/listener.h"
+#include "agent/thread.h"
 #include "agent/window.h"
 
 extern "C" {
@@ -24,7 +24,6 @@ namespace gpuprof::agent {
 namespace {
 
 constexpr Nanos kCaptureWait = kSecond;
-constexpr std::size_t kStackBytes = 8 << 20;  // CUPTI runs on it too.
 
 std::atomic<bool> has_thread = false;
 
@@ -32,8 +31,7 @@ void publish(std::int32_t& field, int value) {
   std::atomic_ref(field).store(value);
 }
 
-void* serve_for_ever(void* /*unused*/) {
-  ::prctl(PR_SET_NAME, control::kAgentThreadName);
+void serve_for_ever() {
   control::AgentDoor& door = gpuprof_agent_door;
   while (true) {
     const Listener listener;
@@ -42,7 +40,7 @@ void* serve_for_ever(void* /*unused*/) {
       publish(door.error, listener.handle() < 0 ? listener.error() : errno);
       publish(door.socket, 0);
       has_thread = false;
-      return nullptr;
+      return;
     }
     publish(door.error, 0);
     publish(door.socket, listener.handle());
@@ -57,7 +55,8 @@ void* serve_for_ever(void* /*unused*/) {
 
 // The child has none of the parent's threads, and must not touch its CUPTI.
 void disarm_in_child() {
-  gpuprof_agent_door = {.loaded = control::AgentDoor::kLoaded};
+  gpuprof_agent_door = {.loaded = control::AgentDoor::kLoaded,
+                        .revision = control::AgentDoor::kNeverWaitsInLaunch};
   has_thread = false;
   abandon_window();
   PrivateFd::close_all_in_child();
@@ -65,7 +64,7 @@ void disarm_in_child() {
 
 void flush_at_exit() { std::atexit(end_window_for_exit); }
 
-void start_thread() {
+void start_serving() {
   if (has_thread.exchange(true)) return;
   publish(gpuprof_agent_door.socket, control::AgentDoor::kStarting);
   static std::atomic<bool> registered = false;
@@ -76,24 +75,11 @@ void start_thread() {
     cupti::on_first_use = flush_at_exit;
   }
 
-  // The program's signals are for its own threads.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_attr_t attributes;
-  ::pthread_attr_init(&attributes);
-  ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  ::pthread_attr_setstacksize(&attributes, kStackBytes);
-  pthread_t thread{};
-  if (const int error =
-          ::pthread_create(&thread, &attributes, serve_for_ever, nullptr)) {
+  if (const int error = start_thread(serve_for_ever)) {
     publish(gpuprof_agent_door.error, error);
     publish(gpuprof_agent_door.socket, 0);
     has_thread = false;
   }
-  ::pthread_attr_destroy(&attributes);
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 void await_expected_capture() {
@@ -107,6 +93,7 @@ void await_expected_capture() {
 }
 
 [[gnu::constructor]] void on_load() {
+  gpuprof_agent_door.revision = control::AgentDoor::kNeverWaitsInLaunch;
   gpuprof_agent_door.loaded = control::AgentDoor::kLoaded;
   if (!was_preloaded()) return;
   const int error = errno;
@@ -127,7 +114,7 @@ int InitializeInjection() noexcept {
   using namespace gpuprof::agent;
   offer_agent("NVTX_INJECTION64_PATH");
   cupti::begin_initialization();
-  start_thread();
+  start_serving();
   await_expected_capture();
   try {
     cupti::end_initialization();
@@ -146,7 +133,8 @@ bool _ZN3c1022memoryProfilingEnabledEv() {
     void* found = allocator::find_in_c10(__func__);
     real = found != nullptr ? reinterpret_cast<bool (*)()>(found)
                             : +[] { return false; };
-    start_thread();
+    // CUDA has threads anyway, but a job on the CPU may have none of its own.
+    if (!fork_warning_is_fatal()) start_serving();
     if (std::getenv(gpuprof::control::kCaptureMemoryVariable) != nullptr) {
       await_expected_capture();
     }
@@ -155,6 +143,6 @@ bool _ZN3c1022memoryProfilingEnabledEv() {
 }
 
 // For injection.
-void gpuprof_agent_start() noexcept { gpuprof::agent::start_thread(); }
+void gpuprof_agent_start() noexcept { gpuprof::agent::start_serving(); }
 }
 #pragma GCC visibility pop

@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
+
+#include "lib/os/file.h"
 
 // Neither getenv() nor setenv() is used here. Bash has its own, which do not
 // work before its main(), and setenv() frees what another thread may be
@@ -41,6 +44,19 @@ bool was_preloaded() {
   return !path.starts_with("/proc/") &&
          std::string_view(list).find(path.substr(path.rfind('/') + 1)) !=
              std::string_view::npos;
+}
+
+bool fork_warning_is_fatal() {
+  constexpr unsigned long kFirstToRaise = 0x030F0000;
+  const auto* version =
+      static_cast<const unsigned long*>(::dlsym(RTLD_DEFAULT, "Py_Version"));
+  if (version == nullptr || *version < kFirstToRaise) return false;
+  const char* filters = value_of("PYTHONWARNINGS");
+  if (filters != nullptr && std::strstr(filters, "error") != nullptr)
+    return true;
+  const std::string command = os::read_file("/proc/self/cmdline").value_or("");
+  return command.find("Werror") != command.npos ||
+         command.find(std::string_view("W\0error", 7)) != command.npos;
 }
 
 void offer_agent(const char* variable) {

@@ -4,6 +4,9 @@ namespace gpuprof::agent {
 
 bool was_preloaded();
 
+// Whether Python was started so that a second thread makes os.fork() raise.
+bool fork_warning_is_fatal();
+
 // Names the agent in `variable`, unless that is set.
 void offer_agent(const char* variable);
 

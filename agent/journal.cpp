@@ -285,6 +285,10 @@ void count_dropped_gpu(std::uint64_t count) {
   in_window([&](Window& window) { window.batch.dropped_gpu += count; });
 }
 
+void count_unfinished_gpu(std::uint64_t count) {
+  in_window([&](Window& window) { window.batch.unfinished_gpu += count; });
+}
+
 void add_range(std::span<const std::string> names, Nanos start, Nanos end,
                Nanos self) {
   in_window([&](Window& window) {

@@ -62,6 +62,7 @@ void end_call(const Origin& origin, EventType::Kind kind, const char* name,
 
 void add_gpu_records(std::span<const GpuRecord> records);
 void count_dropped_gpu(std::uint64_t count);
+void count_unfinished_gpu(std::uint64_t count);
 
 // Walks the calling thread's stack.
 void add_memory(const MemoryRecord& record) noexcept;

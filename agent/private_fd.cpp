@@ -1,12 +1,17 @@
 #include "agent/private_fd.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <climits>
 #include <utility>
+
+#include "lib/control/agent_door.h"
 
 namespace gpuprof::agent {
 namespace {
@@ -72,6 +77,17 @@ PrivateFd::~PrivateFd() {
 }
 
 int PrivateFd::get() const { return slot_ < 0 ? -1 : slots[slot_].intact_fd(); }
+
+bool PrivateFd::has_room() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  int wanted = control::kFreeDescriptorsNeeded;
+  for (int fd = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
+       wanted > 0 && fd-- > 0;) {
+    if (::fcntl(fd, F_GETFD) < 0) --wanted;
+  }
+  return wanted == 0;
+}
 
 void PrivateFd::close_all_in_child() {
   for (Slot& slot : slots) slot.close();

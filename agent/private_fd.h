@@ -18,6 +18,8 @@ class PrivateFd {
   int get() const;
   explicit operator bool() const { return get() >= 0; }
 
+  // Whether the program can spare any.
+  static bool has_room();
   static void close_all_in_child();
 
  private:

@@ -67,7 +67,7 @@ class Window {
            now() < deadline && journal::is_open()) {
       cupti::poll();
       if (memory_) allocator::install_hooks();
-      pass_time(kSendPeriod);
+      pass_time(said_started_ ? kSendPeriod : kClosingPeriod);
       // Captures that share the window come and go, and move its end.
       while (const auto message = call_.take_message()) {
         if (const auto later = decode_request(*message)) {
@@ -92,17 +92,18 @@ class Window {
   }
 
   void send_batch() {
+    const bool has_started = said_started_ || cupti::has_started();
     journal::take(batch_);
     const Definitions& definitions = batch_.definitions;
     if (batch_.events.empty() && definitions.stack_frames.empty() &&
         definitions.strings.empty() && definitions.types.empty() &&
         batch_.devices.empty() && batch_.notices.empty() &&
-        batch_.dropped_gpu + batch_.dropped_host == 0 &&
-        now() - last_sent_ < kHeartbeat) {
+        batch_.dropped_gpu + batch_.dropped_host + batch_.unfinished_gpu == 0 &&
+        has_started == said_started_ && now() - last_sent_ < kHeartbeat) {
       return;
     }
     cupti::convert_times(batch_);
-    batch_.started = true;
+    batch_.started = said_started_ = has_started;
     send(call_, batch_);
     last_sent_ = now();
   }
@@ -111,6 +112,7 @@ class Window {
   bool memory_;
   Batch batch_;
   Nanos last_sent_ = 0;
+  bool said_started_ = false;
   bool closed_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include "agent/cupti/calls.h"
 
+#include <sys/prctl.h>
+
 #include <array>
 #include <atomic>
 #include <string>
@@ -22,6 +24,7 @@ struct Function {
   std::string name;
   Purpose purpose = Purpose::kNone;
   bool of_graph = false;
+  bool waits_for_device = false;  // For all of its streams.
 };
 
 // By domain and id. CUDA 13.5 has 877 ids.
@@ -43,8 +46,41 @@ std::atomic<bool> recording = false;
 std::atomic<bool> ids_missing = false;
 std::atomic<bool> fatal_error = false;
 std::atomic<int> graph_captures = 0;
-std::atomic<void (*)()> waiting_errand = nullptr;
-std::atomic<bool> errand_done = false;
+std::atomic<void (*)()> waiting_task = nullptr;
+std::atomic<bool> task_done = false;
+
+// Notes whether all the values that it is given are one. Zero is none.
+class Unanimity {
+ public:
+  void add(std::uintptr_t value) {
+    if (only_.load(std::memory_order_relaxed) == value || is_broken()) return;
+    if (std::uintptr_t none = 0;
+        !only_.compare_exchange_strong(none, value) && none != value) {
+      only_ = kSeveral;
+    }
+  }
+  bool is_broken() const { return only_ == kSeveral; }
+  void reset() { only_ = 0; }
+
+ private:
+  static constexpr std::uintptr_t kSeveral = ~std::uintptr_t{0};
+  std::atomic<std::uintptr_t> only_ = 0;
+};
+
+constinit Unanimity calling_thread;
+constinit Unanimity calling_context;
+std::atomic<bool> device_synchronized = false;
+
+// Those launch only while the thread that called backward() waits for them.
+bool is_autograd_thread() {
+  thread_local constinit std::optional<bool> known;
+  if (!known) {
+    std::array<char, 16> name{};
+    ::prctl(PR_GET_NAME, name.data());
+    known = std::string_view(name.data()).starts_with("pt_autograd");
+  }
+  return *known;
+}
 
 // By name, so that the calls of later releases are covered too.
 Function classify(std::string_view name) {
@@ -61,10 +97,12 @@ Function classify(std::string_view name) {
     function.of_graph = has("Graph");
   } else if (is("Malloc") || is("Free") || is("MemAlloc") || is("MemFree") ||
              is("MemCreate") || is("MemRelease") || is("MemMap") ||
-             is("MemUnmap")) {
+             is("MemUnmap") || has("HostAlloc") || has("HostRegister") ||
+             has("HostUnregister")) {
     function.purpose = Purpose::kMemory;
   } else if (has("Synchronize")) {
     function.purpose = Purpose::kSync;
+    function.waits_for_device = is("DeviceSynchronize") || is("CtxSynchronize");
   } else if (has("StreamBeginCapture")) {
     function.purpose = Purpose::kBeginGraph;
   } else if (has("StreamEndCapture")) {
@@ -91,8 +129,9 @@ const Catalogue& catalogue_of(const Functions& functions) {
 }
 
 void enter(Call& call, const Function& function, std::uint32_t domain,
-           std::uint32_t id, std::uint32_t correlation) {
+           std::uint32_t id, const CallbackData& data) {
   const Purpose purpose = function.purpose;
+  const std::uint32_t correlation = data.correlation;
   // The runtime's own call of the driver. One from before the window never
   // ends.
   if (call.start >= journal::opened_at() && call.domain == kRuntimeDomain &&
@@ -108,6 +147,12 @@ void enter(Call& call, const Function& function, std::uint32_t domain,
           .domain = domain,
           .id = id,
           .correlation = correlation};
+  if (purpose == Purpose::kLaunch || function.waits_for_device) {
+    if (!is_autograd_thread())
+      calling_thread.add(reinterpret_cast<std::uintptr_t>(&call));
+    if (data.context != nullptr)
+      calling_context.add(reinterpret_cast<std::uintptr_t>(data.context));
+  }
   if (purpose == Purpose::kBeginGraph) ++graph_captures;
   if (purpose > Purpose::kSync || !recording.load(std::memory_order_relaxed)) {
     return;
@@ -140,14 +185,12 @@ void leave(Call& call, const Function& function, const CallbackData& data) {
          !graph_captures.compare_exchange_weak(count, count - 1);) {
     }
   }
-  // PyTorch allocates under a lock that other threads may be waiting for.
-  if (waiting_errand.load(std::memory_order_relaxed) == nullptr ||
-      is_capturing_graph() || function.purpose == Purpose::kMemory) {
-    return;
-  }
-  if (const auto errand = waiting_errand.exchange(nullptr)) {
-    errand();
-    errand_done = true;
+  if (!function.waits_for_device || failed || is_autograd_thread()) return;
+  device_synchronized = true;
+  if (graph_captures > 0 || !synchronizes_alone()) return;
+  if (const auto task = waiting_task.exchange(nullptr)) {
+    task();
+    task_done = true;
   }
 }
 
@@ -168,7 +211,7 @@ void on_callback(void* /*unused*/, std::uint32_t domain, std::uint32_t id,
   const auto& details = *static_cast<const CallbackData*>(data);
   Call& call = current_call;
   if (details.is_exit == 0) {
-    enter(call, function, domain, id, details.correlation);
+    enter(call, function, domain, id, details);
   } else if (call.start != 0 && call.domain == domain && call.id == id) {
     leave(call, function, details);
   }
@@ -190,26 +233,32 @@ void enable_callbacks(const Functions& functions, Subscriber subscriber,
 
 void record_calls(bool on) {
   if (on) {
-    ids_missing = fatal_error = false;
+    ids_missing = fatal_error = device_synchronized = false;
+    calling_thread.reset();
+    calling_context.reset();
     graph_captures = 0;
   }
   recording = on;
 }
 
 bool lacks_correlation_ids() { return ids_missing; }
-bool is_capturing_graph() { return graph_captures > 0; }
 bool had_fatal_error() { return fatal_error; }
 
-bool run_after_next_call(void (*errand)(), std::int64_t patience_ns,
-                         const std::function<void()>& pass_time) {
-  errand_done = false;
-  waiting_errand = errand;
-  const Nanos deadline = now() + patience_ns;
-  while (!errand_done) {
-    if (now() > deadline && waiting_errand.exchange(nullptr) != nullptr) {
+bool synchronizes_alone() {
+  return device_synchronized && !calling_thread.is_broken() &&
+         !calling_context.is_broken();
+}
+
+bool run_after_device_synchronize(void (*task)(), std::int64_t timeout_ns,
+                                  bool (*keep_waiting)()) {
+  task_done = false;
+  waiting_task = task;
+  for (const Nanos deadline = now() + timeout_ns; !task_done;
+       sleep_for(kMillisecond)) {
+    if ((now() > deadline || !keep_waiting()) &&
+        waiting_task.exchange(nullptr) != nullptr) {
       return false;
     }
-    pass_time();
   }
   return true;
 }

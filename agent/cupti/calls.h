@@ -1,8 +1,6 @@
 // CUPTI's callbacks around the CUDA calls that launch, copy, allocate and wait.
 #pragma once
 
-#include <functional>
-
 #include "agent/cupti/abi.h"
 
 namespace gpuprof::agent::cupti {
@@ -20,13 +18,16 @@ void record_calls(bool on);
 
 // What the callbacks have seen.
 bool lacks_correlation_ids();
-bool is_capturing_graph();
 bool had_fatal_error();
 
-// Has `errand` run by the next thread that leaves a call, unless a graph is
-// being captured. Calls `pass_time` meanwhile, and returns false if `patience`
-// runs out.
-bool run_after_next_call(void (*errand)(), std::int64_t patience_ns,
-                         const std::function<void()>& pass_time);
+// Whether the job has waited for its whole device, with one context and from
+// the only thread that launches, not counting autograd's.
+bool synchronizes_alone();
+
+// Has `task` run by that thread as it next leaves such a wait, when the device
+// is sure to be idle. Returns false if that does not come within `timeout_ns`,
+// or before `keep_waiting` says no.
+bool run_after_device_synchronize(void (*task)(), std::int64_t timeout_ns,
+                                  bool (*keep_waiting)());
 
 }  // namespace gpuprof::agent::cupti

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "agent/loaded_objects.h"
 
@@ -19,6 +20,40 @@ constexpr std::array kBesideRuntime = {"", "../../cuda_cupti/lib/",
                                        "../../../extras/CUPTI/lib64/"};
 constexpr std::array kAnywhere = {"", "/usr/local/cuda/lib64/",
                                   "/usr/local/cuda/extras/CUPTI/lib64/"};
+
+// Where the wheels and conda put it, as seen from site-packages.
+constexpr std::array kBesidePackages = {"nvidia/cu13/lib/",
+                                        "nvidia/cuda_cupti/lib/", "../../"};
+
+// CuPy and cuda-bindings link the runtime statically, so only their own modules
+// show where the job's packages are.
+std::set<std::string> package_folders() {
+  std::set<std::string> folders;
+  for (const std::string& path : loaded_objects("")) {
+    for (const std::string_view name : {"/site-packages/", "/dist-packages/"}) {
+      if (const std::size_t at = path.rfind(name); at != path.npos) {
+        folders.insert(path.substr(0, at + name.size()));
+      }
+    }
+  }
+  return folders;
+}
+
+void* driver_function(const char* name) {
+  const std::vector<std::string> drivers = loaded_objects("libcuda.so");
+  void* driver = drivers.empty() ? nullptr
+                                 : ::dlopen(drivers.front().c_str(),
+                                            RTLD_NOLOAD | RTLD_LAZY);
+  return driver == nullptr ? nullptr : ::dlsym(driver, name);
+}
+
+// Negative before the program has initialised CUDA.
+int device_count() {
+  auto* count_devices =
+      reinterpret_cast<int (*)(int*)>(driver_function("cuDeviceGetCount"));
+  int count = 0;
+  return count_devices != nullptr && count_devices(&count) == 0 ? count : -1;
+}
 
 std::vector<std::string> candidates() {
   std::vector<std::string> paths;
@@ -36,9 +71,14 @@ std::vector<std::string> candidates() {
                         soname.data());
       }
     }
-    for (const std::string folder : kAnywhere) {
-      if (fits) paths.push_back(folder + soname.data());
+    if (!fits) continue;
+    for (const std::string& packages : package_folders()) {
+      for (const char* folder : kBesidePackages) {
+        paths.push_back(packages + folder + soname.data());
+      }
     }
+    for (const std::string folder : kAnywhere)
+      paths.push_back(folder + soname.data());
   }
   return paths;
 }
@@ -64,14 +104,20 @@ bool bind(Library& library) {
 
 }  // namespace
 
-bool has_initialized_cuda() {
-  const std::vector<std::string> drivers = loaded_objects("libcuda.so");
-  if (drivers.empty()) return false;
-  void* driver = ::dlopen(drivers.front().c_str(), RTLD_NOLOAD | RTLD_LAZY);
-  auto* count_devices = reinterpret_cast<int (*)(int*)>(
-      driver == nullptr ? nullptr : ::dlsym(driver, "cuDeviceGetCount"));
+bool has_initialized_cuda() { return device_count() >= 0; }
+
+int active_devices() {
+  auto* get_state = reinterpret_cast<int (*)(int, unsigned*, int*)>(
+      driver_function("cuDevicePrimaryCtxGetState"));
   int count = 0;
-  return count_devices != nullptr && count_devices(&count) == 0;
+  for (int device = device_count(); device-- > 0;) {
+    unsigned flags = 0;
+    int active = 0;
+    if (get_state == nullptr || get_state(device, &flags, &active) != 0 ||
+        active != 0)
+      ++count;
+  }
+  return count;
 }
 
 std::optional<Library> load_library(Notice& why_not) {

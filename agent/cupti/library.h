@@ -16,6 +16,9 @@ struct Library : Functions {
 // False in the forked child of a process that had, where CUPTI can hang.
 bool has_initialized_cuda();
 
+// How many devices have, or may have, a primary context.
+int active_devices();
+
 // Takes the copy that is already mapped, if there is one, because two copies
 // collide. It calls nothing in it, and never unloads it.
 std::optional<Library> load_library(Notice& why_not);

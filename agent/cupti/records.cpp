@@ -28,7 +28,8 @@ constexpr std::array kMemoryKinds = {
 const Functions* cupti = nullptr;
 constinit std::array<std::atomic<std::uint8_t*>, 2> spare_buffers = {};
 std::atomic<int> lent = 0;
-std::atomic<bool> work_seen = false;
+std::atomic<bool> reading = false;
+std::atomic<bool> expects_unfinished = false;
 
 template <std::size_t size>
 const char* name_in(const std::array<const char*, size>& names,
@@ -50,7 +51,7 @@ journal::GpuRecord read_work(const std::byte* record, const WorkLayout& layout,
 }
 
 std::optional<journal::GpuRecord> read_memory(const std::byte* record) {
-  // That is the host's.
+  // Skip pageable and pinned memory: it lives on the host.
   if (load<std::uint32_t>(record, kMemoryKind) <= kPinnedMemory) {
     return std::nullopt;
   }
@@ -133,7 +134,10 @@ void read_buffer(std::uint8_t* buffer, std::size_t used) {
     if (load<Kind>(record) == kDevice) read_device(record);
     const auto work = read_work(record, names[count]);
     if (!work) continue;
-    if (!work->address) work_seen.store(true, std::memory_order_relaxed);
+    if (work->end == 0 && expects_unfinished) {
+      journal::count_unfinished_gpu(1);
+      continue;
+    }
     records[count++] = *work;
     if (count == records.size()) {
       journal::add_gpu_records(
@@ -165,7 +169,7 @@ void take_back_buffer(void* /*context*/, std::uint32_t /*stream*/,
   // One of another size was lent by a tool that had CUPTI before us.
   if (buffer == nullptr || size != kBufferBytes) return;
   try {
-    if (journal::is_open()) read_buffer(buffer, used);
+    if (reading && journal::is_open()) read_buffer(buffer, used);
   } catch (const std::bad_alloc&) {
     journal::count_dropped_gpu(1);
   }
@@ -181,18 +185,24 @@ void take_back_buffer(void* /*context*/, std::uint32_t /*stream*/,
 Result register_buffers(const Functions& functions) {
   cupti = &functions;
   lent = 0;
-  work_seen = false;
+  reading = true;
+  expects_unfinished = false;
   return functions.register_buffers(lend_buffer, take_back_buffer);
 }
 
 int buffers_lent() { return lent; }
-bool saw_work() { return work_seen; }
 
-void settle_buffers() {
+void collect_last_buffers(bool work_remains) {
+  expects_unfinished = work_remains;
+  cupti->flush_all(kForcedFlush);
+  reading = false;
   std::size_t dropped = 0;
   if (cupti->count_dropped(nullptr, 0, &dropped) == kSuccess) {
     journal::count_dropped_gpu(dropped);
   }
+}
+
+void free_spare_buffers() {
   for (auto& spare : spare_buffers) std::free(spare.exchange(nullptr));
 }
 

@@ -11,10 +11,11 @@ Result register_buffers(const Functions& functions);
 // How many buffers CUPTI has taken since then and not returned.
 int buffers_lent();
 
-// Whether any work on a GPU has been reported since then.
-bool saw_work();
+// Has CUPTI return all of them, and counts what it has dropped. If
+// `work_remains`, records without an end are of work that has outlasted the
+// window. Buffers that come after this are not read.
+void collect_last_buffers(bool work_remains);
 
-// Counts what CUPTI has dropped, and frees spare buffers.
-void settle_buffers();
+void free_spare_buffers();
 
 }  // namespace gpuprof::agent::cupti

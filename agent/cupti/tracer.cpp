@@ -1,6 +1,5 @@
 #include "agent/cupti/tracer.h"
 
-#include <dlfcn.h>
 #include <x86intrin.h>
 
 #include <atomic>
@@ -9,39 +8,49 @@
 
 #include "agent/cupti/calls.h"
 #include "agent/cupti/clock_map.h"
-#include "agent/cupti/library.h"
 #include "agent/cupti/records.h"
-#include "agent/cupti/rival_watch.h"
+#include "agent/cupti/subscription.h"
 #include "agent/journal.h"
-#include "agent/stacks/native_stack.h"
 #include "agent/stacks/python.h"
+#include "agent/thread.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
 
 constexpr Nanos kPollPeriod = 100 * kMillisecond;
-constexpr Nanos kIdleWait = 100 * kMillisecond;
+// The daemon gives an agent a second more than this.
+constexpr Nanos kAttachWait = 4 * kSecond;
 constexpr Nanos kDrainWait = kSecond;
 constexpr Nanos kFinalizeWait = 500 * kMillisecond;
-
-// Memsets too when nobody asks: graph nodes of a disabled kind leak until 13.3.
-constexpr std::array kWorkKinds = {kKernel, kCopy, kPeerCopy, kMemset};
+constexpr Nanos kCloseWait = 2 * kSecond;
 
 constexpr const char* kAfterOtherTool = "capture when that tool is not in use";
+constexpr const char* kIfHung =
+    "if the GPU is hung, the stacks show what waits for it; if it is only "
+    "busy, "
+    "capture for longer";
 
-enum class State { kClosed, kWaitingForDriver, kTracing, kDone };
+// While it is switching on or off, a thread of its own has CUPTI. That thread
+// can outlast the window, and any number of later ones.
+enum class Phase { kOff, kSwitchingOn, kOn, kSwitchingOff };
 
 // Never destroyed: CUPTI calls back until the process is gone.
 struct Tracer {
-  // Held around every use of CUPTI. No callback takes it.
+  // Held to leave kOff or kOn, and to use CUPTI in kOn. No callback takes it.
   std::mutex mutex;
-  State state = State::kClosed;
+  std::atomic<Phase> phase = Phase::kOff;
+  std::atomic<Nanos> switching_since = 0;
+  // A window is open, and has neither been refused CUPTI nor given it up.
+  std::atomic<bool> is_wanted = false;
+  std::atomic<bool> is_disabled = false;
+  std::atomic<bool> rival_waits = false;
+  Subscription subscription;
+
+  // Of the window.
   std::optional<cpython::Runtime> python;
-  std::optional<Library> library;
-  Subscriber subscriber = nullptr;
-  std::uint32_t version = 0;
-  bool memory = false;
-  bool calls_enabled = false;
+  std::optional<CuptiUserWatch> python_users;
+  std::atomic<bool> memory = false;
+  std::atomic<bool> has_traced = false;
   Nanos next_poll = 0;
 
   std::mutex clock_mutex;
@@ -61,7 +70,7 @@ void read_clocks(Tracer& t) {
   for (int i = 1; i <= kAttempts; ++i) {
     std::uint64_t time = 0;
     const Nanos before = now();
-    const Result result = t.library->get_timestamp(&time);
+    const Result result = t.subscription.library().get_timestamp(&time);
     const auto cycles = static_cast<Nanos>(__rdtsc());
     const Nanos after = now();
     if (after - before > kUndisturbed && i < kAttempts) continue;
@@ -74,171 +83,180 @@ void read_clocks(Tracer& t) {
   }
 }
 
-void disable_activities() {
-  const Tracer& t = tracer();
-  for (const Kind kind : kWorkKinds) t.library->disable(kind);
-  t.library->disable(kDevice);
-  if (t.memory) t.library->disable(kMemory);
-  if (t.calls_enabled) {
-    t.library->disable(kRuntimeCall);
-    t.library->disable(kDriverCall);
-  }
-  record_calls(false);
+void begin_switch(Tracer& t, Phase phase) {
+  t.switching_since = now();
+  t.phase = phase;
 }
 
-void finalize() {
-  tracer().library->unsubscribe(tracer().subscriber);
-  tracer().library->finalize();
-}
-
-void unsubscribe(Tracer& t) {
-  enable_callbacks(*t.library, t.subscriber, false);
-  t.library->unsubscribe(t.subscriber);
-}
-
-// Returns whether all the work that was launched has ended.
-bool drain(Tracer& t, const std::function<void()>& pass_time) {
+// Flushing never waits for the device. Returns whether all work has ended.
+bool collect(Tracer& t, const std::function<bool()>& is_complete,
+             const std::function<bool()>& wait) {
+  const Library& cupti = t.subscription.library();
   const Nanos deadline = now() + kDrainWait;
-  for (t.library->flush_all(0); buffers_lent() > 0 && now() < deadline;
-       t.library->flush_all(0)) {
+  bool all_ended = false;
+  do {
+    const bool may_be_all = is_complete();
+    cupti.flush_all(0);
     read_clocks(t);
-    pass_time();
-  }
-  const bool all_ended = buffers_lent() <= 0;
-  t.library->flush_all(kForcedFlush);
+    all_ended = may_be_all && buffers_lent() <= 0;
+  } while (!all_ended && now() < deadline && wait());
+  record_calls(false);
+  collect_last_buffers(!all_ended);
   read_clocks(t);
-  settle_buffers();
   return all_ended;
 }
 
-// Runs on the rival's thread, before its first call reaches CUPTI.
+void disable() {
+  tracer().subscription.disable_activities();
+  tracer().is_disabled = true;
+}
+
+void detach(Tracer& t, bool all_ended) {
+  const char* reason = all_ended ? t.subscription.why_not_finalize()
+                                 : "work on the GPU had not ended";
+  if (reason == nullptr) {
+    const auto keep_waiting = [] {
+      return !tracer().rival_waits && journal::is_open();
+    };
+    if (run_after_device_synchronize([] { tracer().subscription.finalize(); },
+                                     kFinalizeWait, keep_waiting)) {
+      return;
+    }
+    reason =
+        "the job did not synchronize again, which is when it can be detached";
+  }
+  if (t.has_traced && !t.rival_waits) {
+    journal::notify(
+        {std::string("tracing is off, but CUPTI stays attached: ") + reason,
+         "launches may stay a little slower until the job ends; from CUDA "
+         "12.6, a "
+         "capture detaches it if one thread drives one GPU and keeps calling "
+         "torch.cuda.synchronize()"});
+  }
+  while (!t.is_disabled) sleep_for(kPollPeriod / 10);
+  t.subscription.library().flush_all(kForcedFlush);
+  t.subscription.unsubscribe();
+}
+
+void switch_off() {
+  Tracer& t = tracer();
+  t.is_disabled = false;
+  // Beside us, so that what has ended is collected even if it never returns.
+  if (start_thread(disable) != 0) disable();
+  try {
+    detach(t, collect(
+                  t, [&] { return t.is_disabled.load(); },
+                  [&] {
+                    sleep_for(kMillisecond);
+                    return !t.rival_waits;
+                  }));
+  } catch (const std::bad_alloc&) {
+    t.subscription.unsubscribe();
+  }
+  free_spare_buffers();
+  t.phase = Phase::kOff;
+}
+
+// Call it with the mutex.
+void begin_switching_off(Tracer& t) {
+  begin_switch(t, Phase::kSwitchingOff);
+  if (start_thread(switch_off) != 0) switch_off();
+}
+
+// Runs on the rival's thread, before its first call reaches CUPTI. That is
+// about to switch activities itself, so it waits for nothing that it would not.
 void give_way() {
   if (instance == nullptr) return;
   Tracer& t = tracer();
-  const std::lock_guard lock(t.mutex);
-  if (t.state != State::kTracing) return;
-  t.state = State::kDone;
-  disable_activities();
-  drain(t, [] { sleep_for(kMillisecond); });
-  unsubscribe(t);
-  journal::notify(
-      {"torch.profiler has started and was given CUPTI, so GPU events end "
-       "there",
-       kAfterOtherTool});
-}
-
-Notice subscription_refusal(Result result) {
-  if (result == kOtherSubscriber) {
-    return {
-        "another tool holds CUPTI (torch.profiler, Nsight Systems, Nsight "
-        "Compute or "
-        "cuda-gdb), so there are only stacks",
-        "capture a job that does not use it; torch.profiler may keep CUPTI "
-        "after it has "
-        "stopped, unless TEARDOWN_CUPTI=1 is set"};
+  std::unique_lock lock(t.mutex);
+  if (t.phase == Phase::kOff) return;
+  if (t.is_wanted.exchange(false)) {
+    journal::notify(
+        {"torch.profiler has started and was given CUPTI, so GPU events end "
+         "there",
+         kAfterOtherTool});
   }
-  return {"CUPTI cannot attach to the CUDA driver (error " +
-              std::to_string(result) + "), so there are no GPU events",
-          "check with nvidia-smi that the driver works, and is no older than "
-          "the job's CUDA"};
+  t.rival_waits = true;
+  if (t.phase == Phase::kOn) begin_switching_off(t);
+  lock.unlock();
+  while (t.phase != Phase::kOff) sleep_for(kMillisecond / 10);
 }
 
-std::optional<Notice> attach(Tracer& t) {
-  Notice why_not;
-  if (!t.library) t.library = load_library(why_not);
-  if (!t.library) return why_not;
+void finish_switching_on(Tracer& t) {
+  read_clocks(t);
+  std::unique_lock lock(t.mutex);
+  if (t.is_wanted) {
+    t.phase = Phase::kOn;
+    if (!t.has_traced.exchange(true) &&
+        now() - t.switching_since > kAttachWait) {
+      journal::notify(
+          {"GPU events begin late, because attaching CUPTI waited for the GPU",
+           kIfHung});
+    }
+    return;
+  }
+  begin_switch(t, Phase::kSwitchingOff);
+  lock.unlock();
+  switch_off();
+}
+
+void refuse(Tracer& t, Notice refusal) {
+  t.is_wanted = false;
+  journal::notify(std::move(refusal));
+  t.phase = Phase::kOff;
+}
+
+void switch_on() {
+  Tracer& t = tracer();
+  try {
+    if (auto refusal = t.subscription.begin(t.memory, give_way)) {
+      return refuse(t, std::move(*refusal));
+    }
+    finish_switching_on(t);
+  } catch (const std::bad_alloc&) {
+    t.is_wanted = false;
+    t.phase = Phase::kOff;
+  }
+}
+
+void switch_on_call_records() {
+  tracer().subscription.enable_call_records();
+  finish_switching_on(tracer());
+}
+
+// It calls CUPTI through ctypes, where we cannot step aside in time.
+Notice monitor_notice(const char* outcome) {
+  return {std::string(
+              "the job has imported cupti-python, as PyTorch's own CUPTI "
+              "monitor does, which fails beside another user of CUPTI; so ") +
+              outcome,
+          "capture a job that does not use it"};
+}
+
+// Call it with the mutex. If it returns true, the caller must see to
+// switch_on().
+bool begin_switching_on(Tracer& t) {
+  if (!t.is_wanted || t.phase != Phase::kOff) return false;
   // Newer releases of it do not subscribe, and we would take their buffers.
   if (t.python && torch_profiler_is_on(*t.python)) {
-    return Notice{
-        "torch.profiler is recording and needs CUPTI, so there are only stacks",
-        kAfterOtherTool};
+    refuse(t, {"torch.profiler is recording and needs CUPTI, so there are only "
+               "stacks",
+               kAfterOtherTool});
+  } else if (t.python_users && t.python_users->has_one()) {
+    refuse(t, monitor_notice("there are only stacks"));
+  } else {
+    t.rival_waits = false;
+    begin_switch(t, Phase::kSwitchingOn);
   }
-  // First of all: without a driver, asking for the version has crashed.
-  const Library& cupti = *t.library;
-  if (const Result result =
-          cupti.subscribe(&t.subscriber, on_callback, nullptr);
-      result != kSuccess) {
-    return subscription_refusal(result);
-  }
-  if (cupti.get_version(&t.version) != kSuccess || t.version < kOldestVersion ||
-      t.version >= kFirstUnknown) {
-    cupti.unsubscribe(t.subscriber);
-    return Notice{"gpuprof does not know version " + std::to_string(t.version) +
-                      " of CUPTI, so there are no GPU events",
-                  "use CUDA 11.8 to 13.5, or get a newer gpuprof"};
-  }
-  if (const auto first_use = std::exchange(on_first_use, nullptr)) first_use();
-  hide_from_native_stacks(reinterpret_cast<const void*>(cupti.subscribe));
-  watch_for_rivals(cupti.handle, give_way);
-  read_clocks(t);
-
-  // Callbacks before activities, so that all work has its launch.
-  t.calls_enabled = false;
-  record_calls(true);
-  enable_callbacks(cupti, t.subscriber, true);
-  Result result = register_buffers(cupti);
-  if (result == kSuccess) result = cupti.enable(kKernel);
-  if (result != kSuccess) {
-    record_calls(false);
-    unsubscribe(t);
-    return Notice{
-        "CUPTI refuses to trace kernels (error " + std::to_string(result) + ")",
-        "check that this GPU and its virtualization allow tracing"};
-  }
-  for (const Kind kind : std::span(kWorkKinds).subspan(1)) cupti.enable(kind);
-  if (t.memory) cupti.enable(kMemory);
-  cupti.enable_and_dump(kDevice);
-  return std::nullopt;
-}
-
-void start(Tracer& t) {
-  if (t.state != State::kWaitingForDriver) return;
-  auto refusal = attach(t);
-  t.state = refusal ? State::kDone : State::kTracing;
-  if (refusal) journal::notify(std::move(*refusal));
+  return t.is_wanted;
 }
 
 bool still_traces(Tracer& t) {
-  if (t.state == State::kTracing && had_fatal_error()) {
-    t.state = State::kDone;  // It has finalized itself.
-    record_calls(false);
-    journal::notify({"CUPTI met a fatal error, so GPU events end there"});
+  if (t.phase == Phase::kOn && had_fatal_error()) {
+    record_calls(false);  // It has finalized itself.
+    refuse(t, {"CUPTI met a fatal error, so GPU events end there"});
   }
-  return t.state == State::kTracing;
-}
-
-// Finalizing waits for every context, inside one of the program's own calls.
-const char* why_not_finalize(const Tracer& t, bool all_ended) {
-  if (t.version < kSafeToFinalize) {
-    return "before CUDA 12.6, detaching it can crash a job with CUDA graphs";
-  }
-  if (!all_ended) return "work on the GPU had not ended";
-  // A graph may have been in capture since before the window.
-  if (!saw_work()) return "the GPU was not in use";
-  return nullptr;
-}
-
-void stop(Tracer& t, const std::function<void()>& pass_time) {
-  // Disabling has deadlocked beside a launch, so let the launching thread do
-  // it.
-  if (!run_after_next_call(disable_activities, kIdleWait, pass_time)) {
-    disable_activities();
-  }
-  const char* reason = why_not_finalize(t, drain(t, pass_time));
-  if (reason == nullptr &&
-      run_after_next_call(finalize, kFinalizeWait, pass_time)) {
-    return;
-  }
-  unsubscribe(t);
-  journal::notify({std::string("tracing is off, but CUPTI stays attached: ") +
-                       (reason == nullptr
-                            ? "the job made no CUDA call in which to detach it"
-                            : reason),
-                   t.version < kSafeToFinalize
-                       ? "launches may stay a little slower until the job "
-                         "ends; CUDA 12.6 avoids that"
-                       : "launches may stay a little slower; a capture while "
-                         "the GPU is busy detaches it"});
+  return t.phase == Phase::kOn;
 }
 
 }  // namespace
@@ -247,9 +265,11 @@ void open_window(const std::optional<cpython::Runtime>& python, bool memory) {
   if (instance == nullptr) instance = new Tracer;
   Tracer& t = tracer();
   const std::scoped_lock lock(t.mutex, t.clock_mutex);
-  t.state = State::kWaitingForDriver;
+  t.is_wanted = true;
   t.python = python;
+  if (python) t.python_users.emplace(*python);
   t.memory = memory;
+  t.has_traced = false;
   t.next_poll = 0;
   t.clock = t.cycles = {};
 }
@@ -257,17 +277,38 @@ void open_window(const std::optional<cpython::Runtime>& python, bool memory) {
 void poll() {
   Tracer& t = tracer();
   const std::unique_lock lock(t.mutex, std::try_to_lock);
-  if (!lock || initializing || now() < t.next_poll) return;
-  t.next_poll = now() + kPollPeriod;
-  if (t.state == State::kWaitingForDriver && has_initialized_cuda()) start(t);
-  if (!still_traces(t)) return;
-  // NVIDIA's guide promises ids only with these records, which we do not read.
-  if (lacks_correlation_ids() && !std::exchange(t.calls_enabled, true)) {
-    t.library->enable(kRuntimeCall);
-    t.library->enable(kDriverCall);
+  if (!lock || initializing || !t.is_wanted) return;
+  if (t.phase == Phase::kOn && t.python_users && t.python_users->has_one()) {
+    t.is_wanted = false;
+    t.rival_waits = true;
+    journal::notify(monitor_notice("GPU events end there"));
+    return begin_switching_off(t);
   }
-  t.library->flush_all(0);
+  if (now() < t.next_poll || t.phase == Phase::kSwitchingOn ||
+      t.phase == Phase::kSwitchingOff) {
+    return;
+  }
+  t.next_poll = now() + kPollPeriod;
+  if (t.phase == Phase::kOff && has_initialized_cuda() &&
+      begin_switching_on(t) && start_thread(switch_on) != 0) {
+    refuse(t, {"the agent cannot start a thread, so there are no GPU events",
+               "raise the job's limit on threads"});
+  }
+  if (!still_traces(t)) return;
+  t.subscription.library().flush_all(0);
   read_clocks(t);
+  if (lacks_correlation_ids() && !t.subscription.has_call_records()) {
+    begin_switch(t, Phase::kSwitchingOn);
+    if (start_thread(switch_on_call_records) != 0) t.phase = Phase::kOn;
+  }
+}
+
+bool has_started() {
+  const Tracer& t = tracer();
+  if (!t.is_wanted || t.phase == Phase::kOn || initializing) return true;
+  // Off after a poll, it waits for the job to start CUDA.
+  return t.phase == Phase::kOff ? t.next_poll != 0
+                                : now() - t.switching_since > kAttachWait;
 }
 
 void convert_times(Batch& batch) {
@@ -295,19 +336,34 @@ void convert_times(Batch& batch) {
 
 void close_window(bool process_exits, const std::function<void()>& pass_time) {
   Tracer& t = tracer();
-  const std::lock_guard lock(t.mutex);
-  if (still_traces(t)) {
-    if (process_exits) {
-      drain(t, pass_time);
-    } else {
-      stop(t, pass_time);
-    }
+  std::unique_lock lock(t.mutex);
+  const bool is_on = still_traces(t);
+  if (t.is_wanted.exchange(false) && !t.has_traced && t.phase != Phase::kOff) {
+    journal::notify(
+        {"there are no GPU events, because CUPTI is still waiting for the GPU",
+         kIfHung});
   }
-  t.state = State::kClosed;
+  t.python_users.reset();
+  if (is_on && process_exits) {
+    collect(
+        t, [] { return true; },
+        [&] {
+          pass_time();
+          return true;
+        });
+    return;
+  }
+  if (is_on) begin_switching_off(t);
+  lock.unlock();
+  // A thread that has long been in CUPTI is not about to return.
+  while (t.phase != Phase::kOff && now() - t.switching_since < kCloseWait) {
+    pass_time();
+  }
 }
 
 void begin_initialization() { initializing = true; }
 
+// There is no context yet, and so no work to wait for.
 void end_initialization() {
   if (instance != nullptr) {
     // The agent's thread may hold it for a poll, or be waiting for this very
@@ -317,7 +373,10 @@ void end_initialization() {
     for (int i = 0; i < kAttempts && !lock.try_lock(); ++i) {
       sleep_for(kMillisecond);
     }
-    if (lock) start(tracer());
+    if (lock && begin_switching_on(tracer())) {
+      lock.unlock();
+      switch_on();
+    }
   }
   initializing = false;
 }

@@ -1,5 +1,6 @@
 // Takes CUPTI for a window, and gives it back. What goes wrong on the way
-// becomes a notice in the journal.
+// becomes a notice in the journal. No thread of the job, and not the agent's
+// own, is made to wait for the device.
 #pragma once
 
 #include <functional>
@@ -13,6 +14,8 @@ namespace gpuprof::agent::cupti {
 void open_window(const std::optional<cpython::Runtime>& python, bool memory);
 // Starts tracing once CUDA is in use, and then collects what is ready.
 void poll();
+// False for the first seconds in which CUPTI is being attached.
+bool has_started();
 // Puts the batch's GPU events on the monotonic clock.
 void convert_times(Batch& batch);
 // Waits a little for the work that is still queued. `pass_time` must send.
@@ -25,8 +28,5 @@ void end_initialization();
 
 // In a forked child.
 void abandon();
-
-// Called once, after CUPTI has registered whatever it does at exit.
-inline void (*on_first_use)() = nullptr;
 
 }  // namespace gpuprof::agent::cupti

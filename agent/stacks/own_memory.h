@@ -31,13 +31,12 @@ class DirectMemory final : public os::Memory {
 class CheckedMemory final : public os::Memory {
  public:
   std::size_t read_some(Address address, std::span<std::byte> into) override {
-    return std::max<ssize_t>(
-        0, ::pread(fd_, into.data(), into.size(), static_cast<off_t>(address)));
+    return std::max<ssize_t>(0, ::pread(file_.get(), into.data(), into.size(),
+                                        static_cast<off_t>(address)));
   }
 
  private:
   PrivateFd file_{::open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
-  int fd_ = file_.get();
 };
 
 }  // namespace gpuprof::agent

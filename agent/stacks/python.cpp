@@ -1,6 +1,5 @@
 #include "agent/stacks/python.h"
 
-#include "agent/stacks/own_memory.h"
 #include "lib/cpython/interpreters.h"
 
 namespace gpuprof::agent {
@@ -30,6 +29,22 @@ bool torch_profiler_is_on(const cpython::Runtime& runtime) {
   const Address flag =
       module == 0 ? 0 : objects.attribute(module, "_is_profiler_enabled");
   return flag != 0 && objects.natural_number(flag) == 1;
+}
+
+bool CuptiUserWatch::has_one() {
+  if (!memory_) {
+    const auto interpreters =
+        cpython::list_interpreters(memory_.emplace(), runtime_);
+    if (interpreters && !interpreters->empty())
+      interpreter_ = interpreters->front().address;
+  }
+  if (has_one_ || interpreter_ == 0) return has_one_;
+  const cpython::Objects objects(*memory_, runtime_.layout);
+  const std::uint64_t modules = objects.module_count(interpreter_);
+  if (std::exchange(modules_, modules) != modules) {
+    has_one_ = objects.module(interpreter_, "cupti.cupti") != 0;
+  }
+  return has_one_;
 }
 
 }  // namespace gpuprof::agent

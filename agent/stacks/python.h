@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "agent/batch.h"
+#include "agent/stacks/own_memory.h"
 #include "lib/cpython/runtime.h"
 
 namespace gpuprof::agent {
@@ -13,5 +14,22 @@ std::optional<cpython::Runtime> runtime_of(const Request& request);
 
 // Whether torch.profiler is recording.
 bool torch_profiler_is_on(const cpython::Runtime& runtime);
+
+// Tells whether the program has imported NVIDIA's bindings of CUPTI. It is
+// cheap while the number of modules stays the same.
+class CuptiUserWatch {
+ public:
+  explicit CuptiUserWatch(const cpython::Runtime& runtime)
+      : runtime_(runtime) {}
+
+  bool has_one();
+
+ private:
+  cpython::Runtime runtime_;
+  std::optional<CheckedMemory> memory_;  // Opened once CUDA is in use.
+  Address interpreter_ = 0;
+  std::uint64_t modules_ = 0;
+  bool has_one_ = false;
+};
 
 }  // namespace gpuprof::agent

@@ -22,9 +22,11 @@ constexpr std::array kFolders = {"/dev/shm", "/tmp", "/run",
 
 }  // namespace
 
-Listener::Listener()
-    : socket_(
-          ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+Listener::Listener() {
+  error_ = EMFILE;
+  if (!PrivateFd::has_room()) return;
+  socket_ = PrivateFd(
+      ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   error_ = errno;
   for (const char* folder : kFolders) {
     if (!socket_) return;

@@ -65,6 +65,7 @@ void add_events(pbf_writer message, const Batch& batch) {
              [](const Event& event) { return event.amount; });
   add_number(message, 10, batch.dropped_gpu);
   add_number(message, 11, batch.dropped_host);
+  add_number(message, 12, batch.unfinished_gpu);
 }
 
 // Protobuf refuses a message with a string that is not UTF-8.

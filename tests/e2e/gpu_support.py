@@ -11,6 +11,13 @@ from support import DEBIAN, ROOT, WORKLOADS, interrupt, report
 AGENT = ROOT / "build/lib/libgpuprof_agent.so"
 WAYS_IN = ["preload", "injection-path", "inject"]
 
+KEEP_LAUNCHING = """
+    import threading, time
+    def keep_launching():
+        while True: launch(); time.sleep(0.001)
+    threading.Thread(target=keep_launching, daemon=True).start()
+"""
+
 
 def environment(way="preload", **settings):
     variables = fakecuda.environment(**{"tally": Path("tally.json").absolute(), **settings})
@@ -66,3 +73,8 @@ def events_by_name(result):
 
 def warnings_of(result):
     return "\n".join(f"{warning['text']}; {warning['fix']}" for warning in result["warnings"])
+
+
+def is_switched_off(job):
+    counters = "subscribed", "enabled_kinds", "enabled_callbacks", "buffers_held"
+    return job.value(f"[count(name) for name in {counters}]") == [0] * 4

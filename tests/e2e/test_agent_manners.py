@@ -2,27 +2,15 @@
 
 import os
 import re
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import fakecuda
 import pytest
-from gpu_support import AGENT, Job, environment, events_by_name, tally, warnings_of
-from support import DEBIAN, PROGRAMS, capture, children_of, dump, gpuprof, interrupt, report, run, status_of, wait_until
-
-KEEP_LAUNCHING = """
-    import threading, time
-    def keep_launching():
-        while True: launch(); time.sleep(0.001)
-    threading.Thread(target=keep_launching, daemon=True).start()
-"""
-
-
-def is_switched_off(job):
-    return (
-        job.value("[count(name) for name in ('subscribed', 'enabled_kinds', 'enabled_callbacks', 'buffers_held')]")
-        == [0] * 4
-    )
+from gpu_support import AGENT, KEEP_LAUNCHING, Job, environment, events_by_name, is_switched_off, tally, warnings_of
+from support import DEBIAN, PROGRAMS, capture, children_of, gpuprof, interrupt, report, run, status_of, wait_until
 
 
 def test_it_needs_libc_alone_and_exports_only_its_entry_points():
@@ -54,39 +42,6 @@ def test_a_window_waits_for_an_agent_that_is_starting(processes, monkeypatch):
     assert events_by_name(job.captured("launch(count=3)")) == {"kernel": 3}
 
 
-@pytest.mark.parametrize("release", ["11.8", "13.0"])
-def test_windows_repeat_and_leave_nothing_on(processes, release):
-    job = Job(processes, cupti=release)
-    job.run(KEEP_LAUNCHING + "\n    launch_graph('node', 2)")
-    wait_until(lambda: dump(job.pid, "--no-native")["processes"][0]["agent"] == "ready")
-    descriptors = len(os.listdir(f"/proc/{job.pid}/fd"))
-    for window in range(1, 9):
-        result = report(capture(job.pid, seconds=0.2), "--by", "kernel")
-        assert events_by_name(result)["kernel"] > 0
-        assert is_switched_off(job)
-        assert job.value("count('finalizes')") == (0 if release == "11.8" else window)
-        assert ("before CUDA 12.6" in warnings_of(result)) == (release == "11.8")
-    wait_until(lambda: len(os.listdir(f"/proc/{job.pid}/fd")) == descriptors)
-
-
-@pytest.mark.parametrize(
-    "source, reason",
-    [
-        ("launch(); synchronize()", "made no CUDA call"),
-        ("launch(microseconds=100_000_000)", "had not ended"),
-        (
-            "launch(); synchronize(); driver.fakecuda_begin_capture()" + KEEP_LAUNCHING.replace("\n    ", "\n"),
-            "stays attached",
-        ),
-    ],
-    ids=["idle", "hung", "capturing"],
-)
-def test_where_detaching_is_unsafe_it_says_what_remains(processes, source, reason):
-    job = Job(processes)
-    assert reason in warnings_of(job.captured(source))
-    assert is_switched_off(job) and job.value("count('finalizes')") == 0
-
-
 @pytest.mark.parametrize(
     "settings, message",
     [
@@ -113,6 +68,17 @@ def test_without_cupti_it_says_so(processes, root):
 def test_cupti_is_loaded_if_the_job_has_not(processes, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(fakecuda.cupti_library("13.5").parent))
     assert events_by_name(Job(processes, cupti=None).captured("launch()")) == {"kernel": 1}
+
+
+def test_the_wheel_of_cupti_is_found_without_a_runtime(processes, folder):
+    packages = folder / "site-packages"
+    (packages / "nvidia/cu13/lib").mkdir(parents=True)
+    (packages / "nvidia/cu13/lib/libcupti.so.13").symlink_to(fakecuda.cupti_library("13.5"))
+    module = shutil.copy(PROGRAMS / "libcallbacks.so", packages)
+    job = Job(processes, cupti=None)
+    job.run(f"ctypes.CDLL({module!r})")
+    assert events_by_name(job.captured("launch()")) == {"kernel": 1}
+    assert "cupti-13.5" in Path(f"/proc/{job.pid}/maps").read_text()
 
 
 def test_another_tool_in_the_injection_path_is_named(processes, monkeypatch):

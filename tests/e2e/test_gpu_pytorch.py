@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 from gpu_support import WAYS_IN, Job, environment, events_by_name, tally, warnings_of
-from support import WORKLOADS, capture, folded, function_names, gpuprof, is_subsequence, marked_line, report
+from support import (
+    WORKLOADS,
+    capture,
+    folded,
+    function_names,
+    gpuprof,
+    interrupt,
+    is_subsequence,
+    marked_line,
+    report,
+    wait_until,
+)
 
 TRAINING = "train_transformer.py"
 SETUP = """
@@ -66,7 +77,8 @@ def test_a_window_in_the_middle_of_training(processes, torch_python, way):
     assert (
         sum(events_on_lines(file).values()) + begun_before == result["quality"]["gpu_events"] == tally()["traced"] > 0
     )
-    assert tally()["finalizes"] == 1 and result["warnings"] == []
+    assert tally()["imposed_waits"] == 0
+    assert all("CUPTI stays attached" in warning["text"] for warning in result["warnings"])
     summary = gpuprof("report", file).stdout
     assert "GPU 0 (Fake GPU)" in summary and f"train_step ({TRAINING}:{marked_line(TRAINING, 'BACKWARD')})" in summary
 
@@ -140,6 +152,24 @@ def test_torch_profiler_works_after_a_window_and_keeps_cupti(processes, torch_py
     assert "torch.profiler is recording" in warnings_of(result) and result["rows"] == []
     assert job.value("profile.stop() or kernels_in(profile)") == 1
     assert "another tool holds CUPTI" in warnings_of(job.captured("x.cos()"))
+
+
+def test_torch_profiler_works_after_cupti_was_detached(processes, torch_python):
+    job = Job(processes, python=torch_python)
+    job.run("    import torch" + PROFILE)
+    profiler = processes.profiler(job.pid)
+    job.begin("while count('finalizes') == 0: x.cos(); torch.cuda.synchronize()")
+    wait_until(lambda: report("capture.gpuprof")["quality"]["gpu_events"])
+    interrupt(profiler)
+    job.result()
+    assert job.value("profiled()") == 10
+
+
+def test_pinning_memory_is_a_call(processes, torch_python):
+    job = Job(processes, python=torch_python)
+    job.run("import torch; x = torch.ones(1 << 20); x.cuda()")
+    job.captured("x.pin_memory(); torch.cuda.cudart().cudaHostRegister(x.data_ptr(), 4 << 20, 0)")
+    assert {"cudaHostAlloc", "cudaHostRegister"} <= set(events_by_name(report("capture.gpuprof", "--metric", "api")))
 
 
 def test_torch_profiler_takes_over_in_a_window(processes, torch_python):

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from gpu_support import AGENT, Job, events_by_name
+from gpu_support import AGENT, Job, environment, events_by_name
 from support import (
     AS_NOBODY,
     DEBIAN,
@@ -39,7 +39,7 @@ def test_every_interpreter(processes, python):
     job = Job(processes, None, python=python)
     assert events_by_name(job.captured("launch()", "--inject")) == {"kernel": 1}
     assert events_by_name(job.captured("launch('again')", "--inject")) == {"again": 1}
-    assert job.value("len(os.listdir('/proc/self/task'))") == 2
+    assert job.value("len(os.listdir('/proc/self/task'))") == 3  # With the driver's own.
     job.finish()
 
 
@@ -134,6 +134,22 @@ def test_workers_forked_from_a_cuda_job_are_left_alone(processes):
     child = job.value("os.fork() or __import__('time').sleep(999)")
     interrupt(processes.profiler(job.pid, "--inject"))
     assert {p["pid"]: p["agent"] for p in report("capture.gpuprof")["processes"]} == {job.pid: "ready", child: ""}
+
+
+def test_a_forked_worker_that_starts_cuda_is_injected(processes):
+    source = """
+        import os, time
+        from fake_launcher import *
+        if os.fork(): os.wait()
+        launch(); print("ready", flush=True)
+        while True: launch("in the worker"); time.sleep(0.001)
+    """
+    parent = processes.python(DEBIAN, source, env=environment(None))
+    (worker,) = children_of(parent.pid)
+    result = gpuprof("capture", "-p", parent.pid, "-d", 0.2, "-o", "capture.gpuprof")
+    assert f"{worker} have no agent" in result.stderr
+    inject(parent.pid)
+    assert list(events_by_name(report("capture.gpuprof", "--by", "kernel"))) == ["in the worker"]
 
 
 def test_a_worker_that_is_named_leaves_its_parents_cupti_alone(processes):

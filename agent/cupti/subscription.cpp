@@ -1,0 +1,111 @@
+#include "agent/cupti/subscription.h"
+
+#include <utility>
+
+#include "agent/cupti/calls.h"
+#include "agent/cupti/records.h"
+#include "agent/cupti/rival_watch.h"
+#include "agent/stacks/native_stack.h"
+
+namespace gpuprof::agent::cupti {
+namespace {
+
+// Memsets too when nobody asks: graph nodes of a disabled kind leak until 13.3.
+constexpr std::array kWorkKinds = {kKernel, kCopy, kPeerCopy, kMemset};
+
+Notice subscription_refusal(Result result) {
+  if (result == kOtherSubscriber) {
+    return {
+        "another tool holds CUPTI (torch.profiler, Nsight Systems, Nsight "
+        "Compute or "
+        "cuda-gdb), so there are only stacks",
+        "capture a job that does not use it; torch.profiler may keep CUPTI "
+        "after it has "
+        "stopped, unless TEARDOWN_CUPTI=1 is set"};
+  }
+  return {"CUPTI cannot attach to the CUDA driver (error " +
+              std::to_string(result) + "), so there are no GPU events",
+          "check with nvidia-smi that the driver works, and is no older than "
+          "the job's CUDA"};
+}
+
+}  // namespace
+
+std::optional<Notice> Subscription::begin(bool memory, void (*give_way)()) {
+  Notice why_not;
+  if (!library_) library_ = load_library(why_not);
+  if (!library_) return why_not;
+  // First of all: without a driver, asking for the version has crashed.
+  const Library& cupti = *library_;
+  if (const Result result = cupti.subscribe(&subscriber_, on_callback, nullptr);
+      result != kSuccess) {
+    return subscription_refusal(result);
+  }
+  if (cupti.get_version(&version_) != kSuccess || version_ < kOldestVersion ||
+      version_ >= kFirstUnknown) {
+    cupti.unsubscribe(subscriber_);
+    return Notice{"gpuprof does not know version " + std::to_string(version_) +
+                      " of CUPTI, so there are no GPU events",
+                  "use CUDA 11.8 to 13.5, or get a newer gpuprof"};
+  }
+  if (const auto first_use = std::exchange(on_first_use, nullptr)) first_use();
+  hide_from_native_stacks(reinterpret_cast<const void*>(cupti.subscribe));
+  watch_for_rivals(cupti.handle, give_way);
+
+  // Callbacks before activities, so that all work has its launch.
+  memory_ = memory;
+  has_call_records_ = false;
+  record_calls(true);
+  enable_callbacks(cupti, subscriber_, true);
+  Result result = register_buffers(cupti);
+  if (result == kSuccess) result = cupti.enable(kKernel);
+  if (result != kSuccess) {
+    unsubscribe();
+    return Notice{
+        "CUPTI refuses to trace kernels (error " + std::to_string(result) + ")",
+        "check that this GPU and its virtualization allow tracing"};
+  }
+  for (const Kind kind : std::span(kWorkKinds).subspan(1)) cupti.enable(kind);
+  if (memory) cupti.enable(kMemory);
+  cupti.enable_and_dump(kDevice);
+  return std::nullopt;
+}
+
+void Subscription::enable_call_records() {
+  has_call_records_ = true;
+  library().enable(kRuntimeCall);
+  library().enable(kDriverCall);
+}
+
+void Subscription::disable_activities() const {
+  for (const Kind kind : kWorkKinds) library().disable(kind);
+  library().disable(kDevice);
+  if (memory_) library().disable(kMemory);
+  if (has_call_records_) {
+    library().disable(kRuntimeCall);
+    library().disable(kDriverCall);
+  }
+}
+
+const char* Subscription::why_not_finalize() const {
+  if (version_ < kSafeToFinalize) {
+    return "before CUDA 12.6, detaching it can crash a job with CUDA graphs";
+  }
+  if (!synchronizes_alone() || active_devices() > 1) {
+    return "detaching it waits for the GPU, which could deadlock this job";
+  }
+  return nullptr;
+}
+
+void Subscription::finalize() const {
+  library().unsubscribe(subscriber_);
+  library().finalize();
+}
+
+void Subscription::unsubscribe() const {
+  record_calls(false);
+  enable_callbacks(library(), subscriber_, false);
+  library().unsubscribe(subscriber_);
+}
+
+}  // namespace gpuprof::agent::cupti
