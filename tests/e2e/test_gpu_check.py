@@ -17,7 +17,7 @@ def simulate(*arguments, status, **variables):
     result = run(CHECK, "--simulated", "--json", "results.json", arguments, status=status, env=os.environ | variables)
     saved = json.loads(Path("results.json").read_text())
     assert saved["simulated"] and "shows nothing about a device" in result.stdout
-    assert re.findall(r"^(PASS|FAIL|SKIP) (\S+)", result.stdout, re.M) == [
+    assert re.findall(r"^(PASS|FAIL|SKIP|KNOWN) (\S+)", result.stdout, re.M) == [
         (case["status"], case["name"]) for case in saved["cases"]
     ]
     return saved["machine"], {case["name"]: case for case in saved["cases"]}
@@ -44,6 +44,13 @@ def test_lost_records_fail_their_cases():
     assert sum(cases["eager"]["values"]["kernels on two lines"]) == 270
     assert "dropped_events is 31" in cases["eager"]["reasons"]
     assert len(list(Path("kept").glob("*/*.gpuprof"))) == 2
+
+
+@pytest.mark.parametrize("version, status", [(130_001, "KNOWN"), (130_101, "FAIL")])
+def test_a_bug_is_known_only_in_the_releases_that_have_it(version, status):
+    settings = {"FAKECUDA_FAULTS": "graph_ids", "FAKECUDA_CUPTI_VERSION": str(version)}
+    _, cases = simulate("graph-reattach", status=int(status == "FAIL"), **settings)
+    assert statuses(cases) == {"graph-reattach": status}
 
 
 def test_a_hanging_case_does_not_stop_the_next():

@@ -10,8 +10,9 @@ from typing import Any
 from gpu_check.findings import Failure, Findings
 from gpu_check.remote import JOB_FOLDER
 
-# The agent says this after every window on such a CUDA, by design.
-OLD_CUDA = "CUPTI stays attached: before CUDA 12.6"
+# The agent says this, by design, wherever it is not sure that detaching is safe.
+STAYS_ATTACHED = "CUPTI stays attached"
+OLD_CUDA = f"{STAYS_ATTACHED}: before CUDA 12.6"
 
 
 def marked_frame(mark: str) -> str:
@@ -74,7 +75,7 @@ class Capture:
             text = warning["text"]
             # Warnings about the sampler, such as a lowered rate, say nothing about the GPU.
             if any(word in text for word in ("CUPTI", "GPU", "agent", "only stacks")):
-                found.require(any(words in text for words in (OLD_CUDA, *but)), f"gpuprof warned: {text}")
+                found.require(any(words in text for words in (STAYS_ATTACHED, *but)), f"gpuprof warned: {text}")
 
     def require_complete(self, found: Findings, *expected_warnings: str) -> None:
         for key in ("dropped_events", "launch_not_seen"):

@@ -37,7 +37,9 @@ def describe(rig: Rig) -> dict[str, str]:
         raise Failure(facts["problem"])
     driver = first_line(rig, "nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
     if facts["CUPTI"]:
-        facts["CUPTI"] = f"{first_line(rig, rig.python, '-c', CUPTI_VERSION, facts['CUPTI'])} ({facts['CUPTI']})"
+        version = first_line(rig, rig.python, "-c", CUPTI_VERSION, facts["CUPTI"])
+        rig.cupti_version = int(version) if version.isdigit() else None
+        facts["CUPTI"] = f"{version} ({facts['CUPTI']})"
     else:
         facts["CUPTI"] = "not loaded by PyTorch"
     return {

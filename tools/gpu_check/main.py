@@ -50,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def show(result: Result) -> None:
     values = ", ".join(f"{label}: {value}" for label, value in result.values.items())
-    print(f"{result.status} {result.name:<20}{result.seconds:5.1f} s  {values}".rstrip(), flush=True)
+    print(f"{result.status} {result.name:<24}{result.seconds:5.1f} s  {values}".rstrip(), flush=True)
     for reason in result.reasons:
         print(textwrap.indent(reason, " " * 5), flush=True)
 
@@ -73,7 +73,7 @@ def check(arguments: argparse.Namespace, rig: Rig) -> int:
             arguments.json.write_text(json.dumps(saved, indent=1) + "\n")
 
     count = [result.status for result in results].count
-    print(f"\n{count('PASS')} passed, {count('FAIL')} failed, {count('SKIP')} skipped")
+    print(f"\n{count('PASS')} passed, {count('FAIL')} failed, {count('SKIP')} skipped, {count('KNOWN')} known bugs")
     if rig.simulated:
         print(SIMULATED)
     return 1 if count("FAIL") else 0

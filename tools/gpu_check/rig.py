@@ -31,6 +31,7 @@ class Rig:
         if stand_ins is not None:
             names = ["libfakecudart.so", "libcuda.so.1", "cupti-13.0/libcupti.so.13"]
             self.environment.update(LD_PRELOAD=" ".join(str(stand_ins / name) for name in names), FAKECUDA_DEVICES="2")
+        self.cupti_version: int | None = None
         self.label = "start"
         self._numbers = itertools.count(1)
         self._shared: Job | None = None
@@ -39,7 +40,7 @@ class Rig:
     def new_file(self, suffix: str) -> Path:
         return self.folder / f"{next(self._numbers):03}-{self.label}.{suffix}"
 
-    def new_job(self, preload: bool = True, prefix: Sequence[str] = (), **variables: str) -> Job:
+    def new_job(self, preload: bool = True, prefix: Sequence[str] = (), forked: bool = False, **variables: str) -> Job:
         """It ends with the case. The shared job ends now, since a GPU may admit only one process."""
         if self._shared is not None:
             self.take_job().kill()
@@ -48,6 +49,8 @@ class Rig:
             environment["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {self.agent}".strip()
         job = Job([*prefix, self.python], self.new_file("job.log"), environment)
         self._owned.append(job)
+        if forked:
+            job.call("forking.serve_from_child", os.getpid())
         job.call("launches.warm_up")
         return job
 
@@ -64,8 +67,8 @@ class Rig:
         return job
 
     @contextlib.contextmanager
-    def window(self, job: Job, *flags: str, settle: bool = True) -> Iterator[Capture]:
-        """The capture can be read once the block has ended."""
+    def window(self, job: Job, *flags: str, settle: bool = True, ending_in: str = "") -> Iterator[Capture]:
+        """The capture can be read once the block has ended. The job repeats `ending_in` as the window ends."""
         capture = Capture(self.gpuprof, self.new_file("gpuprof"))
         command = [self.gpuprof, "capture", "--no-daemon", "-p", str(job.popen.pid), "-d", "unlimited", *flags]
         profiler = Process([*command, "-o", str(capture.file)], capture.file.with_suffix(".log"))
@@ -78,8 +81,7 @@ class Rig:
         if settle and not self.simulated:
             time.sleep(SETTLING_SECONDS)
         yield capture
-        # The agent detaches CUPTI inside one of the job's own calls, and a real job goes on making them.
-        with job.repeating("launches.call_without_work"):
+        with job.repeating(ending_in) if ending_in else contextlib.nullcontext():
             capture.interrupted_at = time.monotonic()
             profiler.popen.send_signal(signal.SIGINT)
             if profiler.popen.wait() != 0:

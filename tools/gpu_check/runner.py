@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gpu_check.findings import Failure, Findings, Skip
+from gpu_check.known_bugs import KnownBug
 from gpu_check.rig import Rig
 
 
@@ -18,6 +19,7 @@ class Case:
     name: str
     run: Callable[[Rig, Findings], None]
     timeout: float = 60
+    known_bug: KnownBug | None = None
 
 
 @dataclass
@@ -60,4 +62,7 @@ def run_case(case: Case, rig: Rig, timeout: float | None) -> Result:
         found.problems.append(traceback.format_exc())
     rig.clean_up(keep_shared=not found.problems)
     status = "FAIL" if found.problems else "SKIP" if skipped else "PASS"
+    if found.problems and case.known_bug and case.known_bug.explains(found.problems, rig.cupti_version):
+        status = "KNOWN"
+        found.problems.insert(0, case.known_bug.text)
     return Result(case.name, status, round(time.monotonic() - began, 1), found.values, found.problems + skipped)

@@ -47,6 +47,6 @@ def after_profiler(rig: Rig, found: Findings) -> None:
     job.call("launches.alternate", 1)
     found.equal("torch.profiler's kernels", len(job.call("kineto.stop", str(rig.new_file("json")))["kernels"]), 3)
     # Kineto finalizes from another thread, inside a later call of the runtime.
-    with job.repeating("launches.call_without_work"):
+    with job.repeating("launches.synchronize"):
         time.sleep(1)
     measure(rig, job, found)

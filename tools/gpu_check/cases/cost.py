@@ -10,11 +10,14 @@ def slowdown(rig: Rig, found: Findings) -> None:
     before = job.call("pace.measure", seconds)
     with rig.window(job) as capture:
         during = job.call("pace.measure", seconds)
-    after = job.call("pace.measure", seconds)
+    attached = job.call("pace.measure", seconds)
+    with rig.window(job, ending_in="launches.synchronize"):
+        pass
+    detached = job.call("pace.measure", seconds)
     for step in ("launch", "training step"):
         found.note(f"us a {step}", before[step])
-        found.note(f"% more a {step} during", 100 * (during[step] / before[step] - 1))
-        found.note(f"% more a {step} after", 100 * (after[step] / before[step] - 1))
+        for when, times in ("during", during), ("left attached", attached), ("detached", detached):
+            found.note(f"% more a {step} {when}", 100 * (times[step] / before[step] - 1))
     # The figures mean nothing unless the work was traced.
     found.equal("traced sines", capture.events("SINE"), during["sines"])
     capture.require_complete(found)

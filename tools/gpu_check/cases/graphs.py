@@ -1,6 +1,6 @@
 """CUDA graphs, with which CUPTI has had most of its bugs."""
 
-from gpu_check.capture import OLD_CUDA, Capture
+from gpu_check.capture import OLD_CUDA, STAYS_ATTACHED, Capture
 from gpu_check.findings import Findings, Skip
 from gpu_check.remote import Job
 from gpu_check.rig import Rig
@@ -43,10 +43,10 @@ def reattach(rig: Rig, found: Findings) -> None:
     job.call("graphs.record", "second", SECOND)
     detached = 0
     for number in range(1, 4):
-        with rig.window(job) as capture:
+        with rig.window(job, ending_in="launches.synchronize") as capture:
             replay(rig, job, found)
         require_replays(capture, found, f"window {number}")
-        detached += not capture.warned("CUPTI stays attached")
+        detached += not capture.warned(STAYS_ATTACHED)
         replay(rig, job, found)
     if capture.warned(OLD_CUDA):
         raise Skip("the agent does not finalize CUPTI before CUDA 12.6")

@@ -36,6 +36,21 @@ def allocations(rig: Rig, found: Findings) -> None:
     job.call("memory.reset")
 
 
+def expandable_segments(rig: Rig, found: Findings) -> None:
+    job = rig.new_job(PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+    job.call("memory.reset")
+    with rig.window(job, "--memory") as capture:
+        job.call("memory.allocate", BLOCKS)
+    found.equal("in use", job.call("memory.is_expandable"), True)
+    found.equal("allocated and reserved", totals_in(capture), job.call("memory.totals"))
+    found.equal("MiB kept", capture.total("self", "KEPT", metric="live") / MIB, 32 * BLOCKS)
+    calls = capture.rows("KEPT", metric="api")
+    found.between("calls of cuMemCreate", sum(row["events"] for row in calls if "cuMemCreate" in row["name"]), 1)
+    # NVIDIA promises no records of such memory.
+    found.note("the driver's pool is seen", any(pool["pool"] == "driver" for pool in capture.report()["memory"]))
+    capture.require_complete(found)
+
+
 def snapshot(rig: Rig, found: Findings) -> None:
     job = rig.shared_job()
     job.call("memory.reset")

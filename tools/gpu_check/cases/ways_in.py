@@ -19,6 +19,10 @@ def injected(rig: Rig, found: Findings) -> None:
     two_windows(rig, rig.new_job(preload=False), found, "--inject")
 
 
+def forked_worker(rig: Rig, found: Findings) -> None:
+    two_windows(rig, rig.new_job(preload=False, forked=True), found, "--inject")
+
+
 def injection_path(rig: Rig, found: Findings) -> None:
     two_windows(rig, rig.new_job(preload=False, CUDA_INJECTION64_PATH=rig.agent), found)
 

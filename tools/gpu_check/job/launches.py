@@ -7,7 +7,6 @@ import torch  # type: ignore[import-not-found]
 
 x = torch.ones(1024, device="cuda")
 pinned = torch.ones(1024).pin_memory()
-idle_stream = torch.cuda.Stream()
 
 
 def warm_up() -> None:
@@ -20,8 +19,9 @@ def nothing() -> None:
     pass
 
 
-def call_without_work() -> None:
-    idle_stream.synchronize()
+def synchronize() -> None:
+    """The agent detaches CUPTI only as the job leaves such a call."""
+    torch.cuda.synchronize()
 
 
 def alternate(rounds: int) -> None:

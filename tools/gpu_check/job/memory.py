@@ -26,6 +26,10 @@ def run_out() -> bool:
     return False
 
 
+def is_expandable() -> bool:
+    return all(segment["is_expandable"] for segment in torch.cuda.memory_snapshot())
+
+
 def totals() -> list[int]:
     return [torch.cuda.memory_allocated(), torch.cuda.memory_reserved()]
 

@@ -1,6 +1,5 @@
 """Calls the functions that the checker names on stdin, and answers on stdout, a line of JSON each."""
 
-import ctypes
 import faulthandler
 import importlib
 import json
@@ -9,13 +8,10 @@ import select
 import sys
 from pathlib import Path
 
-PR_SET_PTRACER = 0x59616D61
-
 
 def serve(checker: int) -> None:
     faulthandler.enable()
-    # Under Yama, gpuprof could not otherwise read a process that it did not start.
-    ctypes.CDLL(None).prctl(PR_SET_PTRACER, *map(ctypes.c_ulong, (checker, 0, 0, 0)))
+    importlib.import_module("gpu_check.job.forking").allow_tracing_by(checker)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Libraries print there too.
     requests = open(0, "rb", buffering=0)  # A buffer would hide a line from select().
