@@ -65,6 +65,17 @@ bool HangFinder::is_same_stay(const Moment& first, const Moment& later) const {
       evidence_.activity(*later.cell) == Activity::kRunning && !first.waits) {
     return true;
   }
+  // Outside a hook, whatever the autograd thread does is part of one
+  // backward().
+  const auto is_plain_backward = [this](const Moment& moment) {
+    return evidence_.wait(moment.own_cell->stack).kind ==
+               Wait::Kind::kBackward &&
+           evidence_.activity(*moment.own_cell) == Activity::kBlocked &&
+           evidence_.line_stack(moment) == moment.own_cell->stack;
+  };
+  if (is_plain_backward(first) && is_plain_backward(later)) {
+    return first.own_cell->stack == later.own_cell->stack;
+  }
   if (first.waits || later.waits) {
     return first.waits == later.waits &&
            evidence_.wait(first.own_cell->stack).python ==

@@ -80,13 +80,17 @@ bool Child::has_exited() const {
 
 int Child::wait() {
   while (!status_) {
-    int status = 0;
-    if (::waitpid(pid_, &status, 0) < 0) {
+    // Only look at first. To take the report of a late ptrace stop would hide
+    // it from the thread that must end that stop.
+    siginfo_t info{};
+    if (::waitid(P_PID, pid_, &info, WEXITED | WNOWAIT) != 0) {
       if (errno != EINTR) status_ = 1;
-    } else if (WIFEXITED(status)) {
-      status_ = WEXITSTATUS(status);
-    } else if (WIFSIGNALED(status)) {
-      status_ = 128 + WTERMSIG(status);
+    } else if (info.si_code == CLD_TRAPPED) {
+      sleep_for(kMillisecond);
+    } else {
+      status_ =
+          info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+      ::waitpid(pid_, nullptr, 0);
     }
   }
   return *status_;

@@ -38,6 +38,7 @@ class GpuWatch final : public sampler::Companion {
  private:
   struct Member {
     bool seen_with_cuda = false;
+    bool seen_asleep = false;
     std::optional<bool> is_fork;  // Once it has loaded something to watch.
     bool settled =
         false;  // It has been linked, or the user has been told why not.
@@ -66,6 +67,13 @@ class GpuWatch final : public sampler::Companion {
   Nanos opens_ = 0;
   Nanos begun_ = 0;
 };
+
+Error only_stacks(pid_t pid, const Error& hazard) {
+  return {hazard.code(),
+          fmt::format("process {}: there are only stacks, because {}", pid,
+                      hazard.cause()),
+          hazard.fix()};
+}
 
 std::optional<std::string> other_injected_tool(const os::Process& process) {
   constexpr std::string_view kVariable = "CUDA_INJECTION64_PATH=";
@@ -108,11 +116,7 @@ void GpuWatch::note_late_start(pid_t pid, Member& member, Batch& batch) const {
 void GpuWatch::refuse_hazards(const Target& target) const {
   auto hazard = descriptor_hazard(target);
   if (!hazard && !options_.snapshot) hazard = deadlock_hazard(target);
-  if (!hazard) return;
-  throw Error(hazard->code(),
-              fmt::format("process {}: there are only stacks, because {}",
-                          target.process().pid(), hazard->cause()),
-              hazard->fix());
+  if (hazard) throw only_stacks(target.process().pid(), *hazard);
 }
 
 void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
@@ -142,6 +146,12 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
           "capture a job that runs without Nsight and its like, or pass "
           "--inject to try all the same");
     }
+  }
+  // A preloaded one stays asleep there too.
+  if (needs_agent && options_.memory && agent.door() &&
+      agent.door()->socket == 0 && !std::exchange(member.seen_asleep, true)) {
+    if (const auto hazard = fork_hazard(target))
+      member.obstacle = only_stacks(pid, *hazard);
   }
   // One that a fork has inherited from an injection stays asleep.
   const bool has_agent =

@@ -32,12 +32,11 @@ Sampler::Sampler(const Options& options, const StopFlag& stop, BatchSink& sink)
   os::run_promptly();
   tree_.start(batch_);
   if (!os::ThreadProbe::sees_waits()) {
-    batch_.notify(
-        {ErrorCode::kUnsupported,
-         "this system's /proc does not tell where threads sleep, as "
-         "under gVisor: sleeping threads have no native stacks, and a "
-         "wait for the GIL shows as blocked",
-         "for those, run the job on a Linux kernel"});
+    batch_.notify({ErrorCode::kUnsupported,
+                   "this system's /proc does not tell where threads sleep, as "
+                   "under gVisor: there are no native stacks, and a wait for "
+                   "the GIL shows as blocked",
+                   "for those, run the job on a Linux kernel"});
   }
 }
 

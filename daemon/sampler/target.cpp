@@ -58,7 +58,8 @@ Target::Target(CaptureContext& capture, const os::Process& process,
   }
   note_stop(status, now());
 
-  if (capture.options.native) {
+  // gVisor cannot stop a running thread either.
+  if (capture.options.native && os::ThreadProbe::sees_waits()) {
     context_.address_space = &address_space_.emplace(
         process, image.memory(), capture.modules, runtime.module);
     address_space_->refresh(status, now());

@@ -140,7 +140,7 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
 
   // A stop would fail a sleeping thread's system call, and is not needed.
   condition_.native_missing = false;
-  for (int i = 0; i < kAttempts && probe_.wait().sp != 0 &&
+  for (int i = 0; i < kAttempts &&
                   (state == State::kBlocked || state == State::kStillBlocked);
        ++i) {
     copy_stacks({probe_.wait().sp, probe_.wait().pc}, Motion::kStill);

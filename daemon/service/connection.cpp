@@ -4,6 +4,8 @@
 #include <grpcpp/impl/codegen/service_type.h>
 #include <grpcpp/server_posix.h>
 
+#include "lib/os/descriptors.h"
+
 namespace gpuprof::service {
 namespace {
 
@@ -30,6 +32,9 @@ Connection::Connection(Service& service, const Caller& caller, os::Fd socket)
 Connection::Connection(Service& service, Identify identify, os::Fd socket,
                        const std::function<void(grpc::ServerBuilder&)>& extend)
     : server_(std::make_unique<Server>()) {
+  if (!socket || !os::may_keep(socket.get(), os::DescriptorUse::kConnection)) {
+    throw os::OutOfDescriptors();
+  }
   server_->handlers = make_handlers(service, std::move(identify));
   grpc::ResourceQuota quota;
   quota.SetMaxThreads(kMaxThreads);

@@ -21,7 +21,7 @@ inline constexpr const char* kCaptureUntilVariable = "GPUPROF_CAPTURE_UNTIL";
 // Set if that capture wants allocations, so that the first of them waits too.
 inline constexpr const char* kCaptureMemoryVariable = "GPUPROF_CAPTURE_MEMORY";
 
-// The agent takes up to five descriptors, and CUPTI and the loader some more. A
+// The agent takes up to six descriptors, and CUPTI and the loader some more. A
 // job must have this many free, so that none of its own files fails to open.
 inline constexpr int kFreeDescriptorsNeeded = 32;
 

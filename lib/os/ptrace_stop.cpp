@@ -80,7 +80,9 @@ Tracer::Result Tracer::stop(pid_t tid,
     return {.refused = errno != ESRCH};
   }
   const Nanos start = now();
-  ::ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+  if (::ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr) != 0) {
+    return {.refused = errno != ESRCH, .must_exit = true};
+  }
 
   const Nanos spin = short_spins_left_ > 0 ? kShortSpin : kLongSpin;
   Nanos last_running = start;

@@ -18,8 +18,8 @@ class Tracer {
   struct Result {
     bool refused = false;  // Another tracer has it, or ptrace is forbidden.
     std::optional<Nanos> pause = {};  // Empty if it never stopped.
-    // The tracee was killed. Nobody else learns of that until the tracer's
-    // thread has exited, so it must.
+    // The tracee was killed or cannot be stopped, and so cannot be detached.
+    // Only the exit of the tracer's thread frees it.
     bool must_exit = false;
   };
 

@@ -90,6 +90,15 @@ Error explain_read_refusal(const Process& target) {
   if (self.memory_reads_filtered) {
     return seccomp_refusal(pid, "read", "process_vm_readv");
   }
+  if (!RemoteMemory(::getpid()).value<pid_t>(reinterpret_cast<Address>(&pid)) &&
+      errno == ENOSYS) {
+    return {
+        ErrorCode::kUnsupported,
+        fmt::format("cannot read process {}: this system has no "
+                    "process_vm_readv(), as older releases of gVisor have not",
+                    pid),
+        "use a newer gVisor, or run the job on a Linux kernel"};
+  }
   const auto denied = [pid](std::string_view reason, std::string_view fix) {
     return Error(
         ErrorCode::kDenied,

@@ -20,7 +20,7 @@ class ThreadProbe {
   struct Wait {
     long syscall = -1;  // Negative outside a system call, as in a page fault.
     Address first_argument = 0;
-    Address sp = 0;  // Zero if the system does not tell.
+    Address sp = 0;
     Address pc = 0;
   };
 

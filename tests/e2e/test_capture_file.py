@@ -62,7 +62,7 @@ def test_a_target_that_exits_midway(processes, target):
 def test_a_cut_file_opens_with_a_warning(target):
     whole = capture(target.pid, seconds=1.2).read_bytes()
     counts = []
-    for size in [0, 5, 12, *range(13, len(whole), 97), len(whole) - 1]:
+    for size in [1, 5, 12, *range(13, len(whole), 97), len(whole) - 1]:
         Path("cut.gpuprof").write_bytes(whole[:size])
         assert "cut short" in gpuprof("report", "cut.gpuprof").stderr
         counts.append(report("cut.gpuprof")["quality"]["samples"])

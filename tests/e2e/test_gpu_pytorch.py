@@ -141,7 +141,7 @@ PROFILE = """
 """
 
 
-def test_torch_profiler_works_after_a_window_and_keeps_cupti(processes, torch_python):
+def test_torch_profiler_works_before_and_after_windows(processes, torch_python):
     job = Job(processes, python=torch_python)
     job.run("    import torch" + PROFILE)
     assert job.captured("x.cos()")["quality"]["gpu_events"] == 1
@@ -151,7 +151,9 @@ def test_torch_profiler_works_after_a_window_and_keeps_cupti(processes, torch_py
     result = job.captured("x.cos(); torch.cuda.synchronize()")
     assert "torch.profiler is recording" in warnings_of(result) and result["rows"] == []
     assert job.value("profile.stop() or kernels_in(profile)") == 1
-    assert "another tool holds CUPTI" in warnings_of(job.captured("x.cos()"))
+    # This release of it does not subscribe, so the two can take turns.
+    assert job.captured("x.cos()")["quality"]["gpu_events"] == 1
+    assert job.value("profiled()") == 10
 
 
 def test_torch_profiler_works_after_cupti_was_detached(processes, torch_python):

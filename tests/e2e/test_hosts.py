@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 from pathlib import Path
 
@@ -136,3 +137,13 @@ def test_a_frozen_job_is_shown_as_stopped(processes, root, controller):
         result = report(capture(target.pid), "--by", "thread")
     assert {state["state"] for row in result["rows"] for state in row["states"]} == {"stopped"}
     assert "frozen by its cgroup" in warnings_of(result) and result["findings"] == []
+
+
+@pytest.mark.long
+def test_under_gvisor_it_samples_or_refuses_by_name(folder, root):
+    (folder / "job.py").write_text("def spin():\n    while True: pass\nspin()\n")
+    profile = shlex.join(gpuprof_command("capture", "-d", 1, "-o", "/dev/shm/capture.gpuprof"))
+    script = f"{DEBIAN} {folder}/job.py & sleep 1; {profile} -p $!"
+    result = run("runsc", "--root", folder, "--network=none", "--ignore-cgroups", "do", "sh", "-c", script, status=None)
+    assert "gVisor" in result.stderr
+    assert "spin (job.py:2)" in result.stdout if result.returncode == 0 else "no process_vm_readv" in result.stderr
