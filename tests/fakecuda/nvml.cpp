@@ -1,9 +1,11 @@
 // NVML, with the fixed readings that README.md lists.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -121,5 +123,43 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device,
   *infoCount = found.size();
   if (found.size() > room) return NVML_ERROR_INSUFFICIENT_SIZE;
   std::copy(found.begin(), found.end(), infos);
+  return status();
+}
+
+// PyTorch insists on these before it makes an expandable segment.
+nvmlReturn_t nvmlInit() { return nvmlInit_v2(); }
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* cudaDriverVersion) {
+  *cudaDriverVersion = 13'000;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* pciBusId,
+                                              nvmlDevice_t* device) {
+  const char* bus = std::strchr(pciBusId, ':') + 1;
+  return nvmlDeviceGetHandleByIndex_v2(std::strtoul(bus, nullptr, 16) - 1,
+                                       device);
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t,
+                                         nvmlGpuFabricInfoV_t* gpuFabricInfo) {
+  gpuFabricInfo->state = NVML_GPU_FABRIC_STATE_NOT_SUPPORTED;
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t, unsigned,
+                                                 nvmlIntNvLinkDeviceType_t*) {
+  return NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t, unsigned,
+                                                 nvmlPciInfo_t*) {
+  return NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t,
+                                                  unsigned* infoCount,
+                                                  nvmlProcessInfo_v1_t*) {
+  *infoCount = 0;
   return status();
 }

@@ -29,7 +29,7 @@ class Rig:
         self.agent = subprocess.check_output([gpuprof, "agent-path"], text=True).strip()
         self.environment = {**os.environ, "TRITON_CACHE_DIR": str(folder / "triton")}
         if stand_ins is not None:
-            names = ["libfakecudart.so", "libcuda.so.1", "cupti-13.0/libcupti.so.13"]
+            names = ["libfakecudart.so", "libcuda.so.1", "cupti-13.0/libcupti.so.13", "nvml/libnvidia-ml.so.1"]
             self.environment.update(LD_PRELOAD=" ".join(str(stand_ins / name) for name in names), FAKECUDA_DEVICES="2")
         self.cupti_version: int | None = None
         self.label = "start"
