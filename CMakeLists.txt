@@ -46,6 +46,9 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
+# Or libunwind would also unwind C++ exceptions. It needs a pipe for that, and so aborts the program at a
+# throw when descriptors have run out.
+set_property(TARGET PkgConfig::unwind PROPERTY INTERFACE_LINK_LIBRARIES gcc_s ${unwind_LINK_LIBRARIES})
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 # As shared libraries, gRPC and what it needs are 50 files, which double the start-up time of every

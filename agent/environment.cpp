@@ -52,8 +52,9 @@ bool fork_warning_is_fatal() {
       static_cast<const unsigned long*>(::dlsym(RTLD_DEFAULT, "Py_Version"));
   if (version == nullptr || *version < kFirstToRaise) return false;
   const char* filters = value_of("PYTHONWARNINGS");
-  if (filters != nullptr && std::strstr(filters, "error") != nullptr)
+  if (filters != nullptr && std::strstr(filters, "error") != nullptr) {
     return true;
+  }
   const std::string command = os::read_file("/proc/self/cmdline").value_or("");
   return command.find("Werror") != command.npos ||
          command.find(std::string_view("W\0error", 7)) != command.npos;

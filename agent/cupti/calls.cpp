@@ -148,10 +148,12 @@ void enter(Call& call, const Function& function, std::uint32_t domain,
           .id = id,
           .correlation = correlation};
   if (purpose == Purpose::kLaunch || function.waits_for_device) {
-    if (!is_autograd_thread())
+    if (!is_autograd_thread()) {
       calling_thread.add(reinterpret_cast<std::uintptr_t>(&call));
-    if (data.context != nullptr)
+    }
+    if (data.context != nullptr) {
       calling_context.add(reinterpret_cast<std::uintptr_t>(data.context));
+    }
   }
   if (purpose == Purpose::kBeginGraph) ++graph_captures;
   if (purpose > Purpose::kSync || !recording.load(std::memory_order_relaxed)) {

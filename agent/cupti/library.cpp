@@ -77,8 +77,9 @@ std::vector<std::string> candidates() {
         paths.push_back(packages + folder + soname.data());
       }
     }
-    for (const std::string folder : kAnywhere)
+    for (const std::string folder : kAnywhere) {
       paths.push_back(folder + soname.data());
+    }
   }
   return paths;
 }
@@ -114,8 +115,9 @@ int active_devices() {
     unsigned flags = 0;
     int active = 0;
     if (get_state == nullptr || get_state(device, &flags, &active) != 0 ||
-        active != 0)
+        active != 0) {
       ++count;
+    }
   }
   return count;
 }

@@ -35,8 +35,9 @@ bool CuptiUserWatch::has_one() {
   if (!memory_) {
     const auto interpreters =
         cpython::list_interpreters(memory_.emplace(), runtime_);
-    if (interpreters && !interpreters->empty())
+    if (interpreters && !interpreters->empty()) {
       interpreter_ = interpreters->front().address;
+    }
   }
   if (has_one_ || interpreter_ == 0) return has_one_;
   const cpython::Objects objects(*memory_, runtime_.layout);

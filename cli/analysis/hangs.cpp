@@ -155,8 +155,9 @@ bool HangFinder::find_standstill() {
   if (2 * std::ranges::count_if(job_.ranks, may_spin) >
       std::ssize(job_.ranks)) {
     for (Rank& rank : job_.ranks) {
-      if (may_spin(rank))
+      if (may_spin(rank)) {
         rank.position = {"probably the GPU", rank.position.place, true, true};
+      }
     }
   }
   return true;

@@ -43,8 +43,9 @@ std::vector<Moment> MomentFinder::own_moments(std::uint32_t thread) const {
     moments.push_back({span.start, span.end, cell, cell});
   }
   if (moments.empty()) {
-    for (const Cell* cell : cells_[thread])
+    for (const Cell* cell : cells_[thread]) {
       moments.push_back({0, 0, cell, cell});
+    }
   }
   // The driver spins while it waits, and a thread that spins on a crowded host
   // is often late for its stop. At the same line, it is as its neighbours are.
@@ -87,8 +88,9 @@ std::vector<Moment> MomentFinder::delegate(
   std::vector<Moment> moments;
   for (Moment rest : callers) {
     const bool is_open = rest.cell == rest.own_cell && sleeps_in_backward(rest);
-    if (is_open && rest.duration() == 0 && !work.empty())
+    if (is_open && rest.duration() == 0 && !work.empty()) {
       rest.cell = work.front().cell;
+    }
     if (!is_open || rest.duration() == 0) {
       moments.push_back(rest);
       continue;

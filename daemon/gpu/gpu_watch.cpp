@@ -124,8 +124,9 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   const pid_t pid = target.process().pid();
   const bool has_events =
       agent.uses_cuda() || (options_.memory && agent.uses_pytorch());
-  if (has_events && !member.is_fork)
+  if (has_events && !member.is_fork) {
     member.is_fork = target.process().is_fork();
+  }
   // A fork has its parent's libraries, whether or not it uses them. But once it
   // starts CUDA, it has the driver's threads.
   const bool runs_cuda =
@@ -150,8 +151,9 @@ void GpuWatch::visit(Target& target, Member& member, Batch& batch) {
   // A preloaded one stays asleep there too.
   if (needs_agent && options_.memory && agent.door() &&
       agent.door()->socket == 0 && !std::exchange(member.seen_asleep, true)) {
-    if (const auto hazard = fork_hazard(target))
+    if (const auto hazard = fork_hazard(target)) {
       member.obstacle = only_stacks(pid, *hazard);
+    }
   }
   // One that a fork has inherited from an injection stays asleep.
   const bool has_agent =

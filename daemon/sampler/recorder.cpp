@@ -259,8 +259,9 @@ void Recorder::reset_tables() {
     }
   }
   for (auto& [id, thread] : threads_) {
-    if (thread.record.id() != 0)
+    if (thread.record.id() != 0) {
       *builder_.chunk().add_threads() = thread.record;
+    }
     thread.sample.python_path.clear();
   }
 }

@@ -101,8 +101,9 @@ void Sampler::run(Nanos start) {
                                 : "the command must run Python, itself or in a "
                                   "child, for a few milliseconds at least"});
   }
-  if (const auto lack = tree_.why_some_are_missing())
+  if (const auto lack = tree_.why_some_are_missing()) {
     batch_.notify(*lack, true);
+  }
   capture_.stopper.await_pending_stops(kLastStopWait);
   account_pauses();
   batch_.end = reason;

@@ -128,8 +128,9 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
   constexpr int kAttempts = 3;
   // Now, since the allocator and fresh pages could lengthen a stop.
   native_ = std::make_unique<native::StackCopy>();
-  if (state == State::kRunning)
+  if (state == State::kRunning) {
     native_->bytes.resize(stack_bytes_ + os::kPageSize);
+  }
   const auto copy_stacks = [this](const os::Registers& registers,
                                   Motion motion) {
     context_.address_space->copy_stack(registers, *native_);

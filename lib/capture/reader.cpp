@@ -123,8 +123,9 @@ void Reader::consume(std::size_t size) {
 
 bool Reader::read_header() {
   const std::string_view header = peek(kFileHeaderSize);
-  if (header.size() < kFileHeaderSize || !header.starts_with(kMagic))
+  if (header.size() < kFileHeaderSize || !header.starts_with(kMagic)) {
     return false;
+  }
   const std::uint32_t version = word_at(header, kMagic.size());
   if (version != kFormatVersion) {
     // After a cut, the next file's first bytes stand where the version was.

@@ -107,8 +107,9 @@ void ThreadStopper::Holders::hold_stops() {
 
     lock.lock();
     --busy;
-    if (result.pause)
+    if (result.pause) {
       pauses.push_back({request->pid, request->tid, *result.pause});
+    }
     request->outcome = visited          ? Outcome::kVisited
                        : result.refused ? Outcome::kRefused
                                         : Outcome::kGone;

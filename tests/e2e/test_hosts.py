@@ -2,8 +2,10 @@
 
 import json
 import os
+import resource
 import shlex
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,7 @@ from support import (
     report,
     run,
     wait_for_samples,
+    wait_until,
 )
 
 
@@ -83,6 +86,16 @@ def test_a_lack_of_descriptors_ends_no_other_capture(processes, folder):
     assert result["warnings"] == [] and result["quality"]["ticks"] > before
 
 
+def test_a_failure_before_the_window_keeps_its_cause(processes, folder):
+    target, daemon = processes.python(DEBIAN, SPINNER), processes.daemon(folder)
+    command = gpuprof_command("capture", "-p", target.pid, "--socket", daemon.socket, "--delay", 60)
+    profiler = processes.start(command, stderr=subprocess.PIPE)
+    wait_until(lambda: b"recorder\n" in [name.read_bytes() for name in Path(f"/proc/{daemon.pid}/task").glob("*/comm")])
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (8, 8))
+    assert "too many open files (the limit is 8)" in profiler.communicate()[1]
+    assert profiler.returncode == 1 and daemon.poll() is None
+
+
 def observed_stops(processes, *flags, seconds):
     """What the report says, and what the kernel's scheduler saw, of a spinning rank under a quota."""
     host = gpu_host(processes, "--spinning", 1, *flags)
@@ -106,11 +119,13 @@ def test_no_stop_is_long_on_a_crowded_host(processes, root):
     quality, seen = observed_stops(processes, "--ranks", 80, seconds=30)
     print(quality, seen)
     assert seen["longest_us"] <= 10_000
-    # The report also counts a thread's way into its stop, which cannot be seen from outside.
-    assert 0.9 * seen["total_us"] <= quality["paused_us"] <= 1.1 * seen["total_us"] + 100 * quality["pauses"]
+    assert quality["pauses"] == seen["stops"]
+    # Neither side sees exactly when a thread leaves its own code, or is woken.
+    assert abs(quality["paused_us"] - seen["total_us"]) <= 0.1 * seen["total_us"] + 50 * seen["stops"]
 
 
 @pytest.mark.long
+@pytest.mark.timeout(900)
 def test_ten_minutes_on_a_loaded_machine_open_whole(processes):
     host = gpu_host(processes, "--spinning", 3)
     profiler = processes.start(gpuprof_command("capture", "-p", host.pid, "-d", 600, "-o", "capture.gpuprof"))

@@ -87,6 +87,7 @@ def test_every_kernel_has_its_line_and_the_job_goes_on(processes, folder, torch,
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1500)
 def test_two_hundred_windows(processes, folder, torch_python):
     take_windows(processes, Ranks(processes, torch_python), folder, 200)
 

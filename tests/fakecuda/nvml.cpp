@@ -95,8 +95,9 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t, nvmlMemory_t* memory) {
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t, nvmlMemory_v2_t* memory) {
-  if (memory->version != nvmlMemory_v2)
+  if (memory->version != nvmlMemory_v2) {
     return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  }
   memory->total = device_capacity();
   memory->reserved = kReserved;
   memory->used = memory->total / 4;

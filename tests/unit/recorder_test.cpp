@@ -70,4 +70,29 @@ TEST_CASE("whatever delays and pauses there were, the reader takes it all",
   }
 }
 
+TEST_CASE(
+    "a snapshot is read only if it was asked for, and nonsense is refused") {
+  const auto load = [](const std::string& json, bool is_wanted) {
+    sampler::Options options;
+    options.snapshot = is_wanted;
+    v1::AgentBatch message;
+    message.set_snapshot(json);
+    return load_bytes(SampleCapture(options).add(message, true).finish());
+  };
+  const std::string segment =
+      R"({"device": 0, "address": 4096, "stream": 0, "segment_type": "large",)"
+      R"( "blocks": [[512, 500, "active_allocated", 0]]})";
+  const std::string json =
+      R"({"stacks": [[["f", "own.py", 3]]], "segments": [)" + segment + "]}";
+  CHECK(load(json, true).snapshots == 1);
+  CHECK(load(json, false).snapshots == 0);
+  CHECK(load("[", false).notices.empty());
+  for (const std::string& nonsense :
+       {std::string(100'000, '['), json.substr(0, 70),
+        std::string(R"({"stacks": 1})")}) {
+    CHECK_THAT(load(nonsense, true).notices.at(0).text,
+               Catch::Contains("nonsense"));
+  }
+}
+
 }  // namespace gpuprof

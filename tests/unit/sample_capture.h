@@ -10,8 +10,8 @@ namespace gpuprof {
 // Records a capture of one thread, from stacks written as "a;b;c".
 class SampleCapture {
  public:
-  SampleCapture()
-      : recorder_({}, 0, [this](std::string_view piece) {
+  explicit SampleCapture(const sampler::Options& options = {})
+      : recorder_(options, 0, [this](std::string_view piece) {
           pieces.emplace_back(piece);
         }) {
     batch_.processes.emplace_back().set_id(1);
@@ -49,10 +49,10 @@ class SampleCapture {
     return *this;
   }
 
-  SampleCapture& add(const v1::AgentBatch& message) {
+  SampleCapture& add(const v1::AgentBatch& message, bool is_last = false) {
     sampler::Batch batch;
-    batch.events = std::make_unique<sampler::AgentEvents>(
-        sampler::AgentEvents{.process = 1, .batch = message});
+    batch.events = std::make_unique<sampler::AgentEvents>(sampler::AgentEvents{
+        .process = 1, .is_last = is_last, .batch = message});
     recorder_.record(batch);
     return *this;
   }

@@ -76,8 +76,9 @@ void add_work(Record& record, const Work& work,
   record.contextId = work.device + 1;
   record.streamId = work.stream;
   record.correlationId = work.correlation;
-  if (faults().graph_ids && work.graph != 0 && state().runs > 1)
+  if (faults().graph_ids && work.graph != 0 && state().runs > 1) {
     record.correlationId += 1 << 30;
+  }
   record.graphId = work.graph;
   record.graphNodeId = work.node;
 

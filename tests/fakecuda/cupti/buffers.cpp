@@ -73,8 +73,9 @@ void Buffers::append_untimed(const void* record, size_t bytes,
 
 uint64_t Buffers::Buffer::end() const {
   uint64_t latest = complete_at;
-  for (const auto& [offset, timing] : untimed)
+  for (const auto& [offset, timing] : untimed) {
     latest = std::max(latest, timing->end.load());
+  }
   return latest;
 }
 

@@ -92,8 +92,9 @@ bool refuse_subscriber() {
 }
 
 void wait_for_work() {
-  if (current_callback() != Callback::kNone && !idle())
+  if (current_callback() != Callback::kNone && !idle()) {
     ++counters().imposed_waits;
+  }
   wait_for_all_devices();
 }
 

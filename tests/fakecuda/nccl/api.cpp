@@ -139,8 +139,9 @@ Result ncclGroupStart() {
 
 Result ncclGroupEnd() {
   if (--group_depth > 0) return kSuccess;
-  for (const Collective& collective : std::exchange(grouped, {}))
+  for (const Collective& collective : std::exchange(grouped, {})) {
     launch(collective);
+  }
   return kSuccess;
 }
 

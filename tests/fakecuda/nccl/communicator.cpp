@@ -38,13 +38,15 @@ Communicator::Communicator(const char* name, int size, int rank)
                      ? MAP_FAILED
                      : ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE,
                               MAP_SHARED, file, 0);
-  if (shared == MAP_FAILED)
+  if (shared == MAP_FAILED) {
     rule_broken("no communicator can be made of ", name);
+  }
   ::close(file);
   board_ = static_cast<Board*>(shared);
   if (++board_->joined == size) ::shm_unlink(name);
-  while (board_->joined < size)
+  while (board_->joined < size) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 void Communicator::share(const void* input, void* output, size_t bytes,
@@ -73,8 +75,9 @@ Gate Communicator::next_gate(uint64_t signature,
     }
     uint64_t latest = 0;
     for (int rank = 0; rank < size_; ++rank) {
-      if (round[rank].number != number || round[rank].signature != signature)
+      if (round[rank].number != number || round[rank].signature != signature) {
         return kNever;
+      }
       latest = std::max(latest, round[rank].time.load());
     }
     return latest;
