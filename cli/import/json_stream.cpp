@@ -1,9 +1,11 @@
 #include "cli/import/json_stream.h"
 
+#include <emmintrin.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "cli/import/limits.h"
@@ -63,6 +65,43 @@ const char* end_of_scalar(const char* at, const char* end) {
     if (*at != '\0') return at;
   }
   return nullptr;
+}
+
+struct Scan {
+  const char* at;
+  int depth;
+  bool in_string = false;
+};
+
+// Goes on 16 bytes at a time, until the depth is `outside` again. It stops
+// early at a block with an escape, a broken string or too many levels.
+Scan skip_plain_blocks(Scan scan, const char* end, int outside) {
+  constexpr int kBlockBytes = sizeof(__m128i);
+  for (; end - scan.at >= kBlockBytes; scan.at += kBlockBytes) {
+    const __m128i block =
+        _mm_loadu_si128(reinterpret_cast<const __m128i*>(scan.at));
+    const auto bits_of = [&](char wanted) -> unsigned {
+      return _mm_movemask_epi8(_mm_cmpeq_epi8(block, _mm_set1_epi8(wanted)));
+    };
+    // Each quote flips all the bits from its own on.
+    unsigned quoted = bits_of('"') ^ static_cast<unsigned>(scan.in_string);
+    for (int shift = 1; shift < kBlockBytes; shift *= 2)
+      quoted ^= quoted << shift;
+    if ((bits_of('\\') | (bits_of('\n') & quoted)) != 0) break;
+
+    const unsigned opening = bits_of('{') | bits_of('[');
+    int depth = scan.depth;
+    for (unsigned brackets = (opening | bits_of('}') | bits_of(']')) & ~quoted;
+         brackets != 0; brackets &= brackets - 1) {
+      const int place = std::countr_zero(brackets);
+      depth += (opening >> place & 1) != 0 ? 1 : -1;
+      if (depth == outside) return {scan.at + place + 1, depth};
+      if (depth > kMaxNesting) return scan;
+    }
+    scan.depth = depth;
+    scan.in_string = (quoted >> (kBlockBytes - 1) & 1) != 0;
+  }
+  return scan;
 }
 
 }  // namespace
@@ -133,11 +172,14 @@ const char* JsonStream::end_of_value(int depth) const {
   if (*at_ == '"') return end_of_string(at_ + 1, end_);
   if (*at_ != '{' && *at_ != '[') return end_of_scalar(at_, end_);
   const int outside = depth;
-  for (const char* at = at_; (at = kBetweenStrings.first_from(at)) != end_;) {
+  const Scan scan = skip_plain_blocks({at_, depth}, end_, outside);
+  if (scan.at != at_ && scan.depth == outside) return scan.at;
+  depth = scan.depth;
+  const char* at = scan.in_string ? end_of_string(scan.at, end_) : scan.at;
+  while (at != nullptr && (at = kBetweenStrings.first_from(at)) != end_) {
     const char stop = *at++;
     if (stop == '"') {
       at = end_of_string(at, end_);
-      if (at == nullptr) break;
     } else if (stop == '}' || stop == ']') {
       if (--depth == outside) return at;
     } else if (stop != '\0' && ++depth > kMaxNesting) {
