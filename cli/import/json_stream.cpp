@@ -85,8 +85,9 @@ Scan skip_plain_blocks(Scan scan, const char* end, int outside) {
     };
     // Each quote flips all the bits from its own on.
     unsigned quoted = bits_of('"') ^ static_cast<unsigned>(scan.in_string);
-    for (int shift = 1; shift < kBlockBytes; shift *= 2)
+    for (int shift = 1; shift < kBlockBytes; shift *= 2) {
       quoted ^= quoted << shift;
+    }
     if ((bits_of('\\') | (bits_of('\n') & quoted)) != 0) break;
 
     const unsigned opening = bits_of('{') | bits_of('[');
