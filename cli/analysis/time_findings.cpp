@@ -6,6 +6,7 @@
 #include "cli/analysis/family.h"
 #include "cli/analysis/findings.h"
 #include "cli/analysis/phrases.h"
+#include "cli/analysis/time_limits.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -58,12 +59,13 @@ std::vector<Coverage> coverage_by_process(const View& view) {
     const Capture& capture = profile.captures[process.capture];
     all.push_back({capture, std::min(range.to, capture.duration) - range.from});
   }
-  std::vector<std::pair<Nanos, Nanos>> by_thread(profile.threads.size());
+  std::vector<std::pair<std::uint64_t, Nanos>> by_thread(
+      profile.threads.size());
   for (const Cell& cell : profile.cells) {
     auto& [time, samples] = by_thread[cell.thread];
     Coverage& coverage = all[profile.threads[cell.thread].process];
     coverage.sampled =
-        std::max(coverage.sampled, time += static_cast<Nanos>(cell.time_ns));
+        std::max(coverage.sampled, bounded(time += cell.time_ns));
     coverage.samples =
         std::max(coverage.samples, samples += static_cast<Nanos>(cell.samples));
   }
