@@ -98,6 +98,20 @@ void trim_events(v1::Events& events, Producer& producer) {
   });
 }
 
+// An agent begins a little before the first sample and ends after the last, so
+// a step that launches have shown may reach beyond them.
+void widen_to(v1::Chunk& chunk, Window window) {
+  if (chunk.sequence() == 0 && chunk.begin_ns() > window.from) {
+    if (v1::Samples& samples = *chunk.mutable_samples();
+        !samples.unsampled_ns().empty()) {
+      samples.set_unsampled_ns(
+          0, samples.unsampled_ns(0) + chunk.begin_ns() - window.from);
+    }
+    chunk.set_begin_ns(window.from);
+  }
+  if (chunk.has_end()) chunk.set_end_ns(std::max(chunk.end_ns(), window.to));
+}
+
 void trim_samples(v1::Chunk& chunk, Window window) {
   const v1::Samples all = chunk.samples();
   v1::Samples& kept = *chunk.mutable_samples();
@@ -170,6 +184,7 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
   for (Reader reader(input, "the capture"); reader.next(chunk);) {
     Producer& producer = producers.at(chunk.producer());
     const Window window = producer.window;
+    if (producer.counted) widen_to(chunk, window);
     trim_samples(chunk, window);
     for (v1::Events& events : *chunk.mutable_events()) {
       trim_events(events, producer);
