@@ -80,10 +80,20 @@ function(gpuprof_compile_as_one target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-# gpuprof_library(NAME SOURCES ... LINKS ...) makes the target gpuprof_NAME.
+# Sets `output` to the sources in the folders, and in those below them.
+function(gpuprof_find_sources output)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${output} ${sources} PARENT_SCOPE)
+endfunction()
+
+# gpuprof_library(NAME FOLDERS ... SOURCES ... LINKS ...) makes the target gpuprof_NAME.
 function(gpuprof_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
-  add_library(gpuprof_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;SOURCES;LINKS")
+  if(arg_FOLDERS)
+    gpuprof_find_sources(found ${arg_FOLDERS})
+  endif()
+  add_library(gpuprof_${name} STATIC ${arg_SOURCES} ${found})
   target_link_libraries(gpuprof_${name} PUBLIC gpuprof_settings ${arg_LINKS})
   gpuprof_compile_as_one(gpuprof_${name})
 endfunction()

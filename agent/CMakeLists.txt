@@ -1,18 +1,13 @@
 find_library(NGHTTP2_ARCHIVE libnghttp2.a REQUIRED)
 
 # It lives in other people's processes, so it needs libc alone and shows nothing else.
-add_library(gpuprof_agent SHARED
-  entry.cpp environment.cpp journal.cpp loaded_objects.cpp nvtx.cpp private_fd.cpp tables.cpp thread.cpp
-  window.cpp
-  allocator/hooks.cpp allocator/snapshot.cpp
-  cupti/calls.cpp cupti/clock_map.cpp cupti/library.cpp cupti/records.cpp cupti/rival_watch.cpp
-  cupti/subscription.cpp cupti/tracer.cpp
-  stacks/backward_waiter.cpp stacks/call_stacks.cpp stacks/frame_walker.cpp stacks/native_stack.cpp stacks/python.cpp
-  stream/grpc_call.cpp stream/listener.cpp stream/messages.cpp)
+gpuprof_find_sources(sources .)
+list(FILTER sources EXCLUDE REGEX /abi_check.cpp$)
+add_library(gpuprof_agent SHARED ${sources})
 # As files, so that libfmt does not come along: no function that the agent takes needs it.
 target_link_libraries(gpuprof_agent PRIVATE
-  gpuprof_settings $<TARGET_FILE:gpuprof_cpython> $<TARGET_FILE:gpuprof_os> $<TARGET_FILE:gpuprof_base>
-  ${NGHTTP2_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
+  gpuprof_settings $<TARGET_FILE:gpuprof_cpython> $<TARGET_FILE:gpuprof_os> $<TARGET_FILE:gpuprof_arch>
+  $<TARGET_FILE:gpuprof_base> ${NGHTTP2_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(gpuprof_agent gpuprof_cpython)
 target_compile_options(gpuprof_agent PRIVATE -ffunction-sections -fdata-sections)
 target_link_options(gpuprof_agent PRIVATE
@@ -37,5 +32,5 @@ function(gpuprof_abi_check source)
 endfunction()
 if(GPUPROF_CUDA_HEADERS)
   gpuprof_abi_check(cupti/abi_check.cpp 11.8 12.9 13.0 13.5)
-  gpuprof_abi_check(nvtx_abi_check.cpp 13.0)
+  gpuprof_abi_check(nvtx/abi_check.cpp 13.0)
 endif()

@@ -7,7 +7,7 @@
 #include <atomic>
 
 #include "agent/stacks/own_memory.h"
-#include "lib/os/arch.h"
+#include "lib/arch/cpu.h"
 
 namespace gpuprof::agent {
 namespace {
@@ -29,8 +29,8 @@ Relro relro_of(const link_map& object) {
              std::span(info->dlpi_phdr, info->dlpi_phnum)) {
           if (segment.p_type != PT_GNU_RELRO) continue;
           const Address start = info->dlpi_addr + segment.p_vaddr;
-          relro.start = start & ~(os::kPageSize - 1);
-          relro.end = (start + segment.p_memsz) & ~(os::kPageSize - 1);
+          relro.start = start & ~(arch::kPageSize - 1);
+          relro.end = (start + segment.p_memsz) & ~(arch::kPageSize - 1);
         }
         return 1;
       },
@@ -40,13 +40,13 @@ Relro relro_of(const link_map& object) {
 
 bool overwrite(Address slot, void* function, const Relro& relro) {
   const bool is_protected = slot >= relro.start && slot < relro.end;
-  void* page = pointer_to(slot & ~(os::kPageSize - 1));
+  void* page = pointer_to(slot & ~(arch::kPageSize - 1));
   if (is_protected &&
-      ::mprotect(page, os::kPageSize, PROT_READ | PROT_WRITE) != 0) {
+      ::mprotect(page, arch::kPageSize, PROT_READ | PROT_WRITE) != 0) {
     return false;
   }
   std::atomic_ref(*pointer_to<void*>(slot)) = function;
-  if (is_protected) ::mprotect(page, os::kPageSize, PROT_READ);
+  if (is_protected) ::mprotect(page, arch::kPageSize, PROT_READ);
   return true;
 }
 

@@ -6,7 +6,7 @@
 #include "agent/allocator/hooks.h"
 #include "agent/allocator/snapshot.h"
 #include "agent/cupti/tracer.h"
-#include "agent/journal.h"
+#include "agent/journal/journal.h"
 #include "agent/stacks/call_stacks.h"
 #include "agent/stacks/python.h"
 #include "agent/stream/grpc_call.h"

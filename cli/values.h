@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/analysis/rows.h"
+#include "lib/analysis/query/rows.h"
 #include "lib/control/limits.h"
 
 namespace gpuprof::cli {

@@ -1,4 +1,4 @@
-foreach(folder native sampler gpu service server)
+foreach(folder symbols sampler gpu service server)
   add_subdirectory(${folder})
 endforeach()
 

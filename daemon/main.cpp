@@ -5,9 +5,9 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
-#include "daemon/native/worker/entry.h"
 #include "daemon/server/server.h"
 #include "daemon/server/systemd.h"
+#include "daemon/symbols/worker/entry.h"
 #include "lib/base/error.h"
 #include "lib/os/descriptors.h"
 
@@ -88,7 +88,7 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  native::worker::enter_if_asked(argc, argv);
+  symbols::worker::enter_if_asked(argc, argv);
   try {
     return run(argc, argv);
   } catch (const Error& error) {

@@ -5,7 +5,7 @@
 #include <array>
 #include <atomic>
 
-#include "agent/journal.h"
+#include "agent/journal/journal.h"
 #include "agent/loaded_objects.h"
 
 namespace gpuprof::agent::allocator {

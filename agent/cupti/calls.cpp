@@ -6,7 +6,7 @@
 #include <atomic>
 #include <string>
 
-#include "agent/journal.h"
+#include "agent/journal/journal.h"
 
 namespace gpuprof::agent::cupti {
 namespace {

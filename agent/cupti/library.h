@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "agent/batch.h"
 #include "agent/cupti/abi.h"
+#include "agent/journal/batch.h"
 
 namespace gpuprof::agent::cupti {
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "agent/journal.h"
+#include "agent/journal/journal.h"
 #include "lib/capture/pools.h"
 
 namespace gpuprof::agent::cupti {

@@ -5,8 +5,8 @@
 
 #include <optional>
 
-#include "agent/batch.h"
 #include "agent/cupti/library.h"
+#include "agent/journal/batch.h"
 
 namespace gpuprof::agent::cupti {
 

@@ -10,7 +10,7 @@
 #include "agent/cupti/clock_map.h"
 #include "agent/cupti/records.h"
 #include "agent/cupti/subscription.h"
-#include "agent/journal.h"
+#include "agent/journal/journal.h"
 #include "agent/stacks/python.h"
 #include "agent/thread.h"
 

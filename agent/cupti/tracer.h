@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "agent/batch.h"
+#include "agent/journal/batch.h"
 #include "lib/cpython/runtime.h"
 
 namespace gpuprof::agent::cupti {

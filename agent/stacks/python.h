@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "agent/batch.h"
+#include "agent/journal/batch.h"
 #include "agent/stacks/own_memory.h"
 #include "lib/cpython/runtime.h"
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "agent/batch.h"
+#include "agent/journal/batch.h"
 
 namespace gpuprof::agent {
 

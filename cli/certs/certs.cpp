@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "cli/certs/x509.h"
-#include "cli/hosts/hosts.h"
+#include "cli/fleet/hosts/hosts.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"

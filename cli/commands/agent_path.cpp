@@ -4,7 +4,7 @@
 namespace gpuprof::cli {
 
 int agent_path_command(const Arguments& /*arguments*/) {
-  Output output;
+  report::Output output;
   output.print("{}\n", control::agent_path());
   output.flush();
   return kDone;

@@ -1,7 +1,7 @@
 #include "cli/commands/recording.h"
 #include "cli/commands/targets.h"
-#include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 
@@ -25,14 +25,14 @@ int detach(const Arguments& arguments, const v1::Targets& targets,
   gathering.capture(request, arguments.start_at);
   const int status = report_failures(daemons);
   // The ids alone, so that a script can pass them on.
-  Output output;
+  report::Output output;
   for (const Daemons::Member& member : daemons.members()) {
     if (!member.failure) {
       output.print("{}\n", printable(gathering.id_of(member)));
     }
   }
   output.flush();
-  print_note(
+  report::print_note(
       "gpuprofd is capturing; `gpuprof captures fetch ID...` gets the result");
   return status;
 }
@@ -65,10 +65,11 @@ int capture_command(const Arguments& arguments) {
       recording.record(targets, duration, signals, {.show_progress = true});
     } catch (const Error& error) {
       if (turn == 1) throw;
-      print_error({error.code(),
-                   fmt::format("the schedule ends after {} of {} captures: {}",
-                               turn - 1, arguments.repeat, error.cause()),
-                   error.fix()});
+      report::print_error(
+          {error.code(),
+           fmt::format("the schedule ends after {} of {} captures: {}",
+                       turn - 1, arguments.repeat, error.cause()),
+           error.fix()});
       return kPartial;
     }
     const int result = recording.conclude();

@@ -6,9 +6,9 @@
 
 #include "cli/commands/recording.h"
 #include "cli/commands/targets.h"
-#include "cli/print/table.h"
-#include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/report/text/table.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -29,7 +29,8 @@ std::string targets_text(const v1::Targets& targets) {
   return printable(fmt::format("job {}", fmt::join(targets.job_ids(), ",")));
 }
 
-void print_as_json(const std::vector<Stored>& captures, Output& output) {
+void print_as_json(const std::vector<Stored>& captures,
+                   report::Output& output) {
   using Json = nlohmann::ordered_json;
   Json list = Json::array();
   for (const auto& [host, capture] : captures) {
@@ -48,8 +49,8 @@ void print_as_json(const std::vector<Stored>& captures, Output& output) {
 }
 
 void print_as_table(const std::vector<Stored>& captures, bool with_hosts,
-                    Output& output) {
-  std::vector<Cells> rows = {
+                    report::Output& output) {
+  std::vector<report::Cells> rows = {
       {"HOST", "ID", "UID", "STATE", "CREATED", "SIZE", "TARGETS"}};
   for (const auto& [host, capture] : captures) {
     rows.push_back({host, printable(capture.id()),
@@ -62,10 +63,10 @@ void print_as_table(const std::vector<Stored>& captures, bool with_hosts,
                              ? ""
                              : "; " + printable(capture.failure()))});
   }
-  for (Cells& row : rows) {
+  for (report::Cells& row : rows) {
     if (!with_hosts) row.erase(row.begin());
   }
-  print_columns(rows, output);
+  report::print_columns(rows, output);
 }
 
 int list(Daemons& daemons, bool as_json) {
@@ -80,7 +81,7 @@ int list(Daemons& daemons, bool as_json) {
   });
   const int status = report_failures(daemons);
   std::ranges::stable_sort(captures, {}, &Stored::first);
-  Output output;
+  report::Output output;
   if (as_json) {
     print_as_json(captures, output);
   } else {
@@ -100,7 +101,7 @@ Error not_found(const std::vector<std::string>& ids) {
 int with_missing(int status, const std::vector<std::string>& missing,
                  std::size_t asked) {
   if (missing.empty()) return status;
-  print_error(not_found(missing));
+  report::print_error(not_found(missing));
   return missing.size() == asked ? kFailed : kPartial;
 }
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "cli/analysis/rows.h"
 #include "cli/certs/certs.h"
 #include "cli/commands/formats.h"
 #include "cli/fleet/fleet_options.h"
+#include "lib/analysis/query/rows.h"
 
 namespace gpuprof::cli {
 
@@ -58,7 +58,7 @@ struct Arguments {
   std::string output;
   analysis::ViewOptions view;
   bool metric_given = false;
-  ExportOptions exporting;
+  report::ExportOptions exporting;
   std::optional<analysis::Grouping> grouping;
   std::optional<std::size_t> limit;
   bool json = false;

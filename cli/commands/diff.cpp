@@ -1,19 +1,20 @@
+#include "lib/report/diff.h"
+
 #include <algorithm>
 #include <filesystem>
 
 #include "cli/commands/commands.h"
-#include "cli/diff/writers.h"
-#include "cli/import/open.h"
-#include "cli/print/words.h"
+#include "lib/profile/open.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
 
-using analysis::Frame;
 using analysis::Metric;
-using analysis::Profile;
 using diff::kAfter;
 using diff::kBefore;
+using profile::Frame;
+using profile::Profile;
 
 void check_usage(const Arguments& arguments) {
   if (arguments.files.size() != 2) {
@@ -37,26 +38,26 @@ void check_usage(const Arguments& arguments) {
 }
 
 bool has_frames(const Profile& profile, Frame::Kind kind) {
-  for (analysis::FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
+  for (profile::FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
     if (profile.stacks.frame(id).kind == kind) return true;
   }
   return false;
 }
 
-std::vector<analysis::Notice> warnings_of(const std::string& file,
-                                          const Profile& profile) {
-  std::vector<analysis::Notice> warnings = profile.notices;
-  for (analysis::Notice& notice : warnings) {
+std::vector<profile::Notice> warnings_of(const std::string& file,
+                                         const Profile& profile) {
+  std::vector<profile::Notice> warnings = profile.notices;
+  for (profile::Notice& notice : warnings) {
     if (notice.text.starts_with(file)) continue;
     notice.text = fmt::format("in {}, {}", file, notice.text);
   }
-  const analysis::Timing& timing = profile.timing;
+  const profile::Timing& timing = profile.timing;
   const std::uint64_t held_up = std::max(timing.late, timing.throttled);
   if (held_up > timing.ticks / 5) {
     warnings.push_back(
         {fmt::format("in {}, at least {} of the ticks were late or put off; if "
                      "the machine was busy, the job's times changed too",
-                     file, percent(held_up, timing.ticks)),
+                     file, report::percent(held_up, timing.ticks)),
          "capture on a quieter machine, or at a lower --rate"});
   }
   return warnings;
@@ -65,7 +66,7 @@ std::vector<analysis::Notice> warnings_of(const std::string& file,
 // What only one capture recorded would look like a change.
 void even_out(const diff::Both<Profile>& profiles,
               analysis::ViewOptions& options,
-              std::vector<analysis::Notice>& warnings) {
+              std::vector<profile::Notice>& warnings) {
   const auto& [before, after] = profiles;
   // Counts of samples follow the rate.
   if (options.metric == Metric::kSamples) options.metric = Metric::kWall;
@@ -100,7 +101,7 @@ void require_events(const diff::Both<const analysis::View*>& views,
     const bool recorded =
         is_of_memory(metric)
             ? std::ranges::count(view.profile().pools, view.pool_name(),
-                                 &analysis::MemoryPool::name) > 0
+                                 &profile::MemoryPool::name) > 0
             : !source_of(metric) || !view.profile().events.empty();
     if (recorded) continue;
     throw Error(
@@ -122,17 +123,18 @@ int diff_command(const Arguments& arguments) {
   check_usage(arguments);
   const std::vector<std::string>& files = arguments.files;
   analysis::ViewOptions options = arguments.view;
-  const analysis::LoadOptions loading{options.range,
-                                      options.metric == Metric::kAlloc};
-  const diff::Both<Profile> profiles = {open_files({files[kBefore]}, loading),
-                                        open_files({files[kAfter]}, loading)};
-  std::vector<analysis::Notice> warnings;
+  const profile::LoadOptions loading{options.range,
+                                     options.metric == Metric::kAlloc};
+  const diff::Both<Profile> profiles = {
+      profile::open_files({files[kBefore]}, loading),
+      profile::open_files({files[kAfter]}, loading)};
+  std::vector<profile::Notice> warnings;
   for (const std::size_t side : {kBefore, kAfter}) {
     std::ranges::move(warnings_of(files[side], profiles[side]),
                       std::back_inserter(warnings));
   }
   even_out(profiles, options, warnings);
-  print_warnings(warnings);
+  report::print_warnings(warnings);
 
   const analysis::View before =
       view_of(files[kBefore], profiles[kBefore], options);
@@ -152,7 +154,7 @@ int diff_command(const Arguments& arguments) {
                      "few to compare by the step",
                      comparison.steps(kBefore), comparison.steps(kAfter)),
          "capture for longer or at a higher --rate, or check --step-function"});
-    print_warnings({warnings.back()});
+    report::print_warnings({warnings.back()});
   }
   // A trace has lines only if it was taken with stacks.
   const analysis::Grouping grouping = arguments.grouping.value_or(
@@ -165,12 +167,12 @@ int diff_command(const Arguments& arguments) {
                             compare_rows(comparison, grouping),
                             std::move(warnings)};
   if (!arguments.output.empty()) {
-    Output graph(arguments.output);
+    report::Output graph(arguments.output);
     write_flame_graph(result, graph);
     graph.flush();
-    print_note("Saved " + arguments.output);
+    report::print_note("Saved " + arguments.output);
   }
-  Output output;
+  report::Output output;
   if (arguments.json) {
     print_json(result, arguments.limit.value_or(0), output);
   } else {

@@ -1,5 +1,5 @@
+#include "cli/client/client.h"
 #include "cli/commands/commands.h"
-#include "cli/live/client.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::cli {
@@ -10,7 +10,7 @@ int doctor_command(const Arguments& arguments) {
   const v1::DiagnoseResponse response =
       client.diagnose(arguments.pids.empty() ? 0 : arguments.pids.front());
 
-  Output output;
+  report::Output output;
   const auto print = [&](std::string_view result, std::string_view name,
                          std::string_view text) {
     output.print("{:<8} {:<16} {}\n", result, printable(name), printable(text));

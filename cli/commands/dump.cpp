@@ -1,11 +1,11 @@
 #include <sstream>
 
+#include "cli/client/signal_watcher.h"
 #include "cli/commands/targets.h"
 #include "cli/fleet/gathering.h"
-#include "cli/live/signal_watcher.h"
-#include "cli/print/json.h"
-#include "cli/print/stack_dump.h"
-#include "cli/print/words.h"
+#include "lib/report/json/json.h"
+#include "lib/report/text/stack_dump.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 
@@ -21,12 +21,12 @@ int dump_command(const Arguments& arguments) {
         .dump(request);
   }
 
-  const analysis::Profile profile = analysis::load_profile(bytes, "the dump");
-  const bool partial = print_warnings(profile.notices);
+  const profile::Profile profile = profile::load_profile(bytes, "the dump");
+  const bool partial = report::print_warnings(profile.notices);
   if (profile.processes.empty()) return kFailed;
   const analysis::View view(profile, arguments.view);
-  Output output;
-  (arguments.json ? print_dump_json : print_dump)(view, output);
+  report::Output output;
+  (arguments.json ? report::print_dump_json : report::print_dump)(view, output);
   output.flush();
   return partial ? kPartial : kDone;
 }

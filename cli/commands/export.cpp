@@ -1,8 +1,8 @@
 
 
 #include "cli/commands/commands.h"
-#include "cli/import/open.h"
-#include "cli/print/words.h"
+#include "lib/profile/open.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 
@@ -14,12 +14,12 @@ int export_command(const Arguments& arguments) {
         ErrorCode::kUsage, "no format was given",
         "pass --format, or -o with an extension such as .svg, .json or .pprof");
   }
-  const analysis::Profile profile = open_files(
+  const profile::Profile profile = profile::open_files(
       arguments.files, {arguments.view.range, format->needs_memory_events,
                         format->needs_timeline});
-  print_warnings(profile.notices);
+  report::print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
-  warn_if_no_events(view);
+  report::warn_if_no_events(view);
   export_to(arguments.output, *format, view, arguments.exporting,
             arguments.files);
   return kDone;

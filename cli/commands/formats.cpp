@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <set>
 
-#include "cli/print/words.h"
-#include "cli/viewer/html.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/report/viewer/html.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -20,34 +20,34 @@ constexpr std::string_view kRank = "{rank}";
 constexpr auto kFormats = std::to_array<Format>({
     {.name = "html",
      .extensions = ".html",
-     .write = write_html,
+     .write = report::write_html,
      .needs_memory_events = true,
      .needs_timeline = true},
     {.name = "svg",
      .alias = "flamegraph",
      .extensions = ".svg",
-     .write = write_svg},
+     .write = report::write_svg},
     {.name = "speedscope",
      .extensions = ".speedscope.json",
-     .write = write_speedscope,
+     .write = report::write_speedscope,
      .needs_timeline = true},
     {.name = "chrome",
      .alias = "chrometrace",
      .extensions = ".json /",
-     .write = write_chrome,
+     .write = report::write_chrome,
      .needs_timeline = true},
     {.name = "pprof",
      .extensions = ".pprof .pb",
-     .write = write_pprof,
+     .write = report::write_pprof,
      .is_always_gzipped = true},
     {.name = "folded",
      .alias = "raw",
      .extensions = ".folded",
-     .write = write_folded},
+     .write = report::write_folded},
     {.name = "memory-snapshot",
      .extensions = ".pickle",
-     .write = write_memory_snapshot,
-     .check = check_memory_snapshot,
+     .write = report::write_memory_snapshot,
+     .check = report::check_memory_snapshot,
      .needs_memory_events = true},
 });
 
@@ -61,8 +61,8 @@ bool has_extension(std::string_view path, std::string_view extensions) {
 std::set<int> ranks_in(const analysis::View& view) {
   const analysis::ViewOptions& options = view.options();
   std::set<int> ranks;
-  for (const analysis::Thread& thread : view.profile().threads) {
-    const analysis::Process& process = view.process_of(thread);
+  for (const profile::Thread& thread : view.profile().threads) {
+    const profile::Process& process = view.process_of(thread);
     if (process.rank &&
         (options.ranks.empty() ||
          std::ranges::count(options.ranks, *process.rank) > 0) &&
@@ -95,13 +95,14 @@ void refuse_to_overwrite(const std::string& path,
 }
 
 void write_file(const std::string& path, const Format& format,
-                const analysis::View& view, const ExportOptions& options) {
+                const analysis::View& view,
+                const report::ExportOptions& options) {
   if (format.check != nullptr) format.check(view);
   const bool gzipped = format.is_always_gzipped || path.ends_with(kGzip);
   const bool pickled =
-      format.write == write_memory_snapshot && !options.as_json;
-  Output output(path,
-                gzipped ? Output::Encoding::kGzip : Output::Encoding::kPlain);
+      format.write == report::write_memory_snapshot && !options.as_json;
+  report::Output output(path, gzipped ? report::Output::Encoding::kGzip
+                                      : report::Output::Encoding::kPlain);
   if ((gzipped || pickled) && output.is_terminal()) {
     throw Error(ErrorCode::kUsage,
                 fmt::format("the {} export is binary, and would garble the "
@@ -116,7 +117,7 @@ void write_file(const std::string& path, const Format& format,
 std::vector<std::string> write_each_rank(const std::string& pattern,
                                          const Format& format,
                                          const analysis::View& view,
-                                         const ExportOptions& options,
+                                         const report::ExportOptions& options,
                                          std::span<const std::string> inputs) {
   const std::set<int> ranks = ranks_in(view);
   if (ranks.empty()) {
@@ -161,7 +162,7 @@ const Format* choose_format(std::string_view name, std::string_view path) {
 std::vector<std::string> export_to(const std::string& path,
                                    const Format& format,
                                    const analysis::View& view,
-                                   ExportOptions options,
+                                   report::ExportOptions options,
                                    std::span<const std::string> inputs) {
   options.as_json = options.as_json || has_extension(path, ".json");
   const std::string pattern =
@@ -173,8 +174,8 @@ std::vector<std::string> export_to(const std::string& path,
   }
   refuse_to_overwrite(path, inputs);
   write_file(path, format, view, options);
-  if (format.write == write_chrome && ranks_in(view).size() > 1) {
-    print_note(
+  if (format.write == report::write_chrome && ranks_in(view).size() > 1) {
+    report::print_note(
         "This trace holds several ranks. HolisticTraceAnalysis needs a file "
         "for each: export with -o DIRECTORY/");
   }

@@ -1,7 +1,7 @@
 // The export formats, by name and by extension.
 #pragma once
 
-#include "cli/export/writers.h"
+#include "lib/report/export/writers.h"
 
 namespace gpuprof::cli {
 
@@ -9,7 +9,8 @@ struct Format {
   std::string_view name;
   std::string_view alias = {};  // py-spy's name for it, if it has one.
   std::string_view extensions;  // Separated by spaces, and without ".gz".
-  void (*write)(const analysis::View&, const ExportOptions&, Output&);
+  void (*write)(const analysis::View&, const report::ExportOptions&,
+                report::Output&);
   // Throws Error if the view cannot be written so.
   void (*check)(const analysis::View&) = nullptr;
   bool needs_memory_events = false;
@@ -23,7 +24,7 @@ struct Format {
 std::vector<std::string> export_to(const std::string& path,
                                    const Format& format,
                                    const analysis::View& view,
-                                   ExportOptions options,
+                                   report::ExportOptions options,
                                    std::span<const std::string> inputs = {});
 
 // The format named, or else the one that the path's extension implies, or null.

@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <sstream>
 
-#include "cli/analysis/family.h"
 #include "cli/commands/recording.h"
 #include "cli/commands/targets.h"
-#include "cli/print/words.h"
+#include "lib/profile/family.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 constexpr int kDynologPort = 1778;
 
 void warn(const std::string& text, const std::string& fix = {}) {
-  print_warnings({{text, fix}});
+  report::print_warnings({{text, fix}});
 }
 
 Arguments translated(Arguments arguments) {
@@ -77,8 +77,8 @@ std::vector<int> find_processes(const Arguments& arguments) {
     return {};
   }
   std::vector<int> pids;
-  for (const analysis::Process& process :
-       analysis::load_profile(bytes, "the dump").processes) {
+  for (const profile::Process& process :
+       profile::load_profile(bytes, "the dump").processes) {
     if ((process.pytorch || process.cuda) && !is_helper(process)) {
       pids.push_back(process.pid);
     }
@@ -98,10 +98,10 @@ std::string trace_name(std::string path, int pid) {
   return fmt::format("{}_{}.json", path, pid);
 }
 
-void write_files(const Arguments& arguments, const analysis::Profile& profile,
-                 Output& output) {
+void write_files(const Arguments& arguments, const profile::Profile& profile,
+                 report::Output& output) {
   output.write("Trace output files were written to:\n");
-  for (const analysis::Process& process : profile.processes) {
+  for (const profile::Process& process : profile.processes) {
     analysis::ViewOptions options;
     options.pids = {process.pid};
     const analysis::View view(profile, options);
@@ -129,7 +129,7 @@ int gputrace_command(const Arguments& given) {
   SignalWatcher signals;
   Recording recording(arguments, "gputrace");
   arguments.pids = find_processes(arguments);
-  Output output;
+  report::Output output;
   if (arguments.pids.empty()) {
     output.write(
         "No processes were matched, please check --job-id or --pids flags\n");
@@ -146,7 +146,7 @@ int gputrace_command(const Arguments& given) {
                    {.show_progress = true});
   const int status =
       recording.conclude({.instead_of_summary =
-                              [&](const analysis::Profile& profile) {
+                              [&](const profile::Profile& profile) {
                                 write_files(arguments, profile, output);
                               },
                           .needs_memory_events = arguments.memory});

@@ -1,15 +1,15 @@
 #include <mutex>
 
 #include "cli/commands/targets.h"
-#include "cli/print/json.h"
-#include "cli/print/table.h"
-#include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/report/json/json.h"
+#include "lib/report/text/table.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
 
-Cells cells_of(const analysis::Process& process) {
+report::Cells cells_of(const profile::Process& process) {
   const auto or_dash = [](const std::string& text) {
     return text.empty() ? "-" : printable(text);
   };
@@ -24,23 +24,24 @@ Cells cells_of(const analysis::Process& process) {
           or_dash(process.role),
           process.cuda ? "cuda" : "-",
           or_dash(process.agent),
-          command_line(process)};
+          report::command_line(process)};
 }
 
-void print_processes(const std::vector<analysis::Process>& processes,
-                     Output& output) {
-  std::vector<Cells> table = {{"PID", "NSPID", "UID", "PYTHON", "RANK", "JOB",
-                               "ROLE", "GPU", "AGENT", "COMMAND"}};
-  for (const analysis::Process& process : processes) {
+void print_processes(const std::vector<profile::Process>& processes,
+                     report::Output& output) {
+  std::vector<report::Cells> table = {{"PID", "NSPID", "UID", "PYTHON", "RANK",
+                                       "JOB", "ROLE", "GPU", "AGENT",
+                                       "COMMAND"}};
+  for (const profile::Process& process : processes) {
     table.push_back(cells_of(process));
   }
-  if (std::ranges::any_of(processes, &analysis::Process::is_remote)) {
+  if (std::ranges::any_of(processes, &profile::Process::is_remote)) {
     for (std::size_t i = 0; i < table.size(); ++i) {
       table[i].insert(table[i].begin(),
                       i == 0 ? "HOST" : processes[i - 1].host);
     }
   }
-  print_columns(table, output);
+  report::print_columns(table, output);
 }
 
 }  // namespace
@@ -56,22 +57,23 @@ int ps_command(const Arguments& arguments) {
   });
   const int status = report_failures(daemons);
 
-  std::vector<analysis::Process> processes;
+  std::vector<profile::Process> processes;
   for (const Daemons::Member& member : daemons.members()) {
     for (const v1::Notice& notice : responses[&member].notices()) {
-      print_warnings(
+      report::print_warnings(
           {{(daemons.is_fleet() ? member.label + ": " : "") + notice.text(),
             notice.fix()}});
     }
     for (const v1::Process& record : responses[&member].processes()) {
-      analysis::Process& process =
-          processes.emplace_back(analysis::to_process(record));
+      profile::Process& process =
+          processes.emplace_back(profile::to_process(record));
       process.host = member.label;
       process.is_remote = daemons.is_fleet();
     }
   }
-  Output output;
-  (arguments.json ? print_processes_json : print_processes)(processes, output);
+  report::Output output;
+  (arguments.json ? report::print_processes_json : print_processes)(processes,
+                                                                    output);
   output.flush();
   return status;
 }

@@ -1,10 +1,10 @@
 #include "cli/commands/recording.h"
 
+#include "cli/client/progress.h"
 #include "cli/commands/targets.h"
-#include "cli/print/progress.h"
-#include "cli/print/text_report.h"
-#include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/report/text/text_report.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 
@@ -125,24 +125,25 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
 }
 
 int Recording::conclude(const Ending& ending) {
-  if (file_->why_moved()) print_error(*file_->why_moved());
-  if (failure_) print_error(*failure_);
+  if (file_->why_moved()) report::print_error(*file_->why_moved());
+  if (failure_) report::print_error(*failure_);
   const bool failed = failure_ || file_->why_moved();
   const auto shortfall =
       steps_ && !failure_ ? steps_->cut(file_->path()) : std::nullopt;
-  if (shortfall) print_warnings({{shortfall->cause(), shortfall->fix()}});
-  print_note(fmt::format("{} {}",
-                         failed ? "What was sampled is kept in" : "Saved",
-                         file_->path()));
+  if (shortfall)
+    report::print_warnings({{shortfall->cause(), shortfall->fix()}});
+  report::print_note(
+      fmt::format("{} {}", failed ? "What was sampled is kept in" : "Saved",
+                  file_->path()));
   if (!file_->can_be_read_back()) return failed ? kFailed : kDone;
 
-  const analysis::Profile profile = analysis::load_profile(
+  const profile::Profile profile = profile::load_profile(
       {file_->path()},
       {.memory_events = format_ != nullptr ? format_->needs_memory_events
                                            : ending.needs_memory_events});
-  const bool partial = print_warnings(profile.notices);
+  const bool partial = report::print_warnings(profile.notices);
   if (profile.stopped_early && recorded_here_ && !stopping_) {
-    print_warnings(
+    report::print_warnings(
         {{"the capture was ended early, by `gpuprof captures` or by gpuprofd "
           "itself"}});
   }
@@ -152,18 +153,18 @@ int Recording::conclude(const Ending& ending) {
     export_file_.reset();
     for (const std::string& path :
          export_to(output_, *format_, view, arguments_.exporting)) {
-      print_note("Saved " + path);
+      report::print_note("Saved " + path);
     }
   }
-  Output output;
+  report::Output output;
   if (ending.instead_of_summary) {
     ending.instead_of_summary(profile);
   } else {
-    print_summary(view, output);
+    report::print_summary(view, output);
   }
   try {
     output.flush();
-  } catch (const ClosedPipe&) {
+  } catch (const report::ClosedPipe&) {
     // The summary is a courtesy, and must not change the status.
   }
   if (failed || (partial && profile.processes.empty())) return kFailed;

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <functional>
 
+#include "cli/client/capture_file.h"
+#include "cli/client/signal_watcher.h"
+#include "cli/client/step_counter.h"
 #include "cli/commands/commands.h"
 #include "cli/fleet/gathering.h"
-#include "cli/live/capture_file.h"
-#include "cli/live/signal_watcher.h"
-#include "cli/live/step_counter.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::cli {
@@ -42,8 +42,8 @@ class Recording {
 
   struct Ending {
     // It may print why the capture is of no use.
-    std::function<bool(const analysis::Profile&)> has_result = {};
-    std::function<void(const analysis::Profile&)> instead_of_summary = {};
+    std::function<bool(const profile::Profile&)> has_result = {};
+    std::function<void(const profile::Profile&)> instead_of_summary = {};
     bool needs_memory_events = false;
   };
 

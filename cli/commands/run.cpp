@@ -1,9 +1,9 @@
+#include "cli/client/child.h"
 #include "cli/commands/recording.h"
-#include "cli/live/child.h"
-#include "cli/print/words.h"
 #include "lib/base/text.h"
 #include "lib/control/agent_door.h"
 #include "lib/control/agent_file.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -14,7 +14,7 @@ Child::Variables agent_variables(const Arguments& arguments) {
   try {
     path = control::agent_path();
   } catch (const Error& error) {
-    print_warnings(
+    report::print_warnings(
         {{error.cause() + ", so there will be no GPU events", error.fix()}});
     return {};
   }
@@ -97,7 +97,7 @@ int run_command(const Arguments& arguments) {
     } catch (const Error& error) {
       if (!child.was_released()) throw;
       failure = error;
-      print_error(error);
+      report::print_error(error);
     }
     // Whatever became of the capture, the command runs to its end.
     signals.set({.on_quit = pass_on});
@@ -110,7 +110,7 @@ int run_command(const Arguments& arguments) {
     }
   } catch (const Error& error) {
     own_status = kFailed;
-    print_error(error);
+    report::print_error(error);
   }
   return status != 0 ? status : own_status;
 }

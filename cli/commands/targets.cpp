@@ -1,6 +1,6 @@
 #include "cli/commands/targets.h"
 
-#include "cli/print/words.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 
@@ -35,7 +35,7 @@ int report_failures(const Daemons& daemons) {
   const std::vector<v1::Notice> failures = daemons.failures();
   if (!daemons.has_survivor()) throw as_one_error(failures);
   for (const v1::Notice& failure : failures) {
-    print_warnings({{failure.text(), failure.fix()}});
+    report::print_warnings({{failure.text(), failure.fix()}});
   }
   return failures.empty() ? kDone : kPartial;
 }

@@ -1,11 +1,11 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "cli/client/child.h"
 #include "cli/commands/commands.h"
-#include "cli/import/open.h"
-#include "cli/live/child.h"
-#include "cli/print/words.h"
 #include "lib/base/text.h"
+#include "lib/profile/open.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
@@ -56,7 +56,7 @@ void open_in_browser(const std::string& page) {
       why = error.cause();
     }
   }
-  print_note(fmt::format(
+  report::print_note(fmt::format(
       "Not opened: {}. The file stands alone, so open it in any browser.",
       why));
 }
@@ -76,16 +76,16 @@ int view_command(const Arguments& arguments) {
     }
   }
 
-  const analysis::Profile profile = open_files(
+  const profile::Profile profile = profile::open_files(
       arguments.files, {.range = arguments.view.range, .memory_events = true});
-  print_warnings(profile.notices);
+  report::print_warnings(profile.notices);
   const analysis::View view(profile, arguments.view);
-  warn_if_no_events(view);
+  report::warn_if_no_events(view);
   export_to(page, *choose_format("html", page), view, arguments.exporting);
   if (page == "-") return kDone;
 
   const std::string path = std::filesystem::absolute(page);
-  Output output;
+  report::Output output;
   output.print("{}\n", printable(path));
   output.flush();
   if (!arguments.no_open) open_in_browser(path);

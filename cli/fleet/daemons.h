@@ -3,8 +3,8 @@
 #include <deque>
 #include <optional>
 
+#include "cli/client/client.h"
 #include "cli/fleet/fleet_options.h"
-#include "cli/live/client.h"
 #include "lib/base/error.h"
 
 namespace gpuprof::cli {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/hosts/hosts.h"
+#include "cli/fleet/hosts/hosts.h"
 #include "lib/os/clock.h"
 
 namespace gpuprof::cli {

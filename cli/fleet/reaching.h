@@ -1,8 +1,8 @@
 // What it takes to reach a daemon over TCP. Each function throws Error.
 #pragma once
 
+#include "cli/client/client.h"
 #include "cli/fleet/fleet_options.h"
-#include "cli/live/client.h"
 
 namespace gpuprof::cli {
 

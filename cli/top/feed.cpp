@@ -51,13 +51,13 @@ bool Feed::has_news() {
   return recent_.chunks_seen() > chunks_taken_;
 }
 
-analysis::Profile Feed::take() {
+profile::Profile Feed::take() {
   std::unique_lock lock(mutex_);
   chunks_taken_ = recent_.chunks_seen();
   std::istringstream bytes(recent_.as_capture());
-  const std::deque<analysis::Notice> said = recent_.notices();
+  const std::deque<profile::Notice> said = recent_.notices();
   lock.unlock();
-  analysis::Profile profile = analysis::load_profile(bytes, "the live capture");
+  profile::Profile profile = profile::load_profile(bytes, "the live capture");
   profile.notices.insert(profile.notices.end(), said.begin(), said.end());
   return profile;
 }

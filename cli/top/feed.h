@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "cli/live/client.h"
+#include "cli/client/client.h"
 #include "cli/top/recent_chunks.h"
 
 namespace gpuprof::top {
@@ -30,7 +30,7 @@ class Feed {
   bool has_news();
 
   // The last seconds, with the notices of the whole capture.
-  analysis::Profile take();
+  profile::Profile take();
 
   // Stops the capture and waits for its end. Throws the Error that ended it.
   void finish();

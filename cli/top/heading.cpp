@@ -4,43 +4,44 @@
 
 #include <algorithm>
 
-#include "cli/analysis/findings.h"
-#include "cli/print/words.h"
+#include "lib/analysis/findings.h"
 #include "lib/base/text.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::top {
 namespace {
 
-using analysis::Profile;
 using analysis::View;
+using profile::Profile;
 
-std::string busy_share(const analysis::Gpu& gpu, const Profile& profile) {
-  const analysis::GpuTime& time = gpu.time;
+std::string busy_share(const profile::Gpu& gpu, const Profile& profile) {
+  const profile::GpuTime& time = gpu.time;
   if (time.events == 0 && gpu.use.utilization_percent) {
     return fmt::format("{:.0f}% busy (whole device)",
                        *gpu.use.utilization_percent);
   }
   // Of the window: a GPU with one kernel in it was not busy throughout.
-  return cli::percent(time.span - time.idle,
-                      std::max(time.span, profile.duration)) +
+  return report::percent(time.span - time.idle,
+                         std::max(time.span, profile.duration)) +
          " busy";
 }
 
 std::string gpus_text(const View& view) {
   const Profile& profile = view.profile();
-  const std::vector<const analysis::Gpu*> gpus = view.gpus();
+  const std::vector<const profile::Gpu*> gpus = view.gpus();
   std::vector<std::string> parts;
-  for (const analysis::Gpu* gpu : gpus) {
+  for (const profile::Gpu* gpu : gpus) {
     if (gpu->time.events == 0 && !gpu->use.utilization_percent) continue;
     const bool of_several = gpus.front()->process != gpus.back()->process;
     parts.push_back(fmt::format(
         "GPU{}{}: {}", gpu->ordinal ? fmt::format(" {}", *gpu->ordinal) : "",
-        of_several ? " of " + cli::short_name(profile.processes[gpu->process])
-                   : "",
+        of_several
+            ? " of " + report::short_name(profile.processes[gpu->process])
+            : "",
         busy_share(*gpu, profile)));
   }
   if (parts.empty() &&
-      std::ranges::any_of(profile.processes, &analysis::Process::cuda)) {
+      std::ranges::any_of(profile.processes, &profile::Process::cuda)) {
     return "GPU: no work seen";
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -49,9 +50,10 @@ std::string gpus_text(const View& view) {
 std::string window_text(const Profile& profile) {
   std::string text = fmt::format(
       "Last {:.1f} s: {}, {}, {} at {}", to_seconds(profile.duration),
-      cli::counted(profile.processes.size(), "process", "processes"),
-      cli::counted(profile.threads.size(), "thread"),
-      cli::counted(profile.timing.ticks, "tick"), cli::rate_text(profile));
+      report::counted(profile.processes.size(), "process", "processes"),
+      report::counted(profile.threads.size(), "thread"),
+      report::counted(profile.timing.ticks, "tick"),
+      report::rate_text(profile));
   if (profile.timing.late > 0) {
     text += fmt::format(", {} late", profile.timing.late);
   }
@@ -61,7 +63,7 @@ std::string window_text(const Profile& profile) {
         to_seconds(static_cast<Nanos>(profile.timing.unsampled_ns)));
   }
   if (const auto lost = profile.dropped.all()) {
-    text += fmt::format("; {} dropped", cli::counted(lost, "event"));
+    text += fmt::format("; {} dropped", report::counted(lost, "event"));
   }
   return text;
 }
@@ -73,7 +75,7 @@ Lines heading_of(const View& view) {
   Lines lines;
   if (!profile.processes.empty()) {
     lines.push_back(
-        {cli::describe(profile.processes.front()), Line::Style::kStrong});
+        {report::describe(profile.processes.front()), Line::Style::kStrong});
   }
   lines.push_back({window_text(profile)});
   if (std::string gpus = gpus_text(view); !gpus.empty()) {
@@ -87,7 +89,7 @@ Lines heading_of(const View& view) {
     lines.push_back(
         {printable(fmt::format(
              "{}: {}{}", first.kind,
-             names_process ? cli::short_name(*first.process) + ": " : "",
+             names_process ? report::short_name(*first.process) + ": " : "",
              first.text)),
          Line::Style::kWarning});
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/analysis/view.h"
 #include "cli/top/line.h"
+#include "lib/analysis/query/view.h"
 
 namespace gpuprof::top {
 

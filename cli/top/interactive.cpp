@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "cli/print/words.h"
 #include "cli/top/heading.h"
 #include "cli/top/pages.h"
 #include "cli/top/screen.h"
 #include "cli/top/show.h"
 #include "lib/base/text.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::top {
 namespace {
@@ -37,7 +37,7 @@ constexpr auto kHelp = std::to_array<std::string_view>({
     "time in installed packages is the SELF of your line that called them.",
 });
 
-Line warning_line(const analysis::Notice& notice) {
+Line warning_line(const profile::Notice& notice) {
   return {
       printable(fmt::format("warning: {}{}{}", notice.text,
                             notice.fix.empty() ? "" : "; fix: ", notice.fix)),
@@ -52,7 +52,7 @@ class Display {
 
   bool is_paused() const { return paused_; }
 
-  void show(analysis::Profile profile) {
+  void show(profile::Profile profile) {
     profile_.emplace(std::move(profile));
     heading_.clear();
     tabulate();
@@ -74,7 +74,7 @@ class Display {
   std::ptrdiff_t first_row_ = 0;
   std::ptrdiff_t visible_rows_ = 1;
 
-  std::optional<analysis::Profile> profile_;
+  std::optional<profile::Profile> profile_;
   Lines heading_;
   Table table_;
 };
@@ -97,7 +97,7 @@ void Display::choose_next_metric() {
     const auto source = source_of(metric);
     return metric > options_.metric &&
            (!source || std::ranges::count(profile_->event_types, *source,
-                                          &analysis::EventType::source) > 0);
+                                          &profile::EventType::source) > 0);
   });
   options_.metric = next == kMetrics.end() ? Metric::kWall : *next;
 }
@@ -156,7 +156,7 @@ Lines Display::layout(Screen::Size size) {
     std::ranges::move(wrapped(line, size.columns, most),
                       std::back_inserter(to));
   };
-  const std::vector<analysis::Notice>& notices = profile_->notices;
+  const std::vector<profile::Notice>& notices = profile_->notices;
   Lines lines;
   Lines body = table_.rows.empty() ? Lines{{table_.if_empty}} : table_.rows;
   if (helping_) {
@@ -170,9 +170,9 @@ Lines Display::layout(Screen::Size size) {
     for (const Line& line : heading_) add_wrapped(line, lines);
     if (!notices.empty()) add_wrapped(warning_line(notices.back()), lines);
     if (notices.size() > 1) {
-      lines.push_back(
-          {fmt::format("  and {}; press ?",
-                       cli::counted(notices.size() - 1, "earlier warning"))});
+      lines.push_back({fmt::format(
+          "  and {}; press ?",
+          report::counted(notices.size() - 1, "earlier warning"))});
     }
     lines.emplace_back();
     lines.resize(std::min(lines.size(), size.rows / 2));
@@ -213,15 +213,15 @@ bool follow(Feed& feed, Display& display, Nanos interval) {
 
 void show_on_screen(Feed& feed, const ShowOptions& options) {
   if (!feed.await_news(now())) return;
-  analysis::Profile first = feed.take();
+  profile::Profile first = feed.take();
   static_cast<void>(analysis::View(first, options.view));
   Display display(options.view);
   display.show(std::move(first));
   const bool ended = follow(feed, display, options.interval);
-  const analysis::Profile last = feed.take();
+  const profile::Profile last = feed.take();
   // The screen has gone, and with it what the job did last.
   if (ended) print_frame(last, options.view);
-  cli::print_warnings(last.notices);
+  report::print_warnings(last.notices);
 }
 
 }  // namespace gpuprof::top

@@ -4,29 +4,29 @@
 
 #include <algorithm>
 
-#include "cli/analysis/frame_rules.h"
-#include "cli/print/words.h"
+#include "lib/analysis/query/frame_rules.h"
 #include "lib/capture/markers.h"
 #include "lib/control/agent_door.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::top {
 namespace {
 
-using analysis::Activity;
-using analysis::Frame;
 using analysis::Grouping;
 using analysis::Metric;
 using analysis::Row;
 using analysis::Sample;
 using analysis::View;
+using profile::Activity;
+using profile::Frame;
 
 constexpr std::size_t kMaxRows = 500;
 
 // Each of them would top the table, with all its time in one line. A main
 // thread stays, since its waiting is the job's.
 std::vector<Sample> without_parked_threads(const View& view) {
-  std::map<const analysis::Thread*, std::uint64_t> all;
-  std::map<const analysis::Thread*, std::uint64_t> active;
+  std::map<const profile::Thread*, std::uint64_t> all;
+  std::map<const profile::Thread*, std::uint64_t> active;
   for (const Sample& sample : view.samples()) {
     all[sample.thread] += sample.value;
     if (sample.state == nullptr ||
@@ -36,8 +36,8 @@ std::vector<Sample> without_parked_threads(const View& view) {
   }
   std::vector<Sample> samples = view.samples();
   std::erase_if(samples, [&](const Sample& sample) {
-    const analysis::Thread* thread = sample.thread;
-    const analysis::Process& process = view.process_of(*thread);
+    const profile::Thread* thread = sample.thread;
+    const profile::Process& process = view.process_of(*thread);
     if (thread->tid == process.pid && process.role != "DataLoader worker" &&
         process.role != "launcher") {
       return false;
@@ -50,7 +50,7 @@ std::vector<Sample> without_parked_threads(const View& view) {
 
 // What one thread or one stream has if it is busy all the time.
 std::uint64_t whole_window(const View& view) {
-  const analysis::Profile& profile = view.profile();
+  const profile::Profile& profile = view.profile();
   if (view.options().metric == Metric::kSamples) return profile.timing.ticks;
   return profile.duration -
          (source_of(view.options().metric) ? 0 : profile.timing.unsampled_ns);
@@ -71,7 +71,7 @@ Table thread_table(const View& view) {
     std::uint64_t blocked = 0;
     std::vector<Sample> samples;
   };
-  std::map<const analysis::Thread*, Times> by_thread;
+  std::map<const profile::Thread*, Times> by_thread;
   for (const Sample& sample : view.samples()) {
     Times& times = by_thread[sample.thread];
     const Activity activity = sample.state->activity;
@@ -97,17 +97,17 @@ Table thread_table(const View& view) {
               "No samples."};
   const std::uint64_t whole = whole_window(view);
   for (const Times* times : busiest) {
-    const analysis::Thread& thread = *times->samples.front().thread;
-    std::string name = cli::describe(Frame{.name = thread.name});
+    const profile::Thread& thread = *times->samples.front().thread;
+    std::string name = report::describe(Frame{.name = thread.name});
     if (view.profile().processes.size() > 1) {
-      name += " of " + cli::short_name(view.process_of(thread));
+      name += " of " + report::short_name(view.process_of(thread));
     }
-    name += ": " + cli::describe(main_place(view, times->samples));
-    table.rows.push_back(
-        {fmt::format(kColumns, cli::percent(times->running, whole),
-                     cli::percent(times->with_gil, whole),
-                     cli::percent(times->gil_wait, whole),
-                     cli::percent(times->blocked, whole), thread.tid, name)});
+    name += ": " + report::describe(main_place(view, times->samples));
+    table.rows.push_back({fmt::format(
+        kColumns, report::percent(times->running, whole),
+        report::percent(times->with_gil, whole),
+        report::percent(times->gil_wait, whole),
+        report::percent(times->blocked, whole), thread.tid, name)});
   }
   return table;
 }
@@ -167,9 +167,9 @@ Table table_of(const View& view, const Page& page,
   for (const Row& row : rows) {
     if (table.rows.size() == kMaxRows) break;
     if (!belongs_on_page(row, page.grouping)) continue;
-    table.rows.push_back(
-        {columns(cli::percent(row.self, whole), cli::percent(row.total, whole),
-                 row.events, cli::describe(row.frame))});
+    table.rows.push_back({columns(report::percent(row.self, whole),
+                                  report::percent(row.total, whole), row.events,
+                                  report::describe(row.frame))});
   }
   return table;
 }

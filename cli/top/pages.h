@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "cli/analysis/rows.h"
 #include "cli/top/line.h"
+#include "lib/analysis/query/rows.h"
 
 namespace gpuprof::top {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "cli/export/output.h"
-#include "cli/print/words.h"
 #include "cli/top/heading.h"
 #include "cli/top/pages.h"
 #include "cli/top/show.h"
 #include "lib/base/text.h"
+#include "lib/report/output.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::top {
 namespace {
@@ -33,7 +33,7 @@ std::string frame_text(const analysis::View& chosen) {
 
 }  // namespace
 
-void print_frame(const analysis::Profile& profile,
+void print_frame(const profile::Profile& profile,
                  const analysis::ViewOptions& options) {
   std::string text;
   try {
@@ -42,20 +42,20 @@ void print_frame(const analysis::Profile& profile,
     // The threads that the filters chose have ended, and others may come.
     text = printable(error.cause()) + "\n";
   }
-  cli::Output output;
+  report::Output output;
   output.write(text + "\n");
   output.flush();
 }
 
 void show_as_text(Feed& feed, const ShowOptions& options) {
-  std::vector<analysis::Notice> said;
+  std::vector<profile::Notice> said;
   Nanos due = now() + options.interval;
   for (bool first = true; feed.await_news(due); first = false) {
     due = std::max(due + options.interval, now());
-    const analysis::Profile profile = feed.take();
-    for (const analysis::Notice& notice : profile.notices) {
-      if (std::ranges::count(said, notice.text, &analysis::Notice::text) == 0) {
-        cli::print_warnings({notice});
+    const profile::Profile profile = feed.take();
+    for (const profile::Notice& notice : profile.notices) {
+      if (std::ranges::count(said, notice.text, &profile::Notice::text) == 0) {
+        report::print_warnings({notice});
       }
     }
     said = profile.notices;

@@ -155,8 +155,7 @@ void RecentChunks::add(v1::Chunk chunk) {
 
 void RecentChunks::note(const v1::Notice& notice) {
   a_target_failed_ = a_target_failed_ || notice.target_failed();
-  if (std::ranges::count(notices_, notice.text(), &analysis::Notice::text) >
-      0) {
+  if (std::ranges::count(notices_, notice.text(), &profile::Notice::text) > 0) {
     return;
   }
   if (notices_.size() == kMaxNotices) notices_.pop_front();

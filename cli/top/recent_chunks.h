@@ -7,8 +7,8 @@
 #include <optional>
 #include <sstream>
 
-#include "cli/analysis/profile.h"
 #include "lib/capture/reader.h"
+#include "lib/profile/profile.h"
 
 namespace gpuprof::top {
 
@@ -21,7 +21,7 @@ class RecentChunks {
 
   std::uint64_t chunks_seen() const { return chunks_seen_; }
   // The latest few, of the whole capture.
-  const std::deque<analysis::Notice>& notices() const { return notices_; }
+  const std::deque<profile::Notice>& notices() const { return notices_; }
   bool a_target_failed() const { return a_target_failed_; }
 
   // The window as a capture file. Its tables have only what the window uses, so
@@ -54,7 +54,7 @@ class RecentChunks {
   std::map<std::uint32_t, std::uint64_t> last_seen_;
   // By process and ordinal.
   std::map<std::pair<std::uint32_t, std::uint32_t>, v1::Device> devices_;
-  std::deque<analysis::Notice> notices_;
+  std::deque<profile::Notice> notices_;
   bool a_target_failed_ = false;
 };
 

@@ -2,8 +2,8 @@
 // quits, and throws Error at once if a filter matches nothing at first.
 #pragma once
 
-#include "cli/analysis/view.h"
 #include "cli/top/feed.h"
+#include "lib/analysis/query/view.h"
 
 namespace gpuprof::top {
 
@@ -19,7 +19,7 @@ void show_on_screen(Feed& feed, const ShowOptions& options);
 void show_as_text(Feed& feed, const ShowOptions& options);
 
 // One such frame.
-void print_frame(const analysis::Profile& profile,
+void print_frame(const profile::Profile& profile,
                  const analysis::ViewOptions& options);
 
 }  // namespace gpuprof::top

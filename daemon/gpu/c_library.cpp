@@ -1,8 +1,8 @@
 #include "daemon/gpu/c_library.h"
 
+#include "lib/arch/cpu.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/os/arch.h"
 #include "lib/os/loaded_elf.h"
 
 namespace gpuprof::gpu {
@@ -56,8 +56,9 @@ CLibrary find_c_library(os::Memory& memory,
       if (is_loader) found.loader.push_back({start, end});
       if (allocates) found.allocators.push_back({start, end});
       constexpr Address kAlignment = 16;
-      found.spare_code.push_back({(end + kAlignment - 1) & -kAlignment,
-                                  (end + os::kPageSize - 1) & -os::kPageSize});
+      found.spare_code.push_back(
+          {(end + kAlignment - 1) & -kAlignment,
+           (end + arch::kPageSize - 1) & -arch::kPageSize});
     }
   }
   if (copies > 1) {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "lib/os/memory.h"
-#include "lib/os/process.h"
-#include "lib/os/thread_borrowing.h"
+#include "lib/os/proc/process.h"
+#include "lib/os/ptrace/thread_borrowing.h"
 
 namespace gpuprof::gpu {
 

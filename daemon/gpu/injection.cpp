@@ -6,8 +6,8 @@
 #include "daemon/gpu/hazards.h"
 #include "daemon/gpu/safe_point.h"
 #include "lib/control/agent_file.h"
-#include "lib/os/refusal.h"
-#include "lib/os/thread_probe.h"
+#include "lib/os/proc/thread_probe.h"
+#include "lib/os/ptrace/refusal.h"
 
 namespace gpuprof::gpu {
 namespace {
@@ -117,9 +117,9 @@ void Injection::prepare_code() {
 bool Injection::try_thread(pid_t tid, sampler::AddressSpace& space,
                            SafePointFinder& finder) {
   bool diverted = false;
-  native::StackCopy copy;
-  const auto stop =
-      stopper_.visit(process_.pid(), tid, [&](const os::Registers& registers) {
+  symbols::StackCopy copy;
+  const auto stop = stopper_.visit(
+      process_.pid(), tid, [&](const arch::Registers& registers) {
         const auto point = os::stop_point(tid);
         const os::Mapping* stack = os::find_range(mappings_, registers.sp());
         if (!point || stack == nullptr ||

@@ -49,13 +49,13 @@ Sleep sleep_in(long syscall) {
 }
 
 bool is_safe_point(const os::StopPoint& stop,
-                   std::span<const native::NativeFrame> frames,
+                   std::span<const symbols::NativeFrame> frames,
                    const CLibrary& library) {
-  const auto in_allocator = [&](const native::NativeFrame& frame) {
+  const auto in_allocator = [&](const symbols::NativeFrame& frame) {
     return os::find_range(library.allocators, frame.pc) != nullptr;
   };
   if (frames.size() <= kRootFrames) return false;
-  for (const native::NativeFrame& frame : frames) {
+  for (const symbols::NativeFrame& frame : frames) {
     if (frame.interrupted ||
         os::find_range(library.loader, frame.pc) != nullptr) {
       return false;
@@ -80,8 +80,8 @@ bool is_safe_point(const os::StopPoint& stop,
 }
 
 SafePointFinder::SafePointFinder(const sampler::SymbolizerSettings& settings,
-                                 native::SharedCode code)
-    : symbolizer_(sampler::make_symbolizer(settings, native::Detail::kQuick)),
+                                 symbols::SharedCode code)
+    : symbolizer_(sampler::make_symbolizer(settings, symbols::Detail::kQuick)),
       code_(std::move(code)) {
   // So that the worker starts, and gets its files, before any thread is
   // stopped.
@@ -89,8 +89,8 @@ SafePointFinder::SafePointFinder(const sampler::SymbolizerSettings& settings,
   symbolizer_->hurry(kLongestUnwinding);
 }
 
-native::NativeStack SafePointFinder::unwind(const native::StackCopy& stack) {
-  const native::UnwindJob job{
+symbols::NativeStack SafePointFinder::unwind(const symbols::StackCopy& stack) {
+  const symbols::UnwindJob job{
       .code = code_, .stack = &stack, .may_scan = false};
   auto stacks = symbolizer_->unwind({&job, 1});
   if (!stacks) {
@@ -102,9 +102,9 @@ native::NativeStack SafePointFinder::unwind(const native::StackCopy& stack) {
 }
 
 bool SafePointFinder::is_safe(const os::StopPoint& stop,
-                              const native::StackCopy& stack,
+                              const symbols::StackCopy& stack,
                               const CLibrary& library) {
-  const native::NativeStack unwound = unwind(stack);
+  const symbols::NativeStack unwound = unwind(stack);
   return unwound.reached_root && is_safe_point(stop, unwound.frames, library);
 }
 

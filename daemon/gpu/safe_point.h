@@ -17,7 +17,7 @@ Sleep sleep_in(long syscall);
 
 // `frames` reach the root, innermost first.
 bool is_safe_point(const os::StopPoint& stop,
-                   std::span<const native::NativeFrame> frames,
+                   std::span<const symbols::NativeFrame> frames,
                    const CLibrary& library);
 
 // Unwinds a thread that is waiting for the verdict, in a worker of its own if
@@ -26,15 +26,15 @@ class SafePointFinder {
  public:
   // Both of these throw Error if the worker fails.
   SafePointFinder(const sampler::SymbolizerSettings& settings,
-                  native::SharedCode code);
-  bool is_safe(const os::StopPoint& stop, const native::StackCopy& stack,
+                  symbols::SharedCode code);
+  bool is_safe(const os::StopPoint& stop, const symbols::StackCopy& stack,
                const CLibrary& library);
 
  private:
-  native::NativeStack unwind(const native::StackCopy& stack);
+  symbols::NativeStack unwind(const symbols::StackCopy& stack);
 
-  std::unique_ptr<native::Symbolizer> symbolizer_;
-  native::SharedCode code_;
+  std::unique_ptr<symbols::Symbolizer> symbolizer_;
+  symbols::SharedCode code_;
 };
 
 }  // namespace gpuprof::gpu

@@ -21,8 +21,8 @@ bool same_file(const os::Mapping& a, const os::Mapping& b) {
   return a.inode == b.inode && a.device == b.device && a.path == b.path;
 }
 
-native::FileRights rights_of(const os::Process& process) {
-  auto rights = native::FileRights::parse(
+symbols::FileRights rights_of(const os::Process& process) {
+  auto rights = symbols::FileRights::parse(
       os::read_file("status", process.directory()).value_or(""));
   // Anyone can have every capability in a user namespace of their own.
   if (process.namespace_id("user") !=
@@ -42,7 +42,7 @@ AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
       interpreter_(interpreter),
       rights_(rights_of(process)) {}
 
-std::shared_ptr<const native::TargetFiles> AddressSpace::files() {
+std::shared_ptr<const symbols::TargetFiles> AddressSpace::files() {
   if (auto kept = files_.lock()) return kept;
   std::vector<os::Fd> roots;
   for (const char* root : {"root", "/"}) {
@@ -50,7 +50,7 @@ std::shared_ptr<const native::TargetFiles> AddressSpace::files() {
         os::open_at(process_.directory(), root, O_PATH | O_DIRECTORY));
   }
   auto opened =
-      std::make_shared<const native::TargetFiles>(std::move(roots), rights_);
+      std::make_shared<const symbols::TargetFiles>(std::move(roots), rights_);
   files_ = opened;
   return opened;
 }
@@ -73,7 +73,7 @@ bool AddressSpace::refresh(const os::Status& status, Nanos time) {
     });
   }
   const os::Mapping* interpreter = os::find_range(mappings_, interpreter_);
-  native::CodeMap code;
+  symbols::CodeMap code;
   for (const os::Mapping& mapping : mappings_) {
     if (!mapping.executable) continue;
     code.push_back(
@@ -81,11 +81,11 @@ bool AddressSpace::refresh(const os::Status& status, Nanos time) {
          interpreter != nullptr && same_file(mapping, *interpreter)});
   }
   if (code_ && *code_ == code) return false;
-  code_ = std::make_shared<const native::CodeMap>(std::move(code));
+  code_ = std::make_shared<const symbols::CodeMap>(std::move(code));
   return true;
 }
 
-std::shared_ptr<native::Module> AddressSpace::module_of(
+std::shared_ptr<symbols::Module> AddressSpace::module_of(
     const os::Mapping& mapping) {
   const bool is_vdso = mapping.path == "[vdso]";
   if (mapping.inode == 0 && !is_vdso) return nullptr;
@@ -106,10 +106,10 @@ std::shared_ptr<native::Module> AddressSpace::module_of(
   if (!file) file = copy_from_memory(mapping);
   if (file && !os::may_keep(file.get(), os::DescriptorUse::kTarget)) {
     lacks_files_ = true;
-    return own_modules_[key] = std::make_shared<native::Module>(
+    return own_modules_[key] = std::make_shared<symbols::Module>(
                mapping.path, os::Fd(), nullptr);
   }
-  return cache[key] = std::make_shared<native::Module>(
+  return cache[key] = std::make_shared<symbols::Module>(
              mapping.path, std::move(file), files());
 }
 
@@ -154,8 +154,8 @@ os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
   return copy;
 }
 
-void AddressSpace::copy_stack(const os::Registers& registers,
-                              native::StackCopy& copy) {
+void AddressSpace::copy_stack(const arch::Registers& registers,
+                              symbols::StackCopy& copy) {
   const Address sp = registers.sp();
   const os::Mapping* mapping = os::find_range(mappings_, sp);
   // A new thread's stack, or one that has grown. Take some, and look it up
@@ -166,8 +166,8 @@ void AddressSpace::copy_stack(const os::Registers& registers,
 
   copy.registers = registers;
   // The red zone, as far as it is sure to be mapped.
-  copy.start = std::max(sp - std::min(sp, os::kRedZone),
-                        known ? mapping->start : sp & ~(os::kPageSize - 1));
+  copy.start = std::max(sp - std::min(sp, arch::kRedZone),
+                        known ? mapping->start : sp & ~(arch::kPageSize - 1));
   copy.bytes.resize(sp - copy.start + std::min(wanted, kMaxStackCopy));
   copy.bytes.resize(memory_.read_some(copy.start, copy.bytes));
   copy.clipped = wanted > kMaxStackCopy;

@@ -4,10 +4,10 @@
 #include <memory>
 #include <tuple>
 
-#include "daemon/native/cfi_stepper.h"
-#include "daemon/native/target_files.h"
+#include "daemon/symbols/target_files.h"
+#include "daemon/symbols/unwind/cfi_stepper.h"
 #include "lib/os/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::sampler {
 
@@ -16,7 +16,7 @@ namespace gpuprof::sampler {
 // and the user with whose rights debug files are opened.
 using ModuleCache =
     std::map<std::tuple<std::uint64_t, std::uint64_t, std::string, uid_t>,
-             std::shared_ptr<native::Module>>;
+             std::shared_ptr<symbols::Module>>;
 
 // A target's mappings: where its stacks end, and which files its code is from.
 // It opens those files, so that unwinding needs no access to the process.
@@ -30,18 +30,18 @@ class AddressSpace {
   // changed.
   bool refresh(const os::Status& status, Nanos time);
 
-  const std::shared_ptr<const native::CodeMap>& code() const { return code_; }
+  const std::shared_ptr<const symbols::CodeMap>& code() const { return code_; }
 
   // Copies the stack of a thread that is standing still. It allocates nothing
   // if `copy` has room.
-  void copy_stack(const os::Registers& registers, native::StackCopy& copy);
+  void copy_stack(const arch::Registers& registers, symbols::StackCopy& copy);
 
   // Whether some files were not opened, for lack of descriptors.
   bool lacks_files() const { return lacks_files_; }
 
  private:
-  std::shared_ptr<native::Module> module_of(const os::Mapping& mapping);
-  std::shared_ptr<const native::TargetFiles> files();
+  std::shared_ptr<symbols::Module> module_of(const os::Mapping& mapping);
+  std::shared_ptr<const symbols::TargetFiles> files();
   os::Fd open_file(const os::Mapping& mapping);
   os::Fd copy_from_memory(const os::Mapping& mapping) const;
 
@@ -50,12 +50,12 @@ class AddressSpace {
   ModuleCache& modules_;
   ModuleCache own_modules_;  // Copied from this process's memory.
   Address interpreter_;
-  native::FileRights rights_;
+  symbols::FileRights rights_;
   // Only modules keep it, so a process that brings no new one takes no
   // descriptors.
-  std::weak_ptr<const native::TargetFiles> files_;
+  std::weak_ptr<const symbols::TargetFiles> files_;
   std::vector<os::Mapping> mappings_;
-  std::shared_ptr<const native::CodeMap> code_;
+  std::shared_ptr<const symbols::CodeMap> code_;
   std::uint64_t library_kib_ = 0;
   Nanos refreshed_ = 0;
   bool stale_ = true;

@@ -5,7 +5,7 @@
 
 #include "lib/control/agent_door.h"
 #include "lib/os/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::sampler {
 

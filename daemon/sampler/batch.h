@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/native/cfi_stepper.h"
+#include "daemon/symbols/unwind/cfi_stepper.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/cpython/async_tasks.h"
@@ -40,7 +40,7 @@ struct Change {
   std::size_t kept_frames = 0;
   std::size_t first_new_frame = 0;
   std::size_t new_frames = 0;
-  std::unique_ptr<native::StackCopy> native;  // Null if unchanged.
+  std::unique_ptr<symbols::StackCopy> native;  // Null if unchanged.
 };
 
 struct EndedProcess {
@@ -67,7 +67,7 @@ struct Batch {
   // These hold for all of the batch's changes.
   std::vector<v1::Process> processes;
   std::vector<v1::Thread> threads;
-  std::vector<std::pair<std::uint32_t, std::shared_ptr<const native::CodeMap>>>
+  std::vector<std::pair<std::uint32_t, std::shared_ptr<const symbols::CodeMap>>>
       code_maps;
 
   std::vector<EndedProcess> ended_processes;

@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "daemon/native/symbolizer.h"
 #include "daemon/sampler/batch.h"
+#include "daemon/symbols/symbolizer.h"
 #include "lib/capture/chunk_builder.h"
 
 namespace gpuprof::sampler {
@@ -18,7 +18,7 @@ class EventRecorder {
   using WithNative = std::function<capture::StackId(std::uint32_t process,
                                                     capture::StackId, Address)>;
 
-  EventRecorder(capture::ChunkBuilder& builder, native::Symbolizer& symbolizer,
+  EventRecorder(capture::ChunkBuilder& builder, symbols::Symbolizer& symbolizer,
                 bool wants_snapshot, WithNative with_native)
       : builder_(builder),
         symbolizer_(symbolizer),
@@ -84,7 +84,7 @@ class EventRecorder {
                     v1::Events& output);
 
   capture::ChunkBuilder& builder_;
-  native::Symbolizer& symbolizer_;
+  symbols::Symbolizer& symbolizer_;
   bool wants_snapshot_;
   WithNative with_native_;
   std::map<std::uint32_t, Stream> streams_;  // By process.

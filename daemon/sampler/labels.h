@@ -7,7 +7,7 @@
 #include "lib/capture/roles.h"
 #include "lib/cpython/objects.h"
 #include "lib/cpython/stack_reader.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 #include "proto/capture.pb.h"
 
 namespace gpuprof::sampler {

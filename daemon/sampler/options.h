@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/sampler/symbolizer_settings.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 #include "proto/capture.pb.h"
 
 namespace gpuprof::sampler {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "lib/os/descriptors.h"
-#include "lib/os/refusal.h"
+#include "lib/os/ptrace/refusal.h"
 
 namespace gpuprof::sampler {
 namespace {

@@ -24,7 +24,7 @@ v1::CaptureInfo capture_info(const Options& options) {
   v1::CaptureInfo info;
   info.set_tool_version(GPUPROF_VERSION);
   info.set_host(valid_utf8(system.nodename));
-  info.set_architecture(std::string(os::kArchitecture));
+  info.set_architecture(std::string(arch::kArchitecture));
   info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
   info.set_native(options.native);
   info.set_memory(options.memory);
@@ -39,8 +39,8 @@ v1::CaptureInfo capture_info(const Options& options) {
 Recorder::Recorder(const Options& options, Nanos start, Output output)
     : builder_(capture_info(options), start),
       symbolizer_(make_symbolizer(
-          options.symbolizer, options.single_sample ? native::Detail::kQuick
-                                                    : native::Detail::kFull)),
+          options.symbolizer, options.single_sample ? symbols::Detail::kQuick
+                                                    : symbols::Detail::kFull)),
       interner_(builder_, *symbolizer_),
       events_(builder_, *symbolizer_, options.snapshot,
               [this](std::uint32_t id, capture::StackId stack, Address pc) {
@@ -55,7 +55,7 @@ Recorder::Recorder(const Options& options, Nanos start, Output output)
 void Recorder::record(Batch& batch) {
   describe(batch);
   if (batch.events) add_events(*batch.events);
-  std::vector<native::NativeStack> stacks = unwind(batch);
+  std::vector<symbols::NativeStack> stacks = unwind(batch);
   Unwound unwound = stacks;
   auto change = batch.changes.begin();
   // One round more than there are ticks: a process can end after the last.
@@ -92,15 +92,15 @@ void Recorder::record(Batch& batch) {
   }
 }
 
-const native::SharedCode& Recorder::code_of(std::uint32_t process) {
-  native::SharedCode& code = processes_[process].code;
-  if (!code) code = std::make_shared<const native::CodeMap>();
+const symbols::SharedCode& Recorder::code_of(std::uint32_t process) {
+  symbols::SharedCode& code = processes_[process].code;
+  if (!code) code = std::make_shared<const symbols::CodeMap>();
   return code;
 }
 
 // A whole batch at once, since the symbolizer may be in another process.
-std::vector<native::NativeStack> Recorder::unwind(const Batch& batch) {
-  std::vector<native::UnwindJob> jobs;
+std::vector<symbols::NativeStack> Recorder::unwind(const Batch& batch) {
+  std::vector<symbols::UnwindJob> jobs;
   for (const Change& change : batch.changes) {
     if (change.native) {
       jobs.push_back({code_of(change.process), change.native.get()});
@@ -109,10 +109,10 @@ std::vector<native::NativeStack> Recorder::unwind(const Batch& batch) {
   auto stacks = symbolizer_->unwind(jobs);
   if (!stacks) return {};
 
-  std::map<native::SharedCode, std::vector<Address>> addresses;
+  std::map<symbols::SharedCode, std::vector<Address>> addresses;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     std::vector<Address>& list = addresses[jobs[i].code];
-    for (const native::NativeFrame& frame : (*stacks)[i].frames) {
+    for (const symbols::NativeFrame& frame : (*stacks)[i].frames) {
       if (frame.pc != 0) list.push_back(frame.pc);
     }
   }
@@ -226,7 +226,7 @@ void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
   const capture::StringId syscall =
       condition.syscall < 0
           ? 0
-          : builder_.string(os::syscall_name(condition.syscall));
+          : builder_.string(arch::syscall_name(condition.syscall));
 
   v1::Samples& samples = *builder_.chunk().mutable_samples();
   const int tick = samples.weight_ns_size();

@@ -22,7 +22,7 @@ class Recorder {
  private:
   struct ProcessState {
     v1::Process record;
-    native::SharedCode code;
+    symbols::SharedCode code;
     // An agent's last events come after its process has ended.
     bool streaming = false;
     bool ended = false;
@@ -34,10 +34,10 @@ class Recorder {
   };
 
   // One for each of a batch's stack copies, in order. Empty if they are lost.
-  using Unwound = std::span<native::NativeStack>;
+  using Unwound = std::span<symbols::NativeStack>;
 
-  const native::SharedCode& code_of(std::uint32_t process);
-  std::vector<native::NativeStack> unwind(const Batch& batch);
+  const symbols::SharedCode& code_of(std::uint32_t process);
+  std::vector<symbols::NativeStack> unwind(const Batch& batch);
   void add_symbolizer_notices();
   void describe(const Batch& batch);
   void apply(Change& change, Batch& batch, Unwound& unwound);
@@ -50,7 +50,7 @@ class Recorder {
   void finish_chunk();
 
   capture::ChunkBuilder builder_;
-  std::unique_ptr<native::Symbolizer> symbolizer_;
+  std::unique_ptr<symbols::Symbolizer> symbolizer_;
   StackInterner interner_;
   EventRecorder events_;
   Output output_;

@@ -6,7 +6,7 @@
 #include "daemon/sampler/batch.h"
 #include "daemon/sampler/job.h"
 #include "daemon/sampler/options.h"
-#include "lib/os/program_image.h"
+#include "lib/os/proc/program_image.h"
 
 namespace gpuprof::sampler {
 

@@ -1,8 +1,8 @@
 #include "daemon/sampler/stack_interner.h"
 
-#include "daemon/native/merge.h"
+#include "daemon/symbols/unwind/merge.h"
 #include "lib/capture/markers.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::sampler {
 namespace {
@@ -15,12 +15,12 @@ constexpr std::size_t kMaxSymbolBytes = 24 << 20;
 
 // All code that is in no file counts as one place.
 struct Place {
-  const std::shared_ptr<native::Module>& module;
+  const std::shared_ptr<symbols::Module>& module;
   Address offset;
 };
 
-Place place_of(Address pc, const native::CodeRange* range) {
-  static const std::shared_ptr<native::Module> none;
+Place place_of(Address pc, const symbols::CodeRange* range) {
+  static const std::shared_ptr<symbols::Module> none;
   if (range == nullptr || !range->module) return {none, 0};
   return {range->module, pc - range->start + range->file_offset};
 }
@@ -75,7 +75,7 @@ StackId StackInterner::with_inner_markers(StackId stack,
 }
 
 StackInterner::Symbols* StackInterner::known_at(Address pc,
-                                                const native::CodeMap& code) {
+                                                const symbols::CodeMap& code) {
   const Place place = place_of(pc, os::find_range(code, pc));
   const auto module = symbols_.find(place.module);
   if (module == symbols_.end()) return nullptr;
@@ -84,10 +84,10 @@ StackInterner::Symbols* StackInterner::known_at(Address pc,
 }
 
 StackInterner::Symbols StackInterner::to_symbols(
-    native::Symbol symbol, const native::CodeRange* range) {
+    symbols::Symbol symbol, const symbols::CodeRange* range) {
   const bool is_evaluator =
       std::ranges::count(symbol.locations, "_PyEval_EvalFrameDefault",
-                         &native::Location::function) > 0;
+                         &symbols::Location::function) > 0;
   return {.symbol = std::move(symbol),
           .module = range != nullptr ? range->module.get() : nullptr,
           .is_interpreter = range != nullptr && range->is_interpreter,
@@ -96,7 +96,7 @@ StackInterner::Symbols StackInterner::to_symbols(
 
 StackId StackInterner::with_symbols(StackId stack, Symbols& symbols) {
   if (symbols.frames.empty()) {
-    const native::Symbol& symbol = symbols.symbol;
+    const symbols::Symbol& symbol = symbols.symbol;
     v1::Frame record;
     record.set_kind(v1::Frame::NATIVE);
     if (symbols.module != nullptr) {
@@ -104,7 +104,7 @@ StackId StackInterner::with_symbols(StackId stack, Symbols& symbols) {
       record.set_build_id(builder_.string(symbol.build_id));
       record.set_interpreter(symbols.is_interpreter);
     }
-    for (const native::Location& location : symbol.locations) {
+    for (const symbols::Location& location : symbol.locations) {
       record.set_name(builder_.string(location.function));
       record.set_file(builder_.string(location.file));
       record.set_line(std::max(location.line, 0));
@@ -120,7 +120,7 @@ StackId StackInterner::with_symbols(StackId stack, Symbols& symbols) {
   return stack;
 }
 
-bool StackInterner::learn(const native::SharedCode& code,
+bool StackInterner::learn(const symbols::SharedCode& code,
                           std::vector<Address> addresses) {
   std::erase_if(addresses,
                 [&](Address pc) { return known_at(pc, *code) != nullptr; });
@@ -130,11 +130,11 @@ bool StackInterner::learn(const native::SharedCode& code,
   auto symbols = symbolizer_.name(code, addresses);
   if (!symbols) return false;
   for (std::size_t i = 0; i < addresses.size(); ++i) {
-    const native::CodeRange* range = os::find_range(*code, addresses[i]);
+    const symbols::CodeRange* range = os::find_range(*code, addresses[i]);
     const Place place = place_of(addresses[i], range);
-    native::Symbol& symbol = (*symbols)[i];
+    symbols::Symbol& symbol = (*symbols)[i];
     symbol_bytes_ += sizeof(Symbols) + symbol.build_id.size();
-    for (const native::Location& location : symbol.locations) {
+    for (const symbols::Location& location : symbol.locations) {
       symbol_bytes_ +=
           sizeof location + location.function.size() + location.file.size();
     }
@@ -145,7 +145,7 @@ bool StackInterner::learn(const native::SharedCode& code,
 }
 
 StackId StackInterner::with_native(StackId stack, Address pc,
-                                   const native::SharedCode& code) {
+                                   const symbols::SharedCode& code) {
   limit_memory();
   Symbols* symbols = known_at(pc, *code);
   if (symbols == nullptr && learn(code, {pc})) symbols = known_at(pc, *code);
@@ -166,7 +166,7 @@ std::optional<std::vector<StackInterner::Symbols*>> StackInterner::symbols_of(
   std::vector<Symbols*> symbols;
   symbols.reserve(sample.native->frames.size());
   std::vector<Address> unknown;
-  for (const native::NativeFrame& frame : sample.native->frames) {
+  for (const symbols::NativeFrame& frame : sample.native->frames) {
     symbols.push_back(frame.pc == 0 ? nullptr
                                     : known_at(frame.pc, *sample.code));
     if (frame.pc != 0 && symbols.back() == nullptr) unknown.push_back(frame.pc);
@@ -209,7 +209,7 @@ StackId StackInterner::intern_python(ThreadSample& sample) {
 
 StackId StackInterner::intern_merged(const ThreadSample& sample,
                                      std::span<Symbols* const> symbols) {
-  const native::NativeStack& native = *sample.native;
+  const symbols::NativeStack& native = *sample.native;
   std::vector<Address> evaluators;
   for (std::size_t i = native.frames.size(); i-- > 0;) {
     if (symbols[i] != nullptr && symbols[i]->is_evaluator) {
@@ -223,8 +223,8 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
     anchors.push_back(frame.anchor);
   }
   if (!anchors.empty() && anchors.back() == 0) {
-    anchors = native::anchors_by_count(evaluators, anchors.size(),
-                                       native.reached_root);
+    anchors = symbols::anchors_by_count(evaluators, anchors.size(),
+                                        native.reached_root);
   }
 
   StackId stack = capture::kEmptyStack;
@@ -232,7 +232,7 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
     stack = with_marker(stack, capture::kTruncated);
   }
   if (anchors.empty()) stack = with_inner_markers(stack, sample.condition);
-  for (const auto [is_python, index] : native::merge(native, anchors)) {
+  for (const auto [is_python, index] : symbols::merge(native, anchors)) {
     if (is_python) {
       stack = with_python(stack, sample.python[index]);
       if (index + 1 == anchors.size()) {

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "daemon/native/symbolizer.h"
 #include "daemon/sampler/batch.h"
+#include "daemon/symbols/symbolizer.h"
 #include "lib/capture/chunk_builder.h"
 
 namespace gpuprof::sampler {
@@ -12,10 +12,10 @@ namespace gpuprof::sampler {
 struct ThreadSample {
   Condition condition;
   std::vector<cpython::Frame> python;
-  std::optional<native::NativeStack> native;
+  std::optional<symbols::NativeStack> native;
   bool native_clipped = false;
   bool native_lost = false;  // It was copied, but the symbolizer has failed.
-  native::SharedCode code;   // Under which it was unwound.
+  symbols::SharedCode code;  // Under which it was unwound.
 
   // The stack that ends at each outer Python frame, where no native frames mix
   // in.
@@ -25,26 +25,26 @@ struct ThreadSample {
 // Names a sample's frames, merges them, and interns the result.
 class StackInterner {
  public:
-  StackInterner(capture::ChunkBuilder& builder, native::Symbolizer& symbolizer)
+  StackInterner(capture::ChunkBuilder& builder, symbols::Symbolizer& symbolizer)
       : builder_(builder), symbolizer_(symbolizer) {}
 
   // Looks up all the new ones among these addresses at once. Returns whether
   // the symbolizer answered.
-  bool learn(const native::SharedCode& code, std::vector<Address> addresses);
+  bool learn(const symbols::SharedCode& code, std::vector<Address> addresses);
 
   capture::StackId intern(ThreadSample& sample);
   capture::StackId intern(const std::vector<cpython::Frame>& frames);
 
   capture::StackId with_native(capture::StackId stack, Address pc,
-                               const native::SharedCode& code);
+                               const symbols::SharedCode& code);
 
   // To be called when the builder is reset. Symbols are kept.
   void forget_ids();
 
  private:
   struct Symbols {
-    native::Symbol symbol;
-    const native::Module* module = nullptr;
+    symbols::Symbol symbol;
+    const symbols::Module* module = nullptr;
     bool is_interpreter = false;
     bool is_evaluator = false;
     // The function, then those inlined. Empty until they are needed.
@@ -65,18 +65,18 @@ class StackInterner {
   capture::StackId intern_merged(const ThreadSample& sample,
                                  std::span<Symbols* const> symbols);
   std::optional<std::vector<Symbols*>> symbols_of(const ThreadSample& sample);
-  Symbols* known_at(Address pc, const native::CodeMap& code);
-  static Symbols to_symbols(native::Symbol symbol,
-                            const native::CodeRange* range);
+  Symbols* known_at(Address pc, const symbols::CodeMap& code);
+  static Symbols to_symbols(symbols::Symbol symbol,
+                            const symbols::CodeRange* range);
   capture::StackId with_symbols(capture::StackId stack, Symbols& symbols);
   void limit_memory();
 
   capture::ChunkBuilder& builder_;
-  native::Symbolizer& symbolizer_;
+  symbols::Symbolizer& symbolizer_;
   std::unordered_map<std::pair<std::uint64_t, int>, capture::FrameId, PairHash>
       python_frames_;
   // By offset in the file.
-  std::unordered_map<std::shared_ptr<native::Module>,
+  std::unordered_map<std::shared_ptr<symbols::Module>,
                      std::unordered_map<Address, Symbols>>
       symbols_;
   std::unordered_map<std::string_view, capture::FrameId> markers_;

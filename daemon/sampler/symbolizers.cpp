@@ -1,20 +1,20 @@
 #include "daemon/sampler/symbolizers.h"
 
-#include "daemon/native/local_symbolizer.h"
-#include "daemon/native/worker/entry.h"
-#include "daemon/native/worker/remote_symbolizer.h"
+#include "daemon/symbols/local_symbolizer.h"
+#include "daemon/symbols/worker/entry.h"
+#include "daemon/symbols/worker/remote_symbolizer.h"
 
 namespace gpuprof::sampler {
 
-std::unique_ptr<native::Symbolizer> make_symbolizer(
-    const SymbolizerSettings& settings, native::Detail detail) {
+std::unique_ptr<symbols::Symbolizer> make_symbolizer(
+    const SymbolizerSettings& settings, symbols::Detail detail) {
   // The CLI, which serves only its own user, cannot be a worker.
-  if (!settings.isolated || !native::worker::can_start()) {
-    return std::make_unique<native::LocalSymbolizer>(detail);
+  if (!settings.isolated || !symbols::worker::can_start()) {
+    return std::make_unique<symbols::LocalSymbolizer>(detail);
   }
-  return std::make_unique<native::worker::RemoteSymbolizer>(
-      native::worker::Settings{settings.user, settings.debuginfod_urls,
-                               settings.debuginfod_cache},
+  return std::make_unique<symbols::worker::RemoteSymbolizer>(
+      symbols::worker::Settings{settings.user, settings.debuginfod_urls,
+                                settings.debuginfod_cache},
       detail);
 }
 

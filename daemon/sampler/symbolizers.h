@@ -1,11 +1,11 @@
 #pragma once
 
-#include "daemon/native/symbolizer.h"
 #include "daemon/sampler/symbolizer_settings.h"
+#include "daemon/symbols/symbolizer.h"
 
 namespace gpuprof::sampler {
 
-std::unique_ptr<native::Symbolizer> make_symbolizer(
-    const SymbolizerSettings& settings, native::Detail detail);
+std::unique_ptr<symbols::Symbolizer> make_symbolizer(
+    const SymbolizerSettings& settings, symbols::Detail detail);
 
 }  // namespace gpuprof::sampler

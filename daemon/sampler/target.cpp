@@ -5,7 +5,7 @@
 #include "daemon/sampler/labels.h"
 #include "lib/control/limits.h"
 #include "lib/os/descriptors.h"
-#include "lib/os/refusal.h"
+#include "lib/os/ptrace/refusal.h"
 
 namespace gpuprof::sampler {
 namespace {
@@ -122,7 +122,7 @@ TargetThread* Target::thread_of(const cpython::ThreadState& state) {
   }
   // CPython does not record the id before 3.11, and early 3.11 not after a
   // fork.
-  for (const Address offset : os::kPthreadTidOffsets) {
+  for (const Address offset : arch::kPthreadTidOffsets) {
     const auto found = by_namespace_tid_.find(
         context_.memory.value<pid_t>(state.pthread + offset).value_or(0));
     if (found != by_namespace_tid_.end()) return found->second;

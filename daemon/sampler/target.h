@@ -8,8 +8,8 @@
 #include "daemon/sampler/options.h"
 #include "daemon/sampler/shared_process.h"
 #include "daemon/sampler/target_thread.h"
-#include "lib/os/freezer.h"
-#include "lib/os/program_image.h"
+#include "lib/os/proc/freezer.h"
+#include "lib/os/proc/program_image.h"
 
 namespace gpuprof::sampler {
 

@@ -127,11 +127,11 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
     State& state) {
   constexpr int kAttempts = 3;
   // Now, since the allocator and fresh pages could lengthen a stop.
-  native_ = std::make_unique<native::StackCopy>();
+  native_ = std::make_unique<symbols::StackCopy>();
   if (state == State::kRunning) {
-    native_->bytes.resize(stack_bytes_ + os::kPageSize);
+    native_->bytes.resize(stack_bytes_ + arch::kPageSize);
   }
-  const auto copy_stacks = [this](const os::Registers& registers,
+  const auto copy_stacks = [this](const arch::Registers& registers,
                                   Motion motion) {
     context_.address_space->copy_stack(registers, *native_);
     stack_bytes_ = native_->bytes.size();
@@ -152,7 +152,7 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
   std::optional<os::ThreadStopper::Outcome> stop;
   if (state == State::kRunning) {
     stop = context_.stopper.visit(context_.pid, record_.tid(),
-                                  [&](const os::Registers& registers) {
+                                  [&](const arch::Registers& registers) {
                                     copy_stacks(registers, Motion::kHeld);
                                   });
     if (stop == os::ThreadStopper::Outcome::kVisited) {

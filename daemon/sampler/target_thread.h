@@ -6,8 +6,8 @@
 #include "daemon/sampler/address_space.h"
 #include "daemon/sampler/batch.h"
 #include "lib/cpython/interpreters.h"
-#include "lib/os/thread_probe.h"
-#include "lib/os/thread_stopper.h"
+#include "lib/os/proc/thread_probe.h"
+#include "lib/os/ptrace/thread_stopper.h"
 
 namespace gpuprof::sampler {
 
@@ -95,7 +95,7 @@ class TargetThread {
   bool last_holder_ = false;
   bool holder_in_collection_ = false;
   Condition condition_;
-  std::unique_ptr<native::StackCopy> native_;
+  std::unique_ptr<symbols::StackCopy> native_;
   std::size_t stack_bytes_ = 0;  // Of the last copy.
 
   Condition reported_;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
-#include "lib/os/refusal.h"
+#include "lib/os/ptrace/refusal.h"
 
 namespace gpuprof::service {
 

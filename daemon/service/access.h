@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::service {
 

@@ -4,7 +4,7 @@
 
 #include "daemon/sampler/session.h"
 #include "lib/control/agent_file.h"
-#include "lib/os/refusal.h"
+#include "lib/os/ptrace/refusal.h"
 
 namespace gpuprof::service {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/cpython/layout.h"
+#include "lib/cpython/layout/layout.h"
 #include "lib/os/memory.h"
 
 namespace gpuprof::cpython {

@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "lib/cpython/layout.h"
+#include "lib/cpython/layout/layout.h"
 #include "lib/os/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::cpython {
 

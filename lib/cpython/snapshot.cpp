@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/os/arch.h"
+#include "lib/arch/cpu.h"
 
 namespace gpuprof::cpython {
 namespace {
@@ -128,7 +128,7 @@ std::optional<Snapshot::Position> Snapshot::search(Address address,
 std::optional<Snapshot::Position> Snapshot::fetch(Address address,
                                                   std::size_t size) {
   // A walk goes from callee to caller, and callers mostly lie just below.
-  const Address start = std::max(address & ~(os::kPageSize - 1),
+  const Address start = std::max(address & ~(arch::kPageSize - 1),
                                  address - std::min(address, kMergeGap));
   Range range{.start = start, .end = address + size, .position = size_};
   const std::size_t length = range.end - range.start;

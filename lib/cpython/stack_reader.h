@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/cpython/code_cache.h"
-#include "lib/cpython/frame_fields.h"
+#include "lib/cpython/layout/frame_fields.h"
 #include "lib/cpython/snapshot.h"
 
 namespace gpuprof::cpython {

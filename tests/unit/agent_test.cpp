@@ -2,7 +2,7 @@
 #include <random>
 
 #include "agent/cupti/clock_map.h"
-#include "agent/launch_ring.h"
+#include "agent/journal/launch_ring.h"
 
 namespace gpuprof::agent {
 

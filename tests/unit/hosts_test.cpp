@@ -1,4 +1,4 @@
-#include "cli/hosts/hosts.h"
+#include "cli/fleet/hosts/hosts.h"
 
 #include <sys/mman.h>
 

@@ -1,9 +1,9 @@
 #include <catch2/catch.hpp>
 
-#include "lib/os/arch.h"
-#include "lib/os/instructions.h"
+#include "lib/arch/cpu.h"
+#include "lib/arch/instructions.h"
 #include "lib/os/loaded_elf.h"
-#include "lib/os/process.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::os {
 namespace {
@@ -12,9 +12,9 @@ std::span<const std::byte> as_code(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-std::optional<Call> call_ending(std::string text) {
-  text.insert(0, kLongestCall, '\x90');
-  return call_before(as_code(text).last<kLongestCall>(), 0x1000);
+std::optional<arch::Call> call_ending(std::string text) {
+  text.insert(0, arch::kLongestCall, '\x90');
+  return arch::call_before(as_code(text).last<arch::kLongestCall>(), 0x1000);
 }
 
 }  // namespace
@@ -87,16 +87,16 @@ TEST_CASE("calls are recognised from their last byte") {
 
 TEST_CASE("only jumps that leave a function are exits") {
   using namespace std::string_literals;
-  const Exits exits =
-      tail_jumps(as_code("\xEB\x00\x90\xE9\x00\x01\x00\x00"s), 0x1000);
+  const arch::Exits exits =
+      arch::tail_jumps(as_code("\xEB\x00\x90\xE9\x00\x01\x00\x00"s), 0x1000);
   CHECK(exits.targets == std::vector<Address>{0x1108});
   CHECK_FALSE(exits.indirect);
-  CHECK(tail_jumps(as_code("\x5B\xFF\xE0"), 0x1000).indirect);
+  CHECK(arch::tail_jumps(as_code("\x5B\xFF\xE0"), 0x1000).indirect);
 }
 
 TEST_CASE("system calls have names") {
-  CHECK(syscall_name(202) == "futex");
-  CHECK(syscall_name(99'999) == "syscall 99999");
+  CHECK(arch::syscall_name(202) == "futex");
+  CHECK(arch::syscall_name(99'999) == "syscall 99999");
 }
 
 }  // namespace gpuprof::os

@@ -2,8 +2,8 @@
 
 #include <catch2/catch.hpp>
 
-#include "cli/print/words.h"
 #include "cli/values.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof {
 
@@ -40,13 +40,13 @@ TEST_CASE("lists of ids") {
 }
 
 TEST_CASE("paths lose the part that installed modules share") {
-  CHECK(
-      cli::short_path("/env/lib/python3.12/site-packages/torch/nn/module.py") ==
-      "torch/nn/module.py");
-  CHECK(cli::short_path("/usr/lib/python3.12/json/decoder.py") ==
+  CHECK(report::short_path(
+            "/env/lib/python3.12/site-packages/torch/nn/module.py") ==
+        "torch/nn/module.py");
+  CHECK(report::short_path("/usr/lib/python3.12/json/decoder.py") ==
         "json/decoder.py");
-  CHECK(cli::short_path("/home/me/train.py") == "train.py");
-  CHECK(cli::short_path("<frozen runpy>") == "<frozen runpy>");
+  CHECK(report::short_path("/home/me/train.py") == "train.py");
+  CHECK(report::short_path("<frozen runpy>") == "<frozen runpy>");
 }
 
 }  // namespace gpuprof

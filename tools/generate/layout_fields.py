@@ -1,4 +1,4 @@
-"""The C expression behind each field of lib/cpython/layout.h, by CPython minor version."""
+"""The C expression behind each field of lib/cpython/layout/layout.h, by CPython minor version."""
 
 HEADERS = [
     "Python.h",

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Generate lib/cpython/layouts_generated.inc from CPython's own headers.
+"""Generate lib/cpython/layout/layouts_generated.inc from CPython's own headers.
 
     layouts.py                  fetch the headers of RELEASES with micromamba, and write the file
     layouts.py --check DIR...   compare the file with the headers in each include directory
@@ -18,7 +18,7 @@ from pathlib import Path
 from layout_fields import HEADERS, LEGACY_DICT_KEYS, expression
 
 ROOT = Path(__file__).resolve().parents[2]
-OUTPUT = ROOT / "lib/cpython/layouts_generated.inc"
+OUTPUT = ROOT / "lib/cpython/layout/layouts_generated.inc"
 
 # Minor version (t: free-threaded) and its patch releases.
 RELEASES = {
@@ -39,7 +39,7 @@ Layout = dict[str, int]
 
 
 def field_names() -> list[str]:
-    return re.findall(r"^  Offset (\w+) = kAbsent;", (ROOT / "lib/cpython/layout.h").read_text(), re.M)
+    return re.findall(r"^  Offset (\w+) = kAbsent;", (ROOT / "lib/cpython/layout/layout.h").read_text(), re.M)
 
 
 def release_of(include: Path) -> Release:

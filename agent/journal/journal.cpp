@@ -1,0 +1,330 @@
+#include "agent/journal/journal.h"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "agent/journal/launch_ring.h"
+#include "agent/stacks/call_stacks.h"
+#include "agent/stacks/native_stack.h"
+#include "lib/capture/markers.h"
+#include "lib/capture/pools.h"
+
+namespace gpuprof::agent::journal {
+namespace {
+
+// A fifth of a second at 500,000 events a second. There are two such buffers.
+constexpr std::size_t kMaxEvents = 96 << 10;
+constexpr std::size_t kMaxLaunches = 256 << 10;
+constexpr std::size_t kMaxRemarks = 256;  // Devices or notices in one batch.
+// Past the first size the tables start anew, as soon as they have been sent.
+constexpr std::size_t kTableBytes = 3 << 20;
+constexpr std::size_t kMaxTableBytes = 4 << 20;
+
+// One of PyTorch's allocators on one device.
+struct Pool {
+  std::array<std::uint32_t, 4> types = {};  // From kAllocation on.
+  // What the daemon can work out from the events so far.
+  std::optional<std::uint64_t> allocated;
+  std::uint64_t reserved = 0;
+};
+
+struct Window {
+  explicit Window(const Request& request) : stacks(request) {
+    batch.events.reserve(kMaxEvents);
+  }
+
+  bool has_table_room() const { return tables.bytes() < kMaxTableBytes; }
+  bool has_room(std::size_t events = 1) const {
+    return batch.events.size() + events <= kMaxEvents && has_table_room();
+  }
+
+  Tables tables;
+  CallStacks stacks;
+  std::unordered_map<const char*, std::uint32_t> call_types;
+  std::array<Pool, 129> pools;  // The CPU's, then by device.
+  LaunchRing launches{kMaxLaunches};
+  Batch batch;
+};
+
+// Never destroyed: hooks run until the process is gone.
+struct Shared {
+  std::mutex mutex;
+  std::unique_ptr<Window> window;
+  std::uint32_t generation = 0;
+  std::uint32_t first_generation = 0;  // Of this window.
+};
+
+Shared* shared = nullptr;
+std::atomic<Nanos> window_start = 0;  // Zero outside a window.
+std::atomic<bool> native_stacks = false;
+
+template <typename Action>
+void in_window(Action action) noexcept {
+  if (!is_open()) return;
+  const std::lock_guard lock(shared->mutex);
+  if (!shared->window) return;
+  try {
+    action(*shared->window);
+  } catch (const std::exception&) {
+    // Out of memory. The tables may now be out of step, so nothing more is safe
+    // to send, and the agent's thread ends the window.
+    shared->window.reset();
+    window_start = 0;
+  }
+}
+
+std::uint32_t in_this_generation(std::uint32_t stack) {
+  return stack == 0 ? 0 : stack << 1 | (shared->generation & 1);
+}
+
+// The daemon keeps the tables of two generations.
+std::uint32_t stack_of(const Origin& origin) {
+  return shared->generation - origin.generation <= 1 ? origin.stack : 0;
+}
+
+void begin_generation(Window& window) {
+  ++shared->generation;
+  window.tables = {};
+  window.stacks.forget();
+  window.call_types.clear();
+  for (Pool& pool : window.pools) pool.types = {};
+  for (LaunchRing::Launch& launch : window.launches.all()) {
+    if ((launch.stack & 1) == (shared->generation & 1)) launch.stack = 0;
+  }
+}
+
+}  // namespace
+
+void open(const Request& request) {
+  if (shared == nullptr) shared = new Shared;
+  auto window = std::make_unique<Window>(request);
+  if (request.native_stacks) prepare_native_stacks();
+  native_stacks = request.native_stacks;
+  const std::lock_guard lock(shared->mutex);
+  shared->window = std::move(window);
+  shared->first_generation = ++shared->generation;
+  window_start = now();
+}
+
+void take(Batch& batch) {
+  batch.events.clear();
+  batch.events.reserve(kMaxEvents);
+  Batch empty;
+  empty.events = std::move(batch.events);
+  batch = {};
+  in_window([&](Window& window) {
+    batch = std::exchange(window.batch, std::move(empty));
+    batch.generation = shared->generation;
+    batch.definitions = window.tables.take_new();
+    // A capture may begin to listen at any batch.
+    for (Pool& pool : window.pools) pool.allocated.reset();
+    if (window.tables.bytes() > kTableBytes) begin_generation(window);
+  });
+}
+
+void close() {
+  if (shared == nullptr) return;
+  window_start = 0;
+  std::unique_ptr<Window> window;
+  const std::lock_guard lock(shared->mutex);
+  window = std::move(shared->window);
+}
+
+void abandon() {
+  window_start = 0;
+  shared = nullptr;
+}
+
+Nanos opened_at() { return window_start.load(std::memory_order_acquire); }
+bool is_open() { return opened_at() != 0; }
+
+Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
+                  bool of_graph) {
+  Origin origin{.of_graph = of_graph};
+  // Outside the lock, because unwinding is slow and may take the loader's.
+  NativeStack native;
+  if (native_stacks.load(std::memory_order_relaxed)) native.capture();
+  in_window([&](Window& window) {
+    origin.tid = current_tid();
+    origin.generation = shared->generation;
+    if (window.has_table_room()) {
+      origin.stack = in_this_generation(
+          window.stacks.intern_current(window.tables, native.frames(), time));
+    }
+    if (correlation) {
+      window.launches.add({*correlation, origin.stack, origin.tid, of_graph});
+    }
+  });
+  return origin;
+}
+
+void add_correlation(const Origin& origin, std::uint32_t correlation) {
+  in_window([&](Window& window) {
+    if (origin.generation < shared->first_generation) return;
+    window.launches.add(
+        {correlation, stack_of(origin), origin.tid, origin.of_graph});
+  });
+}
+
+void end_call(const Origin& origin, EventType::Kind kind, const char* name,
+              Nanos start, std::uint32_t correlation) {
+  const Nanos end = now();
+  in_window([&](Window& window) {
+    if (origin.generation < shared->first_generation) return;
+    if (!window.has_room()) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    std::uint32_t& type = window.call_types[name];
+    if (type == 0) {
+      type = window.tables.type(
+          {.kind = kind, .name = window.tables.string(name)});
+    }
+    window.batch.events.push_back({.type = type,
+                                   .stack = stack_of(origin),
+                                   .tid = origin.tid,
+                                   .start = start,
+                                   .end = end,
+                                   .id = correlation});
+  });
+}
+
+void add_gpu_records(std::span<const GpuRecord> records) {
+  in_window([&](Window& window) {
+    for (const GpuRecord& record : records) {
+      if (!window.has_room()) {
+        ++window.batch.dropped_gpu;
+        continue;
+      }
+      EventType type = record.type;
+      type.name = window.tables.string(record.name);
+      Event event{.type = window.tables.type(type),
+                  .on_gpu = true,
+                  .start = static_cast<Nanos>(record.start),
+                  .end = static_cast<Nanos>(record.end),
+                  .id = record.correlations[0],
+                  .amount = record.bytes};
+      for (const std::uint32_t correlation : record.correlations) {
+        const auto* launch =
+            correlation == 0 ? nullptr : window.launches.find(correlation);
+        // Until 13.1, a graph's nodes can have wrong ids after the first
+        // window.
+        if (launch == nullptr || (type.graph != 0 && launch->of_graph == 0)) {
+          continue;
+        }
+        event.stack = launch->stack;
+        event.tid = launch->tid;
+        event.id = correlation;
+        break;
+      }
+      event.id = record.address.value_or(event.id);
+      window.batch.events.push_back(event);
+    }
+  });
+}
+
+void add_memory(const MemoryRecord& record) noexcept {
+  if (!is_open()) return;
+  NativeStack native;
+  if (native_stacks.load(std::memory_order_relaxed)) native.capture();
+  in_window([&](Window& window) {
+    // Python frees everything as it ends, which would hide what the job held.
+    if (window.stacks.is_finalizing()) return;
+    const bool on_cpu = record.device < 0;
+    Pool& pool = window.pools[on_cpu ? 0 : 1 + record.device];
+    if (!window.has_room(2)) {
+      ++window.batch.dropped_host;
+      pool.allocated.reset();
+      return;
+    }
+    const Nanos time = now();
+    Tables& tables = window.tables;
+    const auto add = [&](EventType::Kind kind, std::uint32_t stack,
+                         std::uint64_t id, std::uint64_t amount) {
+      std::uint32_t& type = pool.types[kind - EventType::kAllocation];
+      if (type == 0) {
+        type = tables.type(
+            {.kind = kind,
+             .name =
+                 tables.string(on_cpu ? capture::kCpuPool : capture::kCudaPool),
+             .device = static_cast<std::uint32_t>(std::max(record.device, 0))});
+      }
+      window.batch.events.push_back({.type = type,
+                                     .stack = in_this_generation(stack),
+                                     .tid = current_tid(),
+                                     .start = time,
+                                     .end = time,
+                                     .id = id,
+                                     .amount = amount});
+    };
+
+    std::uint32_t stack =
+        window.stacks.intern_current(tables, native.frames(), time);
+    if (record.kind == EventType::kFree && window.stacks.is_collecting()) {
+      stack = tables.with_marker(stack, capture::kGc);
+    }
+    const bool failed = record.kind == EventType::kOutOfMemory;
+    if (!failed) add(record.kind, stack, record.address, record.size);
+    if (pool.allocated && !failed) {
+      *pool.allocated +=
+          record.kind == EventType::kFree ? -record.size : record.size;
+    }
+    if (!on_cpu && (pool.allocated != record.allocated ||
+                    pool.reserved != record.reserved)) {
+      pool.allocated = record.allocated;
+      pool.reserved = record.reserved;
+      add(EventType::kTotals, 0, record.allocated, record.reserved);
+    }
+    if (failed) add(record.kind, stack, 0, record.size);
+  });
+}
+
+void count_dropped_gpu(std::uint64_t count) {
+  in_window([&](Window& window) { window.batch.dropped_gpu += count; });
+}
+
+void count_unfinished_gpu(std::uint64_t count) {
+  in_window([&](Window& window) { window.batch.unfinished_gpu += count; });
+}
+
+void add_range(std::span<const std::string> names, Nanos start, Nanos end,
+               Nanos self) {
+  in_window([&](Window& window) {
+    if (!window.has_room()) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    Tables& tables = window.tables;
+    std::uint32_t stack = 0;
+    std::uint32_t name = 0;
+    for (const std::string& text : names) {
+      name = tables.string(text);
+      stack = tables.stack(stack, {.kind = Frame::kRange, .name = name});
+    }
+    window.batch.events.push_back(
+        {.type = tables.type({.kind = EventType::kRange, .name = name}),
+         .stack = in_this_generation(stack),
+         .tid = current_tid(),
+         .start = start,
+         .end = end,
+         .amount = static_cast<std::uint64_t>(self)});
+  });
+}
+
+void add_device(Device device) {
+  in_window([&](Window& window) {
+    auto& devices = window.batch.devices;
+    if (devices.size() < kMaxRemarks) devices.push_back(std::move(device));
+  });
+}
+
+void notify(Notice notice) {
+  in_window([&](Window& window) {
+    auto& notices = window.batch.notices;
+    if (notices.size() < kMaxRemarks) notices.push_back(std::move(notice));
+  });
+}
+
+}  // namespace gpuprof::agent::journal

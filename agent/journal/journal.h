@@ -1,0 +1,76 @@
+// Where the hooks write, and from where the agent's thread sends. A hook never
+// waits for the daemon: what does not fit is dropped and counted. Nothing here
+// calls CUDA or takes the GIL, so any lock may be held around it.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "agent/journal/batch.h"
+
+namespace gpuprof::agent::journal {
+
+// Who made a call.
+struct Origin {
+  std::uint32_t stack = 0;
+  std::uint32_t tid = 0;
+  std::uint32_t generation = 0;
+  bool of_graph = false;
+};
+
+struct GpuRecord {
+  EventType type;  // Without its name.
+  std::string_view name;
+  std::array<std::uint32_t, 2> correlations =
+      {};  // Either may be the launch's.
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t bytes = 0;
+  std::optional<Address> address = {};  // Of an allocation or a free.
+};
+
+// From PyTorch's allocators. Only the CUDA one has a device and totals.
+struct MemoryRecord {
+  EventType::Kind kind = EventType::kAllocation;
+  int device = -1;
+  Address address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t allocated = 0;
+  std::uint64_t reserved = 0;
+};
+
+// For the agent's thread.
+void open(const Request& request);
+void take(Batch& batch);  // Reuses the room for events that `batch` has.
+void close();
+
+// In a forked child, where another thread may have held the lock.
+void abandon();
+
+// The rest do nothing outside a window.
+bool is_open();
+Nanos opened_at();
+
+// Walks the calling thread's stack. Work with that correlation id will have it.
+Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
+                  bool of_graph);
+void add_correlation(const Origin& origin, std::uint32_t correlation);
+// `name` must stay where it is for ever.
+void end_call(const Origin& origin, EventType::Kind kind, const char* name,
+              Nanos start, std::uint32_t correlation);
+
+void add_gpu_records(std::span<const GpuRecord> records);
+void count_dropped_gpu(std::uint64_t count);
+void count_unfinished_gpu(std::uint64_t count);
+
+// Walks the calling thread's stack.
+void add_memory(const MemoryRecord& record) noexcept;
+
+// `names` ends with the range itself.
+void add_range(std::span<const std::string> names, Nanos start, Nanos end,
+               Nanos self);
+void add_device(Device device);
+void notify(Notice notice);
+
+}  // namespace gpuprof::agent::journal

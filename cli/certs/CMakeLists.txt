@@ -1,2 +1,0 @@
-find_package(OpenSSL REQUIRED)
-gpuprof_library(certs SOURCES certs.cpp x509.cpp LINKS gpuprof_hosts OpenSSL::Crypto)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lib/os/proc/process.h"
+
+namespace gpuprof::cli {
+
+// The command of `gpuprof run`. It is forked at once, before we have threads or
+// have changed our limits, and waits to be released.
+class Child {
+ public:
+  using Variables = std::map<std::string, std::string>;
+
+  // `variables` are added to its environment.
+  Child(const std::vector<std::string>& command, const Variables& variables);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  // If it was never released, it exits without running the command.
+  ~Child();
+
+  pid_t pid() const { return pid_; }
+
+  // Runs the command. Throws Error if it cannot be executed; wait() then gives
+  // 126 or 127, as a shell would.
+  void release();
+  bool was_released() const { return !gate_; }
+
+  bool has_exited() const;
+
+  // Its exit status, or 128 plus the signal that ended it.
+  int wait();
+
+ private:
+  std::string program_;
+  pid_t pid_ = 0;
+  os::Fd gate_;
+  std::optional<int> status_;
+};
+
+}  // namespace gpuprof::cli

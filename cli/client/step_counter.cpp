@@ -1,0 +1,118 @@
+#include "cli/client/step_counter.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+
+#include "lib/capture/trim.h"
+#include "lib/report/output.h"
+
+namespace gpuprof::cli {
+namespace {
+
+// The first few steps can look hasty by chance.
+constexpr Nanos kTooShortFor = 4 * kSecond;
+
+struct Count {
+  analysis::Steps steps;
+  int tid = 0;
+  std::size_t capture = 0;
+  bool seen = false;
+  Nanos duration = 0;
+};
+
+// Of the process that is furthest on.
+Count count_steps(const std::string& path, const std::string& function) {
+  const profile::Profile profile = profile::load_profile({path});
+  analysis::ViewOptions options;
+  options.step_function = function;
+  const analysis::View view(profile, options);
+  Count count{.steps = {}, .duration = profile.duration};
+  for (analysis::Steps& steps : find_steps(analysis::Evidence(view))) {
+    if (count.seen && steps.steps.size() <= count.steps.steps.size()) continue;
+    count.tid = profile.threads[steps.thread].tid;
+    count.capture = view.process_of(profile.threads[steps.thread]).capture;
+    count.steps = std::move(steps);
+    count.seen = true;
+  }
+  return count;
+}
+
+void rewrite(const std::string& path, const v1::CountedSteps& steps,
+             std::size_t counted_in) {
+  std::ifstream input(path, std::ios::binary);
+  report::Output output(path);
+  capture::trim_to_steps(input, steps, counted_in,
+                         [&](std::string_view bytes) { output.write(bytes); });
+  output.flush();
+}
+
+}  // namespace
+
+bool StepCounter::is_done(const std::string& path) {
+  const Nanos began = now();
+  if (began < next_look_) return false;
+  Count count;
+  try {
+    count = count_steps(path, wish_.function);
+  } catch (const Error&) {
+    return false;  // Its first chunk is still on its way.
+  }
+  // The file is read anew each time, which must not come to take all of it.
+  next_look_ = now() + 4 * (now() - began);
+
+  if (count.steps.steps.size() > counted_) {
+    counted_ = count.steps.steps.size();
+    last_progress_ = began;
+  }
+  if (!count.steps.too_short) {
+    too_short_since_.reset();
+  } else if (!too_short_since_) {
+    too_short_since_ = began;
+  }
+  // One to spare, since a verdict on few steps can turn with the next samples.
+  return count.steps.steps.size() > wish_.steps ||
+         began - too_short_since_.value_or(began) > kTooShortFor ||
+         (wish_.patience > 0 && began - last_progress_ > wish_.patience);
+}
+
+std::optional<Error> StepCounter::cut(const std::string& path) const {
+  const Count count = count_steps(path, wish_.function);
+  const std::vector<analysis::Step>& steps = count.steps.steps;
+  const auto shortfall = [&](const std::string& cause, const char* fix) {
+    return Error(ErrorCode::kFailed,
+                 fmt::format("{}, so the capture is of all {:.1f} s", cause,
+                             to_seconds(count.duration)),
+                 fix);
+  };
+  if (count.steps.too_short) {
+    return shortfall("the steps are too short to count by sampling",
+                     "try --no-native --rate 5000; on a GPU, --inject counts "
+                     "them by their launches");
+  }
+  if (!count.seen) {
+    return shortfall(
+        wish_.function.empty()
+            ? "no optimizer step came"
+            : fmt::format("no call of {} came", wish_.function),
+        "name the function that makes a step with --step-function, or wait "
+        "longer with --duration");
+  }
+  if (steps.size() < wish_.steps) {
+    return shortfall(
+        fmt::format("only {} of {} steps came", steps.size(), wish_.steps),
+        "ask for fewer, or wait longer with --duration");
+  }
+  v1::CountedSteps record;
+  record.set_tid(count.tid);
+  record.set_function(wish_.function);
+  record.set_sampled(count.steps.sampled);
+  for (const analysis::Step& step : std::span(steps).first(wish_.steps)) {
+    record.add_start_ns(step.start);
+    record.add_end_ns(step.end);
+  }
+  rewrite(path, record, count.capture);
+  return std::nullopt;
+}
+
+}  // namespace gpuprof::cli

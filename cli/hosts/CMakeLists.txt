@@ -1,1 +1,0 @@
-gpuprof_library(hosts SOURCES hostfile.cpp hosts.cpp slurm.cpp LINKS gpuprof_os)

@@ -1,0 +1,177 @@
+#include "daemon/symbols/elf/symbol_table.h"
+
+// Otherwise libiberty declares a basename() that conflicts with glibc's.
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+#include <algorithm>
+#include <csetjmp>
+#include <tuple>
+
+#include "lib/base/text.h"
+
+namespace gpuprof::symbols {
+namespace {
+
+constexpr std::size_t kMaxSymbols = 8 << 20;
+constexpr std::size_t kUsualName = 512;
+constexpr std::size_t kLongestName = 16 << 10;
+
+const ElfFile::Section* find_table(const ElfFile& file) {
+  for (const Elf64_Word type : {SHT_SYMTAB, SHT_DYNSYM}) {
+    for (const ElfFile::Section& section : file.sections()) {
+      if (section.header.sh_type == type && !section.bytes.empty() &&
+          section.header.sh_link < file.sections().size()) {
+        return &section;
+      }
+    }
+  }
+  return nullptr;
+}
+
+struct Demangled {
+  std::string text;
+  std::jmp_buf too_long;
+};
+
+void append_demangled(const char* piece, std::size_t size, void* opaque) {
+  auto& result = *static_cast<Demangled*>(opaque);
+  result.text.append(piece, size);
+  // A short name can expand exponentially. The demangler allocates nothing, so
+  // it is safe to jump out of it.
+  if (result.text.size() > kLongestName) std::longjmp(result.too_long, 1);
+}
+
+bool demangle_into(const std::string& name, Demangled& result) {
+  if (setjmp(result.too_long) != 0) return true;
+  // Without DMGL_PARAMS the result is the bare name. Without the limit it
+  // accepts the long names of templates; kLongestName bounds its depth instead.
+  return ::cplus_demangle_v3_callback(name.c_str(),
+                                      DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+                                      append_demangled, &result) != 0;
+}
+
+// libiberty gives up on some of PyTorch's nested lambdas. The scopes that such
+// a name starts with still say more than its mangled form.
+std::string leading_scopes(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of("_ZNK"), name.size()));
+  std::string scopes;
+  while (true) {
+    const std::size_t digits = name.find_first_not_of("0123456789");
+    const auto length = parse_integer<std::size_t>(name.substr(0, digits));
+    if (!length || digits == name.npos || *length > name.size() - digits) {
+      return scopes;
+    }
+    scopes.append(name.substr(digits, *length)).append("::");
+    name.remove_prefix(digits + *length);
+  }
+}
+
+}  // namespace
+
+SymbolTable::SymbolTable(const ElfFile& file) : file_(file) {
+  const ElfFile::Section* table = find_table(file);
+  if (table == nullptr) return;
+  table_ = table->bytes;
+  names_ = file.sections()[table->header.sh_link].bytes;
+
+  const std::size_t count =
+      std::min(table_.size() / sizeof(Elf64_Sym), kMaxSymbols);
+  symbols_.reserve(count);
+  std::vector<Elf64_Sym> block;
+  for (std::size_t first = 0; first < count; first += block.size()) {
+    block.resize(std::min<std::size_t>(count - first, 4096));
+    if (!file.copy(table_.subspan(first * sizeof(Elf64_Sym)),
+                   std::as_writable_bytes(std::span(block)))) {
+      break;
+    }
+    add_functions(first, block);
+  }
+  std::ranges::sort(symbols_, {}, &Symbol::start);
+}
+
+void SymbolTable::add_functions(std::size_t first,
+                                std::span<const Elf64_Sym> symbols) {
+  for (std::size_t i = 0; i < symbols.size(); ++i) {
+    const Elf64_Sym& symbol = symbols[i];
+    const unsigned type = ELF64_ST_TYPE(symbol.st_info);
+    if ((type == STT_FUNC || type == STT_GNU_IFUNC) &&
+        symbol.st_shndx != SHN_UNDEF && symbol.st_size > 0) {
+      symbols_.push_back({symbol.st_value,
+                          static_cast<std::uint32_t>(symbol.st_size),
+                          static_cast<std::uint32_t>(first + i)});
+    }
+  }
+}
+
+std::string SymbolTable::name_of(const Elf64_Sym& symbol) const {
+  if (symbol.st_name >= names_.size()) return {};
+  const auto rest = names_.subspan(symbol.st_name);
+  std::string name;
+  for (const std::size_t size : {kUsualName, kLongestName}) {
+    name.resize(std::min(rest.size(), size));
+    if (!file_.copy(rest, std::as_writable_bytes(std::span(name)))) return {};
+    // What follows an '@' is the symbol's version.
+    const std::size_t end = name.find_first_of(std::string_view("@\0", 2));
+    if (end != name.npos) return name.substr(0, end);
+  }
+  return name;
+}
+
+std::optional<Address> SymbolTable::start_of(Address address) const {
+  const auto after =
+      std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
+  if (after == symbols_.begin() ||
+      address - after[-1].start >= after[-1].size) {
+    return std::nullopt;
+  }
+  return after[-1].start;
+}
+
+std::string SymbolTable::name_at(Address address) const {
+  constexpr int kMaxAliases = 16;
+  auto symbol = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
+  if (symbol == symbols_.begin()) return {};
+
+  // Of the aliases, the one that a programmer would write: public and plain.
+  std::string best;
+  std::tuple<bool, std::size_t, std::size_t> best_rank;
+  const Address start = symbol[-1].start;
+  for (int i = 0; i < kMaxAliases && symbol != symbols_.begin() &&
+                  (--symbol)->start == start;
+       ++i) {
+    Elf64_Sym entry;
+    if (address - start >= symbol->size ||
+        !file_.copy(table_.subspan(symbol->index * sizeof entry),
+                    bytes_of(entry))) {
+      continue;
+    }
+    std::string name = name_of(entry);
+    const std::tuple rank(ELF64_ST_BIND(entry.st_info) == STB_LOCAL,
+                          name.find_first_not_of('_'), name.size());
+    if (best.empty() || (!name.empty() && rank < best_rank)) {
+      best = std::move(name);
+      best_rank = rank;
+    }
+  }
+  return best;
+}
+
+std::string demangle(const std::string& name) {
+  // Compilers mark their clones with suffixes such as ".cold" and ".isra.0".
+  const bool mangled = name.starts_with("_Z");
+  std::string plain = name.substr(0, std::min(name.find('.', 1), kLongestName));
+  if (!mangled) {
+    for (const char* clone : {".cold", ".isra.", ".part.", ".constprop.",
+                              ".lto_priv.", ".llvm.", ".localalias"}) {
+      if (name.find(clone) != name.npos) return plain;
+    }
+    return name;
+  }
+  Demangled result;
+  if (demangle_into(plain, result)) return result.text;
+  const std::string scopes = leading_scopes(plain);
+  return scopes.empty() ? name : scopes + "...";
+}
+
+}  // namespace gpuprof::symbols

@@ -1,0 +1,54 @@
+// All that a capture does with the contents of a target's files.
+#pragma once
+
+#include "daemon/symbols/unwind/unwinder.h"
+#include "lib/base/error.h"
+
+namespace gpuprof::symbols {
+
+using SharedCode = std::shared_ptr<const CodeMap>;
+
+struct UnwindJob {
+  SharedCode code;
+  const StackCopy* stack = nullptr;
+  bool may_scan = true;  // Where unwind entries give out.
+};
+
+// What lies at an address.
+struct Symbol {
+  std::string build_id;
+  // In the module's own addresses. Zero unless a name is missing.
+  Address function_start = 0;
+  // The function, then each one inlined into it. Never empty.
+  std::vector<Location> locations;
+};
+
+enum class Detail {
+  kFull,
+  // No lines or inlined frames for libc. It is on every stack, and unpacking
+  // its DWARF takes several times as long as all the rest of a dump.
+  kQuick,
+};
+
+// A call gives one answer for each question, or else nothing, and then every
+// later call does too. Each may be a round trip, so ask much at once. Create,
+// use and destroy it on one thread.
+class Symbolizer {
+ public:
+  virtual ~Symbolizer() = default;
+
+  virtual std::optional<std::vector<NativeStack>> unwind(
+      std::span<const UnwindJob> jobs) = 0;
+  virtual std::optional<std::vector<Symbol>> name(
+      const SharedCode& code, std::span<const Address> addresses) = 0;
+  virtual std::optional<std::vector<std::string>> demangle(
+      std::span<const std::string> names) = 0;
+
+  // For use while a target waits: a call that takes longer gives nothing.
+  virtual void hurry(Nanos /*limit*/) {}
+
+  // What has gone wrong since the last time.
+  virtual std::vector<Error> take_notices() { return {}; }
+};
+
+}  // namespace gpuprof::symbols

@@ -1,0 +1,115 @@
+#include "daemon/symbols/unwind/unwinder.h"
+
+namespace gpuprof::symbols {
+namespace {
+
+using Fit = CallChecker::Fit;
+
+// In one stack.
+constexpr int kMaxScans = 64;
+constexpr int kMaxTrials = 512;
+
+constexpr Address kWord = sizeof(Address);
+
+}  // namespace
+
+NativeStack Unwinder::unwind(const StackCopy& stack, bool may_scan) {
+  NativeStack result;
+  const CfiStepper::Result followed =
+      stepper_.follow(stack, stack.registers, result.frames);
+  trials_left_ = kMaxTrials;
+
+  // Without the root in the copy, no candidate could be proved.
+  result.reached_root =
+      followed.reached_root ||
+      (may_scan && !stack.clipped &&
+       scan(stack, followed.frame_pointer, kMaxScans, result.frames));
+  return result;
+}
+
+bool Unwinder::calls_fit(std::span<const NativeFrame> frames) {
+  for (std::size_t i = 1; i < frames.size(); ++i) {
+    // The kernel, not a call, put a handler's return address there.
+    const bool by_signal = frames[i].interrupted ||
+                           (i + 1 < frames.size() && frames[i + 1].interrupted);
+    if (!by_signal &&
+        calls_.fit(frames[i].pc + 1, frames[i - 1].pc) == Fit::kImpossible) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A large frame holds whole call chains that are long over, and those often
+// unwind to the root too. But such a chain must join the true one somewhere,
+// mostly at a call of some other function. So every call on the way has to fit.
+// Rejecting a true candidate only widens the gap.
+std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
+                                                      const Stuck& stuck,
+                                                      Address slot) {
+  const Address return_address = stack.word_at(slot).value_or(0);
+  const Fit fit = calls_.fit(return_address, stuck.frame.pc);
+  if (fit < Fit::kPossible || !function_at(return_address - 1) ||
+      trials_left_-- <= 0) {
+    return std::nullopt;
+  }
+
+  // Code with a frame pointer pushes the caller's first; other code may not
+  // have touched it. Either way it points up the stack, if it is one at all.
+  arch::Registers registers(slot + kWord, return_address - 1);
+  for (const auto& guess : {stuck.frame_pointer, stack.word_at(slot - kWord)}) {
+    if (guess && *guess > slot && stack.word_at(*guess)) {
+      registers.set(arch::Registers::kFramePointer, *guess);
+    }
+  }
+  Candidate candidate{.frames = {}, .certain = fit == Fit::kCertain};
+  std::vector<NativeFrame>& frames = candidate.frames;
+  const CfiStepper::Result followed = stepper_.follow(stack, registers, frames);
+  if (!calls_fit(frames)) return std::nullopt;
+  if (followed.reached_root) return candidate;
+
+  // A stale chain gets stuck too, so scan again only for a good reason.
+  const bool has_cause = !function_at(frames.back().pc) ||
+                         (candidate.certain && !followed.frame_pointer);
+  if (has_cause &&
+      scan(stack, followed.frame_pointer, stuck.scans_left - 1, frames)) {
+    return candidate;
+  }
+  return std::nullopt;
+}
+
+bool Unwinder::scan(const StackCopy& stack,
+                    std::optional<Address> frame_pointer, int scans_left,
+                    std::vector<NativeFrame>& frames) {
+  const Stuck stuck{frames.back(), frame_pointer, scans_left};
+  std::optional<Candidate> found;
+  Address slot = stuck.frame.sp;
+  for (; !found && scans_left > 0 && trials_left_ > 0 && stack.word_at(slot);
+       slot += kWord) {
+    found = try_slot(stack, stuck, slot);
+  }
+  if (!found) return false;
+
+  // Where one call through a pointer led to either of two functions, both fit.
+  // The stale one's frame then overlaps the true one's, and neither is shown.
+  std::vector<NativeFrame>& chain = found->frames;
+  if (!found->certain && chain.size() > 1 &&
+      calls_.fit(chain[1].pc + 1, chain[0].pc) != Fit::kCertain) {
+    for (; slot + kWord < chain[1].sp; slot += kWord) {
+      const auto rival = try_slot(stack, stuck, slot);
+      if (!rival || rival->frames.size() < 2 ||
+          rival->frames[1].sp != chain[1].sp) {
+        continue;
+      }
+      chain.erase(chain.begin());
+      break;
+    }
+  }
+  if (!found->certain) {
+    frames.push_back({.pc = 0, .sp = chain.front().sp - kWord});
+  }
+  frames.insert(frames.end(), chain.begin(), chain.end());
+  return true;
+}
+
+}  // namespace gpuprof::symbols

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "daemon/symbols/unwind/call_checker.h"
+
+namespace gpuprof::symbols {
+
+struct NativeStack {
+  std::vector<NativeFrame> frames;  // Innermost first.
+  bool reached_root = false;
+};
+
+// Unwinds the stack copies of one process. Where unwind entries give out, as in
+// MKL's kernels, it scans the stack for the return address.
+class Unwinder {
+ public:
+  explicit Unwinder(const std::shared_ptr<const CodeMap>& code)
+      : stepper_(code), calls_(*code, stepper_) {}
+
+  NativeStack unwind(const StackCopy& stack, bool may_scan = true);
+
+  // The function at `pc`, if it has an unwind entry.
+  std::optional<Function> function_at(Address pc) {
+    return stepper_.function_at(pc);
+  }
+
+ private:
+  struct Stuck {
+    NativeFrame frame;
+    std::optional<Address> frame_pointer;
+    int scans_left;
+  };
+  struct Candidate {
+    std::vector<NativeFrame> frames;  // Up to the root.
+    bool certain;  // The first of them calls the stuck function by name.
+  };
+
+  std::optional<Candidate> try_slot(const StackCopy& stack, const Stuck& stuck,
+                                    Address slot);
+  bool scan(const StackCopy& stack, std::optional<Address> frame_pointer,
+            int scans_left, std::vector<NativeFrame>& frames);
+  bool calls_fit(std::span<const NativeFrame> frames);
+
+  CfiStepper stepper_;
+  CallChecker calls_;
+  int trials_left_ = 0;
+};
+
+}  // namespace gpuprof::symbols

@@ -1,0 +1,101 @@
+#include "daemon/symbols/worker/confinement.h"
+
+#include <fmt/core.h>
+#include <grp.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+
+#include "daemon/symbols/file_rights.h"
+#include "daemon/symbols/worker/message.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::symbols::worker {
+namespace {
+
+// The files that it maps do not count.
+constexpr rlim_t kMaxMemory = rlim_t{4} << 30;
+
+constexpr auto kAllowedCalls = std::to_array<std::uint32_t>(
+    {SYS_recvmsg, SYS_sendmsg, SYS_pread64, SYS_close, SYS_fstat,
+     SYS_newfstatat, SYS_mmap, SYS_munmap, SYS_mremap, SYS_madvise, SYS_brk,
+     SYS_futex, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
+     SYS_restart_syscall, SYS_clock_gettime, SYS_exit_group});
+
+void require(bool done, std::string_view what) {
+  if (!done) {
+    throw Broken(fmt::format("cannot {}: {}", what, errno_text(errno)));
+  }
+}
+
+void limit(int resource, rlim_t most) {
+  rlimit present{};
+  ::getrlimit(resource, &present);
+  most = std::min(most, present.rlim_max);
+  const rlimit wanted{most, most};
+  require(::setrlimit(resource, &wanted) == 0, "limit its memory");
+}
+
+void leave_root(Identity identity) {
+  const auto [uid, gid] = identity;
+  const bool has_gid = ::setresgid(gid, gid, gid) == 0;
+  // A user namespace of one user, whose root is an ordinary user outside.
+  if (!has_gid && errno == EINVAL) return;
+  require(
+      has_gid && ::setgroups(0, nullptr) == 0 &&
+          ::setresuid(uid, uid, uid) == 0,
+      fmt::format("become uid {}, which takes CAP_SETUID and CAP_SETGID", uid));
+}
+
+}  // namespace
+
+void drop_privileges(Identity identity) {
+  // When memory runs out, this is to go before any job.
+  std::ignore = os::write_all(
+      os::open_at(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY).get(),
+      "1000");
+  limit(RLIMIT_DATA, kMaxMemory);
+  limit(RLIMIT_CORE, 0);
+  // This takes CAP_SETPCAP. Without it, no_new_privs has the same effect.
+  for (int capability = 0;
+       ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;) {
+    ++capability;
+  }
+  if (::geteuid() == 0) leave_root(identity);
+  require(drop_capabilities(), "drop its capabilities");
+  // Only now: a change of user resets the last two.
+  require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 &&
+              ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0,
+          "confine itself");
+}
+
+void restrict_system_calls() {
+  constexpr std::uint16_t kLoad = BPF_LD | BPF_W | BPF_ABS;
+  constexpr std::uint16_t kIfEqual = BPF_JMP | BPF_JEQ | BPF_K;
+  constexpr std::uint16_t kReturn = BPF_RET | BPF_K;
+  std::vector<sock_filter> steps = {{kLoad, 0, 0, offsetof(seccomp_data, arch)},
+                                    {kIfEqual, 1, 0, AUDIT_ARCH_X86_64},
+                                    {kReturn, 0, 0, SECCOMP_RET_KILL_PROCESS},
+                                    {kLoad, 0, 0, offsetof(seccomp_data, nr)}};
+  for (const std::uint32_t call : kAllowedCalls) {
+    steps.push_back({kIfEqual, 0, 1, call});
+    steps.push_back({kReturn, 0, 0, SECCOMP_RET_ALLOW});
+  }
+  // Not a kill: libraries probe for features, and do without.
+  steps.push_back({kReturn, 0, 0, SECCOMP_RET_ERRNO | EPERM});
+
+  const sock_fprog program{static_cast<std::uint16_t>(steps.size()),
+                           steps.data()};
+  require(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0) == 0 ||
+              errno == EINVAL,
+          "restrict its system calls");
+}
+
+}  // namespace gpuprof::symbols::worker

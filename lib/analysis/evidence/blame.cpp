@@ -1,0 +1,147 @@
+#include "lib/analysis/evidence/blame.h"
+
+#include <array>
+#include <tuple>
+
+namespace gpuprof::analysis {
+namespace {
+
+struct CauseWords {
+  std::string_view name;
+  std::string_view phrase;
+};
+
+constexpr auto kCauseWords = std::to_array<CauseWords>({
+    {"data_loader", "waiting for the DataLoader"},
+    {"gil", "waiting for the GIL"},
+    {"gc", "garbage collection"},
+    {"compile", "compiling"},
+    {"import", "importing"},
+    {"sync", "after a synchronization"},
+    {"launch_bound", "launching tiny kernels"},
+    {"gpu_wait", "waiting for the GPU"},
+    {"python", "host code"},
+    {"queued", "between queued kernels"},
+    {"unknown", "not recorded"},
+});
+
+// Calls `take` with each span's part between the two times.
+template <typename Take>
+void for_overlaps(std::span<const Span> spans, Nanos from, Nanos to,
+                  Take take) {
+  for (auto span = std::ranges::upper_bound(spans, from, {}, &Span::end);
+       span != spans.end() && span->start < to; ++span) {
+    take(
+        Span{std::max(from, span->start), std::min(to, span->end), span->cell});
+  }
+}
+
+Blame blame_of(const StackFacts& facts, const Wait& wait) {
+  if (facts.cause == Cause::kPython) {
+    return {wait.kind == Wait::Kind::kSync ? Cause::kGpuWait : Cause::kPython,
+            facts.place};
+  }
+  const bool in_dataset = facts.cause == Cause::kDataLoader && facts.fetching &&
+                          facts.place != facts.entered_from;
+  return {facts.cause, facts.entered_from, in_dataset ? facts.place : nullptr};
+}
+
+}  // namespace
+
+std::vector<Share> shares_of(const Charges& charges) {
+  std::map<std::pair<Cause, const Frame*>, Nanos> sums;
+  for (const auto& [blame, time] : charges) {
+    sums[{blame.cause, blame.culprit()}] += time;
+  }
+  std::vector<Share> shares;
+  for (const auto& [key, time] : sums) {
+    if (time > 0) shares.push_back({key.first, key.second, time});
+  }
+  // Ties too, so that the order does not follow addresses.
+  const Frame none;
+  std::ranges::sort(shares, [&](const Share& a, const Share& b) {
+    return std::tie(b.time, a.cause, a.place == nullptr ? none : *a.place) <
+           std::tie(a.time, b.cause, b.place == nullptr ? none : *b.place);
+  });
+  return shares;
+}
+
+Evidence::Evidence(const View& view)
+    : view_(view),
+      facts_(facts_of(profile().stacks)),
+      waits_(waits_of(profile().stacks)),
+      threads_(profile().processes.size()),
+      gil_holders_(profile().processes.size()) {
+  for (std::uint32_t thread = 0; thread < profile().threads.size(); ++thread) {
+    const std::size_t process = profile().threads[thread].process;
+    threads_[process].push_back(thread);
+    for (const Span& span : spans(thread)) {
+      if (profile().states[profile().cells[span.cell].state].holds_gil) {
+        gil_holders_[process].push_back(span);
+      }
+    }
+  }
+  // Threads are read in turn, so two may hold the GIL in one tick.
+  for (std::vector<Span>& holders : gil_holders_) {
+    std::ranges::stable_sort(holders, {}, &Span::start);
+    for (std::size_t i = 1; i < holders.size(); ++i) {
+      holders[i].start = std::max(holders[i].start, holders[i - 1].end);
+      holders[i].end = std::max(holders[i].end, holders[i].start);
+    }
+  }
+}
+
+std::span<const Span> Evidence::spans(std::uint32_t thread) const {
+  const auto& all = profile().timeline.spans;
+  return thread < all.size() ? all[thread] : std::span<const Span>();
+}
+
+const Capture& Evidence::capture_of(std::uint32_t thread) const {
+  return profile()
+      .captures[view_.process_of(profile().threads[thread]).capture];
+}
+
+Nanos Evidence::charge(std::uint32_t thread, Nanos from, Nanos to,
+                       Charges& charges) const {
+  Nanos known = 0;
+  for_overlaps(spans(thread), from, to, [&](const Span& part) {
+    known += part.end - part.start;
+    const State& state = profile().states[profile().cells[part.cell].state];
+    if (state.activity == Activity::kGilWait) {
+      charge_holders(profile().threads[thread].process, facts(part).place,
+                     part.start, part.end, charges);
+    } else if (state.activity == Activity::kStopped) {
+      charges[{Cause::kUnknown}] += part.end - part.start;
+    } else {
+      charges[blame_of(facts(part), wait(profile().cells[part.cell].stack))] +=
+          part.end - part.start;
+    }
+  });
+  return known;
+}
+
+void Evidence::charge_holders(std::size_t process, const Frame* place,
+                              Nanos from, Nanos to, Charges& charges) const {
+  Nanos left = to - from;
+  for_overlaps(gil_holders_[process], from, to, [&](const Span& part) {
+    const StackFacts& holder = facts(part);
+    const bool passes_on =
+        holder.cause == Cause::kGc || holder.cause == Cause::kImport;
+    charges[{passes_on ? holder.cause : Cause::kGil, place, holder.place,
+             &profile().threads[profile().cells[part.cell].thread]}] +=
+        part.end - part.start;
+    left -= part.end - part.start;
+  });
+  // It was changing hands, or the waiter had yet to be given a CPU.
+  if (left > 0) charges[{Cause::kGil, place}] += left;
+}
+
+std::string_view name_of(Cause cause) {
+  return kCauseWords[static_cast<std::size_t>(cause)].name;
+}
+
+std::string_view phrase_of(Cause cause) {
+  return kCauseWords[static_cast<std::size_t>(cause)].phrase;
+}
+
+}  // namespace gpuprof::analysis

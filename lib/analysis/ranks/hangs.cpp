@@ -1,0 +1,379 @@
+// A job in which nothing moves, and the rank that it is stuck on.
+#include <fmt/format.h>
+
+#include <array>
+
+#include "lib/analysis/findings.h"
+#include "lib/analysis/phrases.h"
+#include "lib/analysis/rank_phrases.h"
+
+namespace gpuprof::analysis {
+namespace {
+
+// A standstill that fills the capture must last this long; one that begins in
+// it must last longer, and far longer than any wait before it.
+constexpr Nanos kLeastStandstill = 1500 * kMillisecond;
+constexpr Nanos kLeastLateStandstill = 3 * kSecond;
+constexpr Nanos kLeastTimesEarlierWait = 3;
+// A job that is killed moves once more, as it dies.
+constexpr Nanos kLongestEnd = 300 * kMillisecond;
+// Fewer can fall on one line by chance, where --max-pause has made them rare.
+constexpr std::ptrdiff_t kLeastSamplesOfAStay = 5;
+constexpr std::size_t kMostFindings = 3;
+
+// A thread's last stay in one wait, or else in one function.
+struct Stay {
+  Nanos start = 0;
+  Nanos end = 0;
+  Nanos earlier_wait = 0;  // The longest.
+  bool is_whole = false;
+  std::span<const Moment> moments = {};
+
+  Nanos duration() const { return end - start; }
+};
+
+class HangFinder {
+ public:
+  HangFinder(const RankEvidence& evidence, Job& job)
+      : evidence_(evidence), profile_(evidence.profile()), job_(job) {}
+
+  std::vector<Finding> find();
+
+ private:
+  bool is_same_stay(const Moment& first, const Moment& later) const;
+  Stay last_stay(const Rank& rank) const;
+  bool is_well_sampled(const Rank& rank, const Stay& stay) const;
+  bool find_standstill();
+  bool may_spin_in_cuda(const Rank& rank) const;
+  bool gpus_worked() const;
+  bool has_runner(const Rank& rank, bool of_communication) const;
+  bool looks_stuck(const Rank& rank) const;
+  Finding finding_at(const Crowd& crowd, std::string text, bool blames);
+  Finding absent_from(const Crowd& stuck, std::span<const Crowd> waiting);
+  std::optional<Finding> all_waiting(std::span<const Crowd> crowds);
+
+  const RankEvidence& evidence_;
+  const Profile& profile_;
+  Job& job_;
+  Nanos standstill_ = 0;  // Zero if there is only an instant to judge by.
+  std::map<std::size_t, Nanos> since_;  // By process.
+};
+
+bool HangFinder::is_same_stay(const Moment& first, const Moment& later) const {
+  const Evidence& base = evidence_.evidence();
+  if (base.facts(later.cell->stack).partial &&
+      evidence_.activity(*later.cell) == Activity::kRunning && !first.waits) {
+    return true;
+  }
+  // Outside a hook, whatever the autograd thread does is part of one
+  // backward().
+  const auto is_plain_backward = [this](const Moment& moment) {
+    return evidence_.wait(moment.own_cell->stack).kind ==
+               Wait::Kind::kBackward &&
+           evidence_.activity(*moment.own_cell) == Activity::kBlocked &&
+           evidence_.line_stack(moment) == moment.own_cell->stack;
+  };
+  if (is_plain_backward(first) && is_plain_backward(later)) {
+    return first.own_cell->stack == later.own_cell->stack;
+  }
+  if (first.waits || later.waits) {
+    return first.waits == later.waits &&
+           evidence_.wait(first.own_cell->stack).python ==
+               evidence_.wait(later.own_cell->stack).python;
+  }
+  const Frame* from = base.facts(evidence_.line_stack(first)).place;
+  const Frame* to = base.facts(evidence_.line_stack(later)).place;
+  return from == to || (from != nullptr && to != nullptr &&
+                        from->name == to->name && from->file == to->file);
+}
+
+Stay HangFinder::last_stay(const Rank& rank) const {
+  const std::span<const Moment> moments = rank.moments;
+  Stay stay;
+  Nanos longest_wait = 0;
+  for (auto first = moments.begin(); first != moments.end();) {
+    const auto next = std::find_if(
+        first + 1, moments.end(),
+        [&](const Moment& later) { return !is_same_stay(*first, later); });
+    const Stay found{first->start,
+                     std::prev(next)->end,
+                     longest_wait,
+                     first == moments.begin(),
+                     {first, next}};
+    if (found.end >= moments.back().end - kLongestEnd &&
+        found.duration() > stay.duration()) {
+      stay = found;
+    }
+    // Ranks start at very different times.
+    if (first->waits &&
+        evidence_.wait(first->cell->stack).name != "init_process_group") {
+      longest_wait = std::max(longest_wait, found.duration());
+    }
+    first = next;
+  }
+  return stay;
+}
+
+bool HangFinder::is_well_sampled(const Rank& rank, const Stay& stay) const {
+  const std::vector<Nanos>& ticks =
+      evidence_.evidence().capture_of(rank.thread).ticks;
+  return std::ranges::upper_bound(ticks, stay.end) -
+             std::ranges::upper_bound(ticks, stay.start) >=
+         kLeastSamplesOfAStay;
+}
+
+// If there is one, the ranks' positions become those that they had in it.
+bool HangFinder::find_standstill() {
+  std::vector<Position> positions;
+  Nanos shortest = std::numeric_limits<Nanos>::max();
+  for (const Rank& rank : job_.ranks) {
+    const Stay stay = last_stay(rank);
+    if (stay.duration() < (stay.is_whole ? kLeastStandstill
+                                         : std::max(kLeastLateStandstill,
+                                                    kLeastTimesEarlierWait *
+                                                        stay.earlier_wait)) ||
+        !is_well_sampled(rank, stay)) {
+      return false;
+    }
+    shortest = std::min(shortest, stay.duration());
+    since_[rank.process] = stay.start;
+    std::map<Position, Nanos> times;
+    for (const Moment& moment : stay.moments) {
+      times[evidence_.position(moment)] += moment.duration();
+    }
+    positions.push_back(largest(times).first);
+  }
+  if (gpus_worked()) return false;
+  standstill_ = shortest;
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    job_.ranks[i].position = positions[i];
+  }
+  // Most ranks do not enter an endless loop at once.
+  const auto may_spin = [this](const Rank& rank) {
+    return may_spin_in_cuda(rank);
+  };
+  if (2 * std::ranges::count_if(job_.ranks, may_spin) >
+      std::ssize(job_.ranks)) {
+    for (Rank& rank : job_.ranks) {
+      if (may_spin(rank)) {
+        rank.position = {"probably the GPU", rank.position.place, true, true};
+      }
+    }
+  }
+  return true;
+}
+
+// Without native frames, a wait for the GPU looks like running code.
+bool HangFinder::may_spin_in_cuda(const Rank& rank) const {
+  return rank.position.what == "running" &&
+         profile_.processes[rank.process].cuda &&
+         std::ranges::none_of(rank.moments, [this](const Moment& moment) {
+           return evidence_.wait(moment.cell->stack).has_native;
+         });
+}
+
+// Work that was queued before a hang still ends, but soon.
+bool HangFinder::gpus_worked() const {
+  return std::ranges::any_of(profile_.timeline.events, [&](const Event& event) {
+    const EventCell& cell = profile_.events[event.cell];
+    const auto since = since_.find(profile_.threads[cell.thread].process);
+    return since != since_.end() && event.start > since->second + kSecond &&
+           profile_.event_types[cell.type].source == Source::kGpu;
+  });
+}
+
+// Whether gloo's or NCCL's threads are at work, or else whether any other is.
+bool HangFinder::has_runner(const Rank& rank, bool of_communication) const {
+  for (const std::uint32_t thread :
+       evidence_.evidence().threads(rank.process)) {
+    if (is_communication_thread(profile_.threads[thread]) != of_communication) {
+      continue;
+    }
+    std::uint64_t running = 0;
+    std::uint64_t all = 0;
+    for (const Cell* cell : evidence_.cells(thread)) {
+      all += cell->samples;
+      if (evidence_.activity(*cell) == Activity::kRunning) {
+        running += cell->samples;
+      }
+    }
+    if (running > all / 4) return true;
+  }
+  return false;
+}
+
+// What an instant can show: a wait that no timer or device will end, in a
+// process in which nothing runs that could end it.
+bool HangFinder::looks_stuck(const Rank& rank) const {
+  constexpr auto kEndless = std::to_array<std::string_view>(
+      {"lock", "flock", "fcntl", "pause", "rt_sigsuspend", "semop"});
+  if (rank.position.what == "stopped") return true;
+  return std::ranges::count(kEndless, rank.position.what) > 0 &&
+         !has_runner(rank, false) &&
+         std::ranges::none_of(rank.moments, [&](const Moment& moment) {
+           return evidence_.wait(moment.cell->stack).in_torch;
+         });
+}
+
+Finding HangFinder::finding_at(const Crowd& crowd, std::string text,
+                               bool blames) {
+  for (const Rank* rank : crowd.ranks) {
+    job_.ranks[rank - job_.ranks.data()].is_odd = blames;
+  }
+  const Frame* place = crowd.position.place;
+  return {.kind = "hang",
+          .file = place == nullptr ? "" : place->file,
+          .line = place == nullptr ? 0 : place->line,
+          .process = &profile_.processes[crowd.ranks.front()->process],
+          .text = std::move(text),
+          .lost = standstill_,
+          .names_ranks = true,
+          .blames_process = blames};
+}
+
+Finding HangFinder::absent_from(const Crowd& stuck,
+                                std::span<const Crowd> waiting) {
+  const Process& process = profile_.processes[stuck.ranks.front()->process];
+  const bool is_one = stuck.ranks.size() == 1;
+  const std::string& what = stuck.position.what;
+  const std::string who =
+      capitalized(ranks_text(stuck.ranks)) +
+      (is_one && process.is_remote ? " on " + process.host : "");
+  const std::string where = stuck.position.place == nullptr
+                                ? ""
+                                : " in " + place_text(*stuck.position.place);
+  const std::string_view advice =
+      what == "stopped"
+          ? "A signal, a debugger or its cgroup stopped it; continue it."
+      : what == "running" ? "Unless that code can take so long, it never ends."
+      : what == "lock"    ? "Find the thread that should release it."
+                          : "Find out why that call does not return.";
+  std::vector<Crowd> crowds(waiting.begin(), waiting.end());
+  crowds.resize(std::min(crowds.size(), kMostFindings));
+  crowds.push_back(stuck);
+  if (standstill_ == 0) {
+    return finding_at(
+        stuck,
+        fmt::format("{} may be stuck{}, while the others wait ({}). {} So "
+                    "short a look cannot show that this lasts; `gpuprof "
+                    "capture -d 5` can.",
+                    who, where, crowds_text(crowds), advice),
+        true);
+  }
+  return finding_at(
+      stuck,
+      fmt::format("{} {} {}{}, and the others wait: no rank moved on in {} "
+                  "({}). {}",
+                  who, is_one ? "is" : "are",
+                  what == "running" ? "spinning" : "stuck", where,
+                  time_text(standstill_), crowds_text(crowds), advice),
+      true);
+}
+
+std::optional<Finding> HangFinder::all_waiting(std::span<const Crowd> crowds) {
+  // Then a long transfer, or a long kernel, looks the same. NCCL's threads
+  // spin.
+  if (std::ranges::any_of(job_.ranks, [&](const Rank& rank) {
+        return !profile_.processes[rank.process].cuda && has_runner(rank, true);
+      })) {
+    return std::nullopt;
+  }
+  const std::string facts =
+      fmt::format("No rank moved on in {} ({}).", time_text(standstill_),
+                  crowds_text(crowds));
+  if (crowds.size() > 1) {
+    // Those that wait for their GPUs are held up alike, wherever their hosts
+    // have got to.
+    std::size_t on_gpus = 0;
+    const Crowd* in_collective = nullptr;
+    for (const Crowd& crowd : crowds) {
+      if (crowd.position.on_gpu) {
+        on_gpus += crowd.ranks.size();
+      } else {
+        in_collective = &crowd;
+      }
+    }
+    const bool is_stray =
+        in_collective != nullptr && 2 * on_gpus > job_.ranks.size();
+    const Crowd& fewest = is_stray ? *in_collective : crowds.back();
+    const bool blames =
+        is_stray || fewest.ranks.size() < crowds[0].ranks.size();
+    return finding_at(
+        fewest,
+        fmt::format("{} They wait in different calls{}. Look for a branch that "
+                    "only some ranks take; TORCH_DISTRIBUTED_DEBUG=DETAIL "
+                    "checks each collective.",
+                    facts,
+                    blames
+                        ? ", and the odd one out is " + ranks_text(fewest.ranks)
+                        : ""),
+        blames);
+  }
+  constexpr int kMostMissing = 1 << 16;
+  std::vector<int> missing;
+  int next = 0;
+  for (const Rank& rank : job_.ranks) {
+    for (; next < std::min(rank.number, kMostMissing); ++next) {
+      missing.push_back(next);
+    }
+    next = std::min(rank.number, kMostMissing) + 1;
+  }
+  return finding_at(
+      crowds[0],
+      missing.empty()
+          ? facts +
+                " If the job has more ranks, capture those too; if not, "
+                "suspect the network, or calls that do not match."
+          : fmt::format("{} The capture lacks {}, so look there first: a rank "
+                        "may be stuck, or dead.",
+                        facts, ranks_text(std::move(missing))),
+      false);
+}
+
+std::vector<Finding> HangFinder::find() {
+  const auto is_instant = [&](const Rank& rank) {
+    return rank.span < kLeastStandstill && !rank.moments.empty() &&
+           std::ranges::all_of(rank.moments, [&](const Moment& moment) {
+             return evidence_.position(moment) == rank.position;
+           });
+  };
+  if (!find_standstill() && !std::ranges::all_of(job_.ranks, is_instant)) {
+    return {};
+  }
+  std::vector<Crowd> waiting;
+  std::vector<Crowd> stuck;
+  std::size_t stuck_ranks = 0;
+  for (Crowd& crowd : crowds_of(job_.ranks)) {
+    if (!crowd.position.waits) stuck_ranks += crowd.ranks.size();
+    (crowd.position.waits ? waiting : stuck).push_back(std::move(crowd));
+  }
+  if (waiting.empty()) return {};
+  if (standstill_ == 0 &&
+      (stuck.empty() || 2 * stuck_ranks > job_.ranks.size() ||
+       !std::ranges::all_of(job_.ranks, [&](const Rank& rank) {
+         return rank.position.waits || looks_stuck(rank);
+       }))) {
+    return {};
+  }
+  std::vector<Finding> findings;
+  if (stuck.empty()) {
+    if (auto finding = all_waiting(waiting)) findings.push_back(*finding);
+  }
+  stuck.resize(std::min(stuck.size(), kMostFindings));
+  for (const Crowd& crowd : stuck) {
+    findings.push_back(absent_from(crowd, waiting));
+  }
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> hang_findings(const RankEvidence& evidence, Job& job) {
+  // A trace was written by a job that went on.
+  if (evidence.evidence().capture_of(job.ranks.front().thread).is_trace) {
+    return {};
+  }
+  return HangFinder(evidence, job).find();
+}
+
+}  // namespace gpuprof::analysis

@@ -1,0 +1,194 @@
+// The rank that the others wait for, and the line at which it differs.
+#include <cmath>
+
+#include "lib/analysis/straggler_text.h"
+
+namespace gpuprof::analysis {
+namespace {
+
+// Shares of the time. The gap is how much less a rank waits than its peers.
+constexpr double kLeastGap = 0.15;
+constexpr double kLeastMeasuredGap = 0.10;
+constexpr double kLeastGapWithoutALine = 0.25;
+constexpr double kLeastShareOfPipeline = 0.05;
+
+// A line stands out if it takes this many times as long as on the peers.
+constexpr double kLeastRatio = 3;
+constexpr Nanos kLeastDelay = 5 * kMillisecond;
+constexpr double kLeastSamplesOfARole = 20;
+constexpr std::size_t kMostStragglerFindings = 3;
+
+using RankGroup = std::vector<const Rank*>;
+
+double waiting(const Rank* rank) { return rank->share(rank->waiting); }
+
+double in_collectives(const Rank* rank) {
+  return rank->share(rank->waiting - rank->waiting_for_peers);
+}
+
+double total(const Uses& uses) {
+  double sum = 0;
+  for (const auto& [use, amount] : uses) sum += amount.share;
+  return sum;
+}
+
+// The stages of a pipeline differ by design, so each is compared with its like.
+std::vector<RankGroup> comparable(const Job& job) {
+  const bool is_pipeline = std::ranges::any_of(job.ranks, [](const Rank& rank) {
+    return rank.share(rank.waiting_for_peers) >= kLeastShareOfPipeline;
+  });
+  std::map<decltype(Rank::exchanges), RankGroup> by_stage;
+  for (const Rank& rank : job.ranks) {
+    if (rank.span == 0) continue;
+    by_stage[is_pipeline ? rank.exchanges : decltype(Rank::exchanges)()]
+        .push_back(&rank);
+  }
+  std::vector<RankGroup> groups;
+  for (auto& [stage, group] : by_stage) {
+    // Of two that exchange alike, each may still be a stage of its own.
+    if (group.size() >= (is_pipeline ? 3 : 2)) {
+      groups.push_back(std::move(group));
+    }
+  }
+  return groups;
+}
+
+// The ranks that wait at least as much as the median one.
+class Peers {
+ public:
+  Peers(const RankEvidence& evidence, RankGroup by_waiting)
+      : evidence_(evidence),
+        count_(by_waiting.size()),
+        peers_(by_waiting.begin() + std::ssize(by_waiting) / 2,
+               by_waiting.end()),
+        usual_(usual_uses(peers_)) {}
+
+  const Rank& median() const { return *peers_.front(); }
+  std::optional<Straggler> judge(const Rank& rank) const;
+
+ private:
+  bool has_another_role(const Rank& rank) const;
+  bool is_beyond_chance(double excess, double variance) const {
+    // Among many ranks, some are bound to have bad luck.
+    return excess * excess >=
+           variance * (6 + 2 * std::log(static_cast<double>(count_)));
+  }
+
+  const RankEvidence& evidence_;
+  std::size_t count_;
+  RankGroup peers_;
+  Uses usual_;
+};
+
+// A straggler does the others' work too. This one was never seen at most of it.
+bool Peers::has_another_role(const Rank& rank) const {
+  double missing = 0;
+  for (const auto& [use, amount] : usual_) {
+    if (use.cause == Cause::kPython && !rank.lines.contains(use.place)) {
+      missing += amount.share;
+    }
+  }
+  const bool is_exact = rank.gpu != nullptr ||
+                        evidence_.evidence().capture_of(rank.thread).is_trace;
+  return missing > total(usual_) / 2 &&
+         (is_exact ||
+          missing * static_cast<double>(rank.samples) >= kLeastSamplesOfARole);
+}
+
+// The largest difference, of the cause that differs most.
+Difference top_of(std::span<const Difference> differences) {
+  std::map<std::pair<Cause, bool>, double> by_cause;
+  for (const Difference& one : differences) {
+    by_cause[{one.use.cause, one.use.on_gpu}] += one.excess();
+  }
+  if (by_cause.empty()) return {};
+  return *std::ranges::find(differences, largest(by_cause).first,
+                            [](const Difference& one) {
+                              return std::pair(one.use.cause, one.use.on_gpu);
+                            });
+}
+
+std::optional<Straggler> Peers::judge(const Rank& rank) const {
+  const double gap =
+      std::min(waiting(&median()) - waiting(&rank),
+               in_collectives(&median()) - in_collectives(&rank));
+  if (gap < (rank.gpu != nullptr ? kLeastMeasuredGap : kLeastGap) ||
+      gap * to_seconds(rank.span) < to_seconds(kLeastDelay) ||
+      has_another_role(rank)) {
+    return std::nullopt;
+  }
+  const std::vector<Difference> all = differences_of(rank.uses, usual_);
+  if (rank.gpu != nullptr) return Straggler{&rank, gap, top_of(all)};
+
+  std::vector<Difference> striking;
+  Amount excess;
+  double usual_share = 0;
+  double all_variance = 0;
+  for (const Difference& one : all) {
+    const auto usual = usual_.find(one.use);
+    const double variance =
+        rank.uses.at(one.use).variance +
+        (usual == usual_.end() ? 0 : usual->second.variance);
+    all_variance += variance;
+    // A thread that is woken from a wait queues for a CPU at that same line.
+    const bool may_be_queuing = one.use.cause == Cause::kPython &&
+                                median().position.waits &&
+                                one.use.place == median().position.place;
+    if (may_be_queuing || one.share < kLeastRatio * one.usual_share) continue;
+    striking.push_back(one);
+    excess = {excess.share + one.excess(), excess.variance + variance};
+    usual_share += one.usual_share;
+  }
+  const bool has_line = excess.share >= std::max(kLeastGap, gap / 2) &&
+                        is_beyond_chance(excess.share, excess.variance);
+  if (has_line && usual_share <= total(usual_) / 2) {
+    return Straggler{&rank, std::min(gap, excess.share), top_of(striking)};
+  }
+  // A crowded scheduler also slows ranks unevenly, but leaves each of them
+  // waiting for much of the time.
+  if (gap < kLeastGapWithoutALine || waiting(&rank) > waiting(&median()) / 4 ||
+      !is_beyond_chance(gap, all_variance)) {
+    return std::nullopt;
+  }
+  const Difference top = top_of(all);
+  return Straggler{&rank, gap, top,
+                   top.use.cause == Cause::kPython && top.usual_share > 0};
+}
+
+}  // namespace
+
+std::vector<Finding> straggler_findings(const RankEvidence& evidence,
+                                        Job& job) {
+  std::vector<Finding> findings;
+  for (RankGroup& group : comparable(job)) {
+    std::ranges::stable_sort(group, {}, waiting);
+    const Peers peers(evidence, group);
+    // One that is slow, but still waits for a slower one, holds up nobody.
+    const double most_waiting =
+        (2 * waiting(group.front()) + waiting(&peers.median())) / 3;
+    std::vector<std::vector<Straggler>> kinds;
+    std::map<Use, std::size_t> indices;
+    RankGroup others;
+    for (const Rank* rank : group) {
+      const auto straggler =
+          waiting(rank) <= most_waiting ? peers.judge(*rank) : std::nullopt;
+      if (!straggler) {
+        others.push_back(rank);
+        continue;
+      }
+      job.ranks[rank - job.ranks.data()].is_odd = true;
+      const auto [entry, added] =
+          indices.try_emplace(straggler->top.use, kinds.size());
+      if (added) kinds.emplace_back();
+      kinds[entry->second].push_back(*straggler);
+    }
+    kinds.resize(std::min(kinds.size(), kMostStragglerFindings));
+    for (const std::vector<Straggler>& alike : kinds) {
+      findings.push_back(finding_of(evidence, alike, others, peers.median()));
+    }
+  }
+  std::ranges::stable_sort(findings, std::greater(), &Finding::lost);
+  return findings;
+}
+
+}  // namespace gpuprof::analysis

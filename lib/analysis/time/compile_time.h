@@ -1,0 +1,29 @@
+// Where torch.compile's time went.
+#pragma once
+
+#include <array>
+
+#include "lib/analysis/evidence/blame.h"
+
+namespace gpuprof::analysis {
+
+struct CompileTime {
+  struct Site {
+    Nanos time = 0;
+    // At least: one may have fallen between two samples.
+    std::uint64_t graphs = 0;
+  };
+
+  std::size_t process = 0;
+  Nanos total = 0;
+  std::array<Nanos, kCompilePhases> phases = {};
+  std::map<const Frame*, Site> sites = {};  // By the line that set it off.
+};
+
+// For each process in view that compiled.
+std::vector<CompileTime> compile_time(const Evidence& evidence);
+
+// "Dynamo 40%, AOTAutograd 60%".
+std::string phases_text(const CompileTime& time);
+
+}  // namespace gpuprof::analysis

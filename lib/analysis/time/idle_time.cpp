@@ -1,0 +1,270 @@
+#include "lib/analysis/time/idle_time.h"
+
+#include <cmath>
+
+namespace gpuprof::analysis {
+namespace {
+
+// A host that launches at least this often is doing little else.
+constexpr Nanos kLaunchPeriod = 500 * kMicrosecond;
+
+// The host's side of one process.
+struct Calls {
+  struct Launch {
+    std::uint32_t correlation;
+    Nanos end;
+  };
+  std::vector<Launch> launches;  // By correlation.
+  std::vector<Event> waits;      // By their ends.
+  // A call that copies into pageable memory waits, whatever its name says.
+  std::vector<Event> async_copy_calls;
+  std::vector<std::uint32_t> pageable_copies;  // Their correlations.
+
+  const Launch* launch_of(const Event& work) const {
+    const auto found = std::ranges::lower_bound(launches, work.correlation, {},
+                                                &Launch::correlation);
+    return found != launches.end() && found->correlation == work.correlation
+               ? &*found
+               : nullptr;
+  }
+};
+
+// Gaps are mostly far shorter than the time between samples. So the gaps that
+// would be charged alike form a group, and the samples that fell in any of them
+// divide its measured time.
+struct Group {
+  Nanos time = 0;
+  Charges seen;
+  Nanos seen_weight = 0;
+};
+
+class GapSweep {
+ public:
+  GapSweep(const Evidence& evidence, const Calls& calls, IdleTime& result)
+      : evidence_(evidence), calls_(calls), result_(result) {}
+
+  void sweep(std::span<const Event> work);
+
+ private:
+  void add_gap(const Event& before, const Event& after);
+  bool note_waits(Nanos until, Nanos gap_start);
+  bool is_waited_for(const Event& work, Nanos launched) const;
+  void add(const Blame& blame, std::uint32_t thread, Nanos from, Nanos to);
+  void divide(const Blame& blame, const Group& group);
+
+  const Evidence& evidence_;
+  const Calls& calls_;
+  IdleTime& result_;
+  std::map<Blame, Group> groups_;
+  std::size_t next_wait_ = 0;
+  // How far ahead of the GPU the host would be, had it not waited there.
+  Nanos lead_ = 0;
+  Blame last_wait_{Cause::kSync};
+};
+
+void GapSweep::sweep(std::span<const Event> work) {
+  const Event* latest = &work.front();
+  for (const Event& event : work) {
+    if (event.start > latest->end()) add_gap(*latest, event);
+    if (event.end() > latest->end()) latest = &event;
+  }
+  for (const auto& [blame, group] : groups_) divide(blame, group);
+}
+
+// Returns whether one of them ended in the gap.
+bool GapSweep::note_waits(Nanos until, Nanos gap_start) {
+  bool in_gap = false;
+  for (; next_wait_ < calls_.waits.size() &&
+         calls_.waits[next_wait_].end() <= until;
+       ++next_wait_) {
+    const Event& wait = calls_.waits[next_wait_];
+    // One that left work in the queue has cost nothing. The two clocks may
+    // differ a little.
+    if (wait.end() < gap_start - 20 * kMicrosecond) continue;
+    const Nanos waited = std::min(wait.end(), gap_start) - wait.start;
+    if (!in_gap || waited > lead_) {
+      lead_ = std::max<Nanos>(waited, 0);
+      last_wait_.place = evidence_.facts(wait).place;
+    }
+    in_gap = true;
+  }
+  return in_gap;
+}
+
+// As the copy of an .item() is, by the same line.
+bool GapSweep::is_waited_for(const Event& work, Nanos launched) const {
+  if (next_wait_ == calls_.waits.size()) return false;
+  const Profile& profile = evidence_.profile();
+  const Event& wait = calls_.waits[next_wait_];
+  return profile.event_types[profile.events[work.cell].type].kind ==
+             EventType::Kind::kCopy &&
+         wait.start < launched + kLaunchPeriod &&
+         evidence_.facts(wait).place == evidence_.facts(work).place;
+}
+
+void GapSweep::add_gap(const Event& before, const Event& after) {
+  Nanos from = before.end();
+  const Nanos to = after.start;
+  const Calls::Launch* launch = calls_.launch_of(after);
+  if (launch == nullptr || launch->end <= from) {
+    result_.charges[{launch == nullptr ? Cause::kUnknown : Cause::kQueued}] +=
+        to - from;
+    return;
+  }
+  const std::uint32_t thread = evidence_.profile().events[after.cell].thread;
+  const Frame* place = evidence_.facts(after).place;
+  const bool is_short = to - from <= kLaunchPeriod;
+  const bool after_wait = note_waits(to, from);
+  if (after_wait) ++result_.counts[last_wait_];
+
+  const Nanos exposed =
+      after_wait && is_short ? to - from : std::min(lead_, to - from);
+  if (exposed > 0) {
+    add(last_wait_, thread, from, from + exposed);
+    lead_ = std::max<Nanos>(0, lead_ - exposed);
+    from += exposed;
+  }
+  if (from == to) return;
+  if (is_short && is_waited_for(after, launch->end)) {
+    add({Cause::kSync, place}, thread, from, to);
+  } else if (to - before.start <= kLaunchPeriod) {
+    ++result_.counts[{Cause::kLaunch, place}];
+    result_.tiny_work += before.duration;
+    add({Cause::kLaunch, place}, thread, from, to);
+  } else {
+    add({Cause::kUnknown, place}, thread, from, to);
+  }
+}
+
+void GapSweep::add(const Blame& blame, std::uint32_t thread, Nanos from,
+                   Nanos to) {
+  Group& group = groups_[blame];
+  group.time += to - from;
+  const Capture& capture = evidence_.capture_of(thread);
+  if (capture.is_trace) {
+    evidence_.charge(thread, from, to, group.seen);
+    group.seen_weight += to - from;
+    return;
+  }
+  // A sample shows one instant, though it stands for the time before it.
+  for (auto tick = std::ranges::upper_bound(capture.ticks, from);
+       tick != capture.ticks.end() && *tick <= to; ++tick) {
+    group.seen_weight += evidence_.charge(thread, *tick - 1, *tick, group.seen);
+  }
+}
+
+void GapSweep::divide(const Blame& blame, const Group& group) {
+  Nanos left = group.time;
+  for (const auto& [seen, weight] : group.seen) {
+    const bool is_plain =
+        seen.cause == Cause::kPython || seen.cause == Cause::kGpuWait;
+    if (is_plain && blame.cause != Cause::kUnknown) continue;
+    const auto time = std::min<Nanos>(
+        left, std::llround(static_cast<double>(group.time) *
+                           static_cast<double>(weight) /
+                           static_cast<double>(group.seen_weight)));
+    Blame charged = seen;
+    if (seen.cause == Cause::kGpuWait) charged.cause = Cause::kSync;
+    // An autograd thread has no lines of its own.
+    if (charged.place == nullptr) charged.place = blame.place;
+    result_.charges[charged] += time;
+    left -= time;
+  }
+  // The line that launched next is not where the time went.
+  if (left > 0) {
+    result_.charges[blame.cause == Cause::kUnknown ? Blame{} : blame] += left;
+  }
+}
+
+// Where a call goes besides the launches, if anywhere.
+std::vector<Event>* list_for(const EventType& type, std::string_view name,
+                             Calls& calls) {
+  if (type.kind == EventType::Kind::kSync) return &calls.waits;
+  if (type.kind != EventType::Kind::kLaunch ||
+      name.find("Memcpy") == name.npos) {
+    return nullptr;
+  }
+  return name.find("Async") == name.npos ? &calls.waits
+                                         : &calls.async_copy_calls;
+}
+
+}  // namespace
+
+bool has_false_gaps(const Profile& profile, std::size_t process) {
+  const std::uint64_t dropped = profile.processes[process].dropped.gpu;
+  if (dropped == 0) return false;
+  std::uint64_t kept = 0;
+  for (const Gpu& gpu : profile.gpus) {
+    if (gpu.process == process) kept += gpu.time.events;
+  }
+  return dropped > kept / 100;
+}
+
+std::vector<IdleTime> idle_time(const Evidence& evidence) {
+  const Profile& profile = evidence.profile();
+  std::map<std::size_t, Calls> calls;
+  std::map<std::pair<std::size_t, std::uint32_t>, std::vector<Event>> work;
+  std::vector<IdleTime> results;
+  for (const Gpu* gpu : evidence.view().gpus()) {
+    if (gpu->time.events == 0 || !gpu->ordinal) continue;
+    results.push_back({gpu});
+    calls[gpu->process];
+    work[{gpu->process, *gpu->ordinal}].reserve(gpu->time.events);
+  }
+
+  // Where each cell's events go, so that an event costs no search.
+  struct Route {
+    std::vector<Event>* events = nullptr;
+    std::vector<Calls::Launch>* launches = nullptr;
+    std::vector<std::uint32_t>* pageable_copies = nullptr;
+  };
+  std::vector<Route> routes;
+  for (const EventCell& cell : profile.events) {
+    Route& route = routes.emplace_back();
+    const EventType& type = profile.event_types[cell.type];
+    const std::size_t process = profile.threads[cell.thread].process;
+    const auto host = calls.find(process);
+    if (host == calls.end()) continue;
+    const std::string& name = profile.stacks.frame(type.frame).name;
+    route.events = type.source == Source::kGpu
+                       ? &work[{process, type.device}]
+                       : list_for(type, name, host->second);
+    if (type.kind == EventType::Kind::kCopy && name.ends_with("-> Pageable)")) {
+      route.pageable_copies = &host->second.pageable_copies;
+    }
+    if (type.kind == EventType::Kind::kLaunch) {
+      route.launches = &host->second.launches;
+    }
+  }
+  for (const Event& event : profile.timeline.events) {
+    const Route& route = routes[event.cell];
+    if (route.events != nullptr) route.events->push_back(event);
+    if (route.pageable_copies != nullptr) {
+      route.pageable_copies->push_back(event.correlation);
+    }
+    if (route.launches != nullptr) {
+      route.launches->push_back({event.correlation, event.end()});
+    }
+  }
+
+  for (auto& [process, host] : calls) {
+    std::ranges::sort(host.pageable_copies);
+    for (const Event& call : host.async_copy_calls) {
+      if (std::ranges::binary_search(host.pageable_copies, call.correlation)) {
+        host.waits.push_back(call);
+      }
+    }
+    sort_by(host.launches, &Calls::Launch::correlation);
+    sort_by(host.waits, &Event::end);
+  }
+  for (IdleTime& result : results) {
+    std::vector<Event> events =
+        std::move(work[{result.gpu->process, *result.gpu->ordinal}]);
+    sort_by(events, &Event::start);
+    if (events.empty()) continue;
+    GapSweep(evidence, calls[result.gpu->process], result).sweep(events);
+  }
+  return results;
+}
+
+}  // namespace gpuprof::analysis

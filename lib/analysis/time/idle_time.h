@@ -1,0 +1,22 @@
+// Why a GPU was idle. docs/findings.md gives the rules.
+#pragma once
+
+#include "lib/analysis/evidence/blame.h"
+
+namespace gpuprof::analysis {
+
+struct IdleTime {
+  const Gpu* gpu = nullptr;
+  Charges charges = {};  // They add up to its idle time. See shares_of().
+  // How many gaps each synchronization opened, or each line's launches ended.
+  std::map<Blame, std::uint64_t> counts = {};
+  Nanos tiny_work = 0;  // The time of the work before those launches.
+};
+
+// Whether so many of a process's GPU events were dropped that its gaps mislead.
+bool has_false_gaps(const Profile& profile, std::size_t process);
+
+// For each GPU in view that has events.
+std::vector<IdleTime> idle_time(const Evidence& evidence);
+
+}  // namespace gpuprof::analysis

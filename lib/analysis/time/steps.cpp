@@ -1,0 +1,394 @@
+#include "lib/analysis/time/steps.h"
+
+#include <array>
+#include <set>
+#include <utility>
+
+#include "lib/analysis/time/episodes.h"
+#include "lib/profile/family.h"
+
+namespace gpuprof::analysis {
+namespace {
+
+// With fewer, the rest of a step may simply have been long.
+constexpr std::size_t kLeastSignsOfHaste = 3;
+constexpr std::size_t kLeastStepsToCompare = 5;
+
+struct Record {
+  std::vector<Sighting> sightings;
+  bool is_exact = false;  // Nothing happened between two of them.
+
+  bool resolves(std::span<const Episode> episodes) const {
+    return is_exact ? episodes.size() >= 2 : are_resolved(episodes);
+  }
+};
+
+std::vector<Step> between(std::span<const Episode> episodes, bool by_ends) {
+  std::vector<Step> steps;
+  std::optional<Nanos> last;
+  for (const Episode& episode : episodes) {
+    if (by_ends ? !episode.ended : episode.samples_before == 0) continue;
+    const Nanos boundary = by_ends ? episode.end : episode.start;
+    if (last) steps.push_back({*last, boundary});
+    last = boundary;
+  }
+  return steps;
+}
+
+std::vector<Step> whole(std::span<const Episode> episodes) {
+  std::vector<Step> steps;
+  for (const Episode& episode : episodes) {
+    if (episode.ended && episode.samples_before > 0) {
+      steps.push_back({episode.start, episode.end});
+    }
+  }
+  return steps;
+}
+
+std::ptrdiff_t passes_before(std::span<const Episode> passes,
+                             const Episode& episode) {
+  return std::ranges::upper_bound(passes, episode.start, {}, &Episode::start) -
+         passes.begin();
+}
+
+// Where gradients are accumulated, it never does so twice in a row.
+bool steps_after_each(std::span<const Episode> passes,
+                      std::span<const Episode> optimizer) {
+  return std::ranges::adjacent_find(
+             optimizer, [&](const Episode& first, const Episode& second) {
+               return passes_before(passes, first) + 1 ==
+                      passes_before(passes, second);
+             }) != optimizer.end();
+}
+
+// One line may step several optimizers in a loop.
+std::vector<Episode> last_after_each(std::span<const Episode> passes,
+                                     std::span<const Episode> optimizer) {
+  std::vector<Episode> kept;
+  for (const Episode& episode : optimizer) {
+    if (!kept.empty() &&
+        passes_before(passes, kept.back()) == passes_before(passes, episode)) {
+      kept.pop_back();
+    }
+    kept.push_back(episode);
+  }
+  return kept;
+}
+
+bool is_named(const Frame& frame, const std::string& name) {
+  return frame.name == name || frame.qualified_name == name ||
+         frame.qualified_name.ends_with("." + name);
+}
+
+class StepFinder {
+ public:
+  explicit StepFinder(const Evidence& evidence);
+
+  std::optional<Steps> of_process(std::size_t process) const;
+
+ private:
+  bool is_sign(StackId stack) const {
+    return lines_.empty() ? evidence_.facts(stack).in_optimizer
+                          : lines_[stack] >= 0;
+  }
+  std::optional<Steps> recorded_steps(std::size_t process) const;
+  Record samples_of(std::uint32_t thread) const;
+  Record launches_of(std::uint32_t thread) const;
+  std::vector<Step> by_optimizer(const Record& record) const;
+  std::vector<Step> by_function(const Record& record) const;
+  bool has_one_backward(const Record& record) const;
+  const Frame* closing_line(const Record& record) const;
+  std::vector<Step> marked_steps(std::uint32_t thread) const;
+  std::vector<Step> find(const Record& record) const {
+    return lines_.empty() ? by_optimizer(record) : by_function(record);
+  }
+
+  const Evidence& evidence_;
+  const Profile& profile_;
+  // By stack, with --step-function: its line, or -1 outside it.
+  std::vector<int> lines_;
+  std::map<std::uint32_t, std::uint64_t> signs_;  // By thread.
+  std::map<std::uint32_t, std::vector<Sighting>>
+      launches_;  // Of those threads.
+};
+
+StepFinder::StepFinder(const Evidence& evidence)
+    : evidence_(evidence), profile_(evidence.profile()) {
+  const StackTree& stacks = profile_.stacks;
+  if (const std::string& name = evidence.view().options().step_function;
+      !name.empty()) {
+    lines_.assign(stacks.size(), -1);
+    for (StackId id = 1; id < stacks.size(); ++id) {
+      const int outer = lines_[stacks.caller(id)];
+      lines_[id] = outer < 0 && is_named(stacks.top(id), name)
+                       ? std::max(0, stacks.top(id).line)
+                       : outer;
+    }
+  }
+  for (const Cell& cell : profile_.cells) {
+    if (is_sign(cell.stack)) signs_[cell.thread] += cell.time_ns;
+  }
+  const auto is_launch = [this](const EventCell& cell) {
+    return profile_.event_types[cell.type].kind == EventType::Kind::kLaunch &&
+           !evidence_.facts(cell.stack).partial;
+  };
+  for (const EventCell& cell : profile_.events) {
+    if (!is_launch(cell) || !is_sign(cell.stack)) continue;
+    signs_[cell.thread] += cell.time_ns;
+    launches_[cell.thread];
+  }
+  if (launches_.empty()) return;
+  for (const Event& event : profile_.timeline.events) {
+    const EventCell& cell = profile_.events[event.cell];
+    const auto sightings = launches_.find(cell.thread);
+    if (sightings == launches_.end() || !is_launch(cell)) continue;
+    sightings->second.push_back({event.start, event.end(), cell.stack, 1});
+  }
+  for (auto& [thread, sightings] : launches_) {
+    sort_by(sightings, &Sighting::start);
+  }
+}
+
+Record StepFinder::samples_of(std::uint32_t thread) const {
+  const Capture& capture = evidence_.capture_of(thread);
+  Record record{{}, capture.is_trace};
+  Nanos last_end = 0;
+  for (const Span& span : evidence_.spans(thread)) {
+    // In a trace, the thread was in no recorded call then.
+    if (capture.is_trace && span.start > last_end) {
+      record.sightings.push_back({last_end, span.start, kEmptyStack, 1});
+    }
+    last_end = span.end;
+    const StackId stack = profile_.cells[span.cell].stack;
+    if (evidence_.facts(stack).partial && !is_sign(stack)) continue;
+    const auto ticks = std::ranges::upper_bound(capture.ticks, span.end) -
+                       std::ranges::upper_bound(capture.ticks, span.start);
+    record.sightings.push_back(
+        {span.start, span.end, stack, std::max<std::uint32_t>(1, ticks)});
+  }
+  return record;
+}
+
+Record StepFinder::launches_of(std::uint32_t thread) const {
+  const auto found = launches_.find(thread);
+  const Process& process = profile_.processes[profile_.threads[thread].process];
+  if (found == launches_.end() || process.dropped.host > 0 ||
+      evidence_.capture_of(thread).is_trace) {
+    return {};
+  }
+  return {found->second, true};
+}
+
+std::vector<Step> StepFinder::by_optimizer(const Record& record) const {
+  const Frame* closing = closing_line(record);
+  const auto optimizer = find_episodes(record.sightings, [&](StackId stack) {
+    const StackFacts& facts = evidence_.facts(stack);
+    return facts.in_optimizer && facts.phase_caller == closing;
+  });
+  const auto passes = find_episodes(record.sightings, [this](StackId stack) {
+    return evidence_.facts(stack).in_backward;
+  });
+  if (record.resolves(optimizer)) {
+    const bool knows_passes = record.resolves(passes);
+    return between(
+        knows_passes ? last_after_each(passes, optimizer) : optimizer, true);
+  }
+  // The optimizer often falls between two samples, where backward() does not.
+  return record.resolves(passes) && steps_after_each(passes, optimizer) &&
+                 has_one_backward(record)
+             ? between(passes, true)
+             : std::vector<Step>();
+}
+
+bool StepFinder::has_one_backward(const Record& record) const {
+  std::set<const Frame*> callers;
+  for (const Sighting& sighting : record.sightings) {
+    const StackFacts& facts = evidence_.facts(sighting.stack);
+    if (facts.in_backward) callers.insert(facts.phase_caller);
+  }
+  return callers.size() == 1;
+}
+
+// A job may step several optimizers, from several lines. One line ends a step.
+const Frame* StepFinder::closing_line(const Record& record) const {
+  std::map<const Frame*, std::size_t> turns;
+  const Frame* last = nullptr;
+  bool was_in = false;
+  for (const Sighting& sighting : record.sightings) {
+    const StackFacts& facts = evidence_.facts(sighting.stack);
+    if (facts.in_optimizer && (!was_in || facts.phase_caller != last)) {
+      ++turns[last = facts.phase_caller];
+    }
+    was_in = facts.in_optimizer;
+  }
+  const Frame* latest = nullptr;
+  for (const auto& [line, count] : turns) {
+    const bool is_regular = count + 1 >= largest(turns).second;
+    if (line != nullptr && is_regular &&
+        (latest == nullptr || line->line > latest->line)) {
+      latest = line;
+    }
+  }
+  return latest;
+}
+
+// As torch.profiler marks them.
+std::vector<Step> StepFinder::marked_steps(std::uint32_t thread) const {
+  std::vector<Step> steps;
+  const Frame* last = nullptr;
+  for (const Span& span : evidence_.spans(thread)) {
+    const Frame* mark = evidence_.facts(span).step_mark;
+    if (mark == nullptr) continue;
+    if (std::exchange(last, mark) != mark) steps.push_back({span.start});
+    steps.back().end = span.end;
+  }
+  return steps;
+}
+
+std::vector<Step> StepFinder::by_function(const Record& record) const {
+  const auto calls = find_episodes(
+      record.sightings, [this](StackId stack) { return is_sign(stack); });
+  const bool sees_every_return =
+      !record.is_exact || record.sightings.front().stack == kEmptyStack;
+  // In a tight loop the thread is hardly ever seen between two calls, but it is
+  // seen to return to the function's first lines.
+  std::set<int> lines;
+  for (const Sighting& sighting : record.sightings) {
+    if (is_sign(sighting.stack)) lines.insert(lines_[sighting.stack]);
+  }
+  if (record.resolves(calls) && (sees_every_return || lines.size() == 1)) {
+    return whole(calls);
+  }
+  for (const int last_line : lines) {
+    const auto openings = find_episodes(record.sightings, [&](StackId stack) {
+      return is_sign(stack) && lines_[stack] <= last_line;
+    });
+    if (record.resolves(openings)) return between(openings, false);
+  }
+  return {};
+}
+
+std::optional<Steps> StepFinder::recorded_steps(std::size_t process) const {
+  const Process& record = profile_.processes[process];
+  const CountedSteps& counted = profile_.captures[record.capture].steps;
+  const TimeRange& range = evidence_.view().options().range;
+  for (const std::uint32_t thread : evidence_.threads(process)) {
+    if (counted.times.empty() || profile_.threads[thread].tid != counted.tid ||
+        (!lines_.empty() &&
+         counted.function != evidence_.view().options().step_function)) {
+      continue;
+    }
+    Steps result{.thread = thread, .sampled = counted.sampled};
+    for (const auto& [start, end] : counted.times) {
+      if (start >= range.from && end <= range.to) {
+        result.steps.push_back({start, end});
+      }
+    }
+    return result;
+  }
+  return std::nullopt;
+}
+
+std::optional<Steps> StepFinder::of_process(std::size_t process) const {
+  if (auto recorded = recorded_steps(process)) return recorded;
+  std::map<std::uint32_t, std::uint64_t> candidates;
+  for (const std::uint32_t thread : evidence_.threads(process)) {
+    if (lines_.empty() && evidence_.capture_of(thread).is_trace) {
+      if (auto marked = marked_steps(thread); !marked.empty()) {
+        return Steps{thread, std::move(marked)};
+      }
+    }
+    if (const auto found = signs_.find(thread); found != signs_.end()) {
+      candidates.insert(*found);
+    }
+  }
+  if (candidates.empty()) return std::nullopt;
+
+  Steps result{largest(candidates).first};
+  if (const Record launches = launches_of(result.thread); launches.is_exact) {
+    result.steps = find(launches);
+    if (!result.steps.empty()) return result;
+  }
+  const Record samples = samples_of(result.thread);
+  if (samples.sightings.empty()) return result;
+  result.steps = find(samples);
+  result.sampled = !samples.is_exact;
+  if (result.steps.empty() && result.sampled) {
+    const auto signs = find_episodes(
+        samples.sightings, [this](StackId stack) { return is_sign(stack); });
+    std::size_t turns = 0;
+    for (std::size_t i = 1; i < samples.sightings.size() && !lines_.empty();
+         ++i) {
+      turns += lines_[samples.sightings[i].stack] <
+               lines_[samples.sightings[i - 1].stack];
+    }
+    result.too_short = std::max(signs.size(), turns) >= kLeastSignsOfHaste;
+  }
+  return result;
+}
+
+Nanos longest_unseen(std::span<const Nanos> ticks, const Step& step) {
+  Nanos longest = 0;
+  Nanos last = step.start;
+  for (auto tick = std::ranges::upper_bound(ticks, step.start);
+       tick != ticks.end() && *tick <= step.end; ++tick) {
+    longest = std::max(longest, *tick - std::exchange(last, *tick));
+  }
+  return longest;
+}
+
+void compare(const Evidence& evidence, Steps& result) {
+  if (result.steps.empty()) return;
+  std::vector<Step> sorted = result.steps;
+  std::ranges::sort(sorted, {}, &Step::duration);
+  result.median = sorted[sorted.size() / 2].duration();
+  if (sorted.size() < kLeastStepsToCompare) return;
+
+  std::array<Charges, 2> charges;  // Of the usual steps, and of the slow.
+  std::array<Nanos, 2> counts = {};
+  for (Step& step : result.steps) {
+    const Nanos unseen =
+        result.sampled
+            ? longest_unseen(evidence.capture_of(result.thread).ticks, step)
+            : 0;
+    // Such a hole may hide the end of a step, and make two look like one.
+    const bool may_be_two = unseen > result.median / 2;
+    step.slow =
+        !may_be_two && step.duration() > result.median * 3 / 2 + 2 * unseen;
+    if (may_be_two) continue;
+    ++counts[step.slow];
+    evidence.charge(result.thread, step.start, step.end, charges[step.slow]);
+  }
+  if (counts[0] == 0 || counts[1] == 0) return;
+  Charges excess;
+  for (const auto& [blame, time] : charges[1]) {
+    excess[blame] += time / counts[1];
+  }
+  for (const auto& [blame, time] : charges[0]) {
+    excess[blame] -= time / counts[0];
+  }
+  result.excess = shares_of(excess);
+  std::erase_if(result.excess, [&](const Share& share) {
+    return share.time < result.median / 4;
+  });
+}
+
+}  // namespace
+
+std::vector<Steps> find_steps(const Evidence& evidence) {
+  const StepFinder finder(evidence);
+  const std::vector<Process>& processes = evidence.profile().processes;
+  std::vector<Steps> all;
+  for (std::size_t process = 0; process < processes.size(); ++process) {
+    if (!evidence.view().is_selected(processes[process]) ||
+        is_helper(processes[process])) {
+      continue;
+    }
+    if (auto steps = finder.of_process(process)) {
+      compare(evidence, all.emplace_back(std::move(*steps)));
+    }
+  }
+  return all;
+}
+
+}  // namespace gpuprof::analysis

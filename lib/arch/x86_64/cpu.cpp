@@ -1,0 +1,67 @@
+#include "lib/arch/cpu.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace gpuprof::arch {
+namespace {
+
+// The kernel's own code for "start again, unless a signal handler runs". A
+// real signal that arrives beside our stop thus still gives its EINTR.
+constexpr long kRestartUnlessHandled = 514;
+
+// The agent is built with headers that predate it.
+constexpr int kEpollPwait2 = 441;
+
+// Calls that the kernel fails rather than restarts after a stop, and that have
+// had no effect when they do. (close() has: the descriptor is gone.)
+constexpr std::array kRestartable = {
+    SYS_epoll_wait, SYS_epoll_pwait, kEpollPwait2,     SYS_rt_sigtimedwait,
+    SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
+    SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
+    SYS_recvmmsg,   SYS_write,       SYS_writev,       SYS_sendto,
+    SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
+    SYS_connect,    SYS_sendfile,    SYS_splice,
+};
+
+struct SyscallName {
+  long number;
+  const char* name;
+};
+
+constexpr auto kSyscallNames = std::to_array<SyscallName>({
+#include "syscall_names.inc"
+});
+
+}  // namespace
+
+std::optional<Registers> take_over_stopped_thread(pid_t tid) {
+  user_regs_struct r{};
+  if (::ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0) return std::nullopt;
+  if (static_cast<long>(r.rax) == -EINTR &&
+      std::ranges::count(kRestartable, static_cast<long>(r.orig_rax)) > 0) {
+    ::ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax),
+             -kRestartUnlessHandled);
+  }
+  Registers registers;
+  int number = 0;
+  for (const Address value :
+       {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
+        r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}) {
+    registers.set(number++, value);
+  }
+  return registers;
+}
+
+std::string syscall_name(long number) {
+  const auto* found =
+      std::ranges::find(kSyscallNames, number, &SyscallName::number);
+  if (found != kSyscallNames.end()) return found->name;
+  return "syscall " + std::to_string(number);
+}
+
+}  // namespace gpuprof::arch

@@ -1,0 +1,109 @@
+#include "lib/os/proc/thread_probe.h"
+
+#include <fmt/core.h>
+
+#include "lib/base/text.h"
+#include "lib/os/descriptors.h"
+
+namespace gpuprof::os {
+namespace {
+
+// A sleeper's file of system calls is read once or twice, and in a dump so is
+// every file.
+constexpr int kReadsBeforeKeeping = 2;
+
+Address hex(std::string_view word) {
+  if (word.starts_with("0x")) word.remove_prefix(2);
+  return parse_integer<Address>(word, 16).value_or(0);
+}
+
+}  // namespace
+
+bool ThreadProbe::sees_waits() {
+  static const bool has_file = ::access("/proc/self/syscall", F_OK) == 0;
+  return has_file;
+}
+
+ThreadProbe::ThreadProbe(const Process& process, pid_t tid)
+    : process_(&process),
+      tid_(tid),
+      schedstat_{fmt::format("task/{}/schedstat", tid)},
+      syscall_{fmt::format("task/{}/syscall", tid)} {}
+
+std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
+  Fd opened;
+  if (!file.kept) {
+    opened = open_at(process_->directory(), file.path);
+    if (!opened) {
+      throw_if_out_of_descriptors();
+      return {};
+    }
+    if (++file.reads > kReadsBeforeKeeping &&
+        may_keep(opened.get(), DescriptorUse::kCache)) {
+      file.kept = std::exchange(opened, {});
+    }
+  }
+  const ssize_t size = ::pread((file.kept ? file.kept : opened).get(),
+                               buffer.data(), buffer.size(), 0);
+  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+// The file counts the times that the thread was given a CPU. Its run time lags
+// while it runs, so an unchanged file means something only for a sleeper.
+bool ThreadProbe::schedule_moved() {
+  Line buffer;
+  const std::string_view schedule = read_line(schedstat_, buffer);
+  const bool kept_by_kernel = !schedule.empty() && schedule != "0 0 0\n";
+  if (kept_by_kernel && schedule == schedule_) return false;
+  schedule_ = schedule;
+  return true;
+}
+
+ThreadProbe::State ThreadProbe::read_wait() {
+  Line buffer;
+  const std::string_view line = read_line(syscall_, buffer);
+  if (line.starts_with("running")) return State::kRunning;
+  const auto words = split(line, " \n");
+  if (words.size() < 3) return State::kGone;
+  wait_ = {.syscall = parse_integer<long>(words[0]).value_or(-1),
+           .first_argument = words.size() > 3 ? hex(words[1]) : 0,
+           .sp = hex(words[words.size() - 2]),
+           .pc = hex(words.back())};
+  return wait_.sp == 0 ? State::kGone : State::kBlocked;
+}
+
+// A thread that was let go after a stop still looks asleep until its CPU has
+// queued it, which an idle virtual CPU is slow to do. Only its status tells.
+bool ThreadProbe::is_waking() const {
+  const bool may_have_been_stopped =
+      last_ == State::kRunning || wait_.syscall < 0;
+  return may_have_been_stopped && read_status() == State::kRunning;
+}
+
+ThreadProbe::State ThreadProbe::read_status() const {
+  const auto status = process_->thread_status(tid_);
+  if (!status || status->thread_ended()) return State::kGone;
+  return status->state == 'R' ? State::kRunning : State::kBlocked;
+}
+
+ThreadProbe::State ThreadProbe::look() {
+  if (!sees_waits()) return read_status();
+  if (!schedule_moved() && last_ == State::kBlocked) {
+    return State::kStillBlocked;
+  }
+  const State state = read_wait();
+  last_ = state == State::kBlocked && is_waking() ? State::kRunning : state;
+  return last_;
+}
+
+bool ThreadProbe::stayed() {
+  const Wait before = wait_;
+  const std::string schedule_before = schedule_;
+  const State state = look();
+  if (state == State::kStillBlocked) return true;
+  // Without scheduler statistics, the same place is the best evidence there is.
+  return state == State::kBlocked && schedule_ == schedule_before &&
+         wait_.sp == before.sp && wait_.pc == before.pc;
+}
+
+}  // namespace gpuprof::os

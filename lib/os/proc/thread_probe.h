@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+
+#include "lib/os/proc/process.h"
+
+namespace gpuprof::os {
+
+// Tells what a thread is doing without disturbing it.
+class ThreadProbe {
+ public:
+  enum class State {
+    kRunning,       // On a CPU, or queued for one.
+    kBlocked,       // Asleep, and may have run since the last look.
+    kStillBlocked,  // Has not run since the last look, which found it asleep.
+    kGone,
+  };
+
+  // Where a blocked thread sleeps.
+  struct Wait {
+    long syscall = -1;  // Negative outside a system call, as in a page fault.
+    Address first_argument = 0;
+    Address sp = 0;
+    Address pc = 0;
+  };
+
+  // Whether this system tells where threads sleep. gVisor does not.
+  static bool sees_waits();
+
+  // `process` must outlive the probe.
+  ThreadProbe(const Process& process, pid_t tid);
+
+  State look();
+  const Wait& wait() const { return wait_; }
+
+  // After a look that found it blocked: whether it has stayed where it was.
+  bool stayed();
+
+ private:
+  using Line = std::array<char, 256>;
+  struct File {
+    std::string path;
+    Fd kept = {};
+    int reads = 0;
+  };
+
+  std::string_view read_line(File& file, Line& buffer) const;
+  bool schedule_moved();
+  State read_wait();
+  State read_status() const;
+  bool is_waking() const;
+
+  const Process* process_;
+  pid_t tid_;
+  File schedstat_;
+  File syscall_;
+  std::string schedule_;
+  State last_ = State::kGone;
+  Wait wait_;
+};
+
+}  // namespace gpuprof::os

@@ -1,0 +1,117 @@
+#include "lib/profile/chunks/memory_loader.h"
+
+#include <algorithm>
+
+#include "lib/capture/markers.h"
+#include "lib/capture/pools.h"
+
+namespace gpuprof::profile {
+namespace {
+
+using Type = v1::EventType;
+
+// A petabyte, so that sums of a damaged file's sizes stay in range.
+constexpr std::uint64_t kLargestSize = std::uint64_t{1} << 50;
+
+}  // namespace
+
+StackId MemoryLoader::unattributed() {
+  return profile_.stacks.push(
+      kEmptyStack,
+      profile_.stacks.intern({.name = std::string(capture::kUnattributed)}));
+}
+
+MemoryLoader::Pool& MemoryLoader::pool(std::size_t process,
+                                       const std::string& name,
+                                       std::uint32_t device) {
+  const std::tuple key(process, name, device);
+  if (const auto found = pools_.find(key); found != pools_.end()) {
+    return found->second;
+  }
+  PoolReplay replay({.process = process, .name = name, .device = device},
+                    unattributed(), options_.memory_events);
+  return pools_
+      .emplace(key, Pool{std::move(replay), name != capture::kDriverPool})
+      .first->second;
+}
+
+void MemoryLoader::add(Pool& pool, const Event& event) {
+  if (!pool.in_order) return pool.to_sort.push_back(event);
+  play(pool.replay, event);
+}
+
+void MemoryLoader::play(PoolReplay& replay, const Event& event) const {
+  if (event.time >= options_.range.to) return;
+  const Nanos time = std::max<Nanos>(event.time, 0);
+  const std::uint64_t size = std::min(event.amount, kLargestSize);
+  if (time < options_.range.from) {
+    const auto change = static_cast<std::int64_t>(size);
+    if (event.kind == Type::TOTALS) {
+      replay.skip_to(std::min(event.id, kLargestSize), size);
+    }
+    if (event.kind == Type::ALLOCATION || event.kind == Type::FREE) {
+      replay.skip(event.kind == Type::FREE ? -change : change);
+    }
+  } else if (event.kind == Type::TOTALS) {
+    replay.set_totals(time, std::min(event.id, kLargestSize), size);
+  } else if (event.kind == Type::ALLOCATION) {
+    replay.allocate(time, event.id, size, event.tid, event.stack);
+  } else if (event.kind == Type::FREE) {
+    replay.free(time, event.id, size, event.stack,
+                event.stack != kEmptyStack &&
+                    profile_.stacks.top(event.stack).is_marker(capture::kGc));
+  } else {
+    replay.fail(time, size, event.stack);
+  }
+}
+
+void MemoryLoader::add(const v1::Snapshot& snapshot, std::size_t process,
+                       std::span<const StackId> stacks) {
+  using BlockState = Segment::Block::State;
+  ++profile_.snapshots;
+  std::map<std::uint32_t, MemoryPool> by_device;
+  for (const v1::Snapshot::Segment& record : snapshot.segments()) {
+    MemoryPool& pool = by_device[record.device()];
+    Segment& segment = pool.segments.emplace_back(
+        Segment{record.address(),
+                record.stream(),
+                record.small(),
+                record.expandable(),
+                {record.pool_id().begin(), record.pool_id().end()}});
+    for (const v1::Snapshot::Block& block : record.blocks()) {
+      const BlockState state =
+          block.state() == v1::Snapshot::Block::ALLOCATED
+              ? BlockState::kAllocated
+          : block.state() == v1::Snapshot::Block::PENDING_FREE
+              ? BlockState::kPendingFree
+              : BlockState::kFree;
+      const std::uint64_t size = std::min(block.size(), kLargestSize);
+      const StackId stack = stacks[block.stack()];
+      segment.blocks.push_back({size, block.requested_size(), state, stack});
+      pool.end.reserved = pool.end.reserved.value_or(0) + size;
+      if (state != BlockState::kAllocated) continue;
+      pool.end.allocated += size;
+      pool.sites.push_back(
+          {.stack = stack == kEmptyStack ? unattributed() : stack,
+           .allocations = 1,
+           .live = size});
+    }
+  }
+  for (auto& [device, pool] : by_device) {
+    pool.process = process;
+    pool.name = capture::kCudaPool;
+    pool.device = device;
+    pool.is_snapshot = true;
+    profile_.pools.push_back(std::move(pool));
+  }
+}
+
+void MemoryLoader::finish() {
+  for (auto& [key, pool] : pools_) {
+    std::ranges::stable_sort(pool.to_sort, {}, &Event::time);
+    for (const Event& event : pool.to_sort) play(pool.replay, event);
+    profile_.pools.push_back(std::move(pool.replay).finish());
+  }
+}
+
+}  // namespace gpuprof::profile

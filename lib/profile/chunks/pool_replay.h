@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "lib/profile/memory.h"
+
+namespace gpuprof::profile {
+
+// Plays one pool's events in order. It keeps the live blocks, not the events.
+class PoolReplay {
+ public:
+  // A site's `thread` is left as the tid that its events had.
+  PoolReplay(MemoryPool pool, StackId unattributed, bool keep_events);
+
+  void allocate(Nanos time, std::uint64_t address, std::uint64_t size,
+                std::uint32_t tid, StackId stack);
+  // `size` may be zero, for unknown.
+  void free(Nanos time, std::uint64_t address, std::uint64_t size,
+            StackId stack, bool by_collector);
+  void fail(Nanos time, std::uint64_t size, StackId stack);
+  // What the allocator itself says, as of the last event.
+  void set_totals(Nanos time, std::uint64_t allocated, std::uint64_t reserved);
+  // For events before the range that is asked for.
+  void skip(std::int64_t change) {
+    if (reserved_) {
+      unattributed_ = static_cast<std::int64_t>(allocated() + change);
+    }
+  }
+  void skip_to(std::uint64_t allocated, std::uint64_t reserved) {
+    unattributed_ = static_cast<std::int64_t>(allocated);
+    reserved_ = reserved;
+  }
+
+  MemoryPool finish() &&;
+
+ private:
+  MemorySite& change(std::uint32_t site);
+  void release(const Survivor& block);
+  void note_level(Nanos time);
+  std::uint64_t allocated() const;
+
+  MemoryPool pool_;
+  bool keep_events_;
+  std::unordered_map<std::uint64_t, std::uint32_t> sites_;
+  std::unordered_map<std::uint64_t, Survivor> blocks_;  // By address.
+  std::vector<Survivor> freed_lately_;  // Since the last allocation.
+  std::deque<Nanos> old_frees_;
+
+  std::uint64_t attributed_ = 0;
+  std::int64_t unattributed_ = 0;
+  std::optional<std::uint64_t> reserved_;
+  bool level_is_peak_ = false;
+  // A site's share of a peak is copied only when the site next changes.
+  std::uint64_t peaks_ = 0;
+  std::vector<std::uint64_t> peaks_seen_;
+  std::uint64_t unattributed_at_peak_ = 0;
+  Nanos period_ = kMillisecond;
+};
+
+}  // namespace gpuprof::profile

@@ -1,0 +1,27 @@
+// How the processes of a capture are related.
+#pragma once
+
+#include "lib/capture/roles.h"
+#include "lib/profile/profile.h"
+
+namespace gpuprof::profile {
+
+// Null if it was not captured. After an exec, the later program.
+inline const Process* parent_of(const Profile& profile, const Process& child) {
+  const Process* parent = nullptr;
+  for (const Process& process : profile.processes) {
+    if (process.capture == child.capture && process.pid == child.parent_pid &&
+        process.pid != child.pid) {
+      parent = &process;
+    }
+  }
+  return parent;
+}
+
+// Its time matters only as far as another process waits for it.
+inline bool is_helper(const Process& process) {
+  return process.role == capture::kDataLoaderWorker ||
+         process.role == capture::kLauncher;
+}
+
+}  // namespace gpuprof::profile

@@ -1,0 +1,39 @@
+// How a GPU's time divides, by HolisticTraceAnalysis's definitions.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "lib/os/clock.h"
+
+namespace gpuprof::profile {
+
+enum class Work : std::uint8_t { kCompute, kCommunication, kMemory };
+
+// By the demangled name of a kernel, a copy or a memset.
+Work work_of(std::string_view name);
+
+struct Interval {
+  Nanos start;
+  Nanos duration : 56;
+  Work work : 8;
+};
+
+struct GpuTime {
+  std::uint64_t events = 0;
+  Nanos span = 0;  // From the first start to the last end.
+  Nanos idle = 0;
+  Nanos compute = 0;
+  Nanos communication = 0;
+  Nanos overlap = 0;  // Of those two.
+
+  Nanos non_compute() const { return span - idle - compute; }
+  // These two make up non_compute(): neither counts what other work hides.
+  Nanos exposed_communication() const { return communication - overlap; }
+  Nanos copies() const { return non_compute() - exposed_communication(); }
+};
+
+GpuTime divide_time(std::vector<Interval> intervals);
+
+}  // namespace gpuprof::profile

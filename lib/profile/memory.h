@@ -1,0 +1,105 @@
+// What a capture says about memory.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/os/clock.h"
+#include "lib/profile/stack_tree.h"
+
+namespace gpuprof::profile {
+
+// The allocations that one thread made from one stack.
+struct MemorySite {
+  std::uint32_t thread = 0;
+  StackId stack = kEmptyStack;
+  std::uint64_t allocations = 0;
+  std::uint64_t allocated = 0;
+  std::uint64_t live = 0;  // At the end.
+  std::uint64_t at_peak = 0;
+  std::uint64_t highest = 0;
+  std::uint64_t largest_fall = 0;  // From its highest so far.
+  std::uint64_t collections = 0;   // How many the garbage collector freed,
+  std::uint64_t collected = 0;     // and their bytes.
+};
+
+// A block that outlived the pool's last allocation. What is freed after that is
+// the program tidying up.
+struct Survivor {
+  std::uint32_t site = 0;
+  Nanos born = 0;
+  std::uint64_t size = 0;
+};
+
+struct MemoryLevel {
+  Nanos time = 0;
+  std::uint64_t allocated = 0;
+  std::optional<std::uint64_t> reserved = {};
+  std::uint64_t allocated_after =
+      0;  // In a timeline, at the end of the period.
+};
+
+struct OutOfMemory {
+  struct Holder {
+    StackId stack;
+    std::uint64_t bytes;
+  };
+  MemoryLevel level;
+  StackId stack = kEmptyStack;
+  std::uint64_t request = 0;
+  std::vector<Holder> holders = {};
+};
+
+struct MemoryEvent {
+  enum class Action : std::uint8_t { kAllocation, kFree, kOutOfMemory };
+  Nanos time = 0;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  StackId stack = kEmptyStack;
+  Action action = Action::kAllocation;
+};
+
+struct Segment {
+  struct Block {
+    enum class State { kFree, kAllocated, kPendingFree };
+    std::uint64_t size = 0;
+    std::uint64_t requested_size = 0;
+    State state = State::kFree;
+    StackId stack = kEmptyStack;
+  };
+  std::uint64_t address = 0;
+  std::uint64_t stream = 0;
+  bool small = false;
+  bool expandable = false;
+  std::vector<std::uint64_t> pool_id = {};
+  std::vector<Block> blocks = {};  // They tile it, in order.
+};
+
+// One allocator of one process on one device.
+struct MemoryPool {
+  std::size_t process = 0;
+  std::string name;  // See lib/capture/pools.h.
+  std::uint32_t device = 0;
+  bool is_snapshot = false;
+
+  // Memory from before the window is one site too, where its size is known.
+  std::vector<MemorySite> sites = {};
+  MemoryLevel end = {};
+  MemoryLevel peak = {};
+  std::vector<MemoryLevel> timeline =
+      {};  // The highest in each of up to 256 periods.
+  std::vector<OutOfMemory> failures = {};  // The last few.
+  std::uint64_t failure_count = 0;
+
+  std::vector<Survivor> survivors = {};
+  std::vector<Nanos> old_frees =
+      {};  // Of blocks from before the window; the latest.
+  Nanos first_allocation = 0;
+  Nanos last_allocation = 0;
+
+  std::vector<Segment> segments = {};    // Of a snapshot.
+  std::vector<MemoryEvent> events = {};  // Only if asked for.
+};
+
+}  // namespace gpuprof::profile

@@ -1,0 +1,41 @@
+#include "lib/profile/open.h"
+
+#include <fmt/core.h>
+
+#include "lib/base/error.h"
+#include "lib/capture/format.h"
+#include "lib/profile/chunks/profile_loader.h"
+#include "lib/profile/traces/json/json_stream.h"
+#include "lib/profile/traces/trace.h"
+
+namespace gpuprof::profile {
+
+Profile open_files(const std::vector<std::string>& paths,
+                   const LoadOptions& options) {
+  ProfileLoader loader(options);
+  Profile& profile = loader.profile();
+  for (const std::string& path : paths) {
+    traces::Input input(path);
+    const std::string_view head = input.ahead();
+    if (traces::JsonStream::may_begin(head)) {
+      add_trace(read_trace(input, profile.stacks), path, options, profile);
+    } else if (capture::may_begin_capture(head) &&
+               (!head.empty() || input.end() == traces::Input::End::kWhole)) {
+      std::istream stream(&input);
+      stream.exceptions(std::ios::badbit);  // Passes on the input's Error.
+      loader.read(stream, path);
+    } else {
+      const bool is_utf16 =
+          head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF");
+      throw Error(
+          ErrorCode::kFailed,
+          fmt::format("{} is not a gpuprof capture or a PyTorch trace", path),
+          is_utf16 ? "convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`"
+                   : "name a .gpuprof file that `gpuprof capture` or `gpuprof "
+                     "run` wrote, or a .json or .json.gz of torch.profiler");
+    }
+  }
+  return std::move(loader).finish();
+}
+
+}  // namespace gpuprof::profile

@@ -1,0 +1,62 @@
+// When things happened. Times count from the start of the process's capture.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "lib/os/clock.h"
+
+namespace gpuprof::profile {
+
+// What --iterations counted, before the capture was cut to it.
+struct CountedSteps {
+  int tid = 0;
+  std::string function = {};
+  bool sampled = false;
+  std::vector<std::pair<Nanos, Nanos>> times = {};  // Starts and ends.
+};
+
+// One window on one host, or one of PyTorch's traces.
+struct Capture {
+  Nanos start_realtime = 0;
+  // When the samples were taken. Each stands for the time since the one before.
+  // A trace has none, because its spans are measured.
+  std::vector<Nanos> ticks = {};
+  Nanos duration = 0;
+  // Whatever the time range.
+  std::uint64_t tick_count = 0;
+  double asked_rate_hz = 0;
+  bool is_trace = false;
+  CountedSteps steps = {};
+  // Of a host in a fleet: its name, and how far off `start_realtime` may be.
+  std::string remote_host = {};
+  Nanos clock_error = 0;
+};
+
+// A time in which one thread's stack and state were not seen to change.
+struct Span {
+  Nanos start = 0;
+  Nanos end = 0;
+  std::uint32_t cell = 0;  // In Profile::cells.
+};
+
+struct Event {
+  Nanos start = 0;
+  Nanos duration = 0;
+  std::uint32_t cell = 0;  // In Profile::events.
+  // Within a process, a launch shares it with the work that it caused.
+  std::uint32_t correlation = 0;
+
+  Nanos end() const { return start + duration; }
+};
+
+struct Timeline {
+  // By thread. Each thread's are in order and do not overlap.
+  std::vector<std::vector<Span>> spans;
+  // In no order. Not a vector, whose growth would double the peak of memory.
+  std::deque<Event> events;
+};
+
+}  // namespace gpuprof::profile

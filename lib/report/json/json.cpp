@@ -1,0 +1,246 @@
+#include "lib/report/json/json.h"
+
+#include "lib/analysis/ranks/merged_stacks.h"
+#include "lib/report/json/json_diagnosis.h"
+#include "lib/report/text/stack_dump.h"
+#include "lib/report/words/ncu_command.h"
+#include "lib/report/words/quality.h"
+
+namespace gpuprof::report {
+namespace {
+
+using report::to_json;
+
+void print(const Json& json, Output& output) {
+  // ASCII only, so that no name can drive a terminal.
+  output.write(json.dump(1, ' ', true, Json::error_handler_t::replace));
+  output.write("\n");
+}
+
+Json to_json(const profile::Frame& frame) {
+  constexpr std::array kKinds = {"python", "native", "operator", "marker",
+                                 "gpu",    "api",    "nvtx"};
+  Json json = {{"name", frame.name},
+               {"file", frame.file},
+               {"line", frame.line},
+               {"kind", kKinds[static_cast<std::size_t>(frame.kind)]}};
+  if (frame.kind == profile::Frame::Kind::kPython) {
+    json["qualified_name"] = frame.qualified_name;
+  }
+  if (frame.kind == profile::Frame::Kind::kNative) {
+    json["library"] = frame.library;
+    json["inlined"] = frame.inlined;
+    if (frame.address != 0) json["address"] = frame.address;
+  }
+  return json;
+}
+
+Json to_json(const profile::StackTree& stacks, profile::StackId stack) {
+  Json frames = Json::array();
+  for (const profile::FrameId id : stacks.frames(stack)) {
+    frames.push_back(to_json(stacks.frame(id)));
+  }
+  return frames;
+}
+
+Json to_json(const std::vector<profile::Process>& processes) {
+  Json list = Json::array();
+  for (const profile::Process& process : processes) {
+    list.push_back({{"pid", process.pid},
+                    {"namespace_pid", process.namespace_pid},
+                    {"parent_pid", process.parent_pid},
+                    {"uid", process.uid},
+                    {"command", process.command},
+                    {"python_version", process.python_version},
+                    {"rank", to_json(process.rank)},
+                    {"job", process.job},
+                    {"role", process.role},
+                    {"cuda", process.cuda},
+                    {"agent", process.agent},
+                    {"host", process.host}});
+  }
+  return list;
+}
+
+Json to_json(const analysis::View& view, const profile::Thread& thread) {
+  return {{"pid", view.process_of(thread).pid},
+          {"tid", thread.tid},
+          {"namespace_tid", thread.namespace_tid},
+          {"name", thread.name},
+          {"rank", to_json(view.process_of(thread).rank)},
+          {"host", view.process_of(thread).host}};
+}
+
+Json to_json(const profile::State& state) {
+  return {{"state", analysis::name_of(state.activity)},
+          {"syscall", state.syscall},
+          {"holds_gil", state.holds_gil}};
+}
+
+Json to_json(const analysis::View& view, const analysis::Row& row,
+             analysis::Grouping grouping) {
+  Json json = to_json(row.frame);
+  if (grouping == analysis::Grouping::kStack ||
+      grouping == analysis::Grouping::kThread ||
+      grouping == analysis::Grouping::kRank) {
+    json.erase("kind");
+  }
+  json["self"] = view.shown(row.self);
+  json["total"] = view.shown(row.total);
+  if (row.thread != nullptr) json.update(to_json(view, *row.thread));
+  for (const auto& [state, value] : row.states) {
+    json["states"].emplace_back(to_json(state))["value"] = view.shown(value);
+  }
+  if (source_of(view.options().metric)) {
+    json["events"] = row.events;
+    json["bytes"] = row.bytes;
+  }
+  for (const auto& [index, count] : row.types) {
+    const profile::EventType& type = view.profile().event_types[index];
+    json["launches"].push_back({{"device", type.device},
+                                {"stream", type.stream},
+                                {"graph", type.graph},
+                                {"grid", type.grid},
+                                {"block", type.block},
+                                {"events", count}});
+  }
+  return json;
+}
+
+Json to_json(const profile::MemoryLevel& level) {
+  return {{"time_us", level.time / kMicrosecond},
+          {"allocated", level.allocated},
+          {"reserved", to_json(level.reserved)}};
+}
+
+Json memory_of(const analysis::View& view) {
+  Json pools = Json::array();
+  for (const profile::MemoryPool* pool : view.pools()) {
+    const profile::Process& process = view.profile().processes[pool->process];
+    Json timeline = Json::array();
+    for (const profile::MemoryLevel& level : pool->timeline) {
+      timeline.push_back(to_json(level));
+    }
+    Json failures = Json::array();
+    for (const profile::OutOfMemory& failure : pool->failures) {
+      Json& entry = failures.emplace_back(to_json(failure.level));
+      entry["request"] = failure.request;
+      entry["frames"] = to_json(view.stacks(), view.shown_stack(failure.stack));
+    }
+    pools.push_back({{"rank", to_json(process.rank)},
+                     {"pid", process.pid},
+                     {"pool", pool->name},
+                     {"device", pool->device},
+                     {"end", to_json(pool->end)},
+                     {"peak", pool->is_snapshot ? Json() : to_json(pool->peak)},
+                     {"timeline", std::move(timeline)},
+                     {"out_of_memory", std::move(failures)}});
+  }
+  return pools;
+}
+
+Json quality_of(const analysis::View& view) {
+  Json quality;
+  for (const auto& [key, value] : quality_figures(view)) quality[key] = value;
+  quality["rate_hz"] = view.profile().reached_rate_hz();
+  return quality;
+}
+
+Json hosts_of(const profile::Profile& profile) {
+  Json hosts = Json::array();
+  for (const profile::Capture& capture : profile.captures) {
+    if (capture.remote_host.empty()) continue;
+    hosts.push_back({{"host", capture.remote_host},
+                     {"start_us", capture.start_realtime / kMicrosecond},
+                     {"clock_error_us", microseconds(capture.clock_error)}});
+  }
+  return hosts;
+}
+
+Json warnings_of(const profile::Profile& profile,
+                 const analysis::Diagnosis& diagnosis) {
+  Json warnings = Json::array();
+  for (const auto* notices : {&profile.notices, &diagnosis.withheld}) {
+    for (const profile::Notice& notice : *notices) {
+      warnings.push_back({{"text", notice.text}, {"fix", notice.fix}});
+    }
+  }
+  return warnings;
+}
+
+}  // namespace
+
+void print_report_json(const analysis::View& view, analysis::Grouping grouping,
+                       std::size_t limit, Output& output) {
+  Json rows = Json::array();
+  for (const analysis::Row& row : group(view, view.samples(), grouping)) {
+    if (limit != 0 && rows.size() == limit) break;
+    rows.push_back(to_json(view, row, grouping));
+  }
+  const analysis::Metric metric = view.options().metric;
+  const analysis::Diagnosis diagnosis = diagnose(view);
+  print({{"metric", name_of(metric)},
+         {"unit", metric == analysis::Metric::kSamples ? "samples"
+                  : is_of_memory(metric)               ? "bytes"
+                                                       : "us"},
+         {"total", view.shown(sum(view.samples()))},
+         {"duration_us", view.profile().duration / kMicrosecond},
+         {"processes", to_json(view.profile().processes)},
+         {"hosts", hosts_of(view.profile())},
+         {"rows", std::move(rows)},
+         {"gpus", gpus_of(view, diagnosis.idle)},
+         {"steps", steps_of(view, diagnosis.steps)},
+         {"compiles", compiles_of(view, diagnosis.compiles)},
+         {"ncu_command", to_json(ncu_command(view))},
+         {"memory", memory_of(view)},
+         {"ranks", ranks_of(view, diagnosis.jobs)},
+         {"findings", to_json(diagnosis.findings)},
+         {"quality", quality_of(view)},
+         {"warnings", warnings_of(view.profile(), diagnosis)}},
+        output);
+}
+
+void print_dump_json(const analysis::View& view, Output& output) {
+  Json stacks = Json::array();
+  const std::vector<analysis::StackGroup> groups =
+      analysis::merge_equal_stacks(view);
+  for (const analysis::StackGroup& group : groups) {
+    Json& stack = stacks.emplace_back(to_json(*group.state));
+    for (const profile::Thread* thread : group.threads) {
+      stack["threads"].push_back(to_json(view, *thread));
+    }
+    stack["ranks"] = ranks_of(view, group.threads);
+    stack["frames"] = to_json(view.stacks(), group.stack);
+  }
+  const analysis::Diagnosis diagnosis = diagnose_dump(view);
+  Json odd = Json::array();
+  for (const analysis::Job& job : diagnosis.jobs) {
+    for (const analysis::OddThread& thread :
+         analysis::odd_threads(view, groups, job)) {
+      odd.push_back({{"name", thread.name},
+                     {"ranks", thread.ranks},
+                     {"frame", to_json(*thread.frame)},
+                     {"in_frame", thread.is_in_frame}});
+    }
+  }
+  Json tasks = Json::array();
+  for (const profile::Task& task : view.tasks()) {
+    tasks.push_back({{"pid", view.profile().processes[task.process].pid},
+                     {"name", task.name},
+                     {"frames", to_json(view.stacks(), task.stack)}});
+  }
+  print({{"processes", to_json(view.profile().processes)},
+         {"stacks", std::move(stacks)},
+         {"tasks", std::move(tasks)},
+         {"odd_threads", std::move(odd)},
+         {"findings", to_json(diagnosis.findings)},
+         {"warnings", warnings_of(view.profile(), diagnosis)}},
+        output);
+}
+
+void print_processes_json(const std::vector<profile::Process>& processes,
+                          Output& output) {
+  print({{"processes", to_json(processes)}}, output);
+}
+
+}  // namespace gpuprof::report

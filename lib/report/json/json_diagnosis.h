@@ -1,0 +1,32 @@
+// The parts of the --json outputs that come from a diagnosis.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "lib/analysis/findings.h"
+
+namespace gpuprof::report {
+
+using Json = nlohmann::ordered_json;
+
+// A whole number where it is one.
+inline Json microseconds(Nanos time) {
+  return time % kMicrosecond == 0
+             ? Json(time / kMicrosecond)
+             : Json(static_cast<double>(time) / kMicrosecond);
+}
+
+template <typename T>
+Json to_json(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json to_json(const std::vector<analysis::Finding>& all);
+Json steps_of(const analysis::View& view, std::span<const analysis::Steps> all);
+Json compiles_of(const analysis::View& view,
+                 std::span<const analysis::CompileTime> all);
+Json gpus_of(const analysis::View& view,
+             std::span<const analysis::IdleTime> idle);
+Json ranks_of(const analysis::View& view, std::span<const analysis::Job> jobs);
+
+}  // namespace gpuprof::report

@@ -1,0 +1,91 @@
+#include "lib/report/text/memory_summary.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "lib/base/text.h"
+#include "lib/report/words/words.h"
+
+namespace gpuprof::report {
+namespace {
+
+using profile::MemoryLevel;
+
+constexpr std::size_t kPoolsListed = 8;
+
+constexpr std::size_t kChartWidth = 60;
+
+void print_charts(const profile::MemoryPool& pool, Nanos duration,
+                  Output& output) {
+  constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  std::uint64_t top = 0;
+  for (const MemoryLevel& level : pool.timeline) {
+    top = std::max({top, level.allocated, level.reserved.value_or(0)});
+  }
+  if (top == 0) return;
+  const auto bar = [&](std::optional<std::uint64_t> bytes) {
+    return bytes ? kBars[*bytes / (top / kBars.size() + 1)] : " ";
+  };
+
+  std::string allocated_bars;
+  std::string reserved_bars;
+  auto level = pool.timeline.begin();
+  for (std::size_t column = 1; column <= kChartWidth; ++column) {
+    const Nanos end =
+        duration / Nanos{kChartWidth} * static_cast<Nanos>(column);
+    std::optional<std::uint64_t> allocated;
+    std::optional<std::uint64_t> reserved;
+    if (level != pool.timeline.begin()) {
+      allocated = level[-1].allocated_after;
+      reserved = level[-1].reserved;
+    }
+    for (; level != pool.timeline.end() &&
+           (level->time < end || column == kChartWidth);
+         ++level) {
+      allocated = std::max(allocated.value_or(0), level->allocated);
+      reserved = std::max(reserved, level->reserved);
+    }
+    allocated_bars += bar(allocated);
+    reserved_bars += bar(reserved);
+  }
+  output.print("    allocated |{}|\n", allocated_bars);
+  if (pool.end.reserved) output.print("    reserved  |{}|\n", reserved_bars);
+}
+
+}  // namespace
+
+void print_pools(const analysis::View& view, Output& output) {
+  std::vector<const profile::MemoryPool*> pools = view.pools();
+  const auto is_other = [&](const profile::MemoryPool* pool) {
+    return pool->name != view.pool_name();
+  };
+  std::ranges::stable_sort(pools, {}, is_other);
+  const auto listed =
+      std::span(pools).first(std::min(pools.size(), kPoolsListed));
+  // The lines that follow are of the pool in view, so that comes last.
+  std::ranges::stable_sort(listed, std::greater(), is_other);
+  for (const profile::MemoryPool* pool : listed) {
+    output.print(
+        "{}, {}: {}", short_name(view.profile().processes[pool->process]),
+        printable(analysis::place_of(*pool)), bytes_text(pool->end.allocated));
+    if (!pool->is_snapshot) {
+      output.print(" at the end, {} at the peak",
+                   bytes_text(pool->peak.allocated));
+    }
+    if (pool->end.reserved) {
+      output.print("; {} reserved\n", bytes_text(*pool->end.reserved));
+    } else {
+      output.write(", of what was allocated in the window\n");
+    }
+    if (pool->name == view.pool_name()) {
+      print_charts(*pool, view.profile().duration, output);
+    }
+  }
+  if (pools.size() > kPoolsListed) {
+    output.print("and {}; see `gpuprof report --json`.\n",
+                 counted(pools.size() - kPoolsListed, "more pool"));
+  }
+}
+
+}  // namespace gpuprof::report

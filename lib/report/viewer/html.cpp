@@ -1,0 +1,43 @@
+#include "lib/report/viewer/html.h"
+
+#include "lib/report/viewer/assets.h"
+#include "lib/report/viewer/tables/table.h"
+#include "lib/report/viewer/tables/tables.h"
+
+namespace gpuprof::report {
+namespace {
+
+// The policy lets the page load nothing, and run no script but its own.
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="generator" content="gpuprof {}">
+<link rel="icon" href="data:,">
+<title>gpuprof</title>
+<style>
+{}</style>
+</head>
+<body>
+)";
+
+}  // namespace
+
+void write_html(const analysis::View& view, const ExportOptions& options,
+                Output& output) {
+  using namespace viewer;
+  const Scope scope(view);
+  output.print(kHead, base64(kScriptSha256), GPUPROF_VERSION, kStyle);
+  output.write(kBody);
+  const analysis::Diagnosis diagnosis = diagnose(view);
+  write_overview_tables(scope, diagnosis, options, output);
+  write_diagnosis_tables(scope, diagnosis, output);
+  write_stack_tables(scope, output);
+  write_timeline_tables(scope, output);
+  write_memory_tables(scope, output);
+  output.print("<script>{}</script>\n</body>\n</html>\n", kScript);
+}
+
+}  // namespace gpuprof::report

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lib/report/export/writers.h"
+
+namespace gpuprof::report {
+
+void write_html(const analysis::View& view, const ExportOptions& options,
+                Output& output);
+
+}  // namespace gpuprof::report

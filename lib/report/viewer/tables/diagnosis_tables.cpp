@@ -1,0 +1,148 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "lib/analysis/findings.h"
+#include "lib/base/text.h"
+#include "lib/report/viewer/tables/table.h"
+#include "lib/report/viewer/tables/tables.h"
+#include "lib/report/words/words.h"
+
+namespace gpuprof::report::viewer {
+namespace {
+
+using analysis::Diagnosis;
+using analysis::Finding;
+using analysis::View;
+using profile::Gpu;
+
+void write_findings(const Diagnosis& diagnosis, Output& output) {
+  Table(output, "findings", diagnosis.findings)
+      .column("kind", &Finding::kind)
+      .column("text", &Finding::text)
+      .column("file", &Finding::file)
+      .column("line", &Finding::line)
+      .column("place", [](const Finding& f) { return short_path(f.file); })
+      .column("process", [](const Finding& f) {
+        return f.blames_process ? short_name(*f.process) : "";
+      });
+}
+
+std::string use_of(const profile::DeviceUse& use) {
+  std::vector<std::string> parts;
+  if (use.utilization_percent) {
+    parts.push_back(fmt::format("{:.0f}% busy", *use.utilization_percent));
+  }
+  if (use.peak_memory) parts.push_back(bytes_text(*use.peak_memory) + " used");
+  if (use.power_watts) {
+    parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+void write_gpus(const View& view, Output& output) {
+  using profile::GpuTime;
+  const std::vector<const Gpu*> gpus = view.gpus();
+  const auto time = [](auto field) {
+    return [field](const Gpu* gpu) { return gpu->time.*field; };
+  };
+  Table(output, "gpus", gpus)
+      .column("process", &Gpu::process)
+      .column("device",
+              [](const Gpu* gpu) {
+                return gpu->ordinal ? std::to_string(*gpu->ordinal) : gpu->uuid;
+              })
+      .column("name", &Gpu::name)
+      .column("use", [](const Gpu* gpu) { return use_of(gpu->use); })
+      .column("events", time(&GpuTime::events))
+      .column("span", time(&GpuTime::span))
+      .column("idle", time(&GpuTime::idle))
+      .column("compute", time(&GpuTime::compute))
+      .column("communication", time(&GpuTime::communication))
+      .column("exposed",
+              [](const Gpu* gpu) { return gpu->time.exposed_communication(); })
+      .column("copies", [](const Gpu* gpu) { return gpu->time.copies(); })
+      .column("overlap", time(&GpuTime::overlap));
+}
+
+// Of a GPU's idle time, or of a process's slow steps.
+struct OwnedShare : analysis::Share {
+  std::size_t owner;  // Its row in the table of those.
+};
+
+void write_shares(std::string_view name, const std::vector<OwnedShare>& shares,
+                  Output& output) {
+  Table(output, name, shares)
+      .column("owner", &OwnedShare::owner)
+      .column("cause", [](const OwnedShare& s) { return name_of(s.cause); })
+      .column("phrase", [](const OwnedShare& s) { return phrase_of(s.cause); })
+      .column("place",
+              [](const OwnedShare& s) {
+                return s.place != nullptr ? describe(*s.place) : "";
+              })
+      .column("time", &OwnedShare::time);
+}
+
+void write_idle_causes(const View& view, const Diagnosis& diagnosis,
+                       Output& output) {
+  const std::vector<const Gpu*> gpus = view.gpus();
+  std::vector<OwnedShare> shares;
+  for (const analysis::IdleTime& idle : diagnosis.idle) {
+    const std::size_t row = std::ranges::find(gpus, idle.gpu) - gpus.begin();
+    for (const analysis::Share& share : shares_of(idle.charges)) {
+      shares.push_back({share, row});
+    }
+  }
+  write_shares("idleCauses", shares, output);
+}
+
+void write_steps(const Scope& scope, const Diagnosis& diagnosis,
+                 Output& output) {
+  using analysis::Step;
+  using analysis::Steps;
+  std::vector<Step> steps;
+  std::vector<OwnedShare> excess;
+  for (std::size_t row = 0; row < diagnosis.steps.size(); ++row) {
+    const Steps& loop = diagnosis.steps[row];
+    steps.insert(steps.end(), loop.steps.begin(), loop.steps.end());
+    for (const analysis::Share& share : loop.excess) {
+      excess.push_back({share, row});
+    }
+  }
+  Table(output, "loops", diagnosis.steps)
+      .column("process",
+              [&](const Steps& s) {
+                return scope.profile().threads[s.thread].process;
+              })
+      .column("count", [](const Steps& s) { return s.steps.size(); })
+      .column("median", &Steps::median)
+      .column("isSampled", &Steps::sampled)
+      .column("isTooShort", &Steps::too_short);
+  Table(output, "steps", steps)
+      .rising_column("start", &Step::start)
+      .column("duration", &Step::duration)
+      .column("isSlow", &Step::slow);
+  write_shares("stepExcess", excess, output);
+}
+
+void write_compiles(const Diagnosis& diagnosis, Output& output) {
+  using analysis::CompileTime;
+  Table(output, "compiles", diagnosis.compiles)
+      .column("process", &CompileTime::process)
+      .column("time", &CompileTime::total)
+      .column("phases", analysis::phases_text);
+}
+
+}  // namespace
+
+void write_diagnosis_tables(const Scope& scope, const Diagnosis& diagnosis,
+                            Output& output) {
+  write_findings(diagnosis, output);
+  write_gpus(scope.view(), output);
+  write_idle_causes(scope.view(), diagnosis, output);
+  write_steps(scope, diagnosis, output);
+  write_compiles(diagnosis, output);
+  write_rank_tables(scope, diagnosis.jobs, output);
+}
+
+}  // namespace gpuprof::report::viewer

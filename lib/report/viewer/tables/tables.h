@@ -1,0 +1,31 @@
+// What the page is told. Times are nanoseconds from the start of a process's
+// capture, and -1 stands for an unknown number.
+#pragma once
+
+#include "lib/analysis/findings.h"
+#include "lib/report/export/writers.h"
+#include "lib/report/viewer/scope.h"
+
+namespace gpuprof::report::viewer {
+
+// The job, its processes and threads, warnings and quality.
+void write_overview_tables(const Scope& scope,
+                           const analysis::Diagnosis& diagnosis,
+                           const ExportOptions& options, Output& output);
+
+// Findings, GPUs and why they were idle, steps and compiling.
+void write_diagnosis_tables(const Scope& scope,
+                            const analysis::Diagnosis& diagnosis,
+                            Output& output);
+
+// Each rank's waiting, and where it differs from the median one.
+void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,
+                       Output& output);
+
+// Frames and stacks, and the sums by stack.
+void write_stack_tables(const Scope& scope, Output& output);
+
+void write_timeline_tables(const Scope& scope, Output& output);
+void write_memory_tables(const Scope& scope, Output& output);
+
+}  // namespace gpuprof::report::viewer

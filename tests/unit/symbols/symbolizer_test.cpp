@@ -1,0 +1,165 @@
+#include <catch2/catch.hpp>
+
+#include "daemon/symbols/worker/fields.h"
+#include "tests/unit/fuzzing.h"
+#include "tests/unit/symbols/specimens.h"
+
+namespace gpuprof::symbols {
+namespace {
+
+Module open_specimen(const std::string& name) {
+  return {specimen_path(name), os::open_at(AT_FDCWD, specimen_path(name)),
+          specimen_roots()};
+}
+
+}  // namespace
+
+TEST_CASE("DWARF gives lines and inlined frames, wherever it is kept") {
+  const auto* name = GENERATE("gcc-dwarf4", "gcc-dwarf5", "clang-dwarf4",
+                              "clang-dwarf5", "gcc-lto", "compressed", "linked",
+                              "linked-without-id", "packaged");
+  CAPTURE(name);
+  const CallSite site = call_through(name);
+  const std::vector<Location> locations =
+      open_specimen(name).locate(site.address);
+  REQUIRE(locations.size() == 3);
+  CHECK(locations[0].function == "specimen::outer");
+  CHECK_THAT(locations[1].function, Catch::EndsWith("middle"));
+  CHECK_THAT(locations[2].function, Catch::EndsWith("inner"));
+  for (std::size_t i = 0; i < locations.size(); ++i) {
+    CHECK(locations[i].line == site.lines[i]);
+    CHECK(locations[i].inlined == (i > 0));
+    CHECK_THAT(locations[i].file, Catch::EndsWith("specimen.cpp"));
+  }
+}
+
+TEST_CASE("a symbol table gives the function alone") {
+  const auto locations = open_specimen("symbols-only")
+                             .locate(call_through("symbols-only").address);
+  REQUIRE(locations.size() == 1);
+  CHECK(locations[0].function == "specimen::outer");
+  CHECK(locations[0].line == 0);
+}
+
+TEST_CASE("stripped code does not borrow a neighbour's name") {
+  CHECK(open_specimen("stripped")
+            .locate(call_through("stripped").address)
+            .at(0)
+            .function.empty());
+}
+
+TEST_CASE("a debug file of another build is ignored") {
+  std::string bytes = os::read_file(specimen_path("linked")).value();
+  const std::string id = open_specimen("linked").elf().build_id();
+  std::string raw;
+  for (std::size_t i = 0; i < id.size(); i += 2) {
+    raw += static_cast<char>(std::stoi(id.substr(i, 2), nullptr, 16));
+  }
+  bytes.at(bytes.find(raw)) ^= 1;
+  Module module(specimen_path("linked"), file_with(bytes), specimen_roots());
+  CHECK(module.locate(call_through("linked").address).at(0).function.empty());
+}
+
+TEST_CASE("a file that is empty, cut, missing or shrinking gives no name") {
+  const std::string bytes = os::read_file(specimen_path("gcc-dwarf5")).value();
+  const Address address = call_through("gcc-dwarf5").address;
+  for (const std::size_t size : {0, 10, 64, 1000, 8000}) {
+    CHECK(Module("/cut.so", file_with(bytes.substr(0, size)), {})
+              .locate(address)
+              .at(0)
+              .function.empty());
+  }
+  CHECK(Module("/missing.so", {}, {}).locate(address).at(0).function.empty());
+
+  Module shrinking("/shrinking.so", file_with(bytes), {});
+  REQUIRE(::ftruncate(shrinking.elf().file().get(), 0) == 0);
+  CHECK(shrinking.locate(address).at(0).function.empty());
+}
+
+TEST_CASE("a damaged file never crashes the symbolizer", "[fuzz]") {
+  const auto* name = GENERATE("gcc-dwarf4", "gcc-dwarf5", "clang-dwarf5",
+                              "compressed", "linked");
+  const std::string sound = os::read_file(specimen_path(name)).value();
+  const Address address = call_through(name).address;
+  const ElfFile layout(file_with(sound));
+  std::mt19937_64 random(1);
+  for (int round = 0; round < fuzz_rounds(600); ++round) {
+    // One section at a time, or else the headers and the padding too.
+    std::string bytes = sound;
+    const auto& section =
+        layout.sections()[random() % layout.sections().size()];
+    damage(section.bytes.empty()
+               ? std::span(bytes)
+               : std::span(bytes).subspan(section.header.sh_offset,
+                                          section.bytes.size()),
+           random);
+    Module module(specimen_path(name), file_with(bytes), specimen_roots());
+    REQUIRE_FALSE(module.locate(address).empty());
+    module.import_at(0x1000 + random() % 0x100);
+  }
+}
+
+TEST_CASE("only ELF files are handed to a worker") {
+  const auto count = [](const std::string& path) {
+    return specimen_roots()->open({&path, 1}).size();
+  };
+  CHECK(count(specimen_path("linked")) == 1);
+  CHECK(count(GPUPROF_SPECIMENS "/cmake_install.cmake") == 0);
+  CHECK(count(GPUPROF_SPECIMENS) == 0);
+  const os::Fd ours = os::open_at(AT_FDCWD, specimen_path("linked"));
+  CHECK(count(os::path_of(ours.get())) == 0);
+}
+
+TEST_CASE("a worker's answer is read within bounds or refused", "[fuzz]") {
+  using worker::Kind;
+  worker::Message sound(Kind::kAnswer);
+  write(sound, Symbol{"ab12", 7, {{"f", "f.c", 3}, {"g", "g.h", 4, true}}});
+  write(sound, NativeStack{{{1, 2}, {3, 4, true}}, true});
+  CHECK(read_symbol(sound).locations.at(1).file == "g.h");
+  CHECK(read_stack(sound, {}).frames.at(1).interrupted);
+  CHECK(sound.at_end());
+
+  worker::Message endless(Kind::kAnswer);
+  CHECK_THROWS_AS(read_stack(endless.add(1).add(1 << 30), {}), worker::Broken);
+  worker::Message path(Kind::kDownload);
+  CHECK_THROWS_AS(read_build_id(path.add("../x")), worker::Broken);
+
+  std::mt19937_64 random(1);
+  int refused = 0;
+  for (int round = 0; round < fuzz_rounds(2000); ++round) {
+    std::string bytes = sound.body();
+    damage(bytes, random);
+    worker::Message answer(Kind::kAnswer, bytes);
+    try {
+      const Symbol symbol = read_symbol(answer);
+      REQUIRE_FALSE(symbol.locations.empty());
+      read_stack(answer, {});
+    } catch (const worker::Broken&) {
+      ++refused;
+    }
+  }
+  CHECK(refused > 0);
+}
+
+TEST_CASE("names are demangled without parameters or clone suffixes") {
+  CHECK(demangle("_ZN2at4_ops2mm4callERKNS_6TensorES4_.cold") ==
+        "at::_ops::mm::call");
+  CHECK(demangle("take_gil.lto_priv.0") == "take_gil");
+  CHECK(demangle("omp.outlined") == "omp.outlined");
+  CHECK(demangle("_ZN3c1012function_refIT99_") == "c10::function_ref::...");
+  CHECK(demangle("_Znonsense") == "_Znonsense");
+}
+
+TEST_CASE("a name that expands exponentially or nests deeply is cut off") {
+  std::string doubling = "_Z1fI1AIiiE";
+  for (char level = '1'; level <= 'Z';
+       level = level == '9' ? 'A' : static_cast<char>(level + 1)) {
+    doubling += std::string("S0_IS") + level + "_S" + level + "_E";
+  }
+  const std::string cut = demangle(doubling + "Evv");
+  CHECK(cut.starts_with("f<A<int, int>"));
+  CHECK(cut.size() < 20'000);
+  CHECK(demangle("_Z1fI" + std::string(16'000, 'P') + "iEvv").size() < 20'000);
+}
+
+}  // namespace gpuprof::symbols
