@@ -14,7 +14,7 @@ def pytest_addoption(parser):
 
 # What these assert does not depend on how much of a core the job or the sampler gets.
 ROBUST = """
-    capture_file captures commands config diff exports fakecuda finding hostile_names import packages
+    capture_file captures commands config diff exports fakecuda interpreter_discovery hostile_names import packages
     python_stacks rank_labels refusals snapshot store tls viewer worker
 """.split()
 

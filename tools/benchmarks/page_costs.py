@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-PATIENCE = 120
+TIMEOUT = 120
 
 FLAGS = [
     "--headless=new",
@@ -58,13 +58,13 @@ def wait_until_drawn(tools: DevTools, page: Path) -> float:
     session = tools.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
     tools.call("Runtime.evaluate", session, expression="0")  # Chromium's own start is not the page's.
     tools.call("Page.navigate", session, url=page.resolve().as_uri())
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while time.monotonic() < deadline:
         reply = tools.call("Runtime.evaluate", session, expression=MILLISECONDS_TO_DRAW)
         if milliseconds := reply.get("result", {}).get("value"):
             return float(milliseconds) / 1000
         time.sleep(0.1)
-    raise RuntimeError(f"{page} did not draw within {PATIENCE} s")
+    raise RuntimeError(f"{page} did not draw within {TIMEOUT} s")
 
 
 def seconds_to_open(page: Path) -> float:

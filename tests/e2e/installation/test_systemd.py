@@ -13,8 +13,8 @@ from support import (
     DEBIAN,
     GPUPROF,
     GPUPROFD,
-    PATIENCE,
     ROOT,
+    TIMEOUT,
     children_of,
     folded,
     report,
@@ -143,7 +143,7 @@ def test_it_starts_on_demand_and_injects_into_another_users_job(processes, machi
     job.stdout.readline()
     wait_until(lambda: report(file)["quality"]["samples"] > 0)
     machine.run("kill", "-INT", machine.run("pgrep", "-u", 1234, "-x", "gpuprof").stdout.strip())
-    assert profiler.wait(PATIENCE) == 0, profiler.stderr.read()
+    assert profiler.wait(TIMEOUT) == 0, profiler.stderr.read()
 
     assert events_by_name(report(file, "--by", "kernel")) == {"kernel": 1}
     assert any("(libc.so.6)" in frame for stack in folded(file) for frame in stack)

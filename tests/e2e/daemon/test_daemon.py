@@ -13,9 +13,9 @@ from support import (
     DEBIAN,
     GPUPROF,
     GPUPROFD,
-    PATIENCE,
     SLEEPER,
     SPINNER,
+    TIMEOUT,
     dump,
     gpuprof,
     gpuprof_command,
@@ -141,7 +141,7 @@ def test_bad_requests_leave_it_serving(processes, daemon):
         assert refusal(daemon.capture, target.pid, **fields)[0] == "INVALID_ARGUMENT"
 
     def send(method, request):
-        return list(daemon.channel.unary_stream(f"/gpuprof.v1.Control/{method}")(request, timeout=PATIENCE))
+        return list(daemon.channel.unary_stream(f"/gpuprof.v1.Control/{method}")(request, timeout=TIMEOUT))
 
     for method in ("Capture", "Dump", "FetchCapture", "StopCapture", "DeleteCapture", "Nothing"):
         for request in (b"", b"\xff" * 100, b"\x0a\x7f", b"\x0a\x02\xff\xfe"):
@@ -175,7 +175,7 @@ def test_a_client_that_stops_reading_holds_up_nothing(processes, daemon):
     assert daemon.wait_for_end(capture_id) == "DONE" and not daemon.holds(target.pid)
 
     profiler.send_signal(signal.SIGCONT)
-    profiler.communicate(timeout=PATIENCE)
+    profiler.communicate(timeout=TIMEOUT)
     assert profiler.returncode == 0 and Path("capture.gpuprof").read_bytes() == daemon.fetch(capture_id)
 
 

@@ -14,8 +14,8 @@ import zstandard
 from namespaces import Network
 from support import (
     DEBIAN,
-    PATIENCE,
     SLEEPER,
+    TIMEOUT,
     WORKLOADS,
     gpuprof,
     gpuprof_command,
@@ -140,10 +140,10 @@ def test_a_partition_costs_nothing_if_it_heals_and_one_host_if_not(processes, ro
     size = Path("job.gpuprof").stat().st_size
     wait_until(lambda: Path("job.gpuprof").stat().st_size > size)
     cluster.network.plug(cluster.hosts[1], "up")
-    assert profiler.wait(PATIENCE) == 0 and report("job.gpuprof")["warnings"] == []
+    assert profiler.wait(TIMEOUT) == 0 and report("job.gpuprof")["warnings"] == []
 
     profiler = cut_off("-d", 5, "--timeout", 1.5)
-    assert profiler.wait(PATIENCE) == 3 and "10.77.0.2: it was silent" in profiler.stderr.read()
+    assert profiler.wait(TIMEOUT) == 3 and "10.77.0.2: it was silent" in profiler.stderr.read()
     times = {row["name"]: row["total"] for row in report("job.gpuprof", "--by", "rank")["rows"]}
     assert times["rank 0"] > times["rank 1"] > 0
     cluster.network.plug(cluster.hosts[1], "up")

@@ -28,7 +28,7 @@ from readers import (
 from selenium.webdriver import ActionChains, Keys
 from support import (
     DEBIAN,
-    PATIENCE,
+    TIMEOUT,
     Processes,
     folded,
     function_names,
@@ -341,7 +341,7 @@ def test_capture_and_run_export_too(processes):
     command = gpuprof_command("run", "-o", "out.pprof", "--", DEBIAN, "-c", "input()")
     profiler = processes.start(command, stderr=subprocess.PIPE)
     wait_until(lambda: "<module>" in gpuprof("export", "out.pprof.gpuprof", "-f", "folded", status=None).stdout)
-    profiler.communicate("\n", timeout=PATIENCE)
+    profiler.communicate("\n", timeout=TIMEOUT)
     assert profiler.returncode == 0 and "<module>" in pprof_top("out.pprof")
     assert "no process has a rank" in gpuprof("export", "out.pprof.gpuprof", "-o", "traces/", status=1).stderr
 
@@ -350,9 +350,9 @@ def test_binary_output_is_refused_on_a_terminal(ranks):
     ours, terminal = pty.openpty()
     with open(ours), open(terminal, "w") as stdout:
         command = gpuprof_command("export", ranks, "-f", "pprof")
-        refused = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=PATIENCE)
+        refused = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=TIMEOUT)
     assert refused.returncode == 2 and "-o FILE" in refused.stderr
-    assert gzip.decompress(subprocess.run(command, capture_output=True, timeout=PATIENCE).stdout)
+    assert gzip.decompress(subprocess.run(command, capture_output=True, timeout=TIMEOUT).stdout)
 
 
 def test_only_a_whole_export_replaces_the_old_file(ranks):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from support import GPUPROFD, PATIENCE, ROOT, run, wait_until
+from support import GPUPROFD, ROOT, TIMEOUT, run, wait_until
 
 AS_OTHER = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"]
 
@@ -79,7 +79,7 @@ class Daemon:
         return Path("gpuprofd.log").read_text()
 
     def call(self, method, **fields):
-        return getattr(self.stub, method)(getattr(self.messages, f"{method}Request")(**fields), timeout=PATIENCE)
+        return getattr(self.stub, method)(getattr(self.messages, f"{method}Request")(**fields), timeout=TIMEOUT)
 
     def begin(self, pid, seconds=0, **fields):
         """A capture's id, and the rest of its stream."""
@@ -127,5 +127,5 @@ class Daemon:
 
     def end(self, signal):
         self.process.send_signal(signal)
-        self.process.wait(PATIENCE)
+        self.process.wait(TIMEOUT)
         self.channel.close()

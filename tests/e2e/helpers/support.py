@@ -11,16 +11,17 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-GPUPROF = ROOT / "build/bin/gpuprof"
-GPUPROFD = ROOT / "build/bin/gpuprofd"
-PROGRAMS = ROOT / "build/tests/programs"
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("GPUPROF_TEST_BUILD") or ROOT / "build")
+GPUPROF = BUILD / "bin/gpuprof"
+GPUPROFD = Path(os.environ.get("GPUPROF_TEST_DAEMON") or BUILD / "bin/gpuprofd")
+PROGRAMS = BUILD / "tests/programs"
 WORKLOADS = ROOT / "tests/workloads"
 TRACES = Path(os.environ.get("GPUPROF_TRACES") or ROOT.parent / "shared/traces")
 DEBIAN = Path("/usr/bin/python3")
 
 # Generous, since only a hang should ever reach it.
-PATIENCE = 120
+TIMEOUT = 120
 
 ELSEWHERE = {"--socket", "--hosts", "--hostfile", "--slurm-job", "--hostname"}
 
@@ -57,7 +58,7 @@ def words(*parts):
 
 
 def run(*command, status=0, **options):
-    result = subprocess.run(words(*command), capture_output=True, text=True, timeout=PATIENCE, **options)
+    result = subprocess.run(words(*command), capture_output=True, text=True, timeout=TIMEOUT, **options)
     assert status is None or result.returncode == status, f"{result.stdout}\n{result.stderr}"
     return result
 
@@ -124,7 +125,7 @@ def line_share(rows_report, workload, mark, key="total"):
 
 
 def wait_until(condition, pause=0.01):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
@@ -196,7 +197,7 @@ class Processes:
 def interrupt(profiler):
     """Ends a capture as Ctrl-C does, and returns what it printed."""
     profiler.send_signal(signal.SIGINT)
-    output = profiler.communicate(timeout=PATIENCE)
+    output = profiler.communicate(timeout=TIMEOUT)
     assert profiler.returncode == 0, output
     return output
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
-from support import PATIENCE, unavailable
+from support import TIMEOUT, unavailable
 
 FLAGS = [
     "--headless=new",
@@ -46,7 +46,7 @@ def chromium():
     with tempfile.TemporaryDirectory(prefix="gpuprof-browser-", dir="/tmp", ignore_cleanup_errors=True) as home:
         environment = {**os.environ, "TMPDIR": home, "XDG_CONFIG_HOME": home, "XDG_CACHE_HOME": home}
         with webdriver.Chrome(options, webdriver.ChromeService(driver, env=environment)) as started:
-            started.set_script_timeout(PATIENCE)
+            started.set_script_timeout(TIMEOUT)
             yield started
 
 
@@ -69,4 +69,4 @@ def opened(file, driver=None):
 
 def wait_for(driver, condition):
     """Returns the first true value of `condition()`."""
-    return WebDriverWait(driver, PATIENCE, poll_frequency=0.02).until(lambda _: condition())
+    return WebDriverWait(driver, TIMEOUT, poll_frequency=0.02).until(lambda _: condition())

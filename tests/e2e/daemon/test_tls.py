@@ -15,10 +15,10 @@ from support import (
     AS_NOBODY,
     DEBIAN,
     GPUPROF,
-    PATIENCE,
     ROOT,
     SLEEPER,
     SPINNER,
+    TIMEOUT,
     gpuprof,
     report,
     run,
@@ -177,7 +177,7 @@ def test_a_reload_removes_a_client_and_keeps_the_others_captures(processes, daem
     daemon.clients["leaver"] = {"user": "root"}
     daemon.reload()
     stays, leaves = connect(daemon), connect(daemon, "leaver")
-    kept, cut = stays.Capture(request), leaves.Capture(request, timeout=PATIENCE)
+    kept, cut = stays.Capture(request), leaves.Capture(request, timeout=TIMEOUT)
     capture_id, data = next(kept).capture_id, next(kept).data + next(kept).data
     next(cut)
 
@@ -244,7 +244,7 @@ def test_silent_connections_shut_nobody_out_and_leave_nothing(daemon, connect, m
         return len(list(Path(f"/proc/{daemon.pid}/fd").iterdir()))
 
     before, threads = descriptors(), int(status_of(daemon.pid)["Threads"])
-    silent = [socket.create_connection(("127.0.0.1", daemon.port), timeout=PATIENCE) for _ in range(200)]
+    silent = [socket.create_connection(("127.0.0.1", daemon.port), timeout=TIMEOUT) for _ in range(200)]
     assert silent[0].recv(1) == b""
     for connection in silent:
         connection.close()
@@ -255,7 +255,7 @@ def test_silent_connections_shut_nobody_out_and_leave_nothing(daemon, connect, m
     assert failure_of(lambda: connect(daemon).StopCapture(huge)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert "refused" not in daemon.log()
     daemon.process.terminate()
-    assert daemon.process.wait(PATIENCE) == 0
+    assert daemon.process.wait(TIMEOUT) == 0
     for connection in silent:
         connection.close()
 
@@ -273,11 +273,11 @@ def test_grpcurl_works_on_both_transports(authority, daemon):
 def test_a_health_watch_sees_the_daemon_stop(daemon):
     serving, not_serving = b"\x08\x01", b"\x08\x02"
     with grpc.insecure_channel(f"unix://{daemon.socket}", [("grpc.default_authority", "localhost")]) as channel:
-        states = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=PATIENCE)
+        states = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=TIMEOUT)
         assert next(states) == serving
         daemon.process.terminate()
         assert next(states) == not_serving
-    assert daemon.process.wait(PATIENCE) == 0
+    assert daemon.process.wait(TIMEOUT) == 0
 
 
 def test_the_example_client(processes, authority, daemon, stubs, monkeypatch):

@@ -103,7 +103,7 @@ def observed_stops(processes, *flags, seconds):
     spinner = max(map(int, os.listdir(f"/proc/{rank}/task")))
     with Cgroup("cpu", rank) as group:
         group.limit_cpu(0.5)
-        observer = processes.ready(DEBIAN, Path(__file__).with_name("stop_observer.py"), spinner)
+        observer = processes.ready(DEBIAN, WORKLOADS / "stop_observer.py", spinner)
         result = report(capture(host.pid, seconds=seconds))
         return result["quality"], json.loads(observer.communicate("")[0])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import grpc
 import pytest
 from gpu_support import Job, events_by_name, warnings_of
-from support import AS_NOBODY, DEBIAN, PATIENCE, ROOT, SLEEPER, children_of, report, run, status_of, wait_until
+from support import AS_NOBODY, DEBIAN, ROOT, SLEEPER, TIMEOUT, children_of, report, run, status_of, wait_until
 
 SECOND = 10**9
 NAP = "import time; print('ready', flush=True); time.sleep(1000)"
@@ -26,7 +26,7 @@ class Client:
         self.stub = importlib.import_module("proto.control_pb2_grpc").ControlStub(channel)
 
     def begin(self, targets, **request):
-        events = self.stub.Capture(self.messages.CaptureRequest(targets=targets, **request), timeout=PATIENCE)
+        events = self.stub.Capture(self.messages.CaptureRequest(targets=targets, **request), timeout=TIMEOUT)
         return next(events).capture_id, events
 
     def stop(self, capture_id):
@@ -37,7 +37,7 @@ class Client:
         return report("out.gpuprof", *flags)
 
     def dump(self, **targets):
-        return self.finish(self.stub.Dump(self.messages.DumpRequest(targets=targets), timeout=PATIENCE))
+        return self.finish(self.stub.Dump(self.messages.DumpRequest(targets=targets), timeout=TIMEOUT))
 
     def failure(self, **targets):
         with pytest.raises(grpc.RpcError) as caught:
@@ -227,7 +227,7 @@ def test_a_start_that_has_passed(processes, client):
     _, events = client.begin({"pids": [target.pid]}, start_ns=time.monotonic_ns() - 2 * SECOND, duration_ns=10**8)
     result = client.finish(events)
     assert result["quality"]["samples"] > 0
-    assert 2 <= float(warnings_of(result).removeprefix("the window opened ").split()[0]) < PATIENCE
+    assert 2 <= float(warnings_of(result).removeprefix("the window opened ").split()[0]) < TIMEOUT
 
 
 @pytest.mark.parametrize(

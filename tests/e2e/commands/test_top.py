@@ -10,8 +10,8 @@ import pytest
 from gpu_support import Job
 from support import (
     DEBIAN,
-    PATIENCE,
     SPINNER,
+    TIMEOUT,
     children_of,
     gpuprof,
     gpuprof_command,
@@ -195,7 +195,7 @@ def test_frames_without_a_terminal(processes):
     top = processes.start(gpuprof_command("top", "-p", target.pid, "--interval", "0.2"))
     assert top.stdout.readline().startswith(f"Process {target.pid}")
     top.stdout.close()
-    assert top.wait(PATIENCE) == 0
+    assert top.wait(TIMEOUT) == 0
 
 
 def test_the_heading_has_the_first_finding(processes):

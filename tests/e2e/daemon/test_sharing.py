@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from gpu_support import Job, events_by_name, warnings_of
-from support import DEBIAN, PATIENCE, SPINNER, folded, gpuprof_command, interrupt, report, wait_until
+from support import DEBIAN, SPINNER, TIMEOUT, folded, gpuprof_command, interrupt, report, wait_until
 
 ALLOCATE = "assert driver.cuMemAlloc_v2(ctypes.byref(u64()), u64(1 << 20)) == 0"
 
@@ -51,7 +51,7 @@ def test_together_they_keep_to_the_largest_budget(processes, at_once):
     time.sleep(4)
     for profiler in profilers:
         profiler.send_signal(signal.SIGINT)
-    assert [profiler.wait(PATIENCE) for profiler in profilers] == [0] * 5
+    assert [profiler.wait(TIMEOUT) for profiler in profilers] == [0] * 5
     budget_us = 0.01 * (time.monotonic() - began) * 1e6
     qualities = [report(file)["quality"] for file in "01234"]
     assert all(quality["pauses"] > 0 for quality in qualities)
@@ -167,7 +167,7 @@ def test_one_that_is_killed_takes_nothing_with_it(processes, begin):
     job.run("launch(); synchronize()")
     job.finish()
     for file, profiler in ("second", second), ("third", third):
-        assert profiler.wait(PATIENCE) == 0 and kernels(file) == {"kernel": 1}
+        assert profiler.wait(TIMEOUT) == 0 and kernels(file) == {"kernel": 1}
 
 
 @pytest.mark.long
@@ -175,7 +175,7 @@ def test_the_window_outlasts_the_limit_of_the_capture_that_opened_it(processes, 
     job = Job(processes)
     first = begin(job.pid, "first", "-d", 3)
     second = begin(job.pid, "second")
-    assert first.wait(PATIENCE) == 0
+    assert first.wait(TIMEOUT) == 0
     time.sleep(28)
     job.run("launch(); synchronize()")
     interrupt(second)

@@ -1,11 +1,10 @@
 """Runs programs on the stand-ins of tests/fakecuda, whose README lists the settings."""
 
 import os
-from pathlib import Path
 
-from support import ROOT
+from support import BUILD
 
-FOLDER = Path(os.environ.get("FAKECUDA_BUILD") or ROOT / "build/tests/fakecuda")
+FOLDER = BUILD / "tests/fakecuda"
 
 CUPTI_SONAMES = {
     "11.8": "libcupti.so.11.8",

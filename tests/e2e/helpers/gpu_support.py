@@ -6,9 +6,9 @@ import textwrap
 from pathlib import Path
 
 import fakecuda
-from support import DEBIAN, ROOT, WORKLOADS, interrupt, report
+from support import BUILD, DEBIAN, WORKLOADS, interrupt, report
 
-AGENT = ROOT / "build/lib/libgpuprof_agent.so"
+AGENT = BUILD / "lib/libgpuprof_agent.so"
 WAYS_IN = ["preload", "injection-path", "inject"]
 
 KEEP_LAUNCHING = """
