@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/base/text.h"
+#include "lib/report/findings/findings.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::top {
@@ -81,16 +82,17 @@ Lines heading_of(const View& view) {
   if (std::string gpus = gpus_text(view); !gpus.empty()) {
     lines.push_back({std::move(gpus)});
   }
-  const std::vector<analysis::Finding> findings = findings_of(view);
+  const std::vector<analysis::Finding> findings = diagnose(view).findings;
   if (!findings.empty()) {
     const analysis::Finding& first = findings.front();
-    const bool names_process = first.process != nullptr && !first.names_ranks &&
+    const bool names_process = first.process != nullptr &&
+                               !first.kind().compares_ranks &&
                                profile.processes.size() > 1;
     lines.push_back(
         {printable(fmt::format(
-             "{}: {}{}", first.kind,
+             "{}: {}{}", first.kind().name,
              names_process ? report::short_name(*first.process) + ": " : "",
-             first.text)),
+             report::text_of(first))),
          Line::Style::kWarning});
   }
   return lines;

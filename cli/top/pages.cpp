@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/capture/markers.h"
 #include "lib/control/agent_door.h"
+#include "lib/frameworks/python_files.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::top {
@@ -119,7 +119,7 @@ bool belongs_on_page(const Row& row, Grouping grouping) {
   if (grouping != Grouping::kOwnLine) return true;
   // PyTorch's own threads would top the lines, of which they have none.
   return !row.frame.is_marker(capture::kNoPythonFrames) &&
-         (row.self > 0 || analysis::is_own_code(row.frame.file));
+         (row.self > 0 || frameworks::is_own_code(row.frame.file));
 }
 
 std::string why_empty(const View& view, Grouping grouping) {

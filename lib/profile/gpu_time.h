@@ -2,17 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
+#include "lib/frameworks/gpu_names.h"
 #include "lib/os/clock.h"
 
 namespace gpuprof::profile {
 
-enum class Work : std::uint8_t { kCompute, kCommunication, kMemory };
-
-// By the demangled name of a kernel, a copy or a memset.
-Work work_of(std::string_view name);
+using Work = frameworks::GpuWork;
 
 struct Interval {
   Nanos start;

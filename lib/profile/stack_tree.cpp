@@ -5,8 +5,15 @@
 namespace gpuprof::profile {
 
 FrameId StackTree::intern(const Frame& frame) {
-  const auto [entry, added] = frame_ids_.try_emplace(frame, frames_.size());
-  if (added) frames_.push_back(&entry->first);
+  auto entry = frame_ids_.lower_bound(frame);
+  if (entry == frame_ids_.end() || entry->first != frame) {
+    Frame classified = frame;
+    classified.traits =
+        frameworks::classify(frame.kind, frame.name, frame.file);
+    entry =
+        frame_ids_.emplace_hint(entry, std::move(classified), frames_.size());
+    frames_.push_back(&entry->first);
+  }
   return entry->second;
 }
 

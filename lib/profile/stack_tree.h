@@ -2,21 +2,16 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
+
+#include "lib/frameworks/frame_class.h"
 
 namespace gpuprof::profile {
 
 struct Frame {
-  enum class Kind {
-    kPython,
-    kNative,
-    kOperator,
-    kMarker,
-    kGpu,    // A kernel, a copy or a memset.
-    kCall,   // Of CUDA.
-    kRange,  // Of NVTX.
-  };
+  using Kind = frameworks::FrameKind;
 
   Kind kind = Kind::kMarker;
   std::string name = {};
@@ -29,7 +24,19 @@ struct Frame {
   bool inlined = false;
   bool interpreter = false;
 
-  auto operator<=>(const Frame&) const = default;
+  // Set by StackTree::intern(). It follows from the fields above.
+  frameworks::FrameClass traits = {};
+
+  auto identity() const {
+    return std::tie(kind, name, qualified_name, file, line, function_line,
+                    library, address, inlined, interpreter);
+  }
+  bool operator==(const Frame& other) const {
+    return identity() == other.identity();
+  }
+  auto operator<=>(const Frame& other) const {
+    return identity() <=> other.identity();
+  }
 
   bool is_marker(std::string_view marker) const {
     return kind == Kind::kMarker && name == marker;

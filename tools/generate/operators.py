@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Generate lib/analysis/query/operators_generated.inc from the headers of PyTorch wheels.
+"""Generate lib/frameworks/operators_generated.inc from the headers of PyTorch wheels.
 
     operators.py INCLUDE...      each is a wheel's torch/include directory
 
@@ -12,7 +12,7 @@ import re
 import sys
 from pathlib import Path
 
-OUTPUT = Path(__file__).resolve().parents[2] / "lib/analysis/query/operators_generated.inc"
+OUTPUT = Path(__file__).resolve().parents[2] / "lib/frameworks/operators_generated.inc"
 OPERATOR = re.compile(r'struct TORCH_API (\w+) \{.*?\bname(?: =|,) "aten::(\w+)"', re.S)
 
 

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "lib/analysis/diff/alignment.h"
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/base/text.h"
+#include "lib/frameworks/python_files.h"
 
 namespace gpuprof::diff {
 namespace {
@@ -123,7 +123,7 @@ std::vector<std::pair<File*, File*>> pair_files(Both<Files>& files) {
     }
     for (std::vector<Entry*>& rest : unpaired) {
       std::erase_if(rest, [](const Entry* entry) {
-        return entry == nullptr || !analysis::is_own_code(entry->first);
+        return entry == nullptr || !frameworks::is_own_code(entry->first);
       });
     }
   };

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/capture/markers.h"
+#include "lib/frameworks/python_files.h"
 
 namespace gpuprof::diff {
 namespace {
@@ -97,7 +97,7 @@ class Sorter {
       if (!has_own_row(frame, grouping_)) continue;
       if (grouping_ != Grouping::kOwnLine ||
           (frame.kind == Frame::Kind::kPython &&
-           analysis::is_own_code(frame.file))) {
+           frameworks::is_own_code(frame.file))) {
         return at;
       }
       if (innermost == kEmptyStack) innermost = at;

@@ -1,29 +1,9 @@
 #include "lib/analysis/evidence/blame.h"
 
-#include <array>
 #include <tuple>
 
 namespace gpuprof::analysis {
 namespace {
-
-struct CauseWords {
-  std::string_view name;
-  std::string_view phrase;
-};
-
-constexpr auto kCauseWords = std::to_array<CauseWords>({
-    {"data_loader", "waiting for the DataLoader"},
-    {"gil", "waiting for the GIL"},
-    {"gc", "garbage collection"},
-    {"compile", "compiling"},
-    {"import", "importing"},
-    {"sync", "after a synchronization"},
-    {"launch_bound", "launching tiny kernels"},
-    {"gpu_wait", "waiting for the GPU"},
-    {"python", "host code"},
-    {"queued", "between queued kernels"},
-    {"unknown", "not recorded"},
-});
 
 // Calls `take` with each span's part between the two times.
 template <typename Take>
@@ -134,14 +114,6 @@ void Evidence::charge_holders(std::size_t process, const Frame* place,
   });
   // It was changing hands, or the waiter had yet to be given a CPU.
   if (left > 0) charges[{Cause::kGil, place}] += left;
-}
-
-std::string_view name_of(Cause cause) {
-  return kCauseWords[static_cast<std::size_t>(cause)].name;
-}
-
-std::string_view phrase_of(Cause cause) {
-  return kCauseWords[static_cast<std::size_t>(cause)].phrase;
 }
 
 }  // namespace gpuprof::analysis

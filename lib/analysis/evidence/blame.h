@@ -48,6 +48,13 @@ void sort_by(std::vector<T>& items, Key key) {
   }
 }
 
+// How many samples were taken after `from`, up to and with `to`.
+inline std::ptrdiff_t ticks_between(const Capture& capture, Nanos from,
+                                    Nanos to) {
+  return std::ranges::upper_bound(capture.ticks, to) -
+         std::ranges::upper_bound(capture.ticks, from);
+}
+
 // A view's profile, prepared for questions about time.
 class Evidence {
  public:
@@ -85,10 +92,5 @@ class Evidence {
   std::vector<std::vector<std::uint32_t>> threads_;
   std::vector<std::vector<Span>> gil_holders_;
 };
-
-// "data_loader", as in JSON.
-std::string_view name_of(Cause cause);
-// "waiting for the DataLoader".
-std::string_view phrase_of(Cause cause);
 
 }  // namespace gpuprof::analysis

@@ -2,10 +2,11 @@
 // CPython in it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
-#include "lib/analysis/model.h"
+#include "lib/analysis/query/model.h"
 
 namespace gpuprof::analysis {
 
@@ -31,6 +32,7 @@ enum class CompilePhase : std::uint8_t {
   kBackend,  // Triton, the C++ compiler, or a backend that is not PyTorch's.
 };
 inline constexpr std::size_t kCompilePhases = 4;
+using CompilePhaseTimes = std::array<Nanos, kCompilePhases>;
 
 struct StackFacts {
   // The user's innermost line; failing that, any; failing that, an operator.

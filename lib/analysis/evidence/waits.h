@@ -5,33 +5,37 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/analysis/model.h"
+#include "lib/analysis/query/model.h"
 
 namespace gpuprof::analysis {
 
-struct Wait {
-  enum class Kind : std::uint8_t {
-    kNone,
-    kBackward,  // If it is blocked there, DDP is reducing its gradients.
-    kLaunch,    // If it stays there, the GPU's queue is full.
-    kSync,      // For the GPU, which may itself be in a collective.
-    kCollective,
-    kPeer,  // A send or a receive, as between the stages of a pipeline.
-  };
+// A waiting call, as the user knows it.
+struct CallName {
+  frameworks::WaitAction action = frameworks::WaitAction::kNamedCall;
+  // "all_reduce", for kNamedCall. It lives as long as the stacks.
+  std::string_view function = {};
 
-  Kind kind = Kind::kNone;
-  std::string_view name = {};  // "all_reduce". It lives as long as the stacks.
-  StackId python =
-      kEmptyStack;  // Without the frames above the last Python one.
+  auto operator<=>(const CallName&) const = default;
+};
+
+struct Wait {
+  using Kind = frameworks::WaitKind;
+
+  const Frame* call = nullptr;
+  // Without the frames above the last Python one.
+  StackId python = kEmptyStack;
   StackId launch = kEmptyStack;  // Up to the outermost call that launches.
-  bool lacks_native =
-      false;  // It was to have native frames, and some are lost.
+  Kind kind = Kind::kNone;
+  bool lacks_native = false;  // Native frames were asked for, but are lost.
   bool has_native = false;
   bool in_autograd_thread = false;
   bool is_distributed = false;  // Some frame shows that ranks work together.
   bool in_torch = false;        // The innermost Python frame is PyTorch's.
 
-  // A host may spin in any of the others.
+  CallName name() const;
+
+  // Whether a thread in this state is waiting there. One that runs in
+  // backward() is computing; in the other calls, it may be spinning.
   bool holds(Activity activity) const {
     return kind == Kind::kBackward
                ? activity == Activity::kBlocked
@@ -42,8 +46,5 @@ struct Wait {
 
 // By stack id.
 std::vector<Wait> waits_of(const StackTree& stacks);
-
-// Whether gloo, NCCL or c10d started it, by its name.
-bool is_communication_thread(const Thread& thread);
 
 }  // namespace gpuprof::analysis

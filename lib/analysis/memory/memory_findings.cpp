@@ -1,13 +1,10 @@
-#include <fmt/format.h>
+#include "lib/analysis/memory/memory_findings.h"
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
-#include "lib/analysis/findings.h"
-#include "lib/analysis/phrases.h"
-#include "lib/analysis/query/frame_rules.h"
-#include "lib/base/text.h"
 #include "lib/capture/pools.h"
 
 namespace gpuprof::analysis {
@@ -33,10 +30,6 @@ struct BlockTally {
   std::vector<Survivor> survivors;
 };
 
-std::string place_of(Line line) {
-  return line == nullptr ? "code without a Python line" : place_text(*line);
-}
-
 std::uint64_t bytes_of(const std::vector<Survivor>& blocks) {
   std::uint64_t bytes = 0;
   for (const Survivor& block : blocks) bytes += block.size;
@@ -61,18 +54,15 @@ class PoolFindings {
   Line line_of(StackId stack) const;
   std::vector<Line> path_of(StackId stack) const;
   bool is_leak(const BlockTally& tally) const;
-  std::string holders_of(const OutOfMemory& failure) const;
-  void add(const char* kind, Line line, std::uint64_t bytes, std::string text) {
-    findings_.push_back({kind, line == nullptr ? "" : line->file,
-                         line == nullptr ? 0 : line->line,
-                         &profile_.processes[pool_.process], std::move(text),
-                         bytes});
+  void add(FindingDetails details, Line line, std::uint64_t bytes) {
+    findings_.push_back(
+        {std::move(details), line, &profile_.processes[pool_.process], bytes});
   }
 
   const Profile& profile_;
   const MemoryPool& pool_;
   std::vector<Finding>& findings_;
-  std::string where_;
+
   std::map<Line, BlockTally> lines_;
   // By all the user's lines, innermost first: one helper may serve a leak and a
   // cache.
@@ -81,10 +71,7 @@ class PoolFindings {
 
 PoolFindings::PoolFindings(const Profile& profile, const MemoryPool& pool,
                            std::vector<Finding>& findings)
-    : profile_(profile),
-      pool_(pool),
-      findings_(findings),
-      where_(analysis::place_of(pool)) {
+    : profile_(profile), pool_(pool), findings_(findings) {
   std::vector<BlockTally*> by_site;
   for (const MemorySite& site : pool.sites) {
     BlockTally* path = by_site.emplace_back(&paths_[path_of(site.stack)]);
@@ -107,9 +94,8 @@ Line PoolFindings::line_of(StackId stack) const {
   const auto is_python = [](const Frame& frame) {
     return frame.kind == Frame::Kind::kPython;
   };
-  const Line own = profile_.stacks.innermost(stack, [&](const Frame& frame) {
-    return is_python(frame) && is_own_code(frame.file);
-  });
+  const Line own = profile_.stacks.innermost(
+      stack, [&](const Frame& frame) { return frame.traits.is_own; });
   return own != nullptr ? own : profile_.stacks.innermost(stack, is_python);
 }
 
@@ -117,67 +103,29 @@ std::vector<Line> PoolFindings::path_of(StackId stack) const {
   std::vector<Line> path = {line_of(stack)};
   for (; stack != kEmptyStack; stack = profile_.stacks.caller(stack)) {
     const Frame& frame = profile_.stacks.top(stack);
-    if (&frame != path.back() && frame.kind == Frame::Kind::kPython &&
-        is_own_code(frame.file)) {
+    if (&frame != path.back() && frame.traits.is_own) {
       path.push_back(&frame);
     }
   }
   return path;
 }
 
-std::string PoolFindings::holders_of(const OutOfMemory& failure) const {
-  std::map<std::string, std::uint64_t> by_place;
-  for (const auto& [stack, bytes] : failure.holders) {
-    by_place[stack == pool_.sites.front().stack ? "before the capture"
-                                                : place_of(line_of(stack))] +=
-        bytes;
-  }
-  std::vector<std::pair<std::uint64_t, std::string>> largest;
-  largest.reserve(by_place.size());
-  for (const auto& [place, bytes] : by_place) {
-    largest.emplace_back(bytes, place);
-  }
-  std::ranges::sort(largest, std::greater());
-  std::vector<std::string> parts;
-  for (const auto& [bytes, place] : largest) {
-    if (parts.size() < kLinesOfOneKind) {
-      parts.push_back(fmt::format("{} from {}", bytes_text(bytes), place));
-    }
-  }
-  return parts.empty()
-             ? ""
-             : fmt::format(" The largest holders: {}.", fmt::join(parts, ", "));
-}
-
 void PoolFindings::find_failure() {
   if (pool_.failures.empty()) return;
   const OutOfMemory& failure = pool_.failures.back();
-  const Line line = line_of(failure.stack);
-  std::string text = fmt::format(
-      "{} asked for {} of {}, and there was no room{}.", place_of(line),
-      bytes_text(failure.request), where_,
-      pool_.failure_count > 1
-          ? fmt::format(" (the last of {} failures)", pool_.failure_count)
-          : "");
-  text += holders_of(failure);
+  FailedAllocation details{&pool_};
+  for (const auto& [stack, bytes] : failure.holders) {
+    details.holders.push_back(
+        {line_of(stack), stack == pool_.sites.front().stack, bytes});
+  }
   if (const auto reserved = failure.level.reserved) {
-    // PyTorch has given back every unused segment before it fails, so the rest
-    // is gaps.
+    // PyTorch has given back every unused segment before it fails, so what is
+    // reserved and not allocated lies in gaps.
     const std::uint64_t gaps =
         *reserved - std::min(*reserved, failure.level.allocated);
-    text += gaps >= failure.request
-                ? fmt::format(
-                      " Fragmentation is the cause: {} was free, but in "
-                      "smaller pieces. Try "
-                      "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                      bytes_text(gaps))
-                : fmt::format(
-                      " Fragmentation alone does not explain it: {} was in "
-                      "use, and only {} free within what "
-                      "PyTorch had reserved.",
-                      bytes_text(failure.level.allocated), bytes_text(gaps));
+    details.reserve = {failure.level.allocated, gaps, gaps >= failure.request};
   }
-  add("oom", line, failure.request, std::move(text));
+  add(std::move(details), line_of(failure.stack), failure.request);
 }
 
 // A leak leaves blocks behind at an even pace, from its start to the end. A
@@ -217,14 +165,14 @@ bool PoolFindings::is_leak(const BlockTally& tally) const {
 }
 
 void PoolFindings::find_leaks() {
-  struct Leak {
+  struct Kept {
     std::vector<Survivor> blocks;
     std::set<Line> callers;
   };
-  std::map<Line, Leak> leaks;
+  std::map<Line, Kept> leaks;
   for (const auto& [path, tally] : paths_) {
     if (!is_leak(tally)) continue;
-    Leak& leak = leaks[path.front()];
+    Kept& leak = leaks[path.front()];
     leak.blocks.insert(leak.blocks.end(), tally.survivors.begin(),
                        tally.survivors.end());
     leak.callers.insert(path.size() > 1 ? path[1] : nullptr);
@@ -232,19 +180,9 @@ void PoolFindings::find_leaks() {
   for (const auto& [line, leak] : leaks) {
     const Line caller =
         leak.callers.size() == 1 ? *leak.callers.begin() : nullptr;
-    const std::uint64_t kept = bytes_of(leak.blocks);
-    add("leak", line, kept,
-        fmt::format(
-            "{}{} keeps adding to {}: {} in {} blocks over {:.1f} s, still "
-            "held. Look for a list or "
-            "dict that collects them, and bound it, or keep only .item() of "
-            "each.",
-            place_of(line),
-            caller == nullptr
-                ? ""
-                : fmt::format(", called from {},", place_of(caller)),
-            where_, bytes_text(kept), leak.blocks.size(),
-            to_seconds(pool_.last_allocation - first_birth(leak.blocks))));
+    add(Leak{&pool_, caller, leak.blocks.size(),
+             pool_.last_allocation - first_birth(leak.blocks)},
+        line, bytes_of(leak.blocks));
   }
 }
 
@@ -254,13 +192,7 @@ void PoolFindings::find_cycles() {
         2 * tally.collected < tally.allocated - tally.live) {
       continue;
     }
-    add("cycle", line, tally.collected,
-        fmt::format(
-            "{} makes tensors that only the garbage collector frees: {} of {} "
-            "in {} blocks. A reference "
-            "cycle holds them; break it, or delete them when they are done.",
-            place_of(line), bytes_text(tally.collected), where_,
-            tally.collections));
+    add(ReferenceCycle{&pool_, tally.collections}, line, tally.collected);
   }
 }
 
@@ -274,19 +206,15 @@ void PoolFindings::find_peak() {
         return std::pair(held.temporary_at_peak, held.at_peak);
       });
   if (tally.at_peak == 0) return;
-  add("peak", line, tally.at_peak,
-      fmt::format("{} holds {} when {} peaks at {}, {:.1f} s in.",
-                  place_of(line), bytes_text(tally.at_peak), where_,
-                  bytes_text(pool_.peak.allocated),
-                  to_seconds(pool_.peak.time)));
+  add(MemoryPeak{&pool_}, line, tally.at_peak);
 }
 
 }  // namespace
 
-std::vector<Finding> memory_findings(const View& view,
-                                     std::vector<Notice>& withheld) {
+Detected memory_findings(const View& view) {
   const Profile& profile = view.profile();
-  std::vector<Finding> findings;
+  Detected detected;
+  std::vector<Finding>& findings = detected.findings;
   const std::vector<const MemoryPool*> pools = view.pools();
   for (const MemoryPool* pool : pools) {
     // PyTorch's cache keeps what it takes from the driver, by design.
@@ -308,26 +236,24 @@ std::vector<Finding> memory_findings(const View& view,
     if (dropped == 0) {
       of_pool.find_leaks();
     } else {
-      withheld.push_back(
-          {fmt::format("findings of leaks in the pool {} of process {} are "
-                       "withheld, since {} of its events were dropped",
-                       pool->name, process.pid, dropped),
-           kFewerDrops});
+      detected.withheld.push_back(
+          {.reason = Withheld::Reason::kDroppedMemoryEvents,
+           .process = &process,
+           .count = dropped,
+           .pool = pool});
     }
     of_pool.find_cycles();
     of_pool.find_peak();
   }
 
-  constexpr std::array kOrder = {"oom", "leak", "cycle", "peak"};
-  std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
-    return std::pair(std::ranges::find(kOrder, finding.kind) - kOrder.begin(),
-                     ~finding.bytes);
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    return std::pair(finding.details.index(), ~finding.bytes);
   });
-  std::map<std::string, std::size_t> counts;
+  std::map<std::size_t, std::size_t> counts;
   std::erase_if(findings, [&](const Finding& finding) {
-    return ++counts[finding.kind] > kLinesOfOneKind;
+    return ++counts[finding.details.index()] > kLinesOfOneKind;
   });
-  return findings;
+  return detected;
 }
 
 }  // namespace gpuprof::analysis

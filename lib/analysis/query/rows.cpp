@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/capture/markers.h"
 
 namespace gpuprof::analysis {
@@ -88,7 +87,7 @@ std::vector<Row> group_by_frame(const StackTree& stacks,
     const auto row = added ? row_of(stacks.frame(id), grouping) : std::nullopt;
     if (row) {
       entry->second = &tallies[*row];
-      entry->second->own = row->kind == Kind::kPython && is_own_code(row->file);
+      entry->second->own = row->traits.is_own;
     }
     return entry->second;
   };

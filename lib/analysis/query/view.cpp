@@ -7,11 +7,11 @@
 #include <array>
 #include <set>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/capture/markers.h"
 #include "lib/capture/pools.h"
+#include "lib/frameworks/native_names.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -34,6 +34,12 @@ struct ShownStack {
   Traits traits;
 };
 
+bool is_plumbing(const Frame& frame) {
+  return frameworks::is_dispatch_plumbing(frame.name) ||
+         (frame.interpreter &&
+          (frame.inlined || frameworks::is_interpreter_plumbing(frame.name)));
+}
+
 std::optional<Frame> tidy(const Frame& frame, const ViewOptions& options) {
   if (frame.kind != Frame::Kind::kNative) {
     const bool about_native = frame.is_marker(capture::kGap) ||
@@ -43,15 +49,16 @@ std::optional<Frame> tidy(const Frame& frame, const ViewOptions& options) {
     return frame;
   }
   if (!options.native) return std::nullopt;
-  if (auto name = operator_entered_by(frame.name)) {
-    if (!options.all_frames || !is_redispatch(frame.name)) {
+  if (auto name = frameworks::operator_entered_by(frame.name)) {
+    if (!options.all_frames || !frameworks::is_redispatch(frame.name)) {
       return Frame{.kind = Frame::Kind::kOperator, .name = std::move(*name)};
     }
   }
   if (!options.all_frames && is_plumbing(frame)) return std::nullopt;
   Frame shown = frame;
   if (frame.name.empty()) shown.name = "??";
-  if (!options.all_frames) shown.name = without_template_arguments(shown.name);
+  if (!options.all_frames)
+    shown.name = frameworks::without_template_arguments(shown.name);
   return shown;
 }
 
@@ -87,7 +94,7 @@ std::vector<ShownStack> tidy_all(const StackTree& recorded,
       // A redispatch counts only where a tail call has removed the entry
       // itself.
       if (stack.innermost_operator == frame &&
-          is_redispatch(recorded.top(id).name)) {
+          frameworks::is_redispatch(recorded.top(id).name)) {
         continue;
       }
       stack.innermost_operator = frame;
@@ -281,12 +288,6 @@ std::string label(const Frame& frame, bool with_line) {
   return with_line
              ? fmt::format("{} ({}:{})", frame.name, frame.file, frame.line)
              : fmt::format("{} ({})", frame.name, frame.file);
-}
-
-std::string place_of(const MemoryPool& pool) {
-  if (pool.name == capture::kCpuPool) return "CPU memory";
-  return fmt::format("GPU {}'s {}memory", pool.device,
-                     pool.name == capture::kCudaPool ? "" : pool.name + " ");
 }
 
 std::optional<Source> source_of(Metric metric) {

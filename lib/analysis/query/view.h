@@ -2,7 +2,7 @@
 // with its frames tidied.
 #pragma once
 
-#include "lib/analysis/model.h"
+#include "lib/analysis/query/model.h"
 
 namespace gpuprof::analysis {
 
@@ -113,9 +113,6 @@ class View {
 
 // "name (file:line)", "name (library)", "aten::mm" or "[marker]".
 std::string label(const Frame& frame, bool with_line = true);
-
-// "CPU memory", "GPU 0's memory".
-std::string place_of(const MemoryPool& pool);
 
 std::string_view name_of(Metric metric);
 std::string_view name_of(Activity activity);

@@ -1,11 +1,9 @@
-// A job in which nothing moves, and the rank that it is stuck on.
-#include <fmt/format.h>
+#include "lib/analysis/ranks/hangs.h"
 
 #include <array>
 
-#include "lib/analysis/findings.h"
-#include "lib/analysis/phrases.h"
-#include "lib/analysis/rank_phrases.h"
+#include "lib/frameworks/frame_rules.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -48,9 +46,9 @@ class HangFinder {
   bool gpus_worked() const;
   bool has_runner(const Rank& rank, bool of_communication) const;
   bool looks_stuck(const Rank& rank) const;
-  Finding finding_at(const Crowd& crowd, std::string text, bool blames);
-  Finding absent_from(const Crowd& stuck, std::span<const Crowd> waiting);
-  std::optional<Finding> all_waiting(std::span<const Crowd> crowds);
+  Finding finding_of(Hang hang, bool blames);
+  Finding stuck_ranks(const RanksAt& stuck, std::vector<RanksAt> waiting);
+  std::optional<Finding> all_waiting(const std::vector<RanksAt>& groups);
 
   const RankEvidence& evidence_;
   const Profile& profile_;
@@ -68,9 +66,7 @@ bool HangFinder::is_same_stay(const Moment& first, const Moment& later) const {
   // Outside a hook, whatever the autograd thread does is part of one
   // backward().
   const auto is_plain_backward = [this](const Moment& moment) {
-    return evidence_.wait(moment.own_cell->stack).kind ==
-               Wait::Kind::kBackward &&
-           evidence_.activity(*moment.own_cell) == Activity::kBlocked &&
+    return sleeps_in_backward(evidence_.evidence(), moment) &&
            evidence_.line_stack(moment) == moment.own_cell->stack;
   };
   if (is_plain_backward(first) && is_plain_backward(later)) {
@@ -104,9 +100,9 @@ Stay HangFinder::last_stay(const Rank& rank) const {
         found.duration() > stay.duration()) {
       stay = found;
     }
-    // Ranks start at very different times.
-    if (first->waits &&
-        evidence_.wait(first->cell->stack).name != "init_process_group") {
+
+    if (first->waits && evidence_.wait(first->cell->stack).name().function !=
+                            frameworks::waits::kJoinsJob) {
       longest_wait = std::max(longest_wait, found.duration());
     }
     first = next;
@@ -115,11 +111,8 @@ Stay HangFinder::last_stay(const Rank& rank) const {
 }
 
 bool HangFinder::is_well_sampled(const Rank& rank, const Stay& stay) const {
-  const std::vector<Nanos>& ticks =
-      evidence_.evidence().capture_of(rank.thread).ticks;
-  return std::ranges::upper_bound(ticks, stay.end) -
-             std::ranges::upper_bound(ticks, stay.start) >=
-         kLeastSamplesOfAStay;
+  return ticks_between(evidence_.evidence().capture_of(rank.thread), stay.start,
+                       stay.end) >= kLeastSamplesOfAStay;
 }
 
 // If there is one, the ranks' positions become those that they had in it.
@@ -156,7 +149,9 @@ bool HangFinder::find_standstill() {
       std::ssize(job_.ranks)) {
     for (Rank& rank : job_.ranks) {
       if (may_spin(rank)) {
-        rank.position = {"probably the GPU", rank.position.place, true, true};
+        rank.position = {.kind = Position::Kind::kProbablyGpu,
+                         .place = rank.position.place,
+                         .on_gpu = true};
       }
     }
   }
@@ -165,7 +160,7 @@ bool HangFinder::find_standstill() {
 
 // Without native frames, a wait for the GPU looks like running code.
 bool HangFinder::may_spin_in_cuda(const Rank& rank) const {
-  return rank.position.what == "running" &&
+  return rank.position.kind == Position::Kind::kRunning &&
          profile_.processes[rank.process].cuda &&
          std::ranges::none_of(rank.moments, [this](const Moment& moment) {
            return evidence_.wait(moment.cell->stack).has_native;
@@ -186,7 +181,8 @@ bool HangFinder::gpus_worked() const {
 bool HangFinder::has_runner(const Rank& rank, bool of_communication) const {
   for (const std::uint32_t thread :
        evidence_.evidence().threads(rank.process)) {
-    if (is_communication_thread(profile_.threads[thread]) != of_communication) {
+    if (frameworks::is_communication_thread(profile_.threads[thread].name) !=
+        of_communication) {
       continue;
     }
     std::uint64_t running = 0;
@@ -205,109 +201,64 @@ bool HangFinder::has_runner(const Rank& rank, bool of_communication) const {
 // What an instant can show: a wait that no timer or device will end, in a
 // process in which nothing runs that could end it.
 bool HangFinder::looks_stuck(const Rank& rank) const {
-  constexpr auto kEndless = std::to_array<std::string_view>(
-      {"lock", "flock", "fcntl", "pause", "rt_sigsuspend", "semop"});
-  if (rank.position.what == "stopped") return true;
-  return std::ranges::count(kEndless, rank.position.what) > 0 &&
+  constexpr auto kUntimedCalls = std::to_array<std::string_view>(
+      {"flock", "fcntl", "pause", "rt_sigsuspend", "semop"});
+  const Position& position = rank.position;
+  if (position.kind == Position::Kind::kStopped) return true;
+  return (position.kind == Position::Kind::kLock ||
+          std::ranges::count(kUntimedCalls, position.syscall) > 0) &&
          !has_runner(rank, false) &&
          std::ranges::none_of(rank.moments, [&](const Moment& moment) {
            return evidence_.wait(moment.cell->stack).in_torch;
          });
 }
 
-Finding HangFinder::finding_at(const Crowd& crowd, std::string text,
-                               bool blames) {
-  for (const Rank* rank : crowd.ranks) {
-    job_.ranks[rank - job_.ranks.data()].is_odd = blames;
-  }
-  const Frame* place = crowd.position.place;
-  return {.kind = "hang",
-          .file = place == nullptr ? "" : place->file,
-          .line = place == nullptr ? 0 : place->line,
-          .process = &profile_.processes[crowd.ranks.front()->process],
-          .text = std::move(text),
+Finding HangFinder::finding_of(Hang hang, bool blames) {
+  for (const int number : hang.subject.ranks) job_.rank(number).is_odd = blames;
+  const Frame* place = hang.subject.position.place;
+  const std::size_t process = job_.rank(hang.subject.ranks.front()).process;
+  return {.details = std::move(hang),
+          .place = place,
+          .process = &profile_.processes[process],
           .lost = standstill_,
-          .names_ranks = true,
           .blames_process = blames};
 }
 
-Finding HangFinder::absent_from(const Crowd& stuck,
-                                std::span<const Crowd> waiting) {
-  const Process& process = profile_.processes[stuck.ranks.front()->process];
-  const bool is_one = stuck.ranks.size() == 1;
-  const std::string& what = stuck.position.what;
-  const std::string who =
-      capitalized(ranks_text(stuck.ranks)) +
-      (is_one && process.is_remote ? " on " + process.host : "");
-  const std::string where = stuck.position.place == nullptr
-                                ? ""
-                                : " in " + place_text(*stuck.position.place);
-  const std::string_view advice =
-      what == "stopped"
-          ? "A signal, a debugger or its cgroup stopped it; continue it."
-      : what == "running" ? "Unless that code can take so long, it never ends."
-      : what == "lock"    ? "Find the thread that should release it."
-                          : "Find out why that call does not return.";
-  std::vector<Crowd> crowds(waiting.begin(), waiting.end());
-  crowds.resize(std::min(crowds.size(), kMostFindings));
-  crowds.push_back(stuck);
-  if (standstill_ == 0) {
-    return finding_at(
-        stuck,
-        fmt::format("{} may be stuck{}, while the others wait ({}). {} So "
-                    "short a look cannot show that this lasts; `gpuprof "
-                    "capture -d 5` can.",
-                    who, where, crowds_text(crowds), advice),
-        true);
-  }
-  return finding_at(
-      stuck,
-      fmt::format("{} {} {}{}, and the others wait: no rank moved on in {} "
-                  "({}). {}",
-                  who, is_one ? "is" : "are",
-                  what == "running" ? "spinning" : "stuck", where,
-                  time_text(standstill_), crowds_text(crowds), advice),
-      true);
+Finding HangFinder::stuck_ranks(const RanksAt& stuck,
+                                std::vector<RanksAt> waiting) {
+  waiting.resize(std::min(waiting.size(), kMostFindings));
+  waiting.push_back(stuck);
+  return finding_of({Hang::Shape::kSomeAreStuck, std::move(waiting), stuck},
+                    true);
 }
 
-std::optional<Finding> HangFinder::all_waiting(std::span<const Crowd> crowds) {
-  // Then a long transfer, or a long kernel, looks the same. NCCL's threads
-  // spin.
+std::optional<Finding> HangFinder::all_waiting(
+    const std::vector<RanksAt>& groups) {
+  // While Gloo's threads work, this may just be a long transfer. NCCL's threads
+  // spin all the time, so they prove nothing.
   if (std::ranges::any_of(job_.ranks, [&](const Rank& rank) {
         return !profile_.processes[rank.process].cuda && has_runner(rank, true);
       })) {
     return std::nullopt;
   }
-  const std::string facts =
-      fmt::format("No rank moved on in {} ({}).", time_text(standstill_),
-                  crowds_text(crowds));
-  if (crowds.size() > 1) {
+  if (groups.size() > 1) {
     // Those that wait for their GPUs are held up alike, wherever their hosts
     // have got to.
     std::size_t on_gpus = 0;
-    const Crowd* in_collective = nullptr;
-    for (const Crowd& crowd : crowds) {
-      if (crowd.position.on_gpu) {
-        on_gpus += crowd.ranks.size();
+    const RanksAt* in_collective = nullptr;
+    for (const RanksAt& group : groups) {
+      if (group.position.on_gpu) {
+        on_gpus += group.ranks.size();
       } else {
-        in_collective = &crowd;
+        in_collective = &group;
       }
     }
     const bool is_stray =
         in_collective != nullptr && 2 * on_gpus > job_.ranks.size();
-    const Crowd& fewest = is_stray ? *in_collective : crowds.back();
+    const RanksAt& fewest = is_stray ? *in_collective : groups.back();
     const bool blames =
-        is_stray || fewest.ranks.size() < crowds[0].ranks.size();
-    return finding_at(
-        fewest,
-        fmt::format("{} They wait in different calls{}. Look for a branch that "
-                    "only some ranks take; TORCH_DISTRIBUTED_DEBUG=DETAIL "
-                    "checks each collective.",
-                    facts,
-                    blames
-                        ? ", and the odd one out is " + ranks_text(fewest.ranks)
-                        : ""),
-        blames);
+        is_stray || fewest.ranks.size() < groups[0].ranks.size();
+    return finding_of({Hang::Shape::kDifferentCalls, groups, fewest}, blames);
   }
   constexpr int kMostMissing = 1 << 16;
   std::vector<int> missing;
@@ -318,16 +269,8 @@ std::optional<Finding> HangFinder::all_waiting(std::span<const Crowd> crowds) {
     }
     next = std::min(rank.number, kMostMissing) + 1;
   }
-  return finding_at(
-      crowds[0],
-      missing.empty()
-          ? facts +
-                " If the job has more ranks, capture those too; if not, "
-                "suspect the network, or calls that do not match."
-          : fmt::format("{} The capture lacks {}, so look there first: a rank "
-                        "may be stuck, or dead.",
-                        facts, ranks_text(std::move(missing))),
-      false);
+  return finding_of(
+      {Hang::Shape::kSameCall, groups, groups[0], std::move(missing)}, false);
 }
 
 std::vector<Finding> HangFinder::find() {
@@ -340,18 +283,18 @@ std::vector<Finding> HangFinder::find() {
   if (!find_standstill() && !std::ranges::all_of(job_.ranks, is_instant)) {
     return {};
   }
-  std::vector<Crowd> waiting;
-  std::vector<Crowd> stuck;
-  std::size_t stuck_ranks = 0;
-  for (Crowd& crowd : crowds_of(job_.ranks)) {
-    if (!crowd.position.waits) stuck_ranks += crowd.ranks.size();
-    (crowd.position.waits ? waiting : stuck).push_back(std::move(crowd));
+  std::vector<RanksAt> waiting;
+  std::vector<RanksAt> stuck;
+  std::size_t stuck_count = 0;
+  for (RanksAt& group : group_by_position(job_)) {
+    if (!group.position.waits()) stuck_count += group.ranks.size();
+    (group.position.waits() ? waiting : stuck).push_back(std::move(group));
   }
   if (waiting.empty()) return {};
   if (standstill_ == 0 &&
-      (stuck.empty() || 2 * stuck_ranks > job_.ranks.size() ||
+      (stuck.empty() || 2 * stuck_count > job_.ranks.size() ||
        !std::ranges::all_of(job_.ranks, [&](const Rank& rank) {
-         return rank.position.waits || looks_stuck(rank);
+         return rank.position.waits() || looks_stuck(rank);
        }))) {
     return {};
   }
@@ -360,8 +303,8 @@ std::vector<Finding> HangFinder::find() {
     if (auto finding = all_waiting(waiting)) findings.push_back(*finding);
   }
   stuck.resize(std::min(stuck.size(), kMostFindings));
-  for (const Crowd& crowd : stuck) {
-    findings.push_back(absent_from(crowd, waiting));
+  for (const RanksAt& group : stuck) {
+    findings.push_back(stuck_ranks(group, waiting));
   }
   return findings;
 }

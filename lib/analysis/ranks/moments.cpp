@@ -1,5 +1,7 @@
 #include "lib/analysis/ranks/moments.h"
 
+#include "lib/frameworks/names.h"
+
 namespace gpuprof::analysis {
 namespace {
 
@@ -20,10 +22,6 @@ class MomentFinder {
   }
   Activity activity_in(const Moment& moment) const {
     return profile_.states[moment.cell->state].activity;
-  }
-  bool sleeps_in_backward(const Moment& moment) const {
-    return wait_in(moment).kind == Wait::Kind::kBackward &&
-           activity_in(moment) == Activity::kBlocked;
   }
   std::vector<Moment> own_moments(std::uint32_t thread) const;
   bool is_autograd_thread(std::uint32_t thread) const;
@@ -70,7 +68,8 @@ std::vector<Moment> MomentFinder::own_moments(std::uint32_t thread) const {
 }
 
 bool MomentFinder::is_autograd_thread(std::uint32_t thread) const {
-  return profile_.threads[thread].name.starts_with("pt_autograd") ||
+  return profile_.threads[thread].name.starts_with(
+             frameworks::kAutogradThread) ||
          std::ranges::any_of(cells_[thread], [this](const Cell* cell) {
            return evidence_.wait(cell->stack).in_autograd_thread;
          });
@@ -87,7 +86,8 @@ std::vector<Moment> MomentFinder::delegate(
   });
   std::vector<Moment> moments;
   for (Moment rest : callers) {
-    const bool is_open = rest.cell == rest.own_cell && sleeps_in_backward(rest);
+    const bool is_open =
+        rest.cell == rest.own_cell && sleeps_in_backward(evidence_, rest);
     if (is_open && rest.duration() == 0 && !work.empty()) {
       rest.cell = work.front().cell;
     }
@@ -148,6 +148,12 @@ std::vector<Moment> MomentFinder::find(std::uint32_t thread) const {
 }
 
 }  // namespace
+
+bool sleeps_in_backward(const Evidence& evidence, const Moment& moment) {
+  const Cell& cell = *moment.own_cell;
+  return evidence.wait(cell.stack).kind == Wait::Kind::kBackward &&
+         evidence.profile().states[cell.state].activity == Activity::kBlocked;
+}
 
 std::vector<Moment> moments_of(
     const Evidence& evidence, std::uint32_t thread,

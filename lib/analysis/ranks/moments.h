@@ -17,6 +17,10 @@ struct Moment {
   Nanos duration() const { return end - start; }
 };
 
+// Whether the thread itself sleeps in backward(), while an autograd thread
+// works for it or DDP reduces its gradients.
+bool sleeps_in_backward(const Evidence& evidence, const Moment& moment);
+
 // In order. `cells` has each thread's, and stands in where there is no
 // timeline, as in a dump.
 std::vector<Moment> moments_of(const Evidence& evidence, std::uint32_t thread,

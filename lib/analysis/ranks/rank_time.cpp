@@ -17,7 +17,7 @@ void note_lines(const RankEvidence& evidence, StackId stack, Rank& rank) {
   const Wait& wait = evidence.wait(stack);
   rank.lines.insert(evidence.place(stack));
   if (wait.kind == Wait::Kind::kPeer) {
-    rank.exchanges.emplace(wait.name, evidence.place(stack));
+    rank.exchanges.emplace(wait.name(), evidence.place(stack));
   }
 }
 
@@ -122,7 +122,7 @@ void measure_gpu(const RankEvidence& evidence, Nanos span, Rank& rank) {
     if (type.source != Source::kGpu || type.device != gpu.ordinal) continue;
     note_lines(evidence, cell->stack, rank);
     const auto time = static_cast<Nanos>(cell->time_ns);
-    const Work work = work_of(profile.stacks.frame(type.frame).name);
+    const Work work = profile.stacks.frame(type.frame).traits.work;
     if (work == Work::kCompute) {
       compute[evidence.place(cell->stack)] += to_seconds(time);
       all_compute += to_seconds(time);

@@ -3,15 +3,19 @@
 #include <tuple>
 
 #include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 #include "lib/profile/family.h"
 
 namespace gpuprof::analysis {
 namespace {
 
-std::string what_blocks(const State& state) {
-  if (state.syscall.starts_with("futex")) return "lock";
-  if (state.syscall.ends_with("nanosleep")) return "sleep";
-  return state.syscall.empty() ? "blocked" : state.syscall;
+Position blocked_at(const Frame* line, const State& state) {
+  if (state.syscall.starts_with("futex")) return {Position::Kind::kLock, line};
+  if (state.syscall.ends_with("nanosleep"))
+    return {Position::Kind::kSleep, line};
+  return {.kind = Position::Kind::kBlocked,
+          .place = line,
+          .syscall = state.syscall};
 }
 
 // A process that has a rank, which it may merely have inherited.
@@ -27,7 +31,8 @@ Candidate examine(const RankEvidence& evidence, std::size_t process) {
   Candidate candidate{process};
   std::map<std::uint32_t, std::uint64_t> training;
   for (const std::uint32_t thread : evidence.evidence().threads(process)) {
-    candidate.is_coupled |= is_communication_thread(profile.threads[thread]);
+    candidate.is_coupled |=
+        frameworks::is_communication_thread(profile.threads[thread].name);
     if (evidence.cells(thread).empty()) continue;
     if (!candidate.main ||
         profile.threads[thread].tid == profile.processes[process].pid) {
@@ -48,7 +53,7 @@ Candidate examine(const RankEvidence& evidence, std::size_t process) {
     const FrameId frame = profile.event_types[cell->type].frame;
     candidate.is_coupled =
         candidate.is_coupled ||
-        work_of(profile.stacks.frame(frame).name) == Work::kCommunication;
+        profile.stacks.frame(frame).traits.work == Work::kCommunication;
   }
   if (candidate.main && !training.empty()) {
     candidate.trainer = training.contains(*candidate.main)
@@ -90,27 +95,28 @@ std::uint32_t thread_of(const RankEvidence& evidence, const Candidate& rank,
   return *rank.main;
 }
 
-// Empty if a number comes twice. The members are in the order of their ranks.
+// Empty if a number comes twice. The candidates are in the order of their
+// ranks.
 std::optional<Job> job_of(const RankEvidence& evidence,
-                          std::span<const Candidate> members) {
+                          std::span<const Candidate> candidates) {
   const Profile& profile = evidence.profile();
   std::map<std::string, std::size_t> names;
-  for (const Candidate& member : members) {
-    if (member.trainer && member.trainer != member.main) {
-      ++names[profile.threads[*member.trainer].name];
+  for (const Candidate& candidate : candidates) {
+    if (candidate.trainer && candidate.trainer != candidate.main) {
+      ++names[profile.threads[*candidate.trainer].name];
     }
   }
   const bool is_usual =
-      !names.empty() && 2 * largest(names).second >= members.size();
+      !names.empty() && 2 * largest(names).second >= candidates.size();
   Job job;
-  for (const Candidate& member : members) {
-    const int number = *profile.processes[member.process].rank;
+  for (const Candidate& candidate : candidates) {
+    const int number = *profile.processes[candidate.process].rank;
     if (!job.ranks.empty() && job.ranks.back().number == number) return {};
     job.ranks.push_back(
-        {number, member.process,
-         thread_of(evidence, member,
+        {number, candidate.process,
+         thread_of(evidence, candidate,
                    is_usual ? &largest(names).first : nullptr)});
-    job.is_coupled |= member.is_coupled;
+    job.is_coupled |= candidate.is_coupled;
   }
   return job;
 }
@@ -145,18 +151,39 @@ Position RankEvidence::position(const Moment& moment) const {
   const Cell& cell = *moment.cell;
   const Frame* line = place(line_stack(moment));
   if (const Wait& call = wait(cell.stack); moment.waits) {
-    return {std::string(call.name), line, true,
-            call.kind == Wait::Kind::kLaunch || call.kind == Wait::Kind::kSync};
+    return {.kind = Position::Kind::kWaitingCall,
+            .place = line,
+            .call = call.name(),
+            .on_gpu = call.kind == Wait::Kind::kLaunch ||
+                      call.kind == Wait::Kind::kSync};
   }
   const State& state = profile().states[cell.state];
-  if (state.activity == Activity::kStopped) return {"stopped", line};
-  if (state.activity == Activity::kGilWait) {
-    return {std::string(phrase_of(Cause::kGil)), line};
+  if (state.activity == Activity::kStopped)
+    return {Position::Kind::kStopped, line};
+  const Cause cause = state.activity == Activity::kGilWait
+                          ? Cause::kGil
+                          : evidence_.facts(cell.stack).cause;
+  if (cause != Cause::kPython) {
+    return {.kind = Position::Kind::kCause, .place = line, .cause = cause};
   }
-  const Cause cause = evidence_.facts(cell.stack).cause;
-  if (cause != Cause::kPython) return {std::string(phrase_of(cause)), line};
-  return {state.activity == Activity::kBlocked ? what_blocks(state) : "running",
-          line};
+  return state.activity == Activity::kBlocked
+             ? blocked_at(line, state)
+             : Position{Position::Kind::kRunning, line};
+}
+
+std::vector<RanksAt> group_by_position(const Job& job) {
+  std::vector<RanksAt> groups;
+  std::map<Position, std::size_t> indices;
+  for (const Rank& rank : job.ranks) {
+    const auto [entry, added] =
+        indices.try_emplace(rank.position, groups.size());
+    if (added) groups.push_back({rank.position});
+    groups[entry->second].ranks.push_back(rank.number);
+  }
+  std::ranges::stable_sort(groups, std::greater(), [](const RanksAt& group) {
+    return group.ranks.size();
+  });
+  return groups;
 }
 
 std::vector<Job> find_jobs(const RankEvidence& evidence) {
@@ -171,22 +198,22 @@ std::vector<Job> find_jobs(const RankEvidence& evidence) {
 
   std::vector<Job> jobs;
   for (auto& [id, by_rank] : by_id) {
-    std::vector<Candidate> members;
+    std::vector<Candidate> candidates;
     for (auto& [number, same] : by_rank) {
       keep_real_ones(profile, same);
-      members.insert(members.end(), same.begin(), same.end());
+      candidates.insert(candidates.end(), same.begin(), same.end());
     }
-    if (members.empty()) continue;
-    if (auto job = job_of(evidence, members)) {
+    if (candidates.empty()) continue;
+    if (auto job = job_of(evidence, candidates)) {
       jobs.push_back(std::move(*job));
       continue;
     }
     // Several jobs, or several captures of one: only siblings surely belong
     // together.
     std::map<std::pair<std::size_t, int>, std::vector<Candidate>> by_parent;
-    for (const Candidate& member : members) {
-      const Process& process = profile.processes[member.process];
-      by_parent[{process.capture, process.parent_pid}].push_back(member);
+    for (const Candidate& candidate : candidates) {
+      const Process& process = profile.processes[candidate.process];
+      by_parent[{process.capture, process.parent_pid}].push_back(candidate);
     }
     for (const auto& [parent, siblings] : by_parent) {
       if (siblings.size() < 2) continue;

@@ -3,20 +3,11 @@
 
 #include <set>
 
+#include "lib/analysis/evidence/position.h"
 #include "lib/analysis/ranks/moments.h"
 #include "lib/analysis/time/idle_time.h"
 
 namespace gpuprof::analysis {
-
-// Where a thread is: "all_reduce" or "lock", at a line.
-struct Position {
-  std::string what;
-  const Frame* place = nullptr;
-  bool waits = false;   // For other ranks.
-  bool on_gpu = false;  // It waits for its GPU, and so only perhaps for them.
-
-  auto operator<=>(const Position&) const = default;
-};
 
 // Something that a rank spends time on, other than waiting for the others.
 struct Use {
@@ -61,7 +52,7 @@ struct Rank {
   Uses uses = {};
   std::set<const Frame*> lines = {};  // All at which it was seen.
   // Its sends and receives, which tell the stages of a pipeline apart.
-  std::set<std::pair<std::string_view, const Frame*>> exchanges = {};
+  std::set<std::pair<CallName, const Frame*>> exchanges = {};
   // What it has more of than the median rank, largest first.
   std::vector<Difference> differences = {};
 
@@ -74,6 +65,14 @@ struct Job {
   std::vector<Rank> ranks;  // In order, and each number once.
   bool is_coupled = false;  // Its ranks were seen to work together.
   bool is_hung = false;
+
+  // The job must have it.
+  const Rank& rank(int number) const {
+    return *std::ranges::lower_bound(ranks, number, {}, &Rank::number);
+  }
+  Rank& rank(int number) {
+    return *std::ranges::lower_bound(ranks, number, {}, &Rank::number);
+  }
 };
 
 // A profile, prepared for questions about ranks.
@@ -124,6 +123,9 @@ std::vector<Job> find_jobs(const RankEvidence& evidence);
 // Fills in the rest. The job then refers to `idle`.
 void measure(const RankEvidence& evidence, std::span<const IdleTime> idle,
              Job& job);
+
+// The largest group first.
+std::vector<RanksAt> group_by_position(const Job& job);
 
 // For each use, the amount that more than half of the ranks reach.
 Uses usual_uses(std::span<const Rank* const> ranks);

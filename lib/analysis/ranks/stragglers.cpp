@@ -1,7 +1,8 @@
-// The rank that the others wait for, and the line at which it differs.
+#include "lib/analysis/ranks/stragglers.h"
+
 #include <cmath>
 
-#include "lib/analysis/straggler_text.h"
+#include "lib/analysis/time/losses.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -19,6 +20,13 @@ constexpr double kLeastSamplesOfARole = 20;
 constexpr std::size_t kMostStragglerFindings = 3;
 
 using RankGroup = std::vector<const Rank*>;
+
+struct SlowRank {
+  const Rank* rank = nullptr;
+  double cost = 0;  // A share of the time.
+  Difference top = {};
+  bool is_slow_everywhere = false;
+};
 
 double waiting(const Rank* rank) { return rank->share(rank->waiting); }
 
@@ -64,7 +72,7 @@ class Peers {
         usual_(usual_uses(peers_)) {}
 
   const Rank& median() const { return *peers_.front(); }
-  std::optional<Straggler> judge(const Rank& rank) const;
+  std::optional<SlowRank> judge(const Rank& rank) const;
 
  private:
   bool has_another_role(const Rank& rank) const;
@@ -108,7 +116,7 @@ Difference top_of(std::span<const Difference> differences) {
                             });
 }
 
-std::optional<Straggler> Peers::judge(const Rank& rank) const {
+std::optional<SlowRank> Peers::judge(const Rank& rank) const {
   const double gap =
       std::min(waiting(&median()) - waiting(&rank),
                in_collectives(&median()) - in_collectives(&rank));
@@ -118,7 +126,7 @@ std::optional<Straggler> Peers::judge(const Rank& rank) const {
     return std::nullopt;
   }
   const std::vector<Difference> all = differences_of(rank.uses, usual_);
-  if (rank.gpu != nullptr) return Straggler{&rank, gap, top_of(all)};
+  if (rank.gpu != nullptr) return SlowRank{&rank, gap, top_of(all)};
 
   std::vector<Difference> striking;
   Amount excess;
@@ -132,7 +140,7 @@ std::optional<Straggler> Peers::judge(const Rank& rank) const {
     all_variance += variance;
     // A thread that is woken from a wait queues for a CPU at that same line.
     const bool may_be_queuing = one.use.cause == Cause::kPython &&
-                                median().position.waits &&
+                                median().position.waits() &&
                                 one.use.place == median().position.place;
     if (may_be_queuing || one.share < kLeastRatio * one.usual_share) continue;
     striking.push_back(one);
@@ -142,7 +150,7 @@ std::optional<Straggler> Peers::judge(const Rank& rank) const {
   const bool has_line = excess.share >= std::max(kLeastGap, gap / 2) &&
                         is_beyond_chance(excess.share, excess.variance);
   if (has_line && usual_share <= total(usual_) / 2) {
-    return Straggler{&rank, std::min(gap, excess.share), top_of(striking)};
+    return SlowRank{&rank, std::min(gap, excess.share), top_of(striking)};
   }
   // A crowded scheduler also slows ranks unevenly, but leaves each of them
   // waiting for much of the time.
@@ -151,8 +159,79 @@ std::optional<Straggler> Peers::judge(const Rank& rank) const {
     return std::nullopt;
   }
   const Difference top = top_of(all);
-  return Straggler{&rank, gap, top,
-                   top.use.cause == Cause::kPython && top.usual_share > 0};
+  return SlowRank{&rank, gap, top,
+                  top.use.cause == Cause::kPython && top.usual_share > 0};
+}
+
+Straggler::Reason reason_of(const SlowRank& slow, const Rank& median) {
+  const Rank& rank = *slow.rank;
+  const auto& [use, share, usual_share] = slow.top;
+  if (use.on_gpu) {
+    const double time_ratio =
+        to_seconds(rank.gpu->gpu->time.compute) /
+        to_seconds(std::max<Nanos>(1, median.gpu->gpu->time.compute));
+    const double kernel_ratio =
+        static_cast<double>(rank.kernels) /
+        static_cast<double>(std::max<std::uint64_t>(1, median.kernels));
+    if (kernel_ratio > 1 + (time_ratio - 1) / 2) {
+      return Straggler::MoreKernels{rank.kernels, median.kernels};
+    }
+    return Straggler::SlowerGpu{time_ratio};
+  }
+  const bool names_a_cause = use.cause != Cause::kPython &&
+                             use.cause != Cause::kQueued &&
+                             use.cause != Cause::kUnknown && share != 0;
+  if (use.place == nullptr && !names_a_cause) return Straggler::NoLineSeen{};
+  return Straggler::MoreHostTime{use.cause, share, usual_share,
+                                 slow.is_slow_everywhere};
+}
+
+// Behind a wait for the DataLoader is a line of its dataset. Null if unknown.
+const Frame* loading_line(const RankEvidence& evidence, const SlowRank& slow) {
+  if (slow.top.use.cause != Cause::kDataLoader) return nullptr;
+  const Rank& rank = *slow.rank;
+  Loss loss{.cause = Cause::kDataLoader,
+            .whole = rank.span,
+            .process = rank.process,
+            .thread = &evidence.profile().threads[rank.thread]};
+  for (const auto& [blame, time] : rank.charges) {
+    if (blame.cause != Cause::kDataLoader) continue;
+    loss.charges[blame] = time;
+    loss.time += time;
+  }
+  const auto wait = finding_of(loss, evidence.evidence(), {});
+  return wait && evidence.common(wait->place) != slow.top.use.place
+             ? wait->place
+             : nullptr;
+}
+
+// `alike` have one cause, and the worst comes first.
+Finding straggler_finding(const RankEvidence& evidence,
+                          std::span<const SlowRank> alike,
+                          const RankGroup& others, const Rank& median) {
+  const SlowRank& worst = alike.front();
+  const Rank& rank = *worst.rank;
+  Straggler details{.rank = rank.number,
+                    .span = rank.span,
+                    .cost = worst.cost,
+                    .is_measured_on_gpu = rank.gpu != nullptr,
+                    .waiting = waiting(&rank),
+                    .usual_waiting = waiting(&median),
+                    .usual_position = median.position,
+                    .reason = reason_of(worst, median),
+                    .differs_at = worst.top.use.place,
+                    .loads_at = loading_line(evidence, worst)};
+  for (const Rank* other : others)
+    details.held_up_ranks.push_back(other->number);
+  for (const SlowRank& other : alike.subspan(1)) {
+    details.similar_ranks.push_back(other.rank->number);
+  }
+  const Frame* place =
+      details.loads_at != nullptr ? details.loads_at : details.differs_at;
+  return {.details = std::move(details),
+          .place = place,
+          .process = &evidence.profile().processes[rank.process],
+          .lost = std::llround(worst.cost * static_cast<double>(rank.span))};
 }
 
 }  // namespace
@@ -166,7 +245,7 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
     // One that is slow, but still waits for a slower one, holds up nobody.
     const double most_waiting =
         (2 * waiting(group.front()) + waiting(&peers.median())) / 3;
-    std::vector<std::vector<Straggler>> kinds;
+    std::vector<std::vector<SlowRank>> kinds;
     std::map<Use, std::size_t> indices;
     RankGroup others;
     for (const Rank* rank : group) {
@@ -176,15 +255,16 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
         others.push_back(rank);
         continue;
       }
-      job.ranks[rank - job.ranks.data()].is_odd = true;
+      job.rank(rank->number).is_odd = true;
       const auto [entry, added] =
           indices.try_emplace(straggler->top.use, kinds.size());
       if (added) kinds.emplace_back();
       kinds[entry->second].push_back(*straggler);
     }
     kinds.resize(std::min(kinds.size(), kMostStragglerFindings));
-    for (const std::vector<Straggler>& alike : kinds) {
-      findings.push_back(finding_of(evidence, alike, others, peers.median()));
+    for (const std::vector<SlowRank>& alike : kinds) {
+      findings.push_back(
+          straggler_finding(evidence, alike, others, peers.median()));
     }
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::lost);

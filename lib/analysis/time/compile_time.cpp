@@ -1,9 +1,5 @@
 #include "lib/analysis/time/compile_time.h"
 
-#include <fmt/format.h>
-
-#include "lib/analysis/phrases.h"
-
 namespace gpuprof::analysis {
 
 std::vector<CompileTime> compile_time(const Evidence& evidence) {
@@ -30,18 +26,6 @@ std::vector<CompileTime> compile_time(const Evidence& evidence) {
     if (time.total > 0) all.push_back(std::move(time));
   }
   return all;
-}
-
-std::string phases_text(const CompileTime& time) {
-  constexpr std::array kNames = {"Dynamo", "AOTAutograd", "Inductor",
-                                 "the backend compiler"};
-  std::vector<std::string> parts;
-  for (std::size_t i = 0; i < kCompilePhases; ++i) {
-    if (time.phases[i] < time.total / 200) continue;
-    parts.push_back(fmt::format("{} {}", kNames[i],
-                                share_text(time.phases[i], time.total)));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 }  // namespace gpuprof::analysis

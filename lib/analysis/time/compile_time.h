@@ -1,8 +1,6 @@
 // Where torch.compile's time went.
 #pragma once
 
-#include <array>
-
 #include "lib/analysis/evidence/blame.h"
 
 namespace gpuprof::analysis {
@@ -16,14 +14,11 @@ struct CompileTime {
 
   std::size_t process = 0;
   Nanos total = 0;
-  std::array<Nanos, kCompilePhases> phases = {};
+  CompilePhaseTimes phases = {};
   std::map<const Frame*, Site> sites = {};  // By the line that set it off.
 };
 
 // For each process in view that compiled.
 std::vector<CompileTime> compile_time(const Evidence& evidence);
-
-// "Dynamo 40%, AOTAutograd 60%".
-std::string phases_text(const CompileTime& time);
 
 }  // namespace gpuprof::analysis

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "lib/analysis/model.h"
+#include "lib/analysis/query/model.h"
 #include "lib/os/clock.h"
 
 namespace gpuprof::analysis {

@@ -180,12 +180,11 @@ void GapSweep::divide(const Blame& blame, const Group& group) {
 std::vector<Event>* list_for(const EventType& type, std::string_view name,
                              Calls& calls) {
   if (type.kind == EventType::Kind::kSync) return &calls.waits;
-  if (type.kind != EventType::Kind::kLaunch ||
-      name.find("Memcpy") == name.npos) {
-    return nullptr;
-  }
-  return name.find("Async") == name.npos ? &calls.waits
-                                         : &calls.async_copy_calls;
+  if (type.kind != EventType::Kind::kLaunch) return nullptr;
+  const frameworks::ApiCall call = frameworks::api_call_of(name);
+  return call == frameworks::ApiCall::kBlockingCopy ? &calls.waits
+         : call == frameworks::ApiCall::kAsyncCopy  ? &calls.async_copy_calls
+                                                    : nullptr;
 }
 
 }  // namespace
@@ -229,7 +228,8 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
     route.events = type.source == Source::kGpu
                        ? &work[{process, type.device}]
                        : list_for(type, name, host->second);
-    if (type.kind == EventType::Kind::kCopy && name.ends_with("-> Pageable)")) {
+    if (type.kind == EventType::Kind::kCopy &&
+        frameworks::is_copy_to_pageable_memory(name)) {
       route.pageable_copies = &host->second.pageable_copies;
     }
     if (type.kind == EventType::Kind::kLaunch) {

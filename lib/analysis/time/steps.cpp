@@ -161,8 +161,7 @@ Record StepFinder::samples_of(std::uint32_t thread) const {
     last_end = span.end;
     const StackId stack = profile_.cells[span.cell].stack;
     if (evidence_.facts(stack).partial && !is_sign(stack)) continue;
-    const auto ticks = std::ranges::upper_bound(capture.ticks, span.end) -
-                       std::ranges::upper_bound(capture.ticks, span.start);
+    const auto ticks = ticks_between(capture, span.start, span.end);
     record.sightings.push_back(
         {span.start, span.end, stack, std::max<std::uint32_t>(1, ticks)});
   }

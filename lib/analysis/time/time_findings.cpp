@@ -1,10 +1,8 @@
-#include <fmt/core.h>
+#include "lib/analysis/time/time_findings.h"
 
 #include <set>
 
-#include "lib/analysis/explanations.h"
-#include "lib/analysis/findings.h"
-#include "lib/analysis/phrases.h"
+#include "lib/analysis/time/losses.h"
 #include "lib/profile/family.h"
 #include "lib/profile/time_limits.h"
 
@@ -23,9 +21,13 @@ constexpr double least_share(Cause cause) {
     case Cause::kLaunch:
     case Cause::kPython:
       return 0.15;
-    default:
-      return 0;
+    case Cause::kImport:
+    case Cause::kGpuWait:
+    case Cause::kQueued:
+    case Cause::kUnknown:
+      break;
   }
+  return 0;
 }
 
 constexpr Nanos kLeastLoss = 5 * kMillisecond;
@@ -104,10 +106,10 @@ std::vector<Loss> losses_in(const Charges& charges, const Loss& blank,
 // The thread that makes the steps, or the main one. Where that only waits for
 // others, as in a server, all of them.
 std::vector<std::uint32_t> leading_threads(const Evidence& evidence,
-                                           const Diagnosis& diagnosis,
+                                           std::span<const Steps> all_steps,
                                            std::size_t process) {
   const Profile& profile = evidence.profile();
-  for (const Steps& steps : diagnosis.steps) {
+  for (const Steps& steps : all_steps) {
     if (profile.threads[steps.thread].process == process) return {steps.thread};
   }
   const auto threads = evidence.threads(process);
@@ -130,25 +132,26 @@ std::vector<std::uint32_t> leading_threads(const Evidence& evidence,
 
 }  // namespace
 
-std::vector<Finding> time_findings(const Evidence& evidence,
-                                   const Diagnosis& diagnosis,
-                                   std::vector<Notice>& withheld) {
+Detected time_findings(const Evidence& evidence,
+                       std::span<const IdleTime> idle_gpus,
+                       std::span<const Steps> steps,
+                       std::span<const CompileTime> compiles) {
+  Detected detected;
   const Profile& profile = evidence.profile();
   const std::vector<Coverage> coverages = coverage_by_process(evidence.view());
   std::vector<Loss> losses;
   // While a GPU has work, what its host waits for costs nothing.
   std::set<std::size_t> judged_by_gpu;
-  for (const IdleTime& idle : diagnosis.idle) {
+  for (const IdleTime& idle : idle_gpus) {
     const Gpu& gpu = *idle.gpu;
     const Coverage& coverage = coverages[gpu.process];
     if (has_false_gaps(profile, gpu.process)) {
       const Process& process = profile.processes[gpu.process];
-      withheld.push_back(
-          {fmt::format("findings on why GPU {} of process {} was idle are "
-                       "withheld, since {} of its events were dropped",
-                       gpu.ordinal.value_or(0), process.pid,
-                       process.dropped.gpu),
-           kFewerDrops});
+      detected.withheld.push_back(
+          {.reason = Withheld::Reason::kDroppedGpuEvents,
+           .process = &process,
+           .count = process.dropped.gpu,
+           .gpu = &gpu});
       continue;
     }
     std::ranges::move(
@@ -169,7 +172,7 @@ std::vector<Finding> time_findings(const Evidence& evidence,
     const Coverage& coverage = coverages[process];
     bool some_are_withheld = false;
     for (const std::uint32_t thread :
-         leading_threads(evidence, diagnosis, process)) {
+         leading_threads(evidence, steps, process)) {
       const auto spans = evidence.spans(thread);
       if (spans.empty()) continue;
       Charges charges;
@@ -190,25 +193,18 @@ std::vector<Finding> time_findings(const Evidence& evidence,
       std::ranges::move(found, std::back_inserter(losses));
     }
     if (some_are_withheld) {
-      withheld.push_back(
-          {fmt::format("findings on the time of process {} are withheld, since "
-                       "it was sampled only {} times",
-                       record.pid, coverage.samples),
-           "capture for longer, raise --max-pause, or pass --no-native"});
+      detected.withheld.push_back(
+          {Withheld::Reason::kTooFewSamples, &record,
+           static_cast<std::uint64_t>(coverage.samples)});
     }
   }
 
-  std::vector<Finding> findings;
   for (const Loss& loss : losses) {
-    auto explanation = explain(loss, evidence, diagnosis.compiles);
-    if (!explanation) continue;
-    const Frame* place = explanation->place;
-    findings.push_back(
-        {std::string(name_of(loss.cause)), place == nullptr ? "" : place->file,
-         place == nullptr ? 0 : place->line, &profile.processes[loss.process],
-         std::move(explanation->text), 0, loss.time});
+    if (auto finding = finding_of(loss, evidence, compiles)) {
+      detected.findings.push_back(std::move(*finding));
+    }
   }
-  return findings;
+  return detected;
 }
 
 }  // namespace gpuprof::analysis

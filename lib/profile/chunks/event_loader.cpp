@@ -97,7 +97,7 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
     }
     if (type.source) type.index = type_index(record, context);
     if (type.source != Source::kGpu) continue;
-    type.work = work_of(context.strings[record.name()]);
+    type.work = frameworks::work_of(context.strings[record.name()]);
     type.gpu = &work_[{process, record.device()}];
   }
 

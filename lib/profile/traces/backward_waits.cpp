@@ -6,16 +6,17 @@
 
 namespace gpuprof::profile::traces {
 
-bool BackwardWaits::is_autograds(StackId stack) const {
-  return stack != profile::kEmptyStack &&
-         stacks_.frame(stacks_.frames(stack).front())
-             .name.starts_with("autograd::engine::evaluate_function");
+bool BackwardWaits::is_on_autograd_thread(StackId stack) const {
+  return stack != kEmptyStack &&
+         stacks_.frame(stacks_.frames(stack).front()).traits.landmark ==
+             frameworks::Landmark::kAutogradNode;
 }
 
 void BackwardWaits::note(const HostEvent& event, StackId callers) {
   // Checkpointing calls backward() again, from within autograd.
-  if (stacks_.frame(event.frame).name.ends_with("EngineBase.run_backward") &&
-      !is_autograds(callers)) {
+  if (stacks_.frame(event.frame).traits.landmark ==
+          frameworks::Landmark::kAutogradEngineCall &&
+      !is_on_autograd_thread(callers)) {
     waits_.push_back({event.start, event.end, callers});
   }
 }
@@ -39,10 +40,10 @@ StackId BackwardWaits::complete(StackId stack, Nanos time) {
 
   const auto [entry, added] =
       completed_.try_emplace({wait.stack, stack}, stack);
-  if (added && is_autograds(stack)) {
+  if (added && is_on_autograd_thread(stack)) {
     entry->second = stacks_.push(
         wait.stack, stacks_.intern({.name = std::string(capture::kInferred)}));
-    for (const profile::FrameId frame : stacks_.frames(stack)) {
+    for (const FrameId frame : stacks_.frames(stack)) {
       entry->second = stacks_.push(entry->second, frame);
     }
   }

@@ -11,31 +11,30 @@ namespace gpuprof::profile::traces {
 // that waits in backward(), marked as inferred.
 class BackwardWaits {
  public:
-  explicit BackwardWaits(profile::StackTree& stacks) : stacks_(stacks) {}
+  explicit BackwardWaits(StackTree& stacks) : stacks_(stacks) {}
 
   // For each Python event of one process.
-  void note(const HostEvent& event, profile::StackId callers);
+  void note(const HostEvent& event, StackId callers);
 
   // After all of those. `stack` itself, unless it is autograd's and exactly one
   // thread was waiting.
-  profile::StackId complete(profile::StackId stack, Nanos time);
+  StackId complete(StackId stack, Nanos time);
 
  private:
-  bool is_autograds(profile::StackId stack) const;
+  bool is_on_autograd_thread(StackId stack) const;
   void index();
 
   struct Wait {
     Nanos start;
     Nanos end;
-    profile::StackId stack;
+    StackId stack;
     Nanos alone_from = 0;  // When the last of the earlier waits ends.
   };
 
-  profile::StackTree& stacks_;
+  StackTree& stacks_;
   std::vector<Wait> waits_;
   bool is_indexed_ = false;
-  std::map<std::pair<profile::StackId, profile::StackId>, profile::StackId>
-      completed_;
+  std::map<std::pair<StackId, StackId>, StackId> completed_;
 };
 
 }  // namespace gpuprof::profile::traces

@@ -4,6 +4,8 @@
 #include <initializer_list>
 
 #include "lib/base/text.h"
+#include "lib/frameworks/frame_rules.h"
+#include "lib/frameworks/gpu_names.h"
 #include "lib/profile/traces/own_export.h"
 
 namespace gpuprof::profile::traces {
@@ -16,21 +18,16 @@ bool is_any(std::string_view text, Words words) {
   return std::ranges::find(words, text) != words.end();
 }
 
-bool starts_with_any(std::string_view text, Words words) {
-  return std::ranges::any_of(
-      words, [text](std::string_view word) { return text.starts_with(word); });
-}
-
 bool remove_prefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;
 }
 
-// Until PyTorch 1.12, annotations had the category of operators.
 bool is_pytorchs_annotation(std::string_view name) {
-  return starts_with_any(
-      name, {"ProfilerStep#", "Optimizer.", "enumerate(DataLoader)#"});
+  return std::ranges::any_of(
+      frameworks::kOldAnnotationPrefixes,
+      [name](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
 // "<built-in method item of Tensor object at 0x7f00>" becomes "Tensor.item".
@@ -100,11 +97,8 @@ std::optional<Kind> gpu_kind(const EventFields& event) {
   if (is_any(event.category, {"gpu_memcpy", "Memcpy"})) return Kind::kCopy;
   if (is_any(event.category, {"gpu_memset", "Memset"})) return Kind::kMemset;
   if (!is_any(event.category, {"kernel", "Kernel"})) return std::nullopt;
-  // Some releases for AMD's GPUs file these under kernels.
-  if (starts_with_any(event.name, {"CopyHostTo", "CopyDeviceTo"})) {
-    return Kind::kCopy;
-  }
-  return event.name == "FillBuffer" ? Kind::kMemset : Kind::kKernel;
+  if (frameworks::is_amd_copy(event.name)) return Kind::kCopy;
+  return frameworks::is_amd_memset(event.name) ? Kind::kMemset : Kind::kKernel;
 }
 
 bool is_redundant(std::string_view category) {
@@ -129,13 +123,11 @@ Frame frame_of(Category category, std::string_view name) {
 }
 
 Kind call_kind(std::string_view name) {
-  const auto has = [name](std::string_view part) {
-    return name.find(part) != name.npos;
-  };
-  if (has("Synchronize")) return Kind::kSync;
-  const bool launches = has("Launch") && !has("HostFunc");
-  return launches || has("Memcpy") || has("Memset") ? Kind::kLaunch
-                                                    : Kind::kOtherCall;
+  using frameworks::ApiCall;
+  const ApiCall call = frameworks::api_call_of(name);
+  return call == ApiCall::kSync    ? Kind::kSync
+         : call == ApiCall::kOther ? Kind::kOtherCall
+                                   : Kind::kLaunch;
 }
 
 CallSite call_site_of(std::string_view text) {

@@ -241,10 +241,9 @@ void Loader::add_gpu_events() {
   std::vector<profile::Work> work;
   for (const EventType& type : trace_.gpu_types) {
     profile_.event_types.push_back(type);
-    work.push_back(
-        type.kind == EventType::Kind::kKernel
-            ? profile::work_of(profile_.stacks.frame(type.frame).name)
-            : profile::Work::kMemory);
+    work.push_back(type.kind == EventType::Kind::kKernel
+                       ? profile_.stacks.frame(type.frame).traits.work
+                       : profile::Work::kMemory);
   }
 
   std::map<std::pair<std::size_t, std::uint32_t>,

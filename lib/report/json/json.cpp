@@ -1,8 +1,8 @@
 #include "lib/report/json/json.h"
 
 #include "lib/analysis/ranks/merged_stacks.h"
+#include "lib/report/findings/findings.h"
 #include "lib/report/json/json_diagnosis.h"
-#include "lib/report/text/stack_dump.h"
 #include "lib/report/words/ncu_command.h"
 #include "lib/report/words/quality.h"
 
@@ -160,7 +160,8 @@ Json hosts_of(const profile::Profile& profile) {
 Json warnings_of(const profile::Profile& profile,
                  const analysis::Diagnosis& diagnosis) {
   Json warnings = Json::array();
-  for (const auto* notices : {&profile.notices, &diagnosis.withheld}) {
+  const std::vector<profile::Notice> withheld = notices_of(diagnosis.withheld);
+  for (const auto* notices : {&profile.notices, &withheld}) {
     for (const profile::Notice& notice : *notices) {
       warnings.push_back({{"text", notice.text}, {"fix", notice.fix}});
     }

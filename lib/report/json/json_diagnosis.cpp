@@ -1,5 +1,9 @@
 #include "lib/report/json/json_diagnosis.h"
 
+#include "lib/report/findings/findings.h"
+#include "lib/report/words/phrases.h"
+#include "lib/report/words/ranks.h"
+
 namespace gpuprof::report {
 namespace {
 
@@ -114,12 +118,12 @@ Json to_json(const std::vector<analysis::Finding>& all) {
   Json findings = Json::array();
   for (const analysis::Finding& finding : all) {
     findings.push_back(
-        {{"kind", finding.kind},
-         {"file", finding.file},
-         {"line", finding.line},
+        {{"kind", finding.kind().name},
+         {"file", finding.file()},
+         {"line", finding.line()},
          {"rank",
           finding.blames_process ? to_json(finding.process->rank) : Json()},
-         {"text", finding.text},
+         {"text", text_of(finding)},
          {"pid", finding.process->pid},
          {"bytes", finding.bytes},
          {"lost_us", microseconds(finding.lost)}});
@@ -141,7 +145,7 @@ Json ranks_of(const analysis::View& view, std::span<const analysis::Job> jobs) {
                      {"median_percent", 100 * usual_share}});
       }
       Json position = place_of(rank.position.place);
-      position["what"] = rank.position.what;
+      position["what"] = doing_text(rank.position);
       list.push_back({{"rank", rank.number},
                       {"job", process.job},
                       {"host", process.host},

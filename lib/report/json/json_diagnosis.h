@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 
 namespace gpuprof::report {
 

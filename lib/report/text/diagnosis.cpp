@@ -1,13 +1,12 @@
 #include "lib/report/text/diagnosis.h"
 
-#include "lib/analysis/phrases.h"
 #include "lib/base/text.h"
+#include "lib/report/findings/findings.h"
+#include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
 namespace {
-
-using analysis::time_text;
 
 constexpr std::size_t kWidth = 100;
 constexpr std::size_t kFindingsListed = 12;
@@ -60,15 +59,15 @@ void print_findings(const analysis::View& view,
   output.write("\n");
   std::size_t indent = 0;
   for (const analysis::Finding& finding : findings) {
-    indent = std::max(indent, finding.kind.size() + 1);
+    indent = std::max(indent, finding.kind().name.size() + 1);
   }
   for (const analysis::Finding& finding : findings) {
-    const std::string text =
-        printable((view.profile().processes.size() > 1 && !finding.names_ranks
-                       ? short_name(*finding.process) + ": "
-                       : "") +
-                  finding.text);
-    std::string line = fmt::format("{:<{}}", finding.kind, indent);
+    const std::string text = printable(
+        (view.profile().processes.size() > 1 && !finding.kind().compares_ranks
+             ? short_name(*finding.process) + ": "
+             : "") +
+        text_of(finding));
+    std::string line = fmt::format("{:<{}}", finding.kind().name, indent);
     for (const std::string_view word : split(text, " ")) {
       if (line.size() + word.size() >= kWidth && line.size() > indent) {
         output.print("{}\n", std::exchange(line, std::string(indent, ' ')));
@@ -87,7 +86,7 @@ void print_findings(const analysis::View& view,
 void print_withheld(const analysis::Diagnosis& diagnosis, Output& output) {
   if (!diagnosis.withheld.empty()) output.write("\n");
   for (const profile::Notice& notice :
-       first(diagnosis.withheld, kProcessesListed)) {
+       notices_of(first(diagnosis.withheld, kProcessesListed))) {
     output.print("Note: {}.\n  To get them, {}.\n", printable(notice.text),
                  notice.fix);
   }
@@ -117,7 +116,7 @@ void print_steps(const analysis::View& view,
        first(diagnosis.compiles, kProcessesListed)) {
     output.print("torch.compile in {}: {}; {}\n",
                  short_name(view.profile().processes[time.process]),
-                 time_text(time.total), phases_text(time));
+                 time_text(time.total), phases_text(time.phases));
   }
   if (std::max(known.size(), diagnosis.compiles.size()) > kProcessesListed) {
     output.write("For the other processes, see `gpuprof report --json`.\n");

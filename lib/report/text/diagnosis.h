@@ -1,7 +1,7 @@
 // The parts of the summary that say what is wrong.
 #pragma once
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/report/output.h"
 
 namespace gpuprof::report {
@@ -9,8 +9,9 @@ namespace gpuprof::report {
 void print_findings(const analysis::View& view,
                     const analysis::Diagnosis& diagnosis, Output& output);
 
-// The times of steps and of compiling.
 void print_withheld(const analysis::Diagnosis& diagnosis, Output& output);
+
+// The times of steps and of compiling.
 void print_steps(const analysis::View& view,
                  const analysis::Diagnosis& diagnosis, Output& output);
 

@@ -4,9 +4,9 @@
 
 #include <span>
 
-#include "lib/analysis/phrases.h"
 #include "lib/base/text.h"
 #include "lib/report/text/diagnosis.h"
+#include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -60,7 +60,7 @@ void print_gpus(const analysis::View& view,
       output.print(
           ", over {} and {}:\n  compute {}, communication {}, copies {}, idle "
           "{}",
-          analysis::time_text(time.span), counted(time.events, "event"),
+          time_text(time.span), counted(time.events, "event"),
           percent(time.compute, time.span),
           percent(time.exposed_communication(), time.span),
           percent(time.copies(), time.span), percent(time.idle, time.span));

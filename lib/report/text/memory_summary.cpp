@@ -5,6 +5,7 @@
 #include <span>
 
 #include "lib/base/text.h"
+#include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -66,9 +67,9 @@ void print_pools(const analysis::View& view, Output& output) {
   // The lines that follow are of the pool in view, so that comes last.
   std::ranges::stable_sort(listed, std::greater(), is_other);
   for (const profile::MemoryPool* pool : listed) {
-    output.print(
-        "{}, {}: {}", short_name(view.profile().processes[pool->process]),
-        printable(analysis::place_of(*pool)), bytes_text(pool->end.allocated));
+    output.print("{}, {}: {}",
+                 short_name(view.profile().processes[pool->process]),
+                 printable(pool_text(*pool)), bytes_text(pool->end.allocated));
     if (!pool->is_snapshot) {
       output.print(" at the end, {} at the peak",
                    bytes_text(pool->peak.allocated));

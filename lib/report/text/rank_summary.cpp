@@ -1,8 +1,8 @@
 #include "lib/report/text/rank_summary.h"
 
-#include "lib/analysis/rank_phrases.h"
 #include "lib/base/text.h"
 #include "lib/capture/roles.h"
+#include "lib/report/words/ranks.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -10,13 +10,17 @@ namespace {
 
 using analysis::Rank;
 
-constexpr std::size_t kCrowdsListed = 6;
+constexpr std::size_t kPositionsListed = 6;
 constexpr std::size_t kRanksInFull = 4;
 constexpr std::size_t kOddRanksShown = 2;
 
 double waiting(const Rank* rank) { return 100 * rank->share(rank->waiting); }
 
-std::string waiting_text(std::span<const Rank* const> ranks) {
+std::string waiting_text(const analysis::Job& job,
+                         const analysis::RanksAt& group) {
+  std::vector<const Rank*> ranks;
+  ranks.reserve(group.ranks.size());
+  for (const int number : group.ranks) ranks.push_back(&job.rank(number));
   const auto [least, most] = std::ranges::minmax(ranks, {}, waiting);
   return waiting(most) - waiting(least) < 1
              ? fmt::format("{:.0f}%", waiting(most))
@@ -35,19 +39,20 @@ void print_ranks(const analysis::View& view,
                  job.ranks[0].gpu != nullptr
                      ? "how long their GPUs only communicate"
                      : "how long they wait for each other");
-    std::vector<analysis::Crowd> crowds = crowds_of(job.ranks);
+    std::vector<analysis::RanksAt> groups = group_by_position(job);
     std::stable_partition(
-        crowds.begin(), crowds.end(), [](const analysis::Crowd& crowd) {
-          return std::ranges::any_of(crowd.ranks, &Rank::is_odd);
+        groups.begin(), groups.end(), [&](const analysis::RanksAt& group) {
+          return std::ranges::any_of(
+              group.ranks, [&](int number) { return job.rank(number).is_odd; });
         });
-    for (const analysis::Crowd& crowd :
-         std::span(crowds).first(std::min(crowds.size(), kCrowdsListed))) {
-      output.print("  {:>8}  {}\n", waiting_text(crowd.ranks),
-                   printable(crowds_text(std::span(&crowd, 1))));
+    for (const analysis::RanksAt& group :
+         std::span(groups).first(std::min(groups.size(), kPositionsListed))) {
+      output.print("  {:>8}  {}\n", waiting_text(job, group),
+                   printable(position_text(group)));
     }
-    if (crowds.size() > kCrowdsListed) {
+    if (groups.size() > kPositionsListed) {
       output.print("  and {}; see `gpuprof report --json`.\n",
-                   counted(crowds.size() - kCrowdsListed, "more place"));
+                   counted(groups.size() - kPositionsListed, "more place"));
     }
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/report/output.h"
 
 namespace gpuprof::report {

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "lib/analysis/rank_phrases.h"
 #include "lib/analysis/ranks/merged_stacks.h"
 #include "lib/base/text.h"
 #include "lib/profile/family.h"
 #include "lib/report/text/diagnosis.h"
+#include "lib/report/words/ranks.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -136,11 +136,10 @@ void print_merged_heading(const View& view, const analysis::StackGroup& group,
     const std::string who =
         threads.size() == 1
             ? thread_text(view, *threads.front())
-            : fmt::format(
-                  "{} threads \"{}\"{}{}", threads.size(),
-                  printable(key.second),
-                  key.first.empty() ? "" : " of " + key.first + "s",
-                  ranks.empty() ? "" : " of " + analysis::ranks_text(ranks));
+            : fmt::format("{} threads \"{}\"{}{}", threads.size(),
+                          printable(key.second),
+                          key.first.empty() ? "" : " of " + key.first + "s",
+                          ranks.empty() ? "" : " of " + ranks_text(ranks));
     lines.push_back(who + ": " + describe(*group.state));
   }
   print_at_most(lines, output);
@@ -158,8 +157,8 @@ std::vector<Interest> print_comparison(
   for (const analysis::Job& job : diagnosis.jobs) {
     if (job.ranks.size() < 2) continue;
     std::vector<std::string> lines;
-    for (const analysis::Crowd& crowd : crowds_of(job.ranks)) {
-      lines.push_back(printable(crowds_text(std::span(&crowd, 1))));
+    for (const analysis::RanksAt& group : group_by_position(job)) {
+      lines.push_back(printable(position_text(group)));
     }
     output.write("\n");
     print_at_most(lines, output);
@@ -168,10 +167,10 @@ std::vector<Interest> print_comparison(
     std::set<std::pair<int, std::string>> odd;
     for (const analysis::OddThread& one :
          analysis::odd_threads(view, groups, job)) {
-      lines.push_back(
-          fmt::format("Thread \"{}\" differs on {}: it is {} {}",
-                      printable(one.name), analysis::ranks_text(one.ranks),
-                      one.is_in_frame ? "in" : "not in", describe(*one.frame)));
+      lines.push_back(fmt::format("Thread \"{}\" differs on {}: it is {} {}",
+                                  printable(one.name), ranks_text(one.ranks),
+                                  one.is_in_frame ? "in" : "not in",
+                                  describe(*one.frame)));
       for (const int rank : one.ranks) odd.emplace(rank, one.name);
     }
     print_at_most(lines, output);
@@ -226,15 +225,6 @@ std::size_t print_by_interest(const View& view, const Diagnosis& diagnosis,
 }
 
 }  // namespace
-
-Diagnosis diagnose_dump(const View& view) {
-  Diagnosis diagnosis = diagnose(view);
-  std::erase_if(diagnosis.findings, [](const analysis::Finding& finding) {
-    return finding.kind != "hang";
-  });
-  diagnosis.withheld.clear();
-  return diagnosis;
-}
 
 void print_dump(const View& view, Output& output) {
   const Diagnosis diagnosis = diagnose_dump(view);

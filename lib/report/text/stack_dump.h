@@ -1,12 +1,9 @@
 #pragma once
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/report/output.h"
 
 namespace gpuprof::report {
-
-// Of its findings, only those that an instant can show.
-analysis::Diagnosis diagnose_dump(const analysis::View& view);
 
 void print_dump(const analysis::View& view, Output& output);
 

@@ -122,7 +122,7 @@ std::optional<std::string> ncu_command(const analysis::View& view) {
     if (type.source == profile::Source::kGpu &&
         type.kind == profile::EventType::Kind::kKernel &&
         view.is_selected(profile.processes[process]) &&
-        profile::work_of(profile.stacks.frame(type.frame).name) ==
+        profile.stacks.frame(type.frame).traits.work ==
             profile::Work::kCompute) {
       times[{process, type.frame}] += cell.time_ns;
     }

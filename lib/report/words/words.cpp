@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/base/text.h"
+#include "lib/frameworks/gpu_names.h"
+#include "lib/frameworks/python_files.h"
 #include "lib/os/file.h"
 
 namespace gpuprof::report {
@@ -21,24 +22,9 @@ std::string doing(const profile::State& state) {
                      printable(state.syscall));
 }
 
-// PyTorch's run to a thousand characters, of which the first hundred are the
-// same.
-std::string short_kernel_name(std::string name) {
+std::string short_kernel_name(const std::string& kernel) {
   constexpr std::size_t kLongest = 110;
-  for (const std::string_view noise :
-       {"(anonymous namespace)::", "at::native::", "at::", "c10::", "std::"}) {
-    for (std::size_t at = 0; (at = name.find(noise, at)) != name.npos;) {
-      const bool in_word =
-          at > 0 &&
-          (std::isalnum(static_cast<unsigned char>(name[at - 1])) != 0 ||
-           name[at - 1] == '_');
-      if (in_word) {
-        ++at;
-      } else {
-        name.erase(at, noise.size());
-      }
-    }
-  }
+  const std::string name = frameworks::without_common_namespaces(kernel);
   return printable(name.size() <= kLongest ? name
                                            : name.substr(0, kLongest) + "...");
 }
@@ -86,14 +72,9 @@ std::string short_name(const profile::Process& process) {
 }
 
 std::string short_path(std::string_view path) {
-  if (analysis::is_own_code(path)) return printable(base_name(path));
-  for (const std::string_view folder : {"-packages", "/python3"}) {
-    const std::size_t at = path.rfind(folder);
-    if (at != path.npos) {
-      return printable(path.substr(path.find('/', at + 1) + 1));
-    }
-  }
-  return printable(path);
+  return printable(frameworks::is_own_code(path)
+                       ? base_name(path)
+                       : frameworks::without_install_folder(path));
 }
 
 std::string describe(const profile::Frame& frame) {

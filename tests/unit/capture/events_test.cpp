@@ -4,7 +4,7 @@
 #include <catch2/catch.hpp>
 #include <numeric>
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/memory/memory_findings.h"
 #include "lib/profile/chunks/pool_replay.h"
 #include "tests/unit/capture/sample_capture.h"
 #include "tests/unit/fuzzing.h"
@@ -83,8 +83,7 @@ TEST_CASE("whatever an agent sends, the capture stays whole", "[fuzz]") {
     }
     const analysis::View view(profile, on_gpu());
     group(view, view.samples(), analysis::Grouping::kKernel);
-    std::vector<profile::Notice> withheld;
-    memory_findings(view, withheld);
+    memory_findings(view);
   }
   CHECK(refused > 0);
 }

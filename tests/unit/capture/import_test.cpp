@@ -3,7 +3,7 @@
 
 #include <catch2/catch.hpp>
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/analysis/query/rows.h"
 #include "lib/base/error.h"
 #include "lib/capture/format.h"
@@ -73,7 +73,7 @@ void analyse(const profile::Profile& profile) {
   REQUIRE(has_sound_spans(profile));
   const analysis::View view(profile, {});
   group(view, view.samples(), analysis::Grouping::kLine);
-  findings_of(view);
+  diagnose(view);
 }
 
 // Changes that leave JSON more or less whole, and so reach past the parser.

@@ -8,6 +8,7 @@
 #include "lib/report/export/chrome/tracks.h"
 #include "lib/report/export/json_text.h"
 #include "lib/report/export/selection.h"
+#include "lib/report/words/phrases.h"
 
 namespace gpuprof::report {
 namespace {
@@ -252,7 +253,7 @@ void ChromeWriter::write_gpus(std::size_t process) {
 void ChromeWriter::write_memory(std::size_t process, std::int64_t pid) {
   for (const profile::MemoryPool* pool : view_.pools()) {
     if (pool->process != process) continue;
-    const std::string what = what_is("memory", analysis::place_of(*pool));
+    const std::string what = what_is("memory", pool_text(*pool));
     for (const profile::MemoryLevel& level : pool->timeline) {
       list_.add(fmt::format(
           R"("ph":"C",{},"pid":{},"tid":{},"ts":{},"args":{{"allocated":{}{}}})",

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/capture/markers.h"
+#include "lib/frameworks/gpu_names.h"
 #include "lib/report/export/json_text.h"
 
 namespace gpuprof::report {
@@ -16,8 +16,7 @@ using profile::Source;
 std::string_view category_of(const EventType& type, std::string_view name) {
   if (type.source == Source::kRange) return "user_annotation";
   if (type.source == Source::kCall) {
-    return name.starts_with("cu") && !name.starts_with("cuda") ? "cuda_driver"
-                                                               : "cuda_runtime";
+    return frameworks::is_driver_call(name) ? "cuda_driver" : "cuda_runtime";
   }
   return type.kind == EventType::Kind::kCopy     ? "gpu_memcpy"
          : type.kind == EventType::Kind::kMemset ? "gpu_memset"
@@ -46,9 +45,8 @@ std::string arguments_of_call(const profile::StackTree& tree,
   const auto is_python = [](const Frame& frame) {
     return frame.kind == Frame::Kind::kPython && !frame.file.empty();
   };
-  const Frame* line = tree.innermost(stack, [&](const Frame& frame) {
-    return is_python(frame) && analysis::is_own_code(frame.file);
-  });
+  const Frame* line = tree.innermost(
+      stack, [&](const Frame& frame) { return frame.traits.is_own; });
   if (line == nullptr) line = tree.innermost(stack, is_python);
   if (line == nullptr) return {};
   const Frame* inferred = tree.innermost(stack, [](const Frame& frame) {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/base/text.h"
+#include "lib/report/findings/findings.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
+#include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report::viewer {
@@ -18,11 +20,11 @@ using profile::Gpu;
 
 void write_findings(const Diagnosis& diagnosis, Output& output) {
   Table(output, "findings", diagnosis.findings)
-      .column("kind", &Finding::kind)
-      .column("text", &Finding::text)
+      .column("kind", [](const Finding& f) { return f.kind().name; })
+      .column("text", text_of)
       .column("file", &Finding::file)
       .column("line", &Finding::line)
-      .column("place", [](const Finding& f) { return short_path(f.file); })
+      .column("place", [](const Finding& f) { return short_path(f.file()); })
       .column("process", [](const Finding& f) {
         return f.blames_process ? short_name(*f.process) : "";
       });
@@ -130,7 +132,8 @@ void write_compiles(const Diagnosis& diagnosis, Output& output) {
   Table(output, "compiles", diagnosis.compiles)
       .column("process", &CompileTime::process)
       .column("time", &CompileTime::total)
-      .column("phases", analysis::phases_text);
+      .column("phases",
+              [](const CompileTime& c) { return phases_text(c.phases); });
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
+#include "lib/report/words/phrases.h"
 
 namespace gpuprof::report::viewer {
 namespace {
@@ -80,8 +81,7 @@ void write_histories(const Scope& scope, Output& output) {
   Table(output, "pools", histories)
       .column("process", [](const History& h) { return h.pool->process; })
       .column("name", [](const History& h) { return h.pool->name; })
-      .column("place",
-              [](const History& h) { return analysis::place_of(*h.pool); })
+      .column("place", [](const History& h) { return pool_text(*h.pool); })
       .column("peak", [](const History& h) { return h.pool->peak.allocated; })
       .column("end", [](const History& h) { return h.pool->end.allocated; })
       .column(

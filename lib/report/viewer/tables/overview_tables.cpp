@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lib/control/agent_door.h"
+#include "lib/report/findings/findings.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
 #include "lib/report/words/ncu_command.h"
@@ -113,7 +114,7 @@ void write_overview_tables(const Scope& scope,
                            const ExportOptions& options, Output& output) {
   write_job(scope, options, output);
   write_threads(scope, output);
-  write_warnings(scope, diagnosis.withheld, output);
+  write_warnings(scope, notices_of(diagnosis.withheld), output);
   write_quality(scope.view(), output);
 }
 

@@ -1,6 +1,7 @@
-#include "lib/analysis/rank_phrases.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
+#include "lib/report/words/phrases.h"
+#include "lib/report/words/ranks.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report::viewer {

@@ -3,7 +3,6 @@
 #include <array>
 #include <numeric>
 
-#include "lib/analysis/query/frame_rules.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
 #include "lib/report/words/words.h"
@@ -20,9 +19,8 @@ using profile::StackId;
 std::string_view kind_of(const Frame& frame) {
   constexpr std::array kKinds = {"library", "native", "operator", "marker",
                                  "gpu",     "api",    "nvtx"};
-  return frame.kind == Frame::Kind::kPython && analysis::is_own_code(frame.file)
-             ? "own"
-             : kKinds[static_cast<std::size_t>(frame.kind)];
+  return frame.traits.is_own ? "own"
+                             : kKinds[static_cast<std::size_t>(frame.kind)];
 }
 
 // As `report --by function` groups them.
@@ -98,9 +96,9 @@ void write_samples(const Scope& scope, Output& output) {
 std::string_view work_of(const Scope& scope, const EventType& type) {
   constexpr std::array kKinds = {"kernel", "copy", "memset", "launch",
                                  "sync",   "call", "range"};
-  const std::string& name = scope.profile().stacks.frame(type.frame).name;
+  const Frame& frame = scope.profile().stacks.frame(type.frame);
   return type.kind == EventType::Kind::kKernel &&
-                 profile::work_of(name) == profile::Work::kCommunication
+                 frame.traits.work == profile::Work::kCommunication
              ? "communication"
              : kKinds[static_cast<std::size_t>(type.kind)];
 }

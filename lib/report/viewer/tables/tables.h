@@ -2,7 +2,7 @@
 // capture, and -1 stands for an unknown number.
 #pragma once
 
-#include "lib/analysis/findings.h"
+#include "lib/analysis/diagnosis.h"
 #include "lib/report/export/writers.h"
 #include "lib/report/viewer/scope.h"
 

@@ -1,8 +1,9 @@
-// Puts lost time into words: what it cost, at which line, and what to try.
+// Makes a finding of the time that one cause has cost.
 #pragma once
 
 #include <functional>
 
+#include "lib/analysis/findings/finding.h"
 #include "lib/analysis/time/compile_time.h"
 #include "lib/analysis/time/idle_time.h"
 
@@ -18,7 +19,8 @@ struct Loss {
   const IdleTime* idle = nullptr;  // Either this,
   const Thread* thread = nullptr;  // or this.
 
-  // The most costly value of one part of a blame, among those that have it.
+  // The non-null value of this member of Blame that has the most time, and
+  // that time.
   template <typename Part>
   auto top(Part part) const {
     using Pointer = std::decay_t<std::invoke_result_t<Part, const Blame&>>;
@@ -29,6 +31,7 @@ struct Loss {
     return sums.empty() ? std::pair<Pointer, Nanos>()
                         : std::pair<Pointer, Nanos>(largest(sums));
   }
+  // Of the gaps that the cause opened. Only for a GPU.
   std::uint64_t count() const {
     std::uint64_t total = 0;
     for (const auto& [blame, times] : idle->counts) {
@@ -38,13 +41,8 @@ struct Loss {
   }
 };
 
-struct Explanation {
-  const Frame* place = nullptr;
-  std::string text;
-};
-
 // Empty if, on a closer look, there is nothing to tell.
-std::optional<Explanation> explain(const Loss& loss, const Evidence& evidence,
-                                   std::span<const CompileTime> compiles);
+std::optional<Finding> finding_of(const Loss& loss, const Evidence& evidence,
+                                  std::span<const CompileTime> compiles);
 
 }  // namespace gpuprof::analysis

@@ -1,0 +1,98 @@
+#include "lib/analysis/diagnosis.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <tuple>
+
+#include "lib/analysis/memory/memory_findings.h"
+#include "lib/analysis/ranks/hangs.h"
+#include "lib/analysis/ranks/stragglers.h"
+#include "lib/analysis/time/time_findings.h"
+
+namespace gpuprof::analysis {
+namespace {
+
+// The ranks of a job mostly have the same findings, so the worst of each stands
+// for the rest.
+std::vector<Finding> without_repeats(std::vector<Finding> findings) {
+  std::ranges::stable_sort(findings, std::greater(), &Finding::lost);
+  struct Repeats {
+    std::size_t kept = 0;  // An index.
+    std::vector<const Process*> processes = {};
+  };
+  std::map<std::tuple<std::size_t, std::string_view, int>, Repeats> by_line;
+  std::vector<Finding> kept;
+  for (Finding& finding : findings) {
+    const auto [entry, added] = by_line.try_emplace(
+        {finding.details.index(), finding.file(), finding.line()},
+        Repeats{kept.size()});
+    Repeats& repeats = entry->second;
+    if (std::ranges::count(repeats.processes, finding.process) > 0) continue;
+    repeats.processes.push_back(finding.process);
+    if (added) kept.push_back(std::move(finding));
+    kept[repeats.kept].other_processes = repeats.processes.size() - 1;
+  }
+  return kept;
+}
+
+// A straggler goes before other findings of time, and a hang before those of
+// memory too.
+void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
+  if (std::ranges::none_of(
+          evidence.profile().processes,
+          [](const Process& one) { return one.rank.has_value(); })) {
+    return;
+  }
+  const RankEvidence of_ranks(evidence);
+  diagnosis.jobs = find_jobs(of_ranks);
+  std::vector<Finding>& findings = diagnosis.findings;
+  for (Job& job : diagnosis.jobs) {
+    measure(of_ranks, diagnosis.idle, job);
+    if (!job.is_coupled) continue;
+    std::vector<Finding> found = hang_findings(of_ranks, job);
+    job.is_hung = !found.empty();
+    if (!job.is_hung) found = straggler_findings(of_ranks, job);
+    std::erase_if(found, [&](const Finding& finding) {
+      return finding.blames_process &&
+             !evidence.view().is_selected(*finding.process);
+    });
+    // A rank that has run out of memory is the cause of the hang that follows.
+    const auto after_oom =
+        std::ranges::find_if_not(findings, &Finding::is<FailedAllocation>);
+    findings.insert(job.is_hung ? after_oom : findings.end(), found.begin(),
+                    found.end());
+  }
+}
+
+void append(Detected detected, Diagnosis& diagnosis) {
+  std::ranges::move(detected.findings, std::back_inserter(diagnosis.findings));
+  std::ranges::move(detected.withheld, std::back_inserter(diagnosis.withheld));
+}
+
+}  // namespace
+
+Diagnosis diagnose(const View& view) {
+  const Evidence evidence(view);
+  Diagnosis diagnosis{idle_time(evidence), find_steps(evidence),
+                      compile_time(evidence)};
+  // Memory comes first: it is recorded only when asked for, and ends jobs.
+  append(memory_findings(view), diagnosis);
+  compare_ranks(evidence, diagnosis);
+  Detected of_time = time_findings(evidence, diagnosis.idle, diagnosis.steps,
+                                   diagnosis.compiles);
+  of_time.findings = without_repeats(std::move(of_time.findings));
+  append(std::move(of_time), diagnosis);
+  return diagnosis;
+}
+
+Diagnosis diagnose_dump(const View& view) {
+  Diagnosis diagnosis = diagnose(view);
+  std::erase_if(diagnosis.findings, [](const Finding& finding) {
+    return !finding.kind().shows_in_dump;
+  });
+  diagnosis.withheld.clear();
+  return diagnosis;
+}
+
+}  // namespace gpuprof::analysis

@@ -1,0 +1,29 @@
+// What is wrong with a job, from the evidence in its capture.
+#pragma once
+
+#include <vector>
+
+#include "lib/analysis/findings/finding.h"
+#include "lib/analysis/ranks/ranks.h"
+#include "lib/analysis/time/compile_time.h"
+#include "lib/analysis/time/idle_time.h"
+#include "lib/analysis/time/steps.h"
+
+namespace gpuprof::analysis {
+
+// It refers to the view's profile.
+struct Diagnosis {
+  std::vector<IdleTime> idle;
+  std::vector<Steps> steps;
+  std::vector<CompileTime> compiles;
+  std::vector<Job> jobs = {};  // With all ranks, whatever the view selects.
+  std::vector<Finding> findings = {};  // Most important first.
+  std::vector<Withheld> withheld = {};
+};
+
+Diagnosis diagnose(const View& view);
+
+// Keeps only the findings that an instant can show.
+Diagnosis diagnose_dump(const View& view);
+
+}  // namespace gpuprof::analysis

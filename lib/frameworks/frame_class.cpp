@@ -1,0 +1,52 @@
+#include "lib/frameworks/frame_class.h"
+
+#include <algorithm>
+
+#include "lib/frameworks/frame_rules.h"
+
+namespace gpuprof::frameworks {
+namespace {
+
+Landmark or_none(const Landmark* landmark) {
+  return landmark == nullptr ? Landmark::kNone : *landmark;
+}
+
+FrameClass classify_python(std::string_view name, std::string_view file) {
+  return {.wait = first_match(waits::kInPython, file, name),
+          .landmark = or_none(first_match(kPythonLandmarks, file, name)),
+          .is_own = is_own_code(file),
+          .is_pytorch = is_pytorch_file(file),
+          .is_distributed = std::ranges::any_of(
+              kDistributedModules, [file](std::string_view module) {
+                return is_in_module(file, module);
+              })};
+}
+
+FrameClass classify_by_name(FrameKind kind, std::string_view name) {
+  const WaitingCall* wait = first_match(waits::kByName, name);
+  const Landmark* landmark = kind == FrameKind::kRange
+                                 ? first_match(kAnnotationLandmarks, name)
+                                 : nullptr;
+  return {
+      .wait = wait != nullptr && wait->kind != WaitKind::kNone ? wait : nullptr,
+      .landmark = landmark != nullptr
+                      ? *landmark
+                      : or_none(first_match(kAutogradLandmarks, name)),
+      .work = kind == FrameKind::kNative ? GpuWork::kCompute : work_of(name),
+      .is_distributed = name.starts_with(kDistributedNamespace)};
+}
+
+}  // namespace
+
+FrameClass classify(FrameKind kind, std::string_view name,
+                    std::string_view file) {
+  if (kind == FrameKind::kGpu) return {.work = work_of(name)};
+  FrameClass result = kind == FrameKind::kPython ? classify_python(name, file)
+                                                 : classify_by_name(kind, name);
+  result.is_distributed |=
+      result.wait != nullptr && (result.wait->kind == WaitKind::kCollective ||
+                                 result.wait->kind == WaitKind::kPeer);
+  return result;
+}
+
+}  // namespace gpuprof::frameworks

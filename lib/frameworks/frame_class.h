@@ -1,0 +1,82 @@
+// What a frame's name and file say about the code that it runs. A StackTree
+// classifies each frame as it interns it, and analysis reads only the result.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "lib/frameworks/gpu_names.h"
+
+namespace gpuprof::frameworks {
+
+enum class FrameKind : std::uint8_t {
+  kPython,
+  kNative,
+  kOperator,
+  kMarker,
+  kGpu,    // A kernel, a copy or a memset.
+  kCall,   // Of CUDA.
+  kRange,  // Of NVTX, or an annotation in a trace.
+};
+
+// A frame that tells which part of a program runs beneath it.
+enum class Landmark : std::uint8_t {
+  kNone,
+  kImport,
+  kDataLoader,    // The consumer asks for a batch.
+  kDatasetFetch,  // The dataset makes one, in a worker or not.
+  kWorkerLoop,
+  kProfilerStep,  // torch.profiler's mark around a step.
+  kOptimizerStep,
+  kBackward,
+  kAutogradEngineCall,  // In a trace: Python hands a pass to the engine.
+  kAutogradThreadRoot,  // The bottom of an engine thread's native stack.
+  kAutogradNode,        // In a trace: the engine evaluates one node.
+  kDynamo,
+  kGraphBackendCall,  // Dynamo hands a graph to its backend.
+  kAotAutograd,
+  kInductorEntry,
+  kInductor,
+  kCodeCompiler,  // Triton, or the C++ compiler.
+};
+
+// What a call may wait for. Of several in a stack, the highest counts.
+enum class WaitKind : std::uint8_t {
+  kNone,
+  kBackward,  // If it is blocked there, DDP is reducing its gradients.
+  kLaunch,    // If it stays there, the GPU's queue is full.
+  kSync,      // For the GPU, which may itself be in a collective.
+  kCollective,
+  kPeer,  // A send or a receive, as between the stages of a pipeline.
+};
+
+// How a waiting call is known to the user: by a function's name, or else, where
+// that is an internal one, by what it does.
+enum class WaitAction : std::uint8_t {
+  kNamedCall,
+  kSomeCollective,
+  kGradientReduction,
+  kGpuSync,
+  kGpuCopy,
+  kGpuLaunch,
+};
+
+struct WaitingCall {
+  WaitKind kind = WaitKind::kNone;
+  WaitAction action = WaitAction::kNamedCall;
+  std::string_view alias = {};  // For kNamedCall. Empty: the frame's own name.
+};
+
+struct FrameClass {
+  const WaitingCall* wait = nullptr;
+  Landmark landmark = Landmark::kNone;
+  GpuWork work = GpuWork::kCompute;  // Of an event's frame.
+  bool is_own = false;               // Python code of the user's.
+  bool is_pytorch = false;           // Python code of PyTorch's.
+  bool is_distributed = false;       // It shows that ranks work together.
+};
+
+FrameClass classify(FrameKind kind, std::string_view name,
+                    std::string_view file);
+
+}  // namespace gpuprof::frameworks

@@ -1,0 +1,61 @@
+#include "lib/report/findings/findings.h"
+
+#include <fmt/core.h>
+
+#include "lib/report/findings/wordings.h"
+#include "lib/report/words/words.h"
+
+namespace gpuprof::report {
+namespace {
+
+profile::Notice notice_of(const analysis::Withheld& withheld) {
+  using Reason = analysis::Withheld::Reason;
+  constexpr const char* kFewerDrops =
+      "capture fewer processes at once, or without --native-events";
+  const int pid = withheld.process->pid;
+  switch (withheld.reason) {
+    case Reason::kDroppedGpuEvents:
+      return {
+          fmt::format("findings on why GPU {} of process {} was idle are "
+                      "withheld, since {} of its events were dropped",
+                      withheld.gpu->ordinal.value_or(0), pid, withheld.count),
+          kFewerDrops};
+    case Reason::kDroppedMemoryEvents:
+      return {fmt::format("findings of leaks in the pool {} of process {} are "
+                          "withheld, since {} of its events were dropped",
+                          withheld.pool->name, pid, withheld.count),
+              kFewerDrops};
+    case Reason::kTooFewSamples:
+      break;
+  }
+  return {fmt::format("findings on the time of process {} are withheld, since "
+                      "it was sampled only {} times",
+                      pid, withheld.count),
+          "capture for longer, raise --max-pause, or pass --no-native"};
+}
+
+}  // namespace
+
+std::string text_of(const analysis::Finding& finding) {
+  std::string text =
+      std::visit([&](const auto& details) { return wording(finding, details); },
+                 finding.details);
+  if (const std::size_t others = finding.other_processes) {
+    text += fmt::format(" The same holds for {}.",
+                        finding.process->rank ? counted(others, "other rank")
+                                              : counted(others, "other process",
+                                                        "other processes"));
+  }
+  return text;
+}
+
+std::vector<profile::Notice> notices_of(
+    std::span<const analysis::Withheld> withheld) {
+  std::vector<profile::Notice> notices;
+  notices.reserve(withheld.size());
+  for (const analysis::Withheld& one : withheld)
+    notices.push_back(notice_of(one));
+  return notices;
+}
+
+}  // namespace gpuprof::report
