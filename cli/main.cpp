@@ -1,13 +1,25 @@
+#include <array>
+
 #include "cli/client/inherited_signals.h"
-#include "cli/command_line.h"
 #include "cli/commands/commands.h"
+#include "lib/report/output.h"
 #include "lib/report/words/words.h"
 
 int main(int argc, char** argv) {
   using namespace gpuprof;
   cli::override_inherited_signals();
   try {
-    return cli::run_command_line(argc, argv);
+    // In the order of --help.
+    const std::array commands = {
+        cli::capture_command(),   cli::run_command(),
+        cli::dump_command(),      cli::top_command(),
+        cli::snapshot_command(),  cli::captures_command(),
+        cli::report_command(),    cli::view_command(),
+        cli::diff_command(),      cli::export_command(),
+        cli::ps_command(),        cli::gputrace_command(),
+        cli::doctor_command(),    cli::certs_command(),
+        cli::agent_path_command()};
+    return cli::run_command_line(commands, argc, argv);
   } catch (const report::ClosedPipe&) {
     return cli::kDone;
   } catch (const Error& error) {

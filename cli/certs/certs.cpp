@@ -15,7 +15,7 @@
 namespace gpuprof::cli {
 namespace {
 
-using Action = CertsArguments::Action;
+using Action = CertsOptions::Action;
 
 constexpr std::uint32_t kAuthorityDays = 3650;
 constexpr std::uint32_t kDays = 365;
@@ -63,22 +63,22 @@ void save(const Files& files, const Identity& identity,
              files.certificate, whose, last_day_of(certificate));
 }
 
-void make_authority(const CertsArguments& arguments) {
-  const Files files(arguments.folder, kAuthority);
+void make_authority(const CertsOptions& options) {
+  const Files files(options.folder, kAuthority);
   if (exists(files.certificate) || exists(files.key)) {
     throw Error(ErrorCode::kFailed,
-                fmt::format("{} has an authority already", arguments.folder),
+                fmt::format("{} has an authority already", options.folder),
                 "pass another --dir; the certificates that this one issued "
                 "would not work with a new one");
   }
   std::error_code error;  // Writing the key will report it.
-  if (std::filesystem::create_directories(arguments.folder, error)) {
-    ::chmod(arguments.folder.c_str(), 0700);
+  if (std::filesystem::create_directories(options.folder, error)) {
+    ::chmod(options.folder.c_str(), 0700);
   }
   Identity authority{.key = make_key(), .certificate = nullptr};
   authority.certificate =
       certify({Role::kAuthority, "gpuprof authority"}, authority.key.get(),
-              nullptr, arguments.days ? arguments.days : kAuthorityDays);
+              nullptr, options.days ? options.days : kAuthorityDays);
   save(files, authority, "a new authority");
 }
 
@@ -137,10 +137,10 @@ std::vector<std::string> expand_hosts(const std::vector<std::string>& lists) {
   return names;
 }
 
-std::vector<Subject> server_subjects(const CertsArguments& arguments) {
-  const std::vector<std::string> shared = expand_hosts(arguments.also);
+std::vector<Subject> server_subjects(const CertsOptions& options) {
+  const std::vector<std::string> shared = expand_hosts(options.also);
   std::vector<Subject> subjects;
-  for (const std::string& name : expand_hosts(arguments.names)) {
+  for (const std::string& name : expand_hosts(options.names)) {
     Subject subject{Role::kServer, name, {name}};
     for (const std::string& host : shared) add_once(subject.hosts, host);
     subjects.push_back(std::move(subject));
@@ -148,10 +148,10 @@ std::vector<Subject> server_subjects(const CertsArguments& arguments) {
   return subjects;
 }
 
-std::vector<Subject> client_subjects(const CertsArguments& arguments) {
+std::vector<Subject> client_subjects(const CertsOptions& options) {
   constexpr std::size_t kLongestName = 64;  // By X.509.
   std::vector<Subject> subjects;
-  for (const std::string& name : arguments.names) {
+  for (const std::string& name : options.names) {
     if (!is_made_of(name, "._-@") || name.size() > kLongestName) {
       throw Error(
           ErrorCode::kUsage,
@@ -190,21 +190,21 @@ void prepare_renewal(Subject& subject, const Files& files,
   }
 }
 
-void issue(std::vector<Subject> subjects, const CertsArguments& arguments) {
-  const Identity authority = read_authority(arguments.folder);
+void issue(std::vector<Subject> subjects, const CertsOptions& options) {
+  const Identity authority = read_authority(options.folder);
   for (Subject& subject : subjects) {
     if (subject.name == kAuthority) {
       throw Error(ErrorCode::kUsage, "'ca' is the name of the authority",
                   "choose another name");
     }
-    prepare_renewal(subject, Files(arguments.folder, subject.name), authority);
+    prepare_renewal(subject, Files(options.folder, subject.name), authority);
   }
   for (const Subject& subject : subjects) {
-    const Files files(arguments.folder, subject.name);
+    const Files files(options.folder, subject.name);
     Identity identity{exists(files.key) ? read_key(files.key) : make_key(),
                       nullptr};
     identity.certificate = certify(subject, identity.key.get(), &authority,
-                                   arguments.days ? arguments.days : kDays);
+                                   options.days ? options.days : kDays);
     save(files, identity,
          subject.role == Role::kServer
              ? fmt::format("the server {}", fmt::join(subject.hosts, ", "))
@@ -214,26 +214,26 @@ void issue(std::vector<Subject> subjects, const CertsArguments& arguments) {
 
 }  // namespace
 
-void run_certs(const CertsArguments& arguments) {
-  if (arguments.action != Action::kServer && !arguments.also.empty()) {
+void make_certificates(const CertsOptions& options) {
+  if (options.action != Action::kServer && !options.also.empty()) {
     throw Error(ErrorCode::kUsage, "--also is for `certs server` only",
                 "leave it out");
   }
-  if (arguments.action == Action::kInit) {
-    if (!arguments.names.empty()) {
+  if (options.action == Action::kInit) {
+    if (!options.names.empty()) {
       throw Error(ErrorCode::kUsage, "`certs init` takes no name",
                   "pass a folder to --dir");
     }
-    return make_authority(arguments);
+    return make_authority(options);
   }
-  if (arguments.names.empty()) {
+  if (options.names.empty()) {
     throw Error(ErrorCode::kUsage, "a certificate needs a name",
                 "as in `gpuprof certs server 'node[01-16]'` or `gpuprof certs "
                 "client alice`");
   }
-  issue(arguments.action == Action::kServer ? server_subjects(arguments)
-                                            : client_subjects(arguments),
-        arguments);
+  issue(options.action == Action::kServer ? server_subjects(options)
+                                          : client_subjects(options),
+        options);
 }
 
 }  // namespace gpuprof::cli

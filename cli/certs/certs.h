@@ -7,18 +7,18 @@
 
 namespace gpuprof::cli {
 
-struct CertsArguments {
+struct CertsOptions {
   enum class Action { kInit, kServer, kClient };
 
   Action action = Action::kInit;
   std::string folder = "gpuprof-certs";
   std::vector<std::string> names;  // Each gets a certificate of its own.
-  std::vector<std::string>
-      also;                // More names or addresses, for every server's.
+  // More names or addresses, which every server's certificate gets.
+  std::vector<std::string> also;
   std::uint32_t days = 0;  // Zero: the default.
 };
 
 // Throws Error.
-void run_certs(const CertsArguments& arguments);
+void make_certificates(const CertsOptions& options);
 
 }  // namespace gpuprof::cli

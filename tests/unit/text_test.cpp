@@ -2,7 +2,7 @@
 
 #include <catch2/catch.hpp>
 
-#include "cli/values.h"
+#include "cli/commands/flags/values.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof {
@@ -31,12 +31,11 @@ TEST_CASE("durations take units, and bare numbers are seconds") {
 }
 
 TEST_CASE("lists of ids") {
-  CHECK(cli::parse_ids("-p", "3, 4\n5", false) == std::vector{3, 4, 5});
-  CHECK(cli::parse_ids("--rank", "0,2-4", true) == std::vector{0, 2, 3, 4});
-  CHECK(cli::parse_ids("--rank", "2147483647", true) ==
-        std::vector{2147483647});
+  CHECK(cli::parse_pids("-p", "3, 4\n5") == std::vector{3, 4, 5});
+  CHECK(cli::parse_ranks("--rank", "0,2-4") == std::vector{0, 2, 3, 4});
+  CHECK(cli::parse_ranks("--rank", "2147483647") == std::vector{2147483647});
   const auto* bad = GENERATE("", "0", "-1", "1-2", "12x", "99999999999");
-  CHECK_THROWS_AS(cli::parse_ids("-p", bad, false), Error);
+  CHECK_THROWS_AS(cli::parse_pids("-p", bad), Error);
 }
 
 TEST_CASE("paths lose the part that installed modules share") {

@@ -1,6 +1,8 @@
 #include <mutex>
 
-#include "cli/commands/targets.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/flags/connection.h"
+#include "cli/commands/flags/output.h"
 #include "lib/base/text.h"
 #include "lib/report/json/json.h"
 #include "lib/report/text/table.h"
@@ -8,6 +10,16 @@
 
 namespace gpuprof::cli {
 namespace {
+
+struct PsFlags {
+  bool json = false;
+  ConnectionFlags connection;
+
+  void declare(FlagSet& set) {
+    declare_json(set, json);
+    connection.declare_fleet(set);
+  }
+};
 
 report::Cells cells_of(const profile::Process& process) {
   const auto or_dash = [](const std::string& text) {
@@ -44,10 +56,8 @@ void print_processes(const std::vector<profile::Process>& processes,
   report::print_columns(table, output);
 }
 
-}  // namespace
-
-int ps_command(const Arguments& arguments) {
-  Daemons daemons = daemons_of(arguments);
+int ps_main(const PsFlags& flags) {
+  Daemons daemons = flags.connection.connect();
   std::mutex mutex;
   std::map<const Daemons::Member*, v1::ListProcessesResponse> responses;
   daemons.for_each([&](Daemons::Member& member) {
@@ -72,10 +82,19 @@ int ps_command(const Arguments& arguments) {
     }
   }
   report::Output output;
-  (arguments.json ? report::print_processes_json : print_processes)(processes,
-                                                                    output);
+  (flags.json ? report::print_processes_json : print_processes)(processes,
+                                                                output);
   output.flush();
   return status;
+}
+
+}  // namespace
+
+Command ps_command() {
+  return {{.name = "ps",
+           .summary = "List Python processes",
+           .examples = {"gpuprof ps"}},
+          ps_main};
 }
 
 }  // namespace gpuprof::cli

@@ -1,4 +1,4 @@
-#include "cli/commands/formats.h"
+#include "cli/commands/files/formats.h"
 
 #include <algorithm>
 #include <array>

@@ -1,10 +1,39 @@
-#include "cli/commands/recording.h"
-#include "cli/commands/targets.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/flags/connection.h"
+#include "cli/commands/flags/output.h"
+#include "cli/commands/flags/sampling.h"
+#include "cli/commands/flags/targets.h"
+#include "cli/commands/live/recording.h"
 #include "lib/report/text/text_report.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
+
+struct SnapshotFlags {
+  TargetFlags targets;
+  bool inject = false;
+  bool no_subprocesses = false;
+  ExportFlags output;
+  ConnectionFlags connection;
+
+  void declare(FlagSet& set) {
+    targets.declare(set);
+    declare_inject(set, inject);
+    declare_no_subprocesses(set, no_subprocesses);
+    set.option(
+        "-o,--output", "FILE",
+        "A capture (default: a generated name), or a .pickle or .json for "
+        "PyTorch's MemoryViz",
+        [this](const std::string& text) {
+          output.path = text;
+          if (text.ends_with(".json") || text.ends_with(".json.gz")) {
+            output.options.format = "memory-snapshot";
+          }
+        });
+    connection.declare_fleet(set, &targets.job_ids);
+  }
+};
 
 // The sample that comes with a snapshot shows who had the GIL.
 void explain_missing_snapshots(const profile::Profile& profile) {
@@ -22,20 +51,18 @@ void explain_missing_snapshots(const profile::Profile& profile) {
   }
 }
 
-}  // namespace
-
-int snapshot_command(const Arguments& arguments) {
+int snapshot_main(const SnapshotFlags& flags) {
   v1::DumpRequest request;
-  *request.mutable_targets() = targets_of(arguments);
+  *request.mutable_targets() = flags.targets.to_proto(flags.no_subprocesses);
   request.set_no_native(true);
   request.set_snapshot(true);
-  request.set_inject(arguments.inject);
-  Arguments shown = arguments;
-  shown.view.metric = analysis::Metric::kLive;
-  Recording recording(shown, subject_of(request.targets()));
+  request.set_inject(flags.inject);
+  RecordingFlags saving{.output = flags.output};
+  saving.view.metric = analysis::Metric::kLive;
+  Recording recording(saving, name_prefix_of(request.targets()));
   {
     const SignalWatcher signals;
-    Daemons daemons = daemons_of(arguments);
+    Daemons daemons = flags.connection.connect();
     Gathering(daemons,
               {[&](std::string_view bytes) { recording.append(bytes); }})
         .dump(request);
@@ -55,6 +82,16 @@ int snapshot_command(const Arguments& arguments) {
     }
     return profile.snapshots > 0;
   }});
+}
+
+}  // namespace
+
+Command snapshot_command() {
+  return {
+      {.name = "snapshot",
+       .summary = "Save the state of PyTorch's CUDA allocator, now",
+       .examples = {"gpuprof snapshot --pid 4242 --inject -o memory.pickle"}},
+      snapshot_main};
 }
 
 }  // namespace gpuprof::cli

@@ -1,4 +1,4 @@
-#include "cli/values.h"
+#include "cli/commands/flags/values.h"
 
 #include <fmt/core.h>
 
@@ -41,6 +41,33 @@ T choose(std::string_view option, std::string_view text,
   throw bad_value(option, text, "choose from " + names);
 }
 
+std::vector<int> parse_ids(std::string_view option, std::string_view text,
+                           bool ranges) {
+  constexpr int kMaxRange = 1 << 20;
+  std::vector<int> ids;
+  // White space too, so that --pid "$(pgrep python)" works.
+  for (const std::string_view item : split(text, ", \t\r\n")) {
+    const std::size_t dash = ranges ? item.find('-') : item.npos;
+    const auto first = parse_integer<int>(item.substr(0, dash));
+    const auto last =
+        dash == item.npos ? first : parse_integer<int>(item.substr(dash + 1));
+    if (!first || !last || *first < (ranges ? 0 : 1) || *last < *first ||
+        *last - *first > kMaxRange) {
+      ids.clear();
+      break;
+    }
+    for (int step = 0; step <= *last - *first; ++step) {
+      ids.push_back(*first + step);
+    }
+  }
+  if (ids.empty()) {
+    throw bad_value(option, text,
+                    ranges ? "give numbers or ranges, such as 0,4-7"
+                           : "give process ids, such as 4242,4243");
+  }
+  return ids;
+}
+
 }  // namespace
 
 Nanos parse_duration(std::string_view option, std::string_view text) {
@@ -73,13 +100,13 @@ double parse_number(std::string_view option, std::string_view text,
 }
 
 Nanos parse_time(std::string_view option, std::string_view text) {
-  constexpr double kLeastMilliseconds = 1e11;  // As seconds, the year 5138.
+  constexpr double kMinMilliseconds = 1e11;  // As seconds, the year 5138.
   constexpr double kLatestSeconds = 4e9;
   if (text.starts_with('+')) {
     return now(CLOCK_REALTIME) + parse_duration(option, text.substr(1));
   }
   if (const auto [value, rest] = split_number(text); rest.empty()) {
-    const double seconds = value >= kLeastMilliseconds ? value / 1e3 : value;
+    const double seconds = value >= kMinMilliseconds ? value / 1e3 : value;
     if (seconds >= 0 && seconds < kLatestSeconds) {
       return static_cast<Nanos>(seconds * kSecond);
     }
@@ -109,38 +136,19 @@ Nanos parse_time(std::string_view option, std::string_view text) {
 }
 
 std::uint32_t parse_count(std::string_view option, std::string_view text) {
-  constexpr std::uint32_t kMost = 1'000'000;
+  constexpr std::uint32_t kMaxCount = 1'000'000;
   const auto count = parse_integer<std::uint32_t>(text);
-  if (count && *count > 0 && *count <= kMost) return *count;
+  if (count && *count > 0 && *count <= kMaxCount) return *count;
   throw bad_value(option, text,
-                  fmt::format("give a whole number from 1 to {}", kMost));
+                  fmt::format("give a whole number from 1 to {}", kMaxCount));
 }
 
-std::vector<int> parse_ids(std::string_view option, std::string_view text,
-                           bool ranges) {
-  constexpr int kLongestRange = 1 << 20;
-  std::vector<int> ids;
-  // White space too, so that --pid "$(pgrep python)" works.
-  for (const std::string_view item : split(text, ", \t\r\n")) {
-    const std::size_t dash = ranges ? item.find('-') : item.npos;
-    const auto first = parse_integer<int>(item.substr(0, dash));
-    const auto last =
-        dash == item.npos ? first : parse_integer<int>(item.substr(dash + 1));
-    if (!first || !last || *first < (ranges ? 0 : 1) || *last < *first ||
-        *last - *first > kLongestRange) {
-      ids.clear();
-      break;
-    }
-    for (int step = 0; step <= *last - *first; ++step) {
-      ids.push_back(*first + step);
-    }
-  }
-  if (ids.empty()) {
-    throw bad_value(option, text,
-                    ranges ? "give numbers or ranges, such as 0,4-7"
-                           : "give process ids, such as 4242,4243");
-  }
-  return ids;
+std::vector<int> parse_pids(std::string_view option, std::string_view text) {
+  return parse_ids(option, text, /*ranges=*/false);
+}
+
+std::vector<int> parse_ranks(std::string_view option, std::string_view text) {
+  return parse_ids(option, text, /*ranges=*/true);
 }
 
 analysis::Metric parse_metric(std::string_view text) {

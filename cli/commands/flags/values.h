@@ -24,9 +24,11 @@ Nanos parse_time(std::string_view option, std::string_view text);
 // A whole number from 1 to a million.
 std::uint32_t parse_count(std::string_view option, std::string_view text);
 
-// "1,5,7", and where `ranges` allows, "0-3".
-std::vector<int> parse_ids(std::string_view option, std::string_view text,
-                           bool ranges);
+// "4242,4243".
+std::vector<int> parse_pids(std::string_view option, std::string_view text);
+
+// "0,4-7".
+std::vector<int> parse_ranks(std::string_view option, std::string_view text);
 
 analysis::Metric parse_metric(std::string_view text);
 std::string parse_pool(std::string_view text);

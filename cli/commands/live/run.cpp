@@ -1,5 +1,7 @@
+#include "cli/commands/live/run.h"
+
 #include "cli/client/child.h"
-#include "cli/commands/recording.h"
+#include "cli/commands/commands.h"
 #include "lib/base/text.h"
 #include "lib/control/agent_door.h"
 #include "lib/control/agent_file.h"
@@ -8,8 +10,18 @@
 namespace gpuprof::cli {
 namespace {
 
-Child::Variables agent_variables(const Arguments& arguments) {
-  if (arguments.no_agent) return {};
+struct RunFlags {
+  RecordingFlags recording;
+  ConnectionFlags connection;
+
+  void declare(FlagSet& set) {
+    recording.declare(set, "to the command's end");
+    connection.declare_local(set);
+  }
+};
+
+Child::Variables agent_variables(const RecordingFlags& flags) {
+  if (flags.sampling.no_agent) return {};
   std::string path;
   try {
     path = control::agent_path();
@@ -33,40 +45,45 @@ Child::Variables agent_variables(const Arguments& arguments) {
     // Last, because a sanitizer's runtime insists on being first.
     variables["LD_PRELOAD"] = fmt::format("{}:{}", others, path);
   }
-  if (arguments.delay == 0 && !arguments.start_at) {
-    const Nanos duration = arguments.duration.value_or(0);
+  if (flags.schedule.delay == 0 && !flags.schedule.start_at) {
+    const Nanos duration = flags.schedule.duration.value_or(0);
     variables[control::kCaptureUntilVariable] = std::to_string(
         duration == 0 ? std::numeric_limits<Nanos>::max() : now() + duration);
-    if (arguments.memory) {
+    if (flags.memory) {
       variables.emplace(control::kCaptureMemoryVariable, "1");
     }
   }
   return variables;
 }
 
+int run_main(const RunFlags& flags) {
+  return run_and_record(flags.recording, flags.connection);
+}
+
 }  // namespace
 
-int run_command(const Arguments& arguments) {
-  if (arguments.command.empty()) {
+int run_and_record(const RecordingFlags& flags,
+                   const ConnectionFlags& connection) {
+  if (flags.command.empty()) {
     throw Error(ErrorCode::kUsage, "no command was given",
                 "for example: gpuprof run -- python train.py");
   }
-  if (arguments.repeat > 1 && arguments.iterations == 0 &&
-      arguments.duration.value_or(0) == 0) {
+  if (flags.schedule.repeat > 1 && flags.schedule.iterations == 0 &&
+      flags.schedule.duration.value_or(0) == 0) {
     throw Error(ErrorCode::kUsage,
                 "the first capture of --repeat would never end",
                 "pass --duration or --iterations");
   }
-  const std::string_view subject = base_name(arguments.command.front());
-  std::optional<Recording> recording(std::in_place, arguments, subject);
-  Child child(arguments.command, agent_variables(arguments));
+  const std::string_view prefix = base_name(flags.command.front());
+  std::optional<Recording> recording(std::in_place, flags, prefix);
+  Child child(flags.command, agent_variables(flags));
   v1::Targets targets;
   targets.add_pids(child.pid());
   targets.set_starting(true);
-  targets.set_no_subprocesses(arguments.no_subprocesses);
+  targets.set_no_subprocesses(flags.sampling.stacks.no_subprocesses);
 
-  // A terminal signals the command by itself.
-  const auto pass_on = [&child](int signal, bool from_terminal) {
+  // A signal from the terminal has reached the command already.
+  const auto forward_signal = [&child](int signal, bool from_terminal) {
     if (!from_terminal && !child.has_exited()) ::kill(child.pid(), signal);
     return true;
   };
@@ -75,7 +92,7 @@ int run_command(const Arguments& arguments) {
           [&child] {
             if (!child.was_released()) child.release();
           },
-      .on_quit = pass_on,
+      .on_quit = forward_signal,
       .should_stop = [&child] { return child.has_exited(); }};
   std::optional<Error> failure;
   int own_status = kDone;
@@ -83,16 +100,16 @@ int run_command(const Arguments& arguments) {
   {
     SignalWatcher signals;
     try {
-      for (std::uint32_t turn = 1;; ++turn) {
-        recording->record(targets, arguments.duration.value_or(0), signals,
-                          hooks);
-        if (turn == arguments.repeat || child.has_exited() ||
+      for (std::uint32_t number = 1;; ++number) {
+        recording->record(connection, targets,
+                          flags.schedule.duration.value_or(0), signals, hooks);
+        if (number == flags.schedule.repeat || child.has_exited() ||
             recording->was_interrupted()) {
           break;
         }
-        signals.set({.on_quit = pass_on});
+        signals.set({.on_quit = forward_signal});
         if (const int result = recording->conclude()) own_status = result;
-        recording.emplace(arguments, subject, turn + 1);
+        recording.emplace(flags, prefix, number + 1);
       }
     } catch (const Error& error) {
       if (!child.was_released()) throw;
@@ -100,7 +117,7 @@ int run_command(const Arguments& arguments) {
       report::print_error(error);
     }
     // Whatever became of the capture, the command runs to its end.
-    signals.set({.on_quit = pass_on});
+    signals.set({.on_quit = forward_signal});
     status = child.wait();
   }
 
@@ -113,6 +130,13 @@ int run_command(const Arguments& arguments) {
     report::print_error(error);
   }
   return status != 0 ? status : own_status;
+}
+
+Command run_command() {
+  return {{.name = "run",
+           .summary = "Start the command that follows -- and sample it",
+           .examples = {"gpuprof run -o train.gpuprof -- python train.py"}},
+          run_main};
 }
 
 }  // namespace gpuprof::cli

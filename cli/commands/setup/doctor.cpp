@@ -1,14 +1,28 @@
 #include "cli/client/client.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/flags/connection.h"
+#include "cli/commands/flags/targets.h"
 #include "lib/base/text.h"
+#include "lib/report/output.h"
 
 namespace gpuprof::cli {
+namespace {
 
-int doctor_command(const Arguments& arguments) {
+struct DoctorFlags {
+  std::vector<int> pids;
+  ConnectionFlags connection;
+
+  void declare(FlagSet& set) {
+    declare_pids(set, "Check this process too", pids);
+    connection.declare_local(set);
+  }
+};
+
+int doctor_main(const DoctorFlags& flags) {
   using Check = v1::DiagnoseResponse::Check;
-  Client client({arguments.socket, arguments.no_daemon});
+  Client client(flags.connection.local);
   const v1::DiagnoseResponse response =
-      client.diagnose(arguments.pids.empty() ? 0 : arguments.pids.front());
+      client.diagnose(flags.pids.empty() ? 0 : flags.pids.front());
 
   report::Output output;
   const auto print = [&](std::string_view result, std::string_view name,
@@ -29,6 +43,15 @@ int doctor_command(const Arguments& arguments) {
   }
   output.flush();
   return failed ? kFailed : kDone;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {{.name = "doctor",
+           .summary = "Tell what works here, and how to fix what does not",
+           .examples = {"gpuprof doctor --pid 4242"}},
+          doctor_main};
 }
 
 }  // namespace gpuprof::cli

@@ -4,8 +4,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cli/commands/recording.h"
-#include "cli/commands/targets.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/flags/connection.h"
+#include "cli/commands/flags/output.h"
+#include "cli/commands/live/recording.h"
 #include "lib/base/text.h"
 #include "lib/report/text/table.h"
 #include "lib/report/words/words.h"
@@ -13,7 +15,26 @@
 namespace gpuprof::cli {
 namespace {
 
-using Stored = std::pair<std::string, v1::StoredCapture>;  // With its host.
+struct CapturesFlags {
+  std::string action;
+  std::vector<std::string> ids;
+  bool json = false;
+  ExportFlags output;
+  ConnectionFlags connection;
+
+  void declare(FlagSet& set) {
+    set.option("action", "What to do", action)
+        .one_of({"list", "fetch", "stop", "delete"})
+        .required();
+    set.option("ids", "Captures; those that are fetched become one", ids)
+        .type_name("ID");
+    declare_json(set, json);
+    output.declare(set, "Where to fetch to (default: a generated name)");
+    connection.declare_fleet(set);
+  }
+};
+
+using HostCapture = std::pair<std::string, v1::StoredCapture>;
 
 std::string state_of(const v1::StoredCapture& capture) {
   return capture.state() == v1::StoredCapture::RUNNING ? "running"
@@ -29,7 +50,7 @@ std::string targets_text(const v1::Targets& targets) {
   return printable(fmt::format("job {}", fmt::join(targets.job_ids(), ",")));
 }
 
-void print_as_json(const std::vector<Stored>& captures,
+void print_as_json(const std::vector<HostCapture>& captures,
                    report::Output& output) {
   using Json = nlohmann::ordered_json;
   Json list = Json::array();
@@ -48,7 +69,7 @@ void print_as_json(const std::vector<Stored>& captures,
                            1, ' ', true, Json::error_handler_t::replace));
 }
 
-void print_as_table(const std::vector<Stored>& captures, bool with_hosts,
+void print_as_table(const std::vector<HostCapture>& captures, bool with_hosts,
                     report::Output& output) {
   std::vector<report::Cells> rows = {
       {"HOST", "ID", "UID", "STATE", "CREATED", "SIZE", "TARGETS"}};
@@ -71,7 +92,7 @@ void print_as_table(const std::vector<Stored>& captures, bool with_hosts,
 
 int list(Daemons& daemons, bool as_json) {
   std::mutex mutex;
-  std::vector<Stored> captures;
+  std::vector<HostCapture> captures;
   daemons.for_each([&](Daemons::Member& member) {
     const v1::ListCapturesResponse response = member.client->list_captures();
     const std::lock_guard lock(mutex);
@@ -80,7 +101,7 @@ int list(Daemons& daemons, bool as_json) {
     }
   });
   const int status = report_failures(daemons);
-  std::ranges::stable_sort(captures, {}, &Stored::first);
+  std::ranges::stable_sort(captures, {}, &HostCapture::first);
   report::Output output;
   if (as_json) {
     print_as_json(captures, output);
@@ -98,35 +119,36 @@ Error not_found(const std::vector<std::string>& ids) {
       "`gpuprof captures list` shows yours; old ones make room for new ones"};
 }
 
-int with_missing(int status, const std::vector<std::string>& missing,
-                 std::size_t asked) {
+int report_missing(int status, const std::vector<std::string>& missing,
+                   std::size_t asked) {
   if (missing.empty()) return status;
   report::print_error(not_found(missing));
   return missing.size() == asked ? kFailed : kPartial;
 }
 
-int fetch(Daemons& daemons, const Arguments& arguments) {
-  const std::vector<std::string>& ids = arguments.capture_ids;
+int fetch(Daemons& daemons, const CapturesFlags& flags) {
+  const std::vector<std::string>& ids = flags.ids;
   const bool is_plain = std::ranges::all_of(
       ids.front(), [](unsigned char c) { return std::isalnum(c) != 0; });
-  Recording recording(arguments, is_plain ? ids.front() : "fetched");
+  Recording recording({.output = flags.output},
+                      is_plain ? ids.front() : "fetched");
   const std::vector<std::string> missing =
       Gathering(daemons,
                 {[&](std::string_view bytes) { recording.append(bytes); }})
           .fetch(ids);
   const int status = missing.size() == ids.size() ? report_failures(daemons)
                                                   : recording.conclude();
-  return with_missing(status, missing, ids.size());
+  return report_missing(status, missing, ids.size());
 }
 
-int change(Daemons& daemons, const std::vector<std::string>& ids,
-           bool removes) {
+int stop_or_delete(Daemons& daemons, const std::vector<std::string>& ids,
+                   bool deletes) {
   std::mutex mutex;
   std::vector<std::string> missing = ids;
   daemons.for_each([&](Daemons::Member& member) {
     for (const std::string& id : ids) {
       try {
-        removes ? member.client->remove(id) : member.client->stop(id);
+        deletes ? member.client->remove(id) : member.client->stop(id);
         const std::lock_guard lock(mutex);
         std::erase(missing, id);
       } catch (const Error& error) {
@@ -134,30 +156,39 @@ int change(Daemons& daemons, const std::vector<std::string>& ids,
       }
     }
   });
-  return with_missing(report_failures(daemons), missing, ids.size());
+  return report_missing(report_failures(daemons), missing, ids.size());
 }
 
-}  // namespace
-
-int captures_command(const Arguments& arguments) {
-  const std::string& action = arguments.action;
-  if ((action == "list") != arguments.capture_ids.empty()) {
+int captures_main(const CapturesFlags& flags) {
+  const std::string& action = flags.action;
+  if ((action == "list") != flags.ids.empty()) {
     throw Error(ErrorCode::kUsage,
                 action == "list"
                     ? "list takes no id"
                     : fmt::format("{} needs a capture's id", action),
                 "`gpuprof captures list` shows the ids");
   }
-  Daemons daemons = daemons_of(arguments);
-  if (action == "list") return list(daemons, arguments.json);
+  Daemons daemons = flags.connection.connect();
+  if (action == "list") return list(daemons, flags.json);
   if (!daemons.is_fleet() &&
       daemons.members().front().client->socket().empty()) {
     throw Error(ErrorCode::kUnavailable,
                 "only gpuprofd keeps captures, and none is running",
                 "start it, or name its socket with --socket");
   }
-  if (action == "fetch") return fetch(daemons, arguments);
-  return change(daemons, arguments.capture_ids, action == "delete");
+  if (action == "fetch") return fetch(daemons, flags);
+  return stop_or_delete(daemons, flags.ids, action == "delete");
+}
+
+}  // namespace
+
+Command captures_command() {
+  return {
+      {.name = "captures",
+       .summary = "List, fetch, stop or delete what gpuprofd holds",
+       .examples = {"gpuprof captures list",
+                    "gpuprof captures fetch 3f9c2a71d04be856 -o slow.gpuprof"}},
+      captures_main};
 }
 
 }  // namespace gpuprof::cli

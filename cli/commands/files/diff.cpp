@@ -4,11 +4,26 @@
 #include <filesystem>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/flags/output.h"
+#include "cli/commands/flags/selection.h"
 #include "lib/profile/open.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
+
+struct DiffFlags {
+  InputFlags input;
+  TableFlags table;
+  std::string output;
+
+  void declare(FlagSet& set) {
+    input.declare(set, "The capture from before, and the one from after");
+    table.declare(set, input);
+    declare_output(set, "Also write a flame graph of the change, as SVG",
+                   output);
+  }
+};
 
 using analysis::Metric;
 using diff::kAfter;
@@ -16,20 +31,20 @@ using diff::kBefore;
 using profile::Frame;
 using profile::Profile;
 
-void check_usage(const Arguments& arguments) {
-  if (arguments.files.size() != 2) {
+void check_usage(const DiffFlags& flags) {
+  if (flags.input.files.size() != 2) {
     throw Error(ErrorCode::kUsage,
                 fmt::format("diff takes two files, and was given {}",
-                            arguments.files.size()),
+                            flags.input.files.size()),
                 "name the capture from before, and then the one from after");
   }
-  if (!arguments.output.empty() && !arguments.output.ends_with(".svg")) {
+  if (!flags.output.empty() && !flags.output.ends_with(".svg")) {
     throw Error(ErrorCode::kUsage, "the flame graph's name must end in .svg",
                 "the table goes to the standard output");
   }
-  for (const std::string& file : arguments.files) {
+  for (const std::string& file : flags.input.files) {
     std::error_code ignored;
-    if (std::filesystem::equivalent(file, arguments.output, ignored)) {
+    if (std::filesystem::equivalent(file, flags.output, ignored)) {
       throw Error(ErrorCode::kUsage,
                   fmt::format("the flame graph would overwrite {}", file),
                   "pass -o with another name");
@@ -63,12 +78,12 @@ std::vector<profile::Notice> warnings_of(const std::string& file,
   return warnings;
 }
 
-// What only one capture recorded would look like a change.
-void even_out(const diff::Both<Profile>& profiles,
-              analysis::ViewOptions& options,
-              std::vector<profile::Notice>& warnings) {
+// Hides what only one capture recorded, since it would look like a change.
+void make_comparable(const diff::Both<Profile>& profiles,
+                     analysis::ViewOptions& options,
+                     std::vector<profile::Notice>& warnings) {
   const auto& [before, after] = profiles;
-  // Counts of samples follow the rate.
+  // Counts of samples depend on the rate, which may differ.
   if (options.metric == Metric::kSamples) options.metric = Metric::kWall;
   if (diff::is_trace(before) != diff::is_trace(after)) {
     warnings.push_back({"a PyTorch trace and a capture record different frames",
@@ -92,7 +107,8 @@ analysis::View view_of(const std::string& file, const Profile& profile,
   }
 }
 
-// Otherwise every row would be new or gone.
+// Throws unless both recorded the metric. Otherwise every row would be new or
+// gone.
 void require_events(const diff::Both<const analysis::View*>& views,
                     const std::vector<std::string>& files) {
   for (const std::size_t side : {kBefore, kAfter}) {
@@ -116,13 +132,10 @@ void require_events(const diff::Both<const analysis::View*>& views,
   }
 }
 
-}  // namespace
-
-int diff_command(const Arguments& arguments) {
-  constexpr std::size_t kTextRows = 30;
-  check_usage(arguments);
-  const std::vector<std::string>& files = arguments.files;
-  analysis::ViewOptions options = arguments.view;
+int diff_main(const DiffFlags& flags) {
+  check_usage(flags);
+  const std::vector<std::string>& files = flags.input.files;
+  analysis::ViewOptions options = flags.input.view;
   const profile::LoadOptions loading{options.range,
                                      options.metric == Metric::kAlloc};
   const diff::Both<Profile> profiles = {
@@ -133,7 +146,7 @@ int diff_command(const Arguments& arguments) {
     std::ranges::move(warnings_of(files[side], profiles[side]),
                       std::back_inserter(warnings));
   }
-  even_out(profiles, options, warnings);
+  make_comparable(profiles, options, warnings);
   report::print_warnings(warnings);
 
   const analysis::View before =
@@ -157,7 +170,7 @@ int diff_command(const Arguments& arguments) {
     report::print_warnings({warnings.back()});
   }
   // A trace has lines only if it was taken with stacks.
-  const analysis::Grouping grouping = arguments.grouping.value_or(
+  const analysis::Grouping grouping = flags.table.grouping.value_or(
       has_frames(profiles[kBefore], Frame::Kind::kPython) &&
               has_frames(profiles[kAfter], Frame::Kind::kPython)
           ? analysis::Grouping::kOwnLine
@@ -166,20 +179,30 @@ int diff_command(const Arguments& arguments) {
                             {files[kBefore], files[kAfter]},
                             compare_rows(comparison, grouping),
                             std::move(warnings)};
-  if (!arguments.output.empty()) {
-    report::Output graph(arguments.output);
+  if (!flags.output.empty()) {
+    report::Output graph(flags.output);
     write_flame_graph(result, graph);
     graph.flush();
-    report::print_note("Saved " + arguments.output);
+    report::print_note("Saved " + flags.output);
   }
   report::Output output;
-  if (arguments.json) {
-    print_json(result, arguments.limit.value_or(0), output);
+  if (flags.table.json) {
+    print_json(result, flags.table.max_rows(), output);
   } else {
-    print_text(result, arguments.limit.value_or(kTextRows), output);
+    print_text(result, flags.table.max_rows(), output);
   }
   output.flush();
   return kDone;
+}
+
+}  // namespace
+
+Command diff_command() {
+  return {
+      {.name = "diff",
+       .summary = "Show what changed between two captures",
+       .examples = {"gpuprof diff before.gpuprof after.gpuprof -o change.svg"}},
+      diff_main};
 }
 
 }  // namespace gpuprof::cli

@@ -1,7 +1,7 @@
-#include "cli/commands/recording.h"
+#include "cli/commands/live/recording.h"
 
 #include "cli/client/progress.h"
-#include "cli/commands/targets.h"
+#include "cli/commands/flags/selection.h"
 #include "lib/base/text.h"
 #include "lib/report/text/text_report.h"
 #include "lib/report/words/words.h"
@@ -10,17 +10,17 @@ namespace gpuprof::cli {
 
 namespace {
 
-// Where --duration does not say how long to wait.
-constexpr Nanos kStepPatience = 30 * kSecond;
+// How long --iterations waits for a step, unless --duration sets a limit.
+constexpr Nanos kStepTimeout = 30 * kSecond;
 
 bool is_one_file(std::string_view output) {
   return !output.ends_with('/') && output.find("{rank}") == output.npos;
 }
 
 // "x.pt.trace.json" becomes "x-2.pt.trace.json".
-std::string numbered(std::string path, std::uint32_t turn) {
+std::string numbered(std::string path, std::uint32_t number) {
   if (path.empty() || path == "-") return path;
-  if (path.ends_with('/')) return fmt::format("{}{}/", path, turn);
+  if (path.ends_with('/')) return fmt::format("{}{}/", path, number);
   const std::size_t name = path.size() - base_name(path).size();
   std::size_t dot = path.find('.', name + 1);
   // A digit after a dot is more likely part of a version.
@@ -28,31 +28,41 @@ std::string numbered(std::string path, std::uint32_t turn) {
          std::isdigit(static_cast<unsigned char>(path[dot + 1])) != 0) {
     dot = path.find('.', dot + 1);
   }
-  return path.insert(std::min(dot, path.size()), fmt::format("-{}", turn));
+  return path.insert(std::min(dot, path.size()), fmt::format("-{}", number));
 }
 
 }  // namespace
 
-v1::CaptureRequest capture_request(const Arguments& arguments) {
-  v1::CaptureRequest request;
-  request.set_delay_ns(arguments.delay);
-  request.set_rate_hz(arguments.rate_hz);
-  request.set_no_native(!arguments.native);
-  request.set_max_pause_percent(arguments.max_pause_percent);
-  request.set_no_agent(arguments.no_agent);
-  request.set_memory(arguments.memory);
-  request.set_inject(arguments.inject);
-  request.set_native_events(arguments.native_events);
+void RecordingFlags::declare(FlagSet& set,
+                             const std::string& default_duration) {
+  schedule.declare(set, default_duration);
+  declare_step_function(set, view);
+  sampling.declare(set);
+  set.flag("--memory", "Record every allocation and free too", memory)
+      .excludes("--no-agent");
+  set.trailing_command(command);
+  declare_metric(set, view);
+  output.declare(
+      set,
+      "The capture (default: a generated name), or the export if it has a "
+      "format");
+}
+
+v1::CaptureRequest RecordingFlags::to_proto() const {
+  v1::CaptureRequest request =
+      sampling.to_proto(/*counts_steps=*/schedule.iterations > 0);
+  request.set_delay_ns(schedule.delay);
+  request.set_memory(memory);
   return request;
 }
 
-Recording::Recording(const Arguments& arguments, std::string_view subject,
-                     std::uint32_t turn)
-    : arguments_(arguments),
-      start_at_(turn == 1 ? arguments.start_at : std::nullopt),
-      output_(arguments.repeat > 1 ? numbered(arguments.output, turn)
-                                   : arguments.output),
-      format_(choose_format(arguments.exporting.format, arguments.output)) {
+Recording::Recording(RecordingFlags flags, std::string_view name_prefix,
+                     std::uint32_t number)
+    : flags_(std::move(flags)),
+      start_at_(number == 1 ? flags_.schedule.start_at : std::nullopt),
+      output_(flags_.schedule.repeat > 1 ? numbered(flags_.output.path, number)
+                                         : flags_.output.path),
+      format_(choose_format(flags_.output.options.format, flags_.output.path)) {
   if (output_ == "-" || (format_ != nullptr && output_.empty())) {
     throw Error(ErrorCode::kUsage, "the output needs a file name",
                 "pass -o FILE");
@@ -61,23 +71,24 @@ Recording::Recording(const Arguments& arguments, std::string_view subject,
   const bool beside_export = export_file_ && export_file_->can_be_read_back();
   file_.emplace(beside_export ? output_ + ".gpuprof"
                 : format_ != nullptr || output_.empty()
-                    ? generate_capture_name(subject)
+                    ? generate_capture_name(name_prefix)
                     : output_);
-  if (arguments.iterations > 0 && !file_->can_be_read_back()) {
+  if (flags_.schedule.iterations > 0 && !file_->can_be_read_back()) {
     throw Error(ErrorCode::kUsage,
                 "--iterations needs to read the capture back",
                 "pass -o with the name of a plain file");
   }
 }
 
-void Recording::record(const v1::Targets& targets, Nanos duration,
+void Recording::record(const ConnectionFlags& connection,
+                       const v1::Targets& targets, Nanos duration,
                        SignalWatcher& signals, const Hooks& hooks) {
-  v1::CaptureRequest request = capture_request(arguments_);
+  v1::CaptureRequest request = flags_.to_proto();
   *request.mutable_targets() = targets;
   request.set_duration_ns(duration);
 
   recorded_here_ = true;
-  Daemons daemons = daemons_of(arguments_);
+  Daemons daemons = connection.connect();
   std::optional<ProgressBar> progress;
   std::optional<Gathering> gathering;
   const auto stop = [&] {
@@ -97,12 +108,12 @@ void Recording::record(const v1::Targets& targets, Nanos duration,
     if (hooks.should_stop && hooks.should_stop()) stop();
   };
 
-  if (arguments_.iterations > 0) {
-    const bool may_never_end = !arguments_.duration && !targets.starting();
+  if (flags_.schedule.iterations > 0) {
+    const bool may_never_end = !flags_.schedule.duration && !targets.starting();
     steps_.emplace(
-        StepCounter::Wish{arguments_.iterations, arguments_.view.step_function,
-                          may_never_end ? kStepPatience : 0},
-        now() + arguments_.delay +
+        StepCounter::Wish{flags_.schedule.iterations, flags_.view.step_function,
+                          may_never_end ? kStepTimeout : 0},
+        now() + flags_.schedule.delay +
             (start_at_ ? *start_at_ - now(CLOCK_REALTIME) : 0));
   }
   const auto on_data = [&](std::string_view bytes) {
@@ -130,8 +141,9 @@ int Recording::conclude(const Ending& ending) {
   const bool failed = failure_ || file_->why_moved();
   const auto shortfall =
       steps_ && !failure_ ? steps_->cut(file_->path()) : std::nullopt;
-  if (shortfall)
+  if (shortfall) {
     report::print_warnings({{shortfall->cause(), shortfall->fix()}});
+  }
   report::print_note(
       fmt::format("{} {}", failed ? "What was sampled is kept in" : "Saved",
                   file_->path()));
@@ -148,11 +160,11 @@ int Recording::conclude(const Ending& ending) {
           "itself"}});
   }
   if (ending.has_result && !ending.has_result(profile)) return kFailed;
-  const analysis::View view(profile, arguments_.view);
+  const analysis::View view(profile, flags_.view);
   if (format_ != nullptr) {
     export_file_.reset();
     for (const std::string& path :
-         export_to(output_, *format_, view, arguments_.exporting)) {
+         export_to(output_, *format_, view, flags_.output.options)) {
       report::print_note("Saved " + path);
     }
   }

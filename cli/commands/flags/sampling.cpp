@@ -1,0 +1,71 @@
+#include "cli/commands/flags/sampling.h"
+
+#include "cli/commands/flags/targets.h"
+#include "cli/commands/flags/values.h"
+#include "lib/base/error.h"
+
+namespace gpuprof::cli {
+
+void StackFlags::declare(FlagSet& set) {
+  declare_no_subprocesses(set, no_subprocesses);
+  set.flag("-n,--native", "Include native frames (the default)",
+           [this] { native = true; });
+  const auto on_no_native = [this] { native = false; };
+  set.flag("--no-native", "Python frames only; never stops a thread",
+           on_no_native);
+  set.flag("--nonblocking", "The same as --no-native", on_no_native)
+      .group(kPySpyGroup);
+  set.flag("-s,--subprocesses", "Follow child processes (the default)",
+           [this] { no_subprocesses = false; })
+      .group(kPySpyGroup);
+}
+
+void SamplingFlags::declare(FlagSet& set) {
+  set.option("-r,--rate", "HZ",
+             "Samples a second (default: 100, or 400 with --iterations)",
+             [this](const std::string& text) {
+               rate_hz = parse_number("--rate", text, "hz", control::kRates);
+             });
+  set.option(
+      "--max-pause", "PERCENT",
+      "Lower the rate before a thread loses more of its time (default: 2)",
+      [this](const std::string& text) {
+        max_pause_percent =
+            parse_number("--max-pause", text, "%", control::kPausePercents);
+      });
+  set.flag("--no-agent", "Sample from outside only, with no GPU events",
+           no_agent);
+  declare_inject(set, inject).excludes("--no-agent");
+  set.flag("--native-events",
+           "Give GPU events native frames too, and so operators", native_events)
+      .excludes("--no-agent");
+  stacks.declare(set);
+  set.after_parsing([this] {
+    if (native_events && !stacks.native) {
+      throw Error(ErrorCode::kUsage, "--native-events needs native frames",
+                  "leave out --no-native");
+    }
+  });
+}
+
+v1::CaptureRequest SamplingFlags::to_proto(bool counts_steps) const {
+  constexpr double kDefaultRate = 100;
+  // The more samples a step has, the surer the count. --max-pause still holds.
+  constexpr double kRateForSteps = 400;
+  v1::CaptureRequest request;
+  request.set_rate_hz(
+      rate_hz.value_or(counts_steps ? kRateForSteps : kDefaultRate));
+  request.set_no_native(!stacks.native);
+  request.set_max_pause_percent(max_pause_percent);
+  request.set_no_agent(no_agent);
+  request.set_inject(inject);
+  request.set_native_events(native_events);
+  return request;
+}
+
+Flag declare_inject(FlagSet& set, bool& inject) {
+  return set.flag("--inject", "Load the agent into a job that has none",
+                  inject);
+}
+
+}  // namespace gpuprof::cli

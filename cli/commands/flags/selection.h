@@ -1,0 +1,31 @@
+// Flags that select what of a profile is shown.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/commands/parser/parser.h"
+#include "lib/analysis/query/view.h"
+
+namespace gpuprof::cli {
+
+// --pool, --metric and py-spy's names for metrics. `was_given`, if there is
+// one, is set when a flag names the metric.
+void declare_metric(FlagSet& set, analysis::ViewOptions& view,
+                    bool* was_given = nullptr);
+// --thread, --rank and --all-frames.
+void declare_filters(FlagSet& set, analysis::ViewOptions& view);
+void declare_step_function(FlagSet& set, analysis::ViewOptions& view);
+
+// For a command that reads files: which ones, and all of the above.
+struct InputFlags {
+  std::vector<std::string> files;
+  analysis::ViewOptions view;
+  bool metric_given = false;
+
+  void declare(FlagSet& set,
+               const std::string& files_help =
+                   "Captures or PyTorch traces; several are added up");
+};
+
+}  // namespace gpuprof::cli
