@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
 #include <set>
 #include <thread>
 
@@ -23,12 +22,6 @@ constexpr Nanos kLeadForInjection = 2 * kSecond;
 constexpr int kTimeoutsOfSilence = 3;
 constexpr Nanos kWatchPeriod = 100 * kMillisecond;
 constexpr Nanos kRetryPeriod = 250 * kMillisecond;
-
-Error not_a_capture() {
-  return {ErrorCode::kFailed,
-          "what it sent is no capture that this gpuprof can read",
-          "use the same version everywhere"};
-}
 
 }  // namespace
 
@@ -121,8 +114,7 @@ std::vector<std::string> Gathering::fetch(const std::vector<std::string>& ids) {
           }
           const std::lock_guard lock(mutex_);
           missing.erase(id);
-          streams_.at(&member).has_header = false;
-          streams_.at(&member).unsent.clear();
+          streams_.at(&member).splitter = {};
         }
       });
   if (missing.size() < wanted.size()) write_notices(daemons_.failures());
@@ -156,13 +148,14 @@ void Gathering::run(
     } catch (const Error& error) {
       member.has_no_part = selects_ && error.code() == ErrorCode::kNotFound;
       if (set_open(stream, false)) throw;
-      throw Error(ErrorCode::kUnavailable,
-                  fmt::format("it was silent for {:g} s, so its data {}",
-                              to_seconds(kTimeoutsOfSilence *
-                                         daemons_.options().timeout),
-                              stream.has_header ? "ends early" : "is missing"),
-                  "pass a longer --timeout; `gpuprof captures list` shows what "
-                  "it has kept");
+      throw Error(
+          ErrorCode::kUnavailable,
+          fmt::format(
+              "it was silent for {:g} s, so its data {}",
+              to_seconds(kTimeoutsOfSilence * daemons_.options().timeout),
+              stream.splitter.has_seen_header() ? "ends early" : "is missing"),
+          "pass a longer --timeout; `gpuprof captures list` shows what "
+          "it has kept");
     }
   });
   over.set();
@@ -206,7 +199,7 @@ void Gathering::take(Member& member, const v1::CaptureEvent& event,
   const std::lock_guard output(output_mutex_);
   stream.received += event.data().size();
   if (daemons_.is_fleet()) {
-    stream.unsent += event.data();
+    stream.splitter.append(event.data());
     pass_on_chunks(stream);
   } else {
     write(event.data());
@@ -217,29 +210,10 @@ void Gathering::take(Member& member, const v1::CaptureEvent& event,
 
 // Chunks of different hosts may alternate, but not their bytes.
 void Gathering::pass_on_chunks(Stream& stream) {
-  const std::string header = capture::file_header();
-  std::string_view rest = stream.unsent;
-  if (!stream.has_header) {
-    if (rest.size() < header.size()) return;
-    if (!rest.starts_with(header)) throw not_a_capture();
-    rest.remove_prefix(header.size());
-    stream.has_header = true;
+  while (const auto chunk = stream.splitter.next()) {
+    if (!std::exchange(wrote_header_, true)) write(capture::file_header());
+    write(*chunk);
   }
-  std::uint32_t length = 0;
-  const std::size_t head = capture::kChunkTag.size() + sizeof length;
-  std::size_t whole = 0;
-  for (; rest.size() - whole >= head; whole += head + length) {
-    std::memcpy(&length, rest.data() + whole + capture::kChunkTag.size(),
-                sizeof length);
-    if (!rest.substr(whole).starts_with(capture::kChunkTag) ||
-        length > capture::kMaxChunkBytes) {
-      throw not_a_capture();
-    }
-    if (rest.size() - whole - head < length) break;
-  }
-  if (whole > 0 && !std::exchange(wrote_header_, true)) write(header);
-  if (whole > 0) write(rest.substr(0, whole));
-  stream.unsent.erase(0, stream.unsent.size() - rest.size() + whole);
 }
 
 void Gathering::write(std::string_view bytes) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "cli/fleet/daemons.h"
+#include "lib/capture/format.h"
 
 namespace gpuprof::cli {
 
@@ -36,9 +37,8 @@ class Gathering {
  private:
   struct Stream {
     std::string id;
-    std::string unsent;  // Less than a chunk.
+    capture::ChunkSplitter splitter;
     std::uint64_t received = 0;
-    bool has_header = false;
     bool is_open = false;
     bool timed_out = false;
     Nanos due = 0;  // From when it is silent.

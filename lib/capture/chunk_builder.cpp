@@ -58,20 +58,40 @@ StackId ChunkBuilder::stack(StackId caller, FrameId frame) {
   return entry->second;
 }
 
-std::string ChunkBuilder::finish(Nanos end) {
+SampleWriter& ChunkBuilder::samples() {
+  if (!samples_) samples_.emplace(*chunk_.mutable_samples());
+  return *samples_;
+}
+
+void ChunkBuilder::stamp(Nanos end) {
   chunk_.set_end_ns(end);
   chunk_.mutable_clock()->set_monotonic_ns(now());
   chunk_.mutable_clock()->set_realtime_ns(now(CLOCK_REALTIME));
-  std::string encoded = encode_chunk(chunk_);
+}
 
-  const std::uint64_t producer = chunk_.producer();
-  const std::uint64_t sequence = chunk_.sequence();
+void ChunkBuilder::begin_next(std::uint64_t producer, std::uint64_t sequence,
+                              Nanos begin) {
+  samples_.reset();
   chunk_.Clear();
   chunk_.set_producer(producer);
-  chunk_.set_sequence(sequence + 1);
-  chunk_.set_begin_ns(end);
+  chunk_.set_sequence(sequence);
+  chunk_.set_begin_ns(begin);
   table_bytes_at_begin_ = table_bytes_;
+}
+
+std::string ChunkBuilder::finish(Nanos end) {
+  stamp(end);
+  std::string encoded = encode_chunk(chunk_);
+  begin_next(chunk_.producer(), chunk_.sequence() + 1, end);
   return encoded;
+}
+
+v1::Chunk ChunkBuilder::finish_unencoded(Nanos end) {
+  stamp(end);
+  v1::Chunk finished;
+  finished.Swap(&chunk_);
+  begin_next(finished.producer(), finished.sequence() + 1, end);
+  return finished;
 }
 
 void ChunkBuilder::reset() {
@@ -81,6 +101,20 @@ void ChunkBuilder::reset() {
   table_bytes_ = table_bytes_at_begin_ = 0;
   chunk_.set_reset(true);
   *chunk_.mutable_info() = info_;
+}
+
+v1::Chunk empty_chunk_in_place_of(const v1::Chunk& original) {
+  v1::Chunk chunk;
+  chunk.set_producer(original.producer());
+  chunk.set_sequence(original.sequence());
+  chunk.set_begin_ns(original.begin_ns());
+  chunk.set_end_ns(original.begin_ns());
+  *chunk.mutable_clock() = original.clock();
+  if (original.sequence() == 0) {
+    chunk.set_reset(true);
+    *chunk.mutable_info() = original.info();
+  }
+  return chunk;
 }
 
 }  // namespace gpuprof::capture

@@ -2,6 +2,10 @@
 
 #include <google/protobuf/stubs/logging.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/bytes.h"
 #include "lib/base/error.h"
 
 namespace gpuprof::capture {
@@ -17,10 +21,30 @@ std::string little_endian(std::size_t value) {
   return bytes;
 }
 
+std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
+  return load<std::uint32_t>(std::as_bytes(std::span(bytes)).data() + offset);
+}
+
 }  // namespace
 
 std::string file_header() {
   return std::string(kMagic) + little_endian(kFormatVersion);
+}
+
+std::optional<std::uint32_t> version_in_header(std::string_view bytes) {
+  if (bytes.size() < kFileHeaderSize || !bytes.starts_with(kMagic)) {
+    return std::nullopt;
+  }
+  return word_at(bytes, kMagic.size());
+}
+
+std::optional<std::size_t> encoded_size(std::string_view bytes) {
+  if (bytes.size() < kChunkHeaderSize || !bytes.starts_with(kChunkTag)) {
+    return std::nullopt;
+  }
+  const std::size_t packed = word_at(bytes, kChunkTag.size());
+  if (packed > kMaxChunkBytes) return std::nullopt;
+  return kChunkHeaderSize + packed;
 }
 
 bool begins_chunk(std::string_view bytes) {
@@ -80,6 +104,37 @@ bool ChunkDecoder::decode(std::string_view encoded, v1::Chunk& chunk) {
   }
   wasted_bytes_ += input.size + output.pos;
   return false;
+}
+
+std::optional<v1::Chunk> decode_chunk(std::string_view encoded) {
+  v1::Chunk chunk;
+  if (!ChunkDecoder().decode(encoded, chunk)) return std::nullopt;
+  return chunk;
+}
+
+void ChunkSplitter::append(std::string_view bytes) {
+  buffer_.erase(0, std::exchange(consumed_, 0));
+  buffer_ += bytes;
+}
+
+std::optional<std::string_view> ChunkSplitter::next() {
+  std::string_view rest = std::string_view(buffer_).substr(consumed_);
+  while (version_in_header(rest) == kFormatVersion) {
+    has_seen_header_ = true;
+    consumed_ += kFileHeaderSize;
+    rest.remove_prefix(kFileHeaderSize);
+  }
+  // No chunk is shorter than a file header, so this holds none back.
+  if (rest.size() < kFileHeaderSize) return std::nullopt;
+  const std::optional<std::size_t> size = encoded_size(rest);
+  if (!size || !has_seen_header_) {
+    throw Error(ErrorCode::kFailed,
+                "what it sent is no capture that this gpuprof can read",
+                "use the same version everywhere");
+  }
+  if (rest.size() < *size) return std::nullopt;
+  consumed_ += *size;
+  return rest.substr(0, *size);
 }
 
 }  // namespace gpuprof::capture

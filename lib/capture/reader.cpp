@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "lib/base/bytes.h"
 #include "lib/base/error.h"
 #include "lib/capture/events.h"
+#include "lib/capture/samples.h"
+#include "lib/capture/tables.h"
 
 namespace gpuprof::capture {
 namespace {
@@ -17,10 +19,6 @@ namespace {
 constexpr std::uint64_t kWastePerByte = 64;
 constexpr std::uint64_t kWasteAtOnce = 2ULL * kMaxChunkBytes;
 
-std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
-  return load<std::uint32_t>(std::as_bytes(std::span(bytes)).data() + offset);
-}
-
 bool all_within(const google::protobuf::RepeatedField<std::uint32_t>& ids,
                 std::uint64_t last) {
   return std::ranges::all_of(ids,
@@ -29,7 +27,7 @@ bool all_within(const google::protobuf::RepeatedField<std::uint32_t>& ids,
 
 // Version 0.1.0 wrote a negative weight now and then, after a time that was not
 // sampled. The sum of the two is right.
-void mend_negative_weights(v1::Samples& samples) {
+void repair_negative_weights(v1::Samples& samples) {
   for (int i = 0;
        i < std::min(samples.weight_ns_size(), samples.unsampled_ns_size());
        ++i) {
@@ -39,14 +37,9 @@ void mend_negative_weights(v1::Samples& samples) {
   }
 }
 
-bool has_sound_timeline(const v1::Chunk& chunk) {
+bool has_valid_samples(const v1::Chunk& chunk) {
   const v1::Samples& samples = chunk.samples();
-  const int changes = samples.tick_delta_size();
-  if (samples.unsampled_ns_size() != samples.weight_ns_size() ||
-      samples.thread_size() != changes || samples.stack_size() != changes ||
-      samples.activity_size() != changes ||
-      samples.holds_gil_size() != changes ||
-      samples.syscall_size() != changes || chunk.begin_ns() < 0 ||
+  if (!has_even_columns(samples) || chunk.begin_ns() < 0 ||
       chunk.end_ns() < chunk.begin_ns()) {
     return false;
   }
@@ -62,7 +55,7 @@ bool has_sound_timeline(const v1::Chunk& chunk) {
   return tick <= static_cast<std::uint64_t>(samples.weight_ns_size());
 }
 
-bool is_sound(const v1::Events& events, std::uint64_t strings,
+bool is_valid(const v1::Events& events, std::uint64_t strings,
               std::uint64_t stacks) {
   return has_even_columns(events) && all_within(events.stack(), stacks) &&
          (events.type().empty() ||
@@ -74,7 +67,7 @@ bool is_sound(const v1::Events& events, std::uint64_t strings,
                              });
 }
 
-bool is_sound(const v1::Snapshot& snapshot, std::uint64_t stacks) {
+bool is_valid(const v1::Snapshot& snapshot, std::uint64_t stacks) {
   return std::ranges::all_of(
       snapshot.segments(), [stacks](const auto& segment) {
         return std::ranges::all_of(
@@ -84,6 +77,62 @@ bool is_sound(const v1::Snapshot& snapshot, std::uint64_t stacks) {
 }
 
 }  // namespace
+
+bool ChunkChecker::admit(v1::Chunk& chunk) {
+  if (chunk.has_samples()) repair_negative_weights(*chunk.mutable_samples());
+  Producer& producer = producers_[chunk.producer()];
+  const bool follows = chunk.sequence() == producer.next_sequence;
+  if (chunk.reset()) {
+    if (chunk.sequence() > producer.next_sequence) {
+      left_out_ += chunk.sequence() - producer.next_sequence;
+    }
+    producer = {.tables_known = true};
+  } else if (!follows) {
+    producer.tables_known = false;
+  }
+  producer.next_sequence = chunk.sequence() + 1;
+  producer.ended = chunk.has_end();
+  producer.strings += chunk.strings_size();
+  producer.frames += chunk.frames_size();
+
+  bool valid = producer.tables_known &&
+               chunk.stack_parents_size() == chunk.stack_frames_size() &&
+               all_within(chunk.stack_frames(), producer.frames) &&
+               has_valid_samples(chunk);
+  for (const std::uint32_t parent : chunk.stack_parents()) {
+    valid = parent <= producer.stacks++ && valid;
+  }
+  for (const v1::Frame& frame : chunk.frames()) {
+    valid = valid && Tables::last_string_of(frame) <= producer.strings;
+  }
+  for (const v1::Events& events : chunk.events()) {
+    valid = valid && is_valid(events, producer.strings, producer.stacks);
+  }
+  for (const v1::Snapshot& snapshot : chunk.snapshots()) {
+    valid = valid && is_valid(snapshot, producer.stacks);
+  }
+  for (const v1::Task& task : chunk.tasks()) {
+    valid = valid && task.stack() <= producer.stacks;
+  }
+  producer.tables_known =
+      valid && all_within(chunk.samples().stack(), producer.stacks) &&
+      all_within(chunk.samples().syscall(), producer.strings);
+  ++(producer.tables_known ? admitted_ : left_out_);
+  return producer.tables_known;
+}
+
+bool ChunkChecker::all_ended() const {
+  return !producers_.empty() &&
+         std::ranges::all_of(
+             producers_, [](const auto& entry) { return entry.second.ended; });
+}
+
+bool LiveReader::next(v1::Chunk& chunk) {
+  while (const auto encoded = splitter_.next()) {
+    if (decoder_.decode(*encoded, chunk) && checker_.admit(chunk)) return true;
+  }
+  return false;
+}
 
 Reader::Reader(std::istream& input, std::string name)
     : input_(input), name_(std::move(name)) {
@@ -118,23 +167,20 @@ std::string_view Reader::peek(std::size_t size) {
 void Reader::consume(std::size_t size) {
   consumed_ += size;
   position_ += size;
-  skipped_bytes_ += std::exchange(bytes_since_whole_, 0);
+  skipped_bytes_ += std::exchange(trailing_bytes_, 0);
 }
 
 bool Reader::read_header() {
-  const std::string_view header = peek(kFileHeaderSize);
-  if (header.size() < kFileHeaderSize || !header.starts_with(kMagic)) {
-    return false;
-  }
-  const std::uint32_t version = word_at(header, kMagic.size());
+  const auto version = version_in_header(peek(kFileHeaderSize));
+  if (!version) return false;
   if (version != kFormatVersion) {
     // After a cut, the next file's first bytes stand where the version was.
-    if (chunks_ > 0 || bytes_since_whole_ > 0) return false;
+    if (checker_.admitted() > 0 || trailing_bytes_ > 0) return false;
     throw Error(
         ErrorCode::kUnsupported,
         fmt::format(
             "{} has format version {}, and this gpuprof reads version {}",
-            name_, version, kFormatVersion),
+            name_, *version, kFormatVersion),
         "open it with a newer gpuprof");
   }
   consume(kFileHeaderSize);
@@ -147,101 +193,52 @@ bool Reader::read_chunk(v1::Chunk& chunk) {
       decoder_.wasted_bytes() > kWasteAtOnce + kWastePerByte * position_) {
     return false;
   }
-  const std::size_t packed_size = word_at(header, kChunkTag.size());
-  if (packed_size > kMaxChunkBytes) return false;
-  const std::size_t size = kChunkHeaderSize + packed_size;
-  const std::string_view encoded = peek(size);
-  if (encoded.size() < size || !decoder_.decode(encoded, chunk)) return false;
-  consume(size);
-  if (chunk.has_samples()) mend_negative_weights(*chunk.mutable_samples());
+  const std::optional<std::size_t> size = encoded_size(header);
+  if (!size) return false;
+  const std::string_view encoded = peek(*size);
+  if (encoded.size() < *size || !decoder_.decode(encoded, chunk)) return false;
+  consume(*size);
   return true;
 }
 
 void Reader::skip_damage() {
   ++consumed_;
   ++position_;
-  ++bytes_since_whole_;
-}
-
-bool Reader::admit(const v1::Chunk& chunk) {
-  Producer& producer = producers_[chunk.producer()];
-  const bool follows = chunk.sequence() == producer.next_sequence;
-  if (chunk.reset()) {
-    if (chunk.sequence() > producer.next_sequence) {
-      skipped_chunks_ += chunk.sequence() - producer.next_sequence;
-    }
-    producer = {.in_step = true};
-  } else if (!follows) {
-    producer.in_step = false;
-  }
-  producer.next_sequence = chunk.sequence() + 1;
-  producer.ended = chunk.has_end();
-  producer.strings += chunk.strings_size();
-  producer.frames += chunk.frames_size();
-
-  bool sound = producer.in_step &&
-               chunk.stack_parents_size() == chunk.stack_frames_size() &&
-               all_within(chunk.stack_frames(), producer.frames) &&
-               has_sound_timeline(chunk);
-  for (const std::uint32_t parent : chunk.stack_parents()) {
-    sound = parent <= producer.stacks++ && sound;
-  }
-  for (const v1::Frame& frame : chunk.frames()) {
-    sound = sound &&
-            std::max({frame.name(), frame.qualified_name(), frame.file(),
-                      frame.library(), frame.build_id()}) <= producer.strings;
-  }
-  for (const v1::Events& events : chunk.events()) {
-    sound = sound && is_sound(events, producer.strings, producer.stacks);
-  }
-  for (const v1::Snapshot& snapshot : chunk.snapshots()) {
-    sound = sound && is_sound(snapshot, producer.stacks);
-  }
-  for (const v1::Task& task : chunk.tasks()) {
-    sound = sound && task.stack() <= producer.stacks;
-  }
-  producer.in_step = sound &&
-                     all_within(chunk.samples().stack(), producer.stacks) &&
-                     all_within(chunk.samples().syscall(), producer.strings);
-  ++(producer.in_step ? chunks_ : skipped_chunks_);
-  return producer.in_step;
+  ++trailing_bytes_;
 }
 
 bool Reader::next(v1::Chunk& chunk) {
   while (!peek(1).empty()) {
     if (read_chunk(chunk)) {
-      if (admit(chunk)) return true;
+      if (checker_.admit(chunk)) return true;
     } else if (!read_header()) {
       skip_damage();
     }
   }
-  finish();
+  word_warnings();
   return false;
 }
 
-void Reader::finish() {
+void Reader::word_warnings() {
   warnings_.clear();
   if (input_.bad()) {
     warnings_.push_back(fmt::format("{} could not be read to its end", name_));
   }
-  if (skipped_bytes_ > 0 || skipped_chunks_ > 0) {
+  if (skipped_bytes_ > 0 || checker_.left_out() > 0) {
     warnings_.push_back(
         fmt::format("{} is damaged: {} bytes and {} more chunks were left out",
-                    name_, skipped_bytes_, skipped_chunks_));
+                    name_, skipped_bytes_, checker_.left_out()));
   }
-  const bool all_ended = !producers_.empty() &&
-                         std::ranges::all_of(producers_, [](const auto& entry) {
-                           return entry.second.ended;
-                         });
-  if (bytes_since_whole_ > 0 || !all_ended) {
+  if (trailing_bytes_ > 0 || !checker_.all_ended()) {
     warnings_.push_back(
-        chunks_ == 0 ? fmt::format("{} was cut short before its first whole "
-                                   "chunk, and holds no samples",
-                                   name_)
-                     : fmt::format("{} was cut short (a killed profiler, a "
-                                   "full disk or a partial copy); it is "
-                                   "read up to its last whole chunk",
-                                   name_));
+        checker_.admitted() == 0
+            ? fmt::format("{} was cut short before its first whole "
+                          "chunk, and holds no samples",
+                          name_)
+            : fmt::format("{} was cut short (a killed profiler, a "
+                          "full disk or a partial copy); it is "
+                          "read up to its last whole chunk",
+                          name_));
   }
 }
 

@@ -3,8 +3,10 @@
 #include <map>
 #include <unordered_set>
 
+#include "lib/capture/events.h"
 #include "lib/capture/format.h"
 #include "lib/capture/reader.h"
+#include "lib/capture/samples.h"
 #include "lib/os/clock.h"
 
 namespace gpuprof::capture {
@@ -19,83 +21,65 @@ struct Window {
   bool holds(Nanos time) const { return time >= from && time < to; }
 };
 
-// By process.
-using Launches = std::map<std::uint32_t, std::unordered_set<std::int64_t>>;
+// The ids of the launches in the window, by process.
+using Launches = std::map<std::uint32_t, std::unordered_set<std::uint64_t>>;
 
-template <typename Visit>
-void for_events(const v1::Events& events, Visit visit) {
-  Nanos start = 0;
-  std::int64_t id = 0;
-  for (int i = 0; i < events.type_size(); ++i) {
-    visit(i, events.types(static_cast<int>(events.type(i))).kind(),
-          start += events.start_delta(i), id += events.id_delta(i));
-  }
+const v1::EventType& type_of(const Event& event, const v1::Events& events) {
+  return events.types(static_cast<int>(event.type));
 }
 
-// What one of PyTorch's CUDA pools held, while events before the cut go by.
+// What one of PyTorch's CUDA pools holds.
 struct Totals {
-  std::int64_t allocated = 0;
+  std::uint64_t allocated = 0;
   std::uint64_t reserved = 0;
 };
 
 // By process, pool and device.
 using PoolKey = std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>;
 
-struct Producer {
+struct TrimmedProducer {
   Window window;
-  bool counted = false;
+  bool made_the_steps = false;
   Launches launches = {};
-  std::map<PoolKey, Totals> untold = {};
+  // Of pools whose last TOTALS event was cut off. A capture has such events
+  // only where the totals do not follow from the events before, so the first
+  // event of the pool that is kept needs a new one after it.
+  std::map<PoolKey, Totals> owed_totals = {};
 };
 
-void trim_events(v1::Events& events, Producer& producer) {
-  const v1::Events all = std::exchange(events, {});
-  events.set_process(all.process());
-  *events.mutable_types() = all.types();
-  events.set_dropped_gpu(all.dropped_gpu());
-  events.set_dropped_host(all.dropped_host());
-  events.set_unfinished_gpu(all.unfinished_gpu());
+void trim_events(v1::Events& events, TrimmedProducer& producer) {
+  const v1::Events all = take_columns(events);
+  EventWriter kept(events);
+  for (const Event& event : EventReader(all)) {
+    const v1::EventType& type = type_of(event, events);
+    const v1::EventType::Kind kind = type.kind();
+    const bool follows_launch = is_gpu_work(kind) && event.tid != 0;
+    const bool is_kept =
+        follows_launch ? producer.launches[events.process()].contains(event.id)
+                       : producer.window.holds(event.start);
+    if (is_kept) kept.add(event);
+    if (!is_memory_event(kind)) continue;
 
-  Nanos last_start = 0;
-  std::int64_t last_id = 0;
-  const auto add = [&](int like, std::uint32_t type, Nanos start,
-                       std::int64_t id, std::uint64_t amount) {
-    events.add_type(type);
-    events.add_stack(all.stack(like));
-    events.add_tid(all.tid(like));
-    events.add_start_delta(start - std::exchange(last_start, start));
-    events.add_duration_ns(all.duration_ns(like));
-    events.add_id_delta(id - std::exchange(last_id, id));
-    events.add_amount(amount);
-  };
-  for_events(all, [&](int i, int kind, Nanos start, std::int64_t id) {
-    const bool follows_launch =
-        kind <= v1::EventType::MEMSET && all.tid(i) != 0;
-    const bool is_kept = follows_launch
-                             ? producer.launches[all.process()].contains(id)
-                             : producer.window.holds(start);
-    if (is_kept) add(i, all.type(i), start, id, all.amount(i));
-    if (kind < v1::EventType::ALLOCATION) return;
-
-    // Totals are recorded only where they do not follow from what came before.
-    const v1::EventType& type = all.types(static_cast<int>(all.type(i)));
-    const PoolKey key = {all.process(), type.name(), type.device()};
+    const PoolKey key = {events.process(), type.name(), type.device()};
     if (kind == v1::EventType::TOTALS && !is_kept) {
-      producer.untold[key] = {id, all.amount(i)};
+      producer.owed_totals[key] = {event.id, event.amount};
     }
-    const auto totals = producer.untold.find(key);
-    if (totals == producer.untold.end()) return;
-    const auto size = static_cast<std::int64_t>(all.amount(i));
-    if (kind == v1::EventType::ALLOCATION) totals->second.allocated += size;
-    if (kind == v1::EventType::FREE) totals->second.allocated -= size;
-    if (!is_kept) return;
+    const auto owed = producer.owed_totals.find(key);
+    if (owed == producer.owed_totals.end()) continue;
+    Totals& totals = owed->second;
+    if (kind == v1::EventType::ALLOCATION) totals.allocated += event.amount;
+    if (kind == v1::EventType::FREE) totals.allocated -= event.amount;
+    if (!is_kept) continue;
     if (kind != v1::EventType::TOTALS) {
       (*events.add_types() = type).set_kind(v1::EventType::TOTALS);
-      add(i, events.types_size() - 1, start, totals->second.allocated,
-          totals->second.reserved);
+      Event added = event;
+      added.type = events.types_size() - 1;
+      added.id = totals.allocated;
+      added.amount = totals.reserved;
+      kept.add(added);
     }
-    producer.untold.erase(totals);
-  });
+    producer.owed_totals.erase(owed);
+  }
 }
 
 // An agent begins a little before the first sample and ends after the last, so
@@ -113,40 +97,26 @@ void widen_to(v1::Chunk& chunk, Window window) {
 }
 
 void trim_samples(v1::Chunk& chunk, Window window) {
-  const v1::Samples all = chunk.samples();
-  v1::Samples& kept = *chunk.mutable_samples();
-  kept.Clear();
-  Nanos time = chunk.begin_ns();
-  Nanos written = std::clamp(time, window.from, window.to);
-  int change = 0;
-  int change_tick = 0;
-  int last_change_tick = 0;
-  std::map<std::uint32_t, int> pending;  // Each thread's latest change.
-  for (int tick = 0; tick < all.weight_ns_size() && time < window.to; ++tick) {
-    for (; change < all.thread_size() &&
-           change_tick + static_cast<int>(all.tick_delta(change)) == tick;
-         ++change) {
-      change_tick = tick;
-      pending[all.thread(change)] = change;
+  const std::vector<Tick> ticks = ticks_of(chunk);
+  const v1::Samples all = std::exchange(*chunk.mutable_samples(), {});
+  SampleReader changes(all);
+  SampleWriter kept(*chunk.mutable_samples());
+  Nanos written = std::clamp(chunk.begin_ns(), window.from, window.to);
+  std::map<std::uint32_t, Sample> pending;  // Each thread's latest change.
+  for (std::size_t tick = 0; tick < ticks.size(); ++tick) {
+    for (; changes != SampleReader::end() && (*changes).tick == tick;
+         ++changes) {
+      pending[(*changes).sample.thread] = (*changes).sample;
     }
-    const Nanos begin = time + static_cast<Nanos>(all.unsampled_ns(tick));
-    time = begin + static_cast<Nanos>(all.weight_ns(tick));
-    const Nanos from = std::max(begin, window.from);
-    const Nanos to = std::min(time, window.to);
+    const Nanos from = std::max(ticks[tick].begin, window.from);
+    const Nanos to = std::min(ticks[tick].end, window.to);
     if (to <= from) continue;
-    for (const auto& [thread, index] : std::exchange(pending, {})) {
-      kept.add_tick_delta(kept.weight_ns_size() - last_change_tick);
-      last_change_tick = kept.weight_ns_size();
-      kept.add_thread(thread);
-      kept.add_stack(all.stack(index));
-      kept.add_activity(all.activity(index));
-      kept.add_holds_gil(all.holds_gil(index));
-      kept.add_syscall(all.syscall(index));
+    for (const auto& [thread, sample] : std::exchange(pending, {})) {
+      kept.add_change(sample);
     }
-    kept.add_unsampled_ns(from - std::exchange(written, to));
-    kept.add_weight_ns(to - from);
+    kept.add_tick(to - from, from - std::exchange(written, to));
   }
-  if (kept.weight_ns().empty()) chunk.clear_losses();
+  if (chunk.samples().weight_ns().empty()) chunk.clear_losses();
 }
 
 }  // namespace
@@ -155,23 +125,24 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
                    std::size_t counted_in,
                    const std::function<void(std::string_view)>& output) {
   const Nanos first = steps.start_ns(0);
-  std::map<std::uint64_t, Producer> producers;
+  std::map<std::uint64_t, TrimmedProducer> producers;
   v1::Chunk chunk;
   for (Reader reader(input, "the capture"); reader.next(chunk);) {
     const Window own = {
         chunk.begin_ns() + first,
         chunk.begin_ns() + steps.end_ns(steps.end_ns_size() - 1)};
-    Producer& producer =
+    TrimmedProducer& producer =
         producers
             .try_emplace(chunk.producer(),
-                         Producer{own, producers.size() == counted_in})
+                         TrimmedProducer{own, producers.size() == counted_in})
             .first->second;
     for (const v1::Events& events : chunk.events()) {
-      for_events(events, [&](int, int kind, Nanos start, std::int64_t id) {
-        if (kind == v1::EventType::LAUNCH && producer.window.holds(start)) {
-          producer.launches[events.process()].insert(id);
+      for (const Event& event : EventReader(events)) {
+        if (type_of(event, events).kind() == v1::EventType::LAUNCH &&
+            producer.window.holds(event.start)) {
+          producer.launches[events.process()].insert(event.id);
         }
-      });
+      }
     }
   }
   for (auto* times : {steps.mutable_start_ns(), steps.mutable_end_ns()}) {
@@ -182,9 +153,9 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
   input.seekg(0);
   output(file_header());
   for (Reader reader(input, "the capture"); reader.next(chunk);) {
-    Producer& producer = producers.at(chunk.producer());
+    TrimmedProducer& producer = producers.at(chunk.producer());
     const Window window = producer.window;
-    if (producer.counted) widen_to(chunk, window);
+    if (producer.made_the_steps) widen_to(chunk, window);
     trim_samples(chunk, window);
     for (v1::Events& events : *chunk.mutable_events()) {
       trim_events(events, producer);
@@ -197,7 +168,7 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
                    readings.end());
     chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window.from, window.to));
     chunk.set_end_ns(std::clamp(chunk.end_ns(), window.from, window.to));
-    if (chunk.sequence() == 0 && producer.counted) {
+    if (chunk.sequence() == 0 && producer.made_the_steps) {
       *chunk.mutable_steps() = steps;
     }
     if (chunk.end().reason() == v1::End::STOPPED) {
