@@ -11,13 +11,13 @@
 #include "agent/cupti/subscription.h"
 #include "agent/cupti/tracer.h"
 #include "agent/environment.h"
+#include "agent/process/thread.h"
 #include "agent/stream/listener.h"
-#include "agent/thread.h"
 #include "agent/window.h"
 
 extern "C" {
 [[gnu::visibility(
-    "default")]] constinit gpuprof::control::AgentDoor gpuprof_agent_door;
+    "default")]] constinit gpuprof::control::AgentEndpoint gpuprof_agent_door;
 }
 
 namespace gpuprof::agent {
@@ -32,31 +32,32 @@ void publish(std::int32_t& field, int value) {
 }
 
 void serve_for_ever() {
-  control::AgentDoor& door = gpuprof_agent_door;
+  control::AgentEndpoint& endpoint = gpuprof_agent_door;
   while (true) {
     const Listener listener;
     if (listener.handle() < 0 ||
-        ::getrandom(door.token.data(), door.token.size(), 0) < 0) {
-      publish(door.error, listener.handle() < 0 ? listener.error() : errno);
-      publish(door.socket, 0);
+        ::getrandom(endpoint.token.data(), endpoint.token.size(), 0) < 0) {
+      publish(endpoint.error, listener.handle() < 0 ? listener.error() : errno);
+      publish(endpoint.socket, 0);
       has_thread = false;
       return;
     }
-    publish(door.error, 0);
-    publish(door.socket, listener.handle());
+    publish(endpoint.error, 0);
+    publish(endpoint.socket, listener.handle());
     while (PrivateFd connection = listener.accept()) {
-      publish(door.busy, 1);
-      serve_window(std::move(connection), door);
-      publish(door.busy, 0);
+      publish(endpoint.busy, 1);
+      serve_window(std::move(connection), endpoint);
+      publish(endpoint.busy, 0);
     }
-    publish(door.socket, control::AgentDoor::kStarting);
+    publish(endpoint.socket, control::AgentEndpoint::kStarting);
   }
 }
 
 // The child has none of the parent's threads, and must not touch its CUPTI.
 void disarm_in_child() {
-  gpuprof_agent_door = {.loaded = control::AgentDoor::kLoaded,
-                        .revision = control::AgentDoor::kNeverWaitsInLaunch};
+  gpuprof_agent_door = {
+      .loaded = control::AgentEndpoint::kLoaded,
+      .revision = control::AgentEndpoint::kNeverWaitsInLaunch};
   has_thread = false;
   abandon_window();
   PrivateFd::close_all_in_child();
@@ -66,7 +67,7 @@ void flush_at_exit() { std::atexit(end_window_for_exit); }
 
 void start_serving() {
   if (has_thread.exchange(true)) return;
-  publish(gpuprof_agent_door.socket, control::AgentDoor::kStarting);
+  publish(gpuprof_agent_door.socket, control::AgentEndpoint::kStarting);
   static std::atomic<bool> registered = false;
   if (!registered.exchange(true)) {
     ::pthread_atfork(nullptr, nullptr, disarm_in_child);
@@ -93,8 +94,8 @@ void await_expected_capture() {
 }
 
 [[gnu::constructor]] void on_load() {
-  gpuprof_agent_door.revision = control::AgentDoor::kNeverWaitsInLaunch;
-  gpuprof_agent_door.loaded = control::AgentDoor::kLoaded;
+  gpuprof_agent_door.revision = control::AgentEndpoint::kNeverWaitsInLaunch;
+  gpuprof_agent_door.loaded = control::AgentEndpoint::kLoaded;
   if (!was_preloaded()) return;
   const int error = errno;
   // So the driver tells us when CUDA is first used, however it was linked.

@@ -145,7 +145,7 @@ void serve_snapshot(GrpcCall& call) {
   }
 }
 
-GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
+GrpcCall::Status serve(GrpcCall& call, const control::AgentEndpoint& endpoint) {
   const Nanos patience = now() + kRequestWait;
   std::optional<std::string> message;
   while (!message && !call.is_over() && !exiting && now() < patience) {
@@ -155,7 +155,7 @@ GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
   const auto request = decode_request(message.value_or(""));
   if (exiting || !request ||
       request->token !=
-          std::string_view(door.token.data(), door.token.size())) {
+          std::string_view(endpoint.token.data(), endpoint.token.size())) {
     return GrpcCall::kDenied;
   }
   if (request->snapshot) {
@@ -168,11 +168,12 @@ GrpcCall::Status serve(GrpcCall& call, const control::AgentDoor& door) {
 
 }  // namespace
 
-void serve_window(PrivateFd connection, const control::AgentDoor& door) {
+void serve_window(PrivateFd connection,
+                  const control::AgentEndpoint& endpoint) {
   serving = true;
   try {
     GrpcCall call(std::move(connection), "/gpuprof.v1.Agent/Watch");
-    const GrpcCall::Status status = serve(call, door);
+    const GrpcCall::Status status = serve(call, endpoint);
     call.finish(status);
     // A daemon that is suspended still gets the rest when it goes on.
     while (status == GrpcCall::kOk && !call.is_over()) {

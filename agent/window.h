@@ -1,13 +1,13 @@
 #pragma once
 
-#include "agent/private_fd.h"
-#include "lib/control/agent_door.h"
+#include "agent/process/private_fd.h"
+#include "lib/control/agent_endpoint.h"
 
 namespace gpuprof::agent {
 
 // Serves one connection: checks the caller, opens a window, streams until the
 // caller has had enough or is gone, and switches everything off again.
-void serve_window(PrivateFd connection, const control::AgentDoor& door);
+void serve_window(PrivateFd connection, const control::AgentEndpoint& endpoint);
 
 // Whether the hooks are live and CUPTI may be started.
 bool window_is_ready();

@@ -1,6 +1,22 @@
-foreach(folder symbols sampler gpu service server)
-  add_subdirectory(${folder})
-endforeach()
+# A folder includes only those before it:
+#   notices, symbols, discovery, sampling, recording, devices, agents, store, service, server.
+# Several make one library, because each library reads Protobuf's or gRPC's headers anew.
+add_subdirectory(symbols)
+
+gpuprof_library(sampling FOLDERS notices discovery sampling recording devices
+  LINKS gpuprof_symbols gpuprof_cpython gpuprof_capture ${CMAKE_DL_LIBS})
+# From tools/build, from the wheel that pip fetches for the build, or from the CUDA Toolkit.
+find_path(NVML_FOLDER nvml.h NO_CACHE NO_CMAKE_SYSTEM_PATH
+  HINTS ${GPUPROF_CUDA_HEADERS}/13.0 PATHS /usr/local/cuda/include /usr/include PATH_SUFFIXES nvidia/cu13/include)
+if(NOT NVML_FOLDER)
+  message(FATAL_ERROR "NVIDIA's nvml.h is missing. Run tools/build, which fetches it.")
+endif()
+target_include_directories(gpuprof_sampling SYSTEM PRIVATE ${NVML_FOLDER})
+
+gpuprof_library(service FOLDERS agents store service
+  LINKS gpuprof_sampling gpuprof_control gpuprof_proto_grpc simdjson::simdjson spdlog::spdlog)
+
+add_subdirectory(server)
 
 add_executable(gpuprofd main.cpp)
 target_link_libraries(gpuprofd PRIVATE gpuprof_server CLI11::CLI11)

@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "agent/journal/journal.h"
-#include "agent/loaded_objects.h"
+#include "agent/process/loaded_objects.h"
 
 namespace gpuprof::agent::allocator {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <memory>
 
-#include "agent/loaded_objects.h"
+#include "agent/process/loaded_objects.h"
 
 namespace gpuprof::agent::allocator {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "agent/loaded_objects.h"
+#include "agent/process/loaded_objects.h"
 
 namespace gpuprof::agent::cupti {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/cupti/abi.h"
-#include "agent/journal/batch.h"
+#include "agent/data/batch.h"
 
 namespace gpuprof::agent::cupti {
 

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "agent/cupti/calls.h"
+#include "agent/cupti/kineto_handover.h"
 #include "agent/cupti/records.h"
-#include "agent/cupti/rival_watch.h"
 #include "agent/stacks/native_stack.h"
 
 namespace gpuprof::agent::cupti {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "agent/cupti/library.h"
-#include "agent/journal/batch.h"
+#include "agent/data/batch.h"
 
 namespace gpuprof::agent::cupti {
 

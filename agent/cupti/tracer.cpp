@@ -11,8 +11,8 @@
 #include "agent/cupti/records.h"
 #include "agent/cupti/subscription.h"
 #include "agent/journal/journal.h"
+#include "agent/process/thread.h"
 #include "agent/stacks/python.h"
-#include "agent/thread.h"
 
 namespace gpuprof::agent::cupti {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "agent/journal/batch.h"
+#include "agent/data/batch.h"
 #include "lib/cpython/runtime.h"
 
 namespace gpuprof::agent::cupti {

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "agent/journal/batch.h"
+#include "agent/data/batch.h"
 
 namespace gpuprof::agent::journal {
 

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "agent/journal/tables.h"
-#include "agent/stacks/own_memory.h"
+#include "agent/data/tables.h"
+#include "agent/process/own_memory.h"
 #include "lib/cpython/interpreters.h"
 
 namespace gpuprof::agent {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "agent/journal/batch.h"
+#include "agent/data/batch.h"
 #include "agent/stacks/backward_waiter.h"
 #include "agent/stacks/frame_walker.h"
 

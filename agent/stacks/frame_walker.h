@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "agent/journal/tables.h"
-#include "agent/stacks/own_memory.h"
+#include "agent/data/tables.h"
+#include "agent/process/own_memory.h"
 #include "lib/cpython/stack_reader.h"
 
 namespace gpuprof::agent {

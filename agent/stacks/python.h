@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "agent/journal/batch.h"
-#include "agent/stacks/own_memory.h"
+#include "agent/data/batch.h"
+#include "agent/process/own_memory.h"
 #include "lib/cpython/runtime.h"
 
 namespace gpuprof::agent {

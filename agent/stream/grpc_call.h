@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/private_fd.h"
+#include "agent/process/private_fd.h"
 #include "lib/os/clock.h"
 
 struct nghttp2_session;

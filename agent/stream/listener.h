@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/private_fd.h"
+#include "agent/process/private_fd.h"
 
 namespace gpuprof::agent {
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "agent/journal/batch.h"
+#include "agent/data/batch.h"
 
 namespace gpuprof::agent {
 

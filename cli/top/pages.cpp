@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "lib/capture/markers.h"
-#include "lib/control/agent_door.h"
+#include "lib/control/agent_endpoint.h"
 #include "lib/frameworks/python_files.h"
 #include "lib/report/words/words.h"
 

@@ -20,8 +20,6 @@ add_dependencies(gpuprof_schemas gpuprof_health_schema)
 add_library(gpuprof_health_proto STATIC ${health}.pb.cc ${health}.grpc.pb.cc)
 target_link_libraries(gpuprof_health_proto PUBLIC gpuprof_proto_grpc)
 
-gpuprof_library(server
-  SOURCES clients.cpp config.cpp config_table.cpp introspection.cpp listener.cpp policy.cpp
-          server.cpp systemd.cpp tls_context.cpp tls_stream.cpp
+gpuprof_library(server FOLDERS .
   LINKS gpuprof_service gpuprof_health_proto gpuprof_reflection OpenSSL::SSL
         PkgConfig::systemd PkgConfig::toml)

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "daemon/server/introspection.h"
-#include "daemon/server/tls_stream.h"
+#include "daemon/server/tls/tls_stream.h"
 #include "daemon/service/connection.h"
 #include "lib/base/text.h"
 

@@ -8,7 +8,8 @@
 
 namespace gpuprof::server {
 
-// The open connections, each with a thread. Call it from one thread only.
+// The open connections, each with a thread of its own. The object belongs to
+// the main thread.
 class Clients {
  public:
   Clients(service::Service& service, const CurrentPolicy& policy)

@@ -12,7 +12,8 @@ class Service;
 
 namespace gpuprof::server {
 
-// Those of one connection, which they must outlive.
+// The services of one connection, which they must outlive. The object belongs
+// to that connection's thread.
 class Introspection {
  public:
   Introspection();

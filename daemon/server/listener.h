@@ -2,11 +2,12 @@
 
 #include <string>
 
-#include "daemon/server/config.h"
+#include "daemon/server/config/config.h"
 
 namespace gpuprof::server {
 
 // A listening socket. Anyone may connect; what they may do is decided later.
+// It belongs to the main thread.
 class Listener {
  public:
   struct Accepted {

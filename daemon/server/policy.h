@@ -3,12 +3,13 @@
 #include <memory>
 #include <mutex>
 
-#include "daemon/server/tls_context.h"
+#include "daemon/server/tls/tls_context.h"
 #include "daemon/service/access.h"
 
 namespace gpuprof::server {
 
-// One reading of the configuration and of the certificates that it names.
+// One reading of the configuration and of the certificates that it names. It
+// never changes, and all threads share it.
 class Policy {
  public:
   // Throws Error.

@@ -8,6 +8,7 @@
 namespace gpuprof::server {
 
 // gpuprofd's main loop: accepts connections, reloads, and answers to systemd.
+// It belongs to the main thread.
 class Server {
  public:
   // Reads the configuration and begins to listen. Throws Error.

@@ -8,6 +8,7 @@
 
 namespace gpuprof::service {
 
+// Who makes a call. A plain value.
 struct Caller {
   pid_t pid = 0;
   uid_t uid = 0;

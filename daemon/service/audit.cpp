@@ -6,8 +6,8 @@
 #include <mutex>
 #include <set>
 
-#include "daemon/sampler/options.h"
-#include "daemon/service/store_directory.h"
+#include "daemon/sampling/options.h"
+#include "daemon/store/store_directory.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 
@@ -33,10 +33,10 @@ std::string describe(const v1::Targets& targets) {
   return text;
 }
 
-// A denied process is checked again and again.
+// A denied process is checked again and again, but logged once.
 class Denials {
  public:
-  bool is_news(pid_t pid) {
+  bool is_first(pid_t pid) {
     const std::lock_guard lock(mutex_);
     return pids_.size() < kMost && pids_.insert(pid).second;
   }
@@ -51,7 +51,7 @@ class Denials {
 
 void log_sampling(const Caller& caller, std::string_view kind,
                   const std::string& id, const v1::Targets& targets,
-                  sampler::Options& options) {
+                  sampling::Options& options) {
   const std::string subject = fmt::format("{} {}", kind, id);
   const std::string who = describe(caller);
   // What the client chose comes last, where it can neither hide nor fake the
@@ -62,25 +62,25 @@ void log_sampling(const Caller& caller, std::string_view kind,
 
   // Picking the caller's own out of all processes refuses nothing.
   if (targets.pids().empty()) return;
-  options.check_access = [subject, who, denials = std::make_shared<Denials>(),
-                          check = options.check_access](
-                             const os::Process& process,
-                             const os::Status& status) {
-    try {
-      check(process, status);
-    } catch (const Error& error) {
-      if (denials->is_news(process.pid())) {
-        log_failure(subject, who, error.cause());
-      }
-      throw;
-    }
-  };
+  options.targets.check_access =
+      [subject, who, denials = std::make_shared<Denials>(),
+       check = options.targets.check_access](const os::Process& process,
+                                             const os::Status& status) {
+        try {
+          check(process, status);
+        } catch (const Error& error) {
+          if (denials->is_first(process.pid())) {
+            log_failure(subject, who, error.cause());
+          }
+          throw;
+        }
+      };
 }
 
 void log_request(const Caller& caller, std::string_view action,
                  const std::string& id) {
   spdlog::info("capture {}: {} asks to {} it",
-               is_capture_id(id) ? id : "with a malformed id",
+               store::is_capture_id(id) ? id : "with a malformed id",
                one_line(describe(caller)), action);
 }
 

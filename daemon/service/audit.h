@@ -6,19 +6,19 @@
 #include "daemon/service/access.h"
 #include "proto/control.pb.h"
 
-namespace gpuprof::sampler {
+namespace gpuprof::sampling {
 struct Options;
-}  // namespace gpuprof::sampler
+}  // namespace gpuprof::sampling
 
 namespace gpuprof::service {
 
 // Logs the request, and has `options` log each process that is denied to it.
-// `kind` is as "capture" or "dump".
+// `kind` is a word such as "capture" or "dump".
 void log_sampling(const Caller& caller, std::string_view kind,
                   const std::string& id, const v1::Targets& targets,
-                  sampler::Options& options);
+                  sampling::Options& options);
 
-// `action` is as "fetch".
+// `action` is a verb such as "fetch".
 void log_request(const Caller& caller, std::string_view action,
                  const std::string& id);
 

@@ -14,7 +14,8 @@ namespace gpuprof::service {
 //
 // gRPC tells a handler only its peer's descriptor number, which another user's
 // connection may have taken over by then. With a server for each connection,
-// there is nothing to look up.
+// there is nothing to look up. One thread owns the object, and the calls run on
+// gRPC's threads.
 class Connection {
  public:
   Connection(Service& service, const Caller& caller, os::Fd socket);

@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "daemon/sampler/session.h"
+#include "daemon/service/sessions/session.h"
+#include "lib/base/text.h"
 #include "lib/control/agent_file.h"
 #include "lib/os/ptrace/refusal.h"
 
@@ -99,16 +100,16 @@ void check_gpu_events(const v1::Process& process, Checks& checks) {
   }
 }
 
-void check_targets(const sampler::Options& options, Checks& checks) {
-  sampler::Batch batch;
+void check_targets(const sampling::Options& options, Checks& checks) {
+  sampling::SampleBatch batch;
   try {
-    batch = sampler::sample_once(options);
+    batch = sample_once(options);
   } catch (const Error& error) {
     return checks.add("Python stacks", Check::FAILED, error.cause(),
                       error.fix());
   }
   std::map<pid_t, v1::Process> latest;
-  for (const v1::Process& process : batch.processes) {
+  for (const v1::Process& process : batch.descriptions.processes) {
     latest[process.pid()] = process;
   }
   for (const auto& [pid, record] : latest) {
@@ -128,18 +129,19 @@ void check_targets(const sampler::Options& options, Checks& checks) {
                  fmt::format("nothing else is tracing process {}", pid));
     }
   }
-  for (const v1::Notice& notice : batch.notices) {
+  for (const notices::Notice& data : batch.notices) {
+    const v1::Notice notice = notices::to_message(data);
     checks.add("other processes", Check::LIMITED, notice.text(), notice.fix());
   }
 }
 
 }  // namespace
 
-v1::DiagnoseResponse diagnose(const sampler::Options& options) {
+v1::DiagnoseResponse diagnose(const sampling::Options& options) {
   Checks checks;
   check_host(checks);
   check_agent_file(checks);
-  if (!options.pids.empty()) check_targets(options, checks);
+  if (!options.targets.pids.empty()) check_targets(options, checks);
   return checks.response();
 }
 

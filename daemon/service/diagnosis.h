@@ -1,11 +1,11 @@
 #pragma once
 
-#include "daemon/sampler/options.h"
+#include "daemon/sampling/options.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::service {
 
 // Tries what a capture needs of this host, and of the pids in `options`.
-v1::DiagnoseResponse diagnose(const sampler::Options& options);
+v1::DiagnoseResponse diagnose(const sampling::Options& options);
 
 }  // namespace gpuprof::service

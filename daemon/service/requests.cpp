@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "daemon/gpu/gpu_watch.h"
 #include "lib/control/limits.h"
 
 namespace gpuprof::service {
@@ -18,7 +17,8 @@ void require(bool condition, const std::string& rule) {
   if (!condition) throw Error(ErrorCode::kUsage, "invalid request: " + rule);
 }
 
-sampler::Options options_for(const Caller& caller, const v1::Targets& targets) {
+sampling::Options options_for(const Caller& caller,
+                              const v1::Targets& targets) {
   require(targets.pids().empty() ? targets.all() || !targets.job_ids().empty()
                                  : !targets.all(),
           "give either pids or all, or else job ids");
@@ -31,19 +31,20 @@ sampler::Options options_for(const Caller& caller, const v1::Targets& targets) {
   require(targets.pids_size() <= kMaxPids,
           fmt::format("at most {} pids", kMaxPids));
   const std::set<pid_t> pids(targets.pids().begin(), targets.pids().end());
-  sampler::Options options = service::options_for(caller);
-  options.pids.assign(pids.begin(), pids.end());
-  options.all = pids.empty();
-  options.job_ids.assign(targets.job_ids().begin(), targets.job_ids().end());
-  options.limit = targets.limit();
-  options.subprocesses = !targets.no_subprocesses();
-  options.starting = targets.starting();
+  sampling::Options options = service::options_for(caller);
+  options.targets.pids.assign(pids.begin(), pids.end());
+  options.targets.all = pids.empty();
+  options.targets.job_ids.assign(targets.job_ids().begin(),
+                                 targets.job_ids().end());
+  options.targets.limit = targets.limit();
+  options.targets.subprocesses = !targets.no_subprocesses();
+  options.targets.starting = targets.starting();
   return options;
 }
 
 }  // namespace
 
-sampler::Options options_for(const Caller& caller) {
+sampling::Options options_for(const Caller& caller) {
   if (!caller.shares_pid_namespace) {
     throw Error(ErrorCode::kUnsupported,
                 "gpuprofd runs in another pid namespace, where pids mean other "
@@ -51,17 +52,17 @@ sampler::Options options_for(const Caller& caller) {
                 "pass --no-daemon, or run gpuprof where the daemon runs");
   }
   os::Process::self();  // Throws if /proc is not ours.
-  sampler::Options options;
-  options.check_access = [caller](const os::Process& process,
-                                  const os::Status& status) {
+  sampling::Options options;
+  options.targets.check_access = [caller](const os::Process& process,
+                                          const os::Status& status) {
     check_access(caller, process, status);
   };
   return options;
 }
 
-sampler::Options options_for(const Caller& caller,
-                             const v1::CaptureRequest& request) {
-  sampler::Options options = options_for(caller, request.targets());
+sampling::Options options_for(const Caller& caller,
+                              const v1::CaptureRequest& request) {
+  sampling::Options options = options_for(caller, request.targets());
   options.duration = request.duration_ns();
   options.start = request.start_ns();
   options.delay = request.delay_ns();
@@ -72,7 +73,6 @@ sampler::Options options_for(const Caller& caller,
   if (options.inject) check_may_inject(caller);
   options.native_events = request.native_events();
   options.memory = request.memory();
-  options.make_companion = gpu::make_gpu_watch;
   require(options.agent ||
               !(options.inject || options.native_events || options.memory),
           "inject, native_events and memory need the agent");
@@ -96,16 +96,15 @@ sampler::Options options_for(const Caller& caller,
   return options;
 }
 
-sampler::Options options_for(const Caller& caller,
-                             const v1::DumpRequest& request) {
-  sampler::Options options = options_for(caller, request.targets());
+sampling::Options options_for(const Caller& caller,
+                              const v1::DumpRequest& request) {
+  sampling::Options options = options_for(caller, request.targets());
   options.single_sample = true;
   options.snapshot = request.snapshot();
   options.async_tasks = !options.snapshot;
   options.inject = request.inject();
   if (options.inject) check_may_inject(caller);
   require(options.snapshot || !options.inject, "inject is for a snapshot");
-  if (options.snapshot) options.make_companion = gpu::make_gpu_watch;
   options.native = !request.no_native();
   if (request.has_clock_offset()) options.clock_offset = request.clock_offset();
   return options;

@@ -2,16 +2,16 @@
 // Error.
 #pragma once
 
-#include "daemon/sampler/options.h"
+#include "daemon/sampling/options.h"
 #include "daemon/service/access.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::service {
 
-sampler::Options options_for(const Caller& caller);
-sampler::Options options_for(const Caller& caller,
-                             const v1::CaptureRequest& request);
-sampler::Options options_for(const Caller& caller,
-                             const v1::DumpRequest& request);
+sampling::Options options_for(const Caller& caller);
+sampling::Options options_for(const Caller& caller,
+                              const v1::CaptureRequest& request);
+sampling::Options options_for(const Caller& caller,
+                              const v1::DumpRequest& request);
 
 }  // namespace gpuprof::service

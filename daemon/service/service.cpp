@@ -6,9 +6,9 @@
 #include "daemon/service/audit.h"
 #include "daemon/service/diagnosis.h"
 #include "daemon/service/requests.h"
-#include "daemon/service/sessions.h"
-#include "daemon/service/spool.h"
-#include "daemon/service/store.h"
+#include "daemon/service/sessions/session_table.h"
+#include "daemon/store/spool.h"
+#include "daemon/store/store.h"
 
 namespace gpuprof::service {
 namespace {
@@ -47,7 +47,8 @@ void keep_arenas_small() {
   ::mallopt(M_MXFAST, 0);
 }
 
-// It locks every arena in turn, and a stop may need one. If a stop is under
+// malloc_trim() locks every arena in turn, and a thread that holds a target
+// stopped may need one. If a stop is under
 // way, a capture has begun, and its end will bring us here again.
 void return_free_memory() {
   const os::ThreadStopper::HoldOff no_stops(0);
@@ -58,19 +59,20 @@ void return_free_memory() {
 
 // In this order, each outlives whatever refers to it.
 struct Service::StoredSession {
-  explicit StoredSession(Slots::Slot taken) : slot(std::move(taken)) {}
+  explicit StoredSession(ConcurrencyLimit::Permit taken)
+      : permit(std::move(taken)) {}
 
-  Slots::Slot slot;
-  std::optional<Store::Writer> writer;
+  ConcurrencyLimit::Permit permit;
+  std::optional<store::Store::Writer> writer;
   std::promise<std::optional<Error>> finished;
-  std::optional<Sessions::Member> session;
+  std::optional<SessionTable::Entry> session;
 };
 
 Service::Service(const std::string& state_directory)
     : store_(state_directory.empty()
                  ? nullptr
-                 : std::make_unique<Store>(state_directory)),
-      sessions_(std::make_unique<Sessions>()),
+                 : std::make_unique<store::Store>(state_directory)),
+      sessions_(std::make_unique<SessionTable>()),
       sampling_("captures and dumps", store_ ? return_free_memory : nullptr),
       transfers_("transfers of captures") {
   if (store_) keep_arenas_small();
@@ -80,24 +82,24 @@ Service::~Service() { shut_down(); }
 
 void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
                       const EventStream& stream) {
-  sampler::Options options = options_for(caller, request);
+  sampling::Options options = options_for(caller, request);
   if (!store_ && !request.detach()) {
     return stream_unstored(caller, "capture", request.targets(),
                            std::move(options), stream);
   }
-  Store& store = this->store("--detach");
-  const std::string id = new_capture_id();
-  auto stored = std::make_unique<StoredSession>(take_sampling_slot(caller));
-  const Slots::Slot transfer = take_transfer_slot(caller);
+  store::Store& store = require_store("--detach");
+  const std::string id = store::new_capture_id();
+  auto stored = std::make_unique<StoredSession>(permit_sampling(caller));
+  const ConcurrencyLimit::Permit transfer = permit_transfer(caller);
   log_sampling(caller, request.detach() ? "detached capture" : "capture", id,
                request.targets(), options);
 
   options.symbolizer = settings().symbolizer;
-  Sessions::Member& session =
+  SessionTable::Entry& session =
       stored->session.emplace(*sessions_, id, caller.uid);
-  Store::Writer& writer =
+  store::Store::Writer& writer =
       stored->writer.emplace(store, id, caller.uid, request.targets());
-  Store::Reader reader(store, caller.uid, id, 0);
+  store::Store::Reader reader(store, caller.uid, id, 0);
   session.start(
       std::move(options),
       [&writer](std::string_view bytes) { writer.append(bytes); },
@@ -122,13 +124,14 @@ void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
   if (reader.failure()) throw Error(*reader.failure());
 }
 
-// A session cannot be destroyed by its own threads, and its call may be gone.
+// A "keeper" thread owns a stored session, since the session cannot be
+// destroyed by its own threads, and its call may be gone.
 void Service::keep_until_finished(std::unique_ptr<StoredSession> stored) {
   auto keep = [](std::unique_ptr<StoredSession> kept) {
     std::optional<Error> failure = kept->finished.get_future().get();
-    // Whoever sees the end finds the targets let go, and the slot free.
+    // Whoever sees the end finds the targets let go, and the permit free.
     kept->session.reset();
-    kept->slot.reset();
+    kept->permit.reset();
     kept->writer->finish(std::move(failure));
   };
   const std::lock_guard lock(mutex_);
@@ -147,13 +150,13 @@ void Service::dump(const Caller& caller, const v1::DumpRequest& request,
 
 void Service::stream_unstored(const Caller& caller, std::string_view kind,
                               const v1::Targets& targets,
-                              sampler::Options options,
+                              sampling::Options options,
                               const EventStream& stream) {
   // In this order, each outlives whatever refers to it.
-  const Slots::Slot slot = take_sampling_slot(caller);
-  const std::string id = new_capture_id();
-  Spool spool;
-  Sessions::Member session(*sessions_, id, caller.uid);
+  const ConcurrencyLimit::Permit permit = permit_sampling(caller);
+  const std::string id = store::new_capture_id();
+  store::Spool spool;
+  SessionTable::Entry session(*sessions_, id, caller.uid);
 
   log_sampling(caller, kind, id, targets, options);
   options.symbolizer = settings().symbolizer;
@@ -170,60 +173,60 @@ void Service::stop_capture(const Caller& caller, const std::string& id) {
   log_request(caller, "stop", id);
   // It may have just ended by itself, which is as good.
   if (!sessions_->stop(caller.uid, id) &&
-      !store("stopping a stored capture").has(caller.uid, id)) {
-    throw no_such_capture();
+      !require_store("stopping a stored capture").has(caller.uid, id)) {
+    throw store::no_such_capture();
   }
 }
 
 v1::ListCapturesResponse Service::list_captures(const Caller& caller) {
-  return store("listing captures").list(caller.uid);
+  return require_store("listing captures").list(caller.uid);
 }
 
 void Service::fetch_capture(const Caller& caller,
                             const v1::FetchCaptureRequest& request,
                             const EventStream& stream) {
   log_request(caller, "fetch", request.capture_id());
-  const Slots::Slot transfer = take_transfer_slot(caller);
-  Store::Reader reader(store("fetching a capture"), caller.uid,
-                       request.capture_id(), request.offset());
+  const ConcurrencyLimit::Permit transfer = permit_transfer(caller);
+  store::Store::Reader reader(require_store("fetching a capture"), caller.uid,
+                              request.capture_id(), request.offset());
   send_all(request.capture_id(), reader, stream);
 }
 
 void Service::delete_capture(const Caller& caller, const std::string& id) {
   log_request(caller, "delete", id);
-  store("deleting a capture").remove(caller.uid, id);
+  require_store("deleting a capture").remove(caller.uid, id);
   sessions_->stop(caller.uid, id);
 }
 
 v1::ListProcessesResponse Service::list_processes(const Caller& caller) {
-  const Slots::Slot slot = take_sampling_slot(caller);
-  sampler::Options options = options_for(caller);
-  options.all = true;
+  const ConcurrencyLimit::Permit permit = permit_sampling(caller);
+  sampling::Options options = options_for(caller);
+  options.targets.all = true;
   options.native = false;
-  const sampler::Batch batch = sampler::sample_once(options);
+  const sampling::SampleBatch batch = sample_once(options);
 
   std::map<pid_t, v1::Process> latest;
-  for (const v1::Process& process : batch.processes) {
+  for (const v1::Process& process : batch.descriptions.processes) {
     latest[process.pid()] = process;
   }
   v1::ListProcessesResponse response;
   for (const auto& [pid, process] : latest) *response.add_processes() = process;
-  for (const v1::Notice& notice : batch.notices) {
-    *response.add_notices() = notice;
+  for (const notices::Notice& notice : batch.notices) {
+    *response.add_notices() = notices::to_message(notice);
   }
   return response;
 }
 
 v1::DiagnoseResponse Service::diagnose(const Caller& caller, pid_t pid) {
-  const Slots::Slot slot = take_sampling_slot(caller);
-  sampler::Options options = options_for(caller);
+  const ConcurrencyLimit::Permit permit = permit_sampling(caller);
+  sampling::Options options = options_for(caller);
   options.native = false;
-  if (pid != 0) options.pids = {pid};
+  if (pid != 0) options.targets.pids = {pid};
   return service::diagnose(options);
 }
 
 void Service::configure(Settings settings) {
-  if (store_) store_->configure(settings);
+  if (store_) store_->configure(settings.store);
   const std::lock_guard lock(mutex_);
   settings_ = std::move(settings);
 }
@@ -233,25 +236,25 @@ Settings Service::settings() {
   return settings_;
 }
 
-Store& Service::store(std::string_view needed_for) {
+store::Store& Service::require_store(std::string_view needed_for) {
   if (store_) return *store_;
   throw Error(ErrorCode::kUnsupported,
               fmt::format("{} needs gpuprofd, and none is in use", needed_for),
               "start gpuprofd or name its --socket, and leave out --no-daemon");
 }
 
-Slots::Slot Service::take_sampling_slot(const Caller& caller) {
+ConcurrencyLimit::Permit Service::permit_sampling(const Caller& caller) {
   const Settings limits = settings();
   return sampling_.take(caller.uid, limits.max_captures,
                         limits.max_captures_per_user);
 }
 
-Slots::Slot Service::take_transfer_slot(const Caller& caller) {
+ConcurrencyLimit::Permit Service::permit_transfer(const Caller& caller) {
   const Settings limits = settings();
   return transfers_.take(caller.uid, kTransfersPerCapture * limits.max_captures,
                          kTransfersPerCapture * limits.max_captures_per_user);
 }
 
-void Service::shut_down() { sessions_->stop_all_for_good(); }
+void Service::shut_down() { sessions_->close(); }
 
 }  // namespace gpuprof::service

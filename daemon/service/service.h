@@ -9,24 +9,27 @@
 #include <string>
 
 #include "daemon/service/access.h"
+#include "daemon/service/sessions/concurrency_limit.h"
 #include "daemon/service/settings.h"
-#include "daemon/service/slots.h"
 #include "lib/base/error.h"
 #include "proto/control.pb.h"
 
-namespace gpuprof::sampler {
+namespace gpuprof::sampling {
 struct Options;
-}  // namespace gpuprof::sampler
+}  // namespace gpuprof::sampling
+
+namespace gpuprof::store {
+class Store;
+}  // namespace gpuprof::store
 
 namespace gpuprof::service {
 
-class Sessions;
-class Store;
+class SessionTable;
 
 // The client's end of a streaming call.
 struct EventStream {
-  std::function<bool(const v1::CaptureEvent&)>
-      send;  // False once the client is gone.
+  // Returns false once the client is gone.
+  std::function<bool(const v1::CaptureEvent&)> send;
   std::function<bool()> is_cancelled;
 };
 
@@ -64,19 +67,19 @@ class Service {
   struct StoredSession;
 
   Settings settings();
-  Store& store(std::string_view needed_for);
-  Slots::Slot take_sampling_slot(const Caller& caller);
-  Slots::Slot take_transfer_slot(const Caller& caller);
+  store::Store& require_store(std::string_view needed_for);
+  ConcurrencyLimit::Permit permit_sampling(const Caller& caller);
+  ConcurrencyLimit::Permit permit_transfer(const Caller& caller);
 
   void stream_unstored(const Caller& caller, std::string_view kind,
-                       const v1::Targets& targets, sampler::Options options,
+                       const v1::Targets& targets, sampling::Options options,
                        const EventStream& stream);
   void keep_until_finished(std::unique_ptr<StoredSession> stored);
 
-  const std::unique_ptr<Store> store_;
-  const std::unique_ptr<Sessions> sessions_;
-  Slots sampling_;
-  Slots transfers_;
+  const std::unique_ptr<store::Store> store_;
+  const std::unique_ptr<SessionTable> sessions_;
+  ConcurrencyLimit sampling_;
+  ConcurrencyLimit transfers_;
   std::mutex mutex_;
   Settings settings_;
   std::list<std::future<void>> keepers_;  // Last: they use all of the above.

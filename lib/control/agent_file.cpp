@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "lib/base/error.h"
-#include "lib/control/agent_door.h"
+#include "lib/control/agent_endpoint.h"
 #include "lib/os/file.h"
 
 namespace gpuprof::control {

@@ -3,7 +3,7 @@
 #include "cli/client/child.h"
 #include "cli/commands/commands.h"
 #include "lib/base/text.h"
-#include "lib/control/agent_door.h"
+#include "lib/control/agent_endpoint.h"
 #include "lib/control/agent_file.h"
 #include "lib/report/words/words.h"
 

@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/capture/roles.h"
-#include "lib/control/agent_door.h"
+#include "lib/control/agent_endpoint.h"
 #include "lib/frameworks/python_files.h"
 #include "lib/report/text/diagnosis.h"
 #include "lib/report/text/gpu_summary.h"

@@ -6,7 +6,7 @@
 
 #include "lib/analysis/evidence/blame.h"
 #include "lib/base/text.h"
-#include "lib/control/agent_door.h"
+#include "lib/control/agent_endpoint.h"
 #include "lib/control/limits.h"
 #include "lib/profile/family.h"
 

@@ -2,20 +2,21 @@
 
 #include <sstream>
 
-#include "daemon/sampler/recorder.h"
+#include "daemon/recording/recorder.h"
 #include "lib/analysis/query/rows.h"
+#include "lib/base/text.h"
 
 namespace gpuprof {
 
 // Records a capture of one thread, from stacks written as "a;b;c".
 class SampleCapture {
  public:
-  explicit SampleCapture(const sampler::Options& options = {})
+  explicit SampleCapture(const sampling::Options& options = {})
       : recorder_(options, 0, [this](std::string_view piece) {
           pieces.emplace_back(piece);
         }) {
-    batch_.processes.emplace_back().set_id(1);
-    v1::Thread& thread = batch_.threads.emplace_back();
+    batch_.descriptions.processes.emplace_back().set_id(1);
+    v1::Thread& thread = batch_.descriptions.threads.emplace_back();
     thread.set_id(2);
     thread.set_process(1);
     thread.set_name("worker");
@@ -23,7 +24,7 @@ class SampleCapture {
 
   // A name that begins with "lib" is from an installed package.
   SampleCapture& add(std::string_view stack, int ticks, Nanos weight,
-                     sampler::Condition condition = {
+                     sampling::Condition condition = {
                          .activity = v1::ACTIVITY_RUNNING}) {
     const auto names = split(stack, ";");
     batch_.changes.push_back({0, 1, 2, condition, 0, 0, names.size(), nullptr});
@@ -42,7 +43,7 @@ class SampleCapture {
   }
 
   // The thread stays as it was.
-  SampleCapture& add(std::vector<sampler::Tick> ticks) {
+  SampleCapture& add(std::vector<sampling::Tick> ticks) {
     batch_.ticks = std::move(ticks);
     recorder_.record(batch_);
     batch_ = {};
@@ -50,10 +51,8 @@ class SampleCapture {
   }
 
   SampleCapture& add(const v1::AgentBatch& message, bool is_last = false) {
-    sampler::Batch batch;
-    batch.events = std::make_unique<sampler::AgentEvents>(sampler::AgentEvents{
+    recorder_.record(sampling::AgentEvents{
         .process = 1, .is_last = is_last, .batch = message});
-    recorder_.record(batch);
     return *this;
   }
 
@@ -68,8 +67,8 @@ class SampleCapture {
   std::vector<std::string> pieces;  // The header, then each chunk.
 
  private:
-  sampler::Recorder recorder_;
-  sampler::Batch batch_;
+  recording::Recorder recorder_;
+  sampling::SampleBatch batch_;
   std::uint64_t serial_ = 0;
 };
 

@@ -1,9 +1,9 @@
-#include "daemon/sampler/pacer.h"
+#include "daemon/sampling/loop/pacer.h"
 
 #include <catch2/catch.hpp>
 #include <set>
 
-namespace gpuprof::sampler {
+namespace gpuprof::sampling {
 
 TEST_CASE(
     "ticks are jittered around the rate, and their weights add up to the "
@@ -58,4 +58,4 @@ TEST_CASE("nor for a time in which it paid off a long pause") {
   CHECK(tick.unsampled > 750 * kMillisecond);
 }
 
-}  // namespace gpuprof::sampler
+}  // namespace gpuprof::sampling

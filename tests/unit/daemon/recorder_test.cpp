@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "daemon/sampler/pacer.h"
+#include "daemon/sampling/loop/pacer.h"
 #include "tests/unit/capture/sample_capture.h"
 #include "tests/unit/fuzzing.h"
 
@@ -40,14 +40,14 @@ TEST_CASE("whatever delays and pauses there were, the reader takes it all",
   for (int round = 0; round < fuzz_rounds(60); ++round) {
     const double rate = std::array{1, 100, 1000, 100'000}[round % 4];
     const auto period = static_cast<Nanos>(kSecond / rate);
-    sampler::Pacer pacer(0, rate, round % 3 == 0 ? 0.001 : 0.02, round);
+    sampling::Pacer pacer(0, rate, round % 3 == 0 ? 0.001 : 0.02, round);
     SampleCapture capture;
     v1::Losses losses;
     Nanos sampled = 0;
     constexpr int kBatches = 20;
     constexpr int kTicks = 10;
     for (int batch = 0; batch < kBatches; ++batch) {
-      std::vector<sampler::Tick> ticks;
+      std::vector<sampling::Tick> ticks;
       for (int tick = 0; tick < kTicks; ++tick) {
         // Just under a period late leaves the next tick due in the past.
         const Nanos delay = std::array{Nanos{0}, period - up_to(period / 4),
@@ -73,7 +73,7 @@ TEST_CASE("whatever delays and pauses there were, the reader takes it all",
 TEST_CASE(
     "a snapshot is read only if it was asked for, and nonsense is refused") {
   const auto load = [](const std::string& json, bool is_wanted) {
-    sampler::Options options;
+    sampling::Options options;
     options.snapshot = is_wanted;
     v1::AgentBatch message;
     message.set_snapshot(json);

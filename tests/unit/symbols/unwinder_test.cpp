@@ -2,7 +2,7 @@
 
 #include <catch2/catch.hpp>
 
-#include "daemon/sampler/address_space.h"
+#include "daemon/sampling/address_space.h"
 #include "daemon/symbols/unwind/merge.h"
 #include "tests/unit/fuzzing.h"
 #include "tests/unit/symbols/specimens.h"
@@ -19,8 +19,8 @@ struct Fixture {
     call_through("symbols-only", [this] {
       const os::Process self = os::Process::self();
       os::RemoteMemory memory(self.pid());
-      sampler::ModuleCache modules;
-      sampler::AddressSpace space(self, memory, modules, 0);
+      sampling::ModuleCache modules;
+      sampling::AddressSpace space(self, memory, modules, 0);
       space.refresh({}, 0);
       code = space.code();
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "lib/control/agent_door.h"
+#include "lib/control/agent_endpoint.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"

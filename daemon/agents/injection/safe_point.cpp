@@ -1,0 +1,111 @@
+#include "daemon/agents/injection/safe_point.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+namespace gpuprof::agents {
+namespace {
+
+// _start or clone, then __libc_start_main and its helper or start_thread.
+constexpr std::size_t kRootFrames = 3;
+// The most that a worker that hangs can keep a thread waiting, and only once.
+constexpr Nanos kLongestUnwinding = kSecond;
+
+// glibc's own locks wait without a timeout or a bit set; condition variables
+// and semaphores have one or the other. Whoever waits for one lock may hold
+// another.
+bool waits_for_a_lock(const os::StopPoint& stop) {
+  return stop.syscall == SYS_futex &&
+         (stop.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET &&
+         stop.arguments[3] == 0;
+}
+
+}  // namespace
+
+Sleep sleep_in(long syscall) {
+  switch (syscall) {
+    case SYS_futex:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_pause:
+      return Sleep::kResumesExactly;
+    case SYS_read:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+      return Sleep::kTimeoutStartsAgain;
+    default:
+      return Sleep::kNotToBeTouched;
+  }
+}
+
+bool is_safe_point(const os::StopPoint& stop,
+                   std::span<const symbols::NativeFrame> frames,
+                   const CLibrary& library) {
+  const auto in_allocator = [&](const symbols::NativeFrame& frame) {
+    return os::find_range(library.allocators, frame.pc) != nullptr;
+  };
+  if (frames.size() <= kRootFrames) return false;
+  for (const symbols::NativeFrame& frame : frames) {
+    if (frame.interrupted ||
+        os::find_range(library.loader, frame.pc) != nullptr) {
+      return false;
+    }
+  }
+  frames = frames.first(frames.size() - kRootFrames);
+
+  // A sleeping thread is in libc's wrapper of that call, and holds nothing
+  // there.
+  if (stop.syscall >= 0) {
+    if (sleep_in(stop.syscall) == Sleep::kNotToBeTouched ||
+        waits_for_a_lock(stop)) {
+      return false;
+    }
+    const auto* wrapper = os::find_range(library.allocators, frames.front().pc);
+    while (!frames.empty() && wrapper != nullptr &&
+           os::find_range(library.allocators, frames.front().pc) == wrapper) {
+      frames = frames.subspan(1);
+    }
+  }
+  return !frames.empty() && std::ranges::none_of(frames, in_allocator);
+}
+
+SafePointFinder::SafePointFinder(const symbols::SymbolizerSettings& settings,
+                                 symbols::SharedCode code)
+    : symbolizer_(symbols::make_symbolizer(settings, symbols::Detail::kQuick)),
+      code_(std::move(code)) {
+  // So that the worker starts, and gets its files, before any thread is
+  // stopped.
+  unwind({.registers = {0, 0}, .bytes = {}});
+  symbolizer_->hurry(kLongestUnwinding);
+}
+
+symbols::NativeStack SafePointFinder::unwind(const symbols::StackCopy& stack) {
+  const symbols::UnwindJob job{
+      .code = code_, .stack = &stack, .may_scan = false};
+  auto stacks = symbolizer_->unwind({&job, 1});
+  if (!stacks) {
+    throw Error(ErrorCode::kUnavailable,
+                "the worker that unwinds its threads has failed",
+                "try again, or start the job with `gpuprof run`");
+  }
+  return std::move(stacks->front());
+}
+
+bool SafePointFinder::is_safe(const os::StopPoint& stop,
+                              const symbols::StackCopy& stack,
+                              const CLibrary& library) {
+  const symbols::NativeStack unwound = unwind(stack);
+  return unwound.reached_root && is_safe_point(stop, unwound.frames, library);
+}
+
+}  // namespace gpuprof::agents

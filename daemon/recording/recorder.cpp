@@ -1,0 +1,298 @@
+#include "daemon/recording/recorder.h"
+
+#include <sys/utsname.h>
+
+#include "daemon/symbols/make_symbolizer.h"
+#include "lib/base/text.h"
+#include "lib/capture/format.h"
+
+namespace gpuprof::recording {
+namespace {
+
+// A killed profiler loses at most this much.
+constexpr Nanos kChunkPeriod = 500 * kMillisecond;
+constexpr int kMaxChunkEntries = 200'000;
+constexpr std::size_t kMaxChunkTableBytes = 4 << 20;
+// Past this the tables start anew, so that memory does not grow with time.
+constexpr std::size_t kMaxTableBytes = 24 << 20;
+// The tables also start anew after this long, since a damaged chunk takes with
+// it all those up to the next reset. With the chunk that passes the mark, that
+// is under 5 s.
+constexpr Nanos kResetPeriod = 4 * kSecond;
+
+v1::CaptureInfo capture_info(const sampling::Options& options) {
+  utsname system{};
+  ::uname(&system);
+  v1::CaptureInfo info;
+  info.set_tool_version(GPUPROF_VERSION);
+  info.set_host(valid_utf8(system.nodename));
+  info.set_architecture(std::string(arch::kArchitecture));
+  info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
+  info.set_native(options.native);
+  info.set_memory(options.memory);
+  if (options.clock_offset) {
+    *info.mutable_clock_offset() = *options.clock_offset;
+  }
+  return info;
+}
+
+}  // namespace
+
+Recorder::Recorder(const sampling::Options& options, Nanos start, Output output)
+    : builder_(capture_info(options), start),
+      symbolizer_(symbols::make_symbolizer(
+          options.symbolizer, options.single_sample ? symbols::Detail::kQuick
+                                                    : symbols::Detail::kFull)),
+      interner_(builder_, *symbolizer_),
+      events_(builder_, *symbolizer_, options.snapshot,
+              [this](std::uint32_t id, capture::StackId stack, Address pc) {
+                return interner_.with_native(stack, pc, code_of(id));
+              }),
+      output_(std::move(output)),
+      time_(start),
+      reset_time_(start) {
+  output_(capture::file_header());
+}
+
+void Recorder::record(const sampling::Descriptions& descriptions) {
+  describe(descriptions);
+  end_batch(false);
+}
+
+void Recorder::record(sampling::SampleBatch& batch) {
+  describe(batch.descriptions);
+  for (const notices::Notice& notice : batch.notices) add_notice(notice);
+  for (const v1::DeviceReading& reading : batch.readings) {
+    *builder_.chunk().add_readings() = reading;
+  }
+  add_losses(batch.losses);
+
+  std::vector<symbols::NativeStack> stacks = unwind(batch);
+  Unwound unwound = stacks;
+  auto change = batch.changes.begin();
+  // One round more than there are ticks: a process can end after the last.
+  for (std::uint32_t tick = 0; tick <= batch.ticks.size(); ++tick) {
+    for (; change != batch.changes.end() && change->tick == tick; ++change) {
+      apply(*change, batch, unwound);
+    }
+    for (const sampling::EndedProcess& ended : batch.ended_processes) {
+      if (ended.tick == tick) end_process(ended.process);
+    }
+    if (tick == batch.ticks.size()) break;
+
+    const auto [weight, unsampled] = batch.ticks[tick];
+    v1::Samples& samples = *builder_.chunk().mutable_samples();
+    samples.add_weight_ns(weight);
+    samples.add_unsampled_ns(unsampled);
+    time_ += weight + unsampled;
+    if (chunk_is_due()) finish_chunk();
+  }
+
+  time_ += batch.unsampled_end;
+
+  for (const auto& [process, task] : batch.tasks) {
+    const capture::StackId stack = interner_.intern(task.awaits);
+    v1::Task& record = *builder_.chunk().add_tasks();
+    record.set_process(process);
+    record.set_name(task.name);
+    record.set_stack(stack);
+  }
+  if (batch.end) builder_.chunk().mutable_end()->set_reason(*batch.end);
+  end_batch(batch.end.has_value());
+}
+
+void Recorder::end_batch(bool is_last) {
+  for (const Error& error : symbolizer_->take_notices()) {
+    add_notice(notices::SymbolsIncomplete{error});
+  }
+  if (is_last || now() - chunk_opened_ >= kChunkPeriod || chunk_is_due()) {
+    finish_chunk();
+  }
+}
+
+const symbols::SharedCode& Recorder::code_of(std::uint32_t process) {
+  symbols::SharedCode& code = processes_[process].code;
+  if (!code) code = std::make_shared<const symbols::CodeMap>();
+  return code;
+}
+
+// A whole batch at once, since the symbolizer may be in another process.
+std::vector<symbols::NativeStack> Recorder::unwind(
+    const sampling::SampleBatch& batch) {
+  std::vector<symbols::UnwindJob> jobs;
+  for (const sampling::Change& change : batch.changes) {
+    if (change.native) {
+      jobs.push_back({code_of(change.process), change.native.get()});
+    }
+  }
+  auto stacks = symbolizer_->unwind(jobs);
+  if (!stacks) return {};
+
+  std::map<symbols::SharedCode, std::vector<Address>> addresses;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    std::vector<Address>& list = addresses[jobs[i].code];
+    for (const symbols::NativeFrame& frame : (*stacks)[i].frames) {
+      if (frame.pc != 0) list.push_back(frame.pc);
+    }
+  }
+  for (auto& [code, list] : addresses) interner_.learn(code, std::move(list));
+  return std::move(*stacks);
+}
+
+void Recorder::add_notice(const notices::Notice& notice) {
+  *builder_.chunk().add_notices() = notices::to_message(notice);
+}
+
+void Recorder::describe(const sampling::Descriptions& descriptions) {
+  v1::Chunk& chunk = builder_.chunk();
+  for (const v1::Process& process : descriptions.processes) {
+    *chunk.add_processes() = processes_[process.id()].record = process;
+  }
+  for (const v1::Thread& thread : descriptions.threads) {
+    threads_[thread.id()].process = thread.process();
+    *chunk.add_threads() = threads_[thread.id()].record = thread;
+  }
+  for (const auto& [process, code] : descriptions.code_maps) {
+    processes_[process].code = code;
+    events_.forget_stacks(process);
+  }
+}
+
+void Recorder::add_losses(const v1::Losses& losses) {
+  v1::Losses& total = *builder_.chunk().mutable_losses();
+  total.set_late_ticks(total.late_ticks() + losses.late_ticks());
+  total.set_throttled_ticks(total.throttled_ticks() + losses.throttled_ticks());
+  total.set_pauses(total.pauses() + losses.pauses());
+  total.set_paused_ns(total.paused_ns() + losses.paused_ns());
+  total.set_longest_pause_ns(
+      std::max(total.longest_pause_ns(), losses.longest_pause_ns()));
+}
+
+void Recorder::apply(sampling::Change& change, sampling::SampleBatch& batch,
+                     Unwound& unwound) {
+  ThreadState& thread = threads_[change.thread];
+  thread.process = change.process;
+  ThreadSample& sample = thread.sample;
+
+  const bool same_root =
+      sample.condition.truncated == change.condition.truncated;
+  sample.python_path.resize(
+      same_root ? std::min(sample.python_path.size(), change.kept_frames) : 0);
+  sample.python.resize(change.kept_frames);
+  const auto fresh = std::span(batch.frames)
+                         .subspan(change.first_new_frame, change.new_frames);
+  std::ranges::move(fresh, std::back_inserter(sample.python));
+  sample.condition = change.condition;
+
+  if (change.condition.native_missing) sample.native.reset();
+  if (change.native) {
+    sample.native.reset();
+    sample.native_lost = unwound.empty();
+    if (!unwound.empty()) {
+      sample.native = std::move(unwound.front());
+      unwound = unwound.subspan(1);
+    }
+    sample.native_clipped = change.native->clipped;
+    sample.code = code_of(change.process);
+    change.native.reset();
+  }
+  write_sample(change.thread, thread);
+  if (change.condition.activity == v1::ACTIVITY_GONE) {
+    threads_.erase(change.thread);
+  }
+}
+
+void Recorder::end_process(std::uint32_t process) {
+  for (auto& [id, thread] : threads_) {
+    if (thread.process != process) continue;
+    thread.sample = {};
+    write_sample(id, thread);
+  }
+  std::erase_if(threads_, [process](const auto& entry) {
+    return entry.second.process == process;
+  });
+  processes_[process].ended = true;
+  if (!processes_[process].streaming) processes_.erase(process);
+}
+
+void Recorder::record(const sampling::AgentEvents& events) {
+  std::vector<Address> addresses;
+  for (const v1::Frame& frame : events.batch.frames()) {
+    if (frame.kind() == v1::Frame::NATIVE) addresses.push_back(frame.address());
+  }
+  interner_.learn(code_of(events.process), std::move(addresses));
+  events_.record(events);
+  ProcessState& process = processes_[events.process];
+  process.streaming = !events.is_last;
+  if (events.is_last && (process.ended || process.record.id() == 0)) {
+    processes_.erase(events.process);
+  }
+  end_batch(false);
+}
+
+void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
+  const sampling::Condition& condition = thread.sample.condition;
+  const capture::StackId stack = condition.activity == v1::ACTIVITY_GONE
+                                     ? capture::kEmptyStack
+                                     : interner_.intern(thread.sample);
+  const capture::StringId syscall =
+      condition.syscall < 0
+          ? 0
+          : builder_.string(arch::syscall_name(condition.syscall));
+
+  v1::Samples& samples = *builder_.chunk().mutable_samples();
+  const int tick = samples.weight_ns_size();
+  samples.add_tick_delta(tick - std::exchange(last_change_tick_, tick));
+  samples.add_thread(id);
+  samples.add_stack(stack);
+  samples.add_activity(condition.activity);
+  samples.add_holds_gil(condition.holds_gil);
+  samples.add_syscall(syscall);
+}
+
+bool Recorder::chunk_is_due() {
+  const v1::Chunk& chunk = builder_.chunk();
+  return time_ - chunk.begin_ns() >= kChunkPeriod ||
+         chunk.samples().weight_ns_size() + chunk.samples().thread_size() >=
+             kMaxChunkEntries ||
+         events_.events_in_chunk() >= kMaxChunkEntries ||
+         builder_.new_table_bytes() >= kMaxChunkTableBytes;
+}
+
+void Recorder::reset_tables() {
+  reset_time_ = time_;
+  reset_at_ = now();
+  builder_.reset();
+  interner_.forget_ids();
+  events_.forget();
+  for (const auto& [id, process] : processes_) {
+    if (process.record.id() != 0) {
+      *builder_.chunk().add_processes() = process.record;
+    }
+  }
+  for (auto& [id, thread] : threads_) {
+    if (thread.record.id() != 0) {
+      *builder_.chunk().add_threads() = thread.record;
+    }
+    thread.sample.python_path.clear();
+  }
+}
+
+void Recorder::finish_chunk() {
+  output_(builder_.finish(time_));
+  chunk_opened_ = now();
+  last_change_tick_ = 0;
+
+  // Events go on while ticks are put off, so both clocks count.
+  if (builder_.table_bytes() > kMaxTableBytes ||
+      std::max(time_ - reset_time_, now() - reset_at_) >= kResetPeriod) {
+    reset_tables();
+  }
+  for (auto& [id, thread] : threads_) {
+    if (thread.sample.condition.activity != v1::ACTIVITY_GONE) {
+      write_sample(id, thread);
+    }
+  }
+}
+
+}  // namespace gpuprof::recording

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "daemon/recording/event_recorder.h"
+#include "daemon/recording/stack_interner.h"
+#include "daemon/sampling/options.h"
+
+namespace gpuprof::recording {
+
+// Turns batches into the bytes of a capture file. All the slow work is here,
+// off the sampling thread: unwinding, symbols and compression. It belongs to
+// the recording thread.
+class Recorder {
+ public:
+  using Output = std::function<void(std::string_view)>;
+
+  Recorder(const sampling::Options& options, Nanos start, Output output);
+
+  // These move stacks out of the batch.
+  void record(sampling::SampleBatch& batch);
+  void record(const sampling::Descriptions& descriptions);
+  void record(const sampling::AgentEvents& events);
+
+ private:
+  struct ProcessState {
+    v1::Process record;
+    symbols::SharedCode code;
+    // An agent's last events come after its process has ended.
+    bool streaming = false;
+    bool ended = false;
+  };
+  struct ThreadState {
+    std::uint32_t process = 0;
+    v1::Thread record;
+    ThreadSample sample;
+  };
+
+  // One for each of a batch's stack copies, in order. Empty if they are lost.
+  using Unwound = std::span<symbols::NativeStack>;
+
+  const symbols::SharedCode& code_of(std::uint32_t process);
+  std::vector<symbols::NativeStack> unwind(const sampling::SampleBatch& batch);
+  void describe(const sampling::Descriptions& descriptions);
+  void add_notice(const notices::Notice& notice);
+  void end_batch(bool is_last);
+  void apply(sampling::Change& change, sampling::SampleBatch& batch,
+             Unwound& unwound);
+  void end_process(std::uint32_t process);
+
+  void write_sample(std::uint32_t id, ThreadState& thread);
+  void add_losses(const v1::Losses& losses);
+  bool chunk_is_due();
+  void reset_tables();
+  void finish_chunk();
+
+  capture::ChunkBuilder builder_;
+  std::unique_ptr<symbols::Symbolizer> symbolizer_;
+  StackInterner interner_;
+  EventRecorder events_;
+  Output output_;
+  std::map<std::uint32_t, ProcessState> processes_;
+  std::map<std::uint32_t, ThreadState> threads_;
+  Nanos time_;        // Of the last tick.
+  Nanos reset_time_;  // What that was at the last reset.
+  Nanos reset_at_ = now();
+  Nanos chunk_opened_ = now();
+  int last_change_tick_ = 0;
+};
+
+}  // namespace gpuprof::recording

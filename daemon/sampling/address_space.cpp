@@ -1,0 +1,177 @@
+#include "daemon/sampling/address_space.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "lib/os/descriptors.h"
+
+namespace gpuprof::sampling {
+namespace {
+
+constexpr Address kMaxStackCopy = 8 << 20;
+constexpr Address kBlindStackCopy = 256 << 10;
+constexpr Address kMaxImageCopy = 64 << 20;
+constexpr Address kMaxVdso = 64 << 10;
+constexpr std::size_t kMaxIdleModules = 2048;
+// One library can replace another of the same size unnoticed, but not for long.
+constexpr Nanos kRefreshAnyway = 2 * kSecond;
+
+bool same_file(const os::Mapping& a, const os::Mapping& b) {
+  return a.inode == b.inode && a.device == b.device && a.path == b.path;
+}
+
+symbols::FileRights rights_of(const os::Process& process) {
+  auto rights = symbols::FileRights::parse(
+      os::read_file("status", process.directory()).value_or(""));
+  // Anyone can have every capability in a user namespace of their own.
+  if (process.namespace_id("user") !=
+      os::Process::self().namespace_id("user")) {
+    rights.capabilities = 0;
+  }
+  return rights;
+}
+
+}  // namespace
+
+AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
+                           ModuleCache& modules, Address interpreter)
+    : process_(process),
+      memory_(memory),
+      modules_(modules),
+      interpreter_(interpreter),
+      rights_(rights_of(process)) {}
+
+std::shared_ptr<const symbols::TargetFiles> AddressSpace::files() {
+  if (auto kept = files_.lock()) return kept;
+  std::vector<os::Fd> roots;
+  for (const char* root : {"root", "/"}) {
+    roots.push_back(
+        os::open_at(process_.directory(), root, O_PATH | O_DIRECTORY));
+  }
+  auto opened =
+      std::make_shared<const symbols::TargetFiles>(std::move(roots), rights_);
+  files_ = opened;
+  return opened;
+}
+
+bool AddressSpace::refresh(const os::Status& status, Nanos time) {
+  if (!stale_ && status.library_kib == library_kib_ &&
+      time - refreshed_ < kRefreshAnyway) {
+    return false;
+  }
+  std::vector<os::Mapping> mappings = process_.mappings();
+  if (mappings.empty()) return false;
+  mappings_ = std::move(mappings);
+  library_kib_ = status.library_kib;
+  refreshed_ = time;
+  stale_ = false;
+
+  if (modules_.size() > kMaxIdleModules) {
+    std::erase_if(modules_, [](const auto& entry) {
+      return entry.second.use_count() == 1;
+    });
+  }
+  const os::Mapping* interpreter = os::find_range(mappings_, interpreter_);
+  symbols::CodeMap code;
+  for (const os::Mapping& mapping : mappings_) {
+    if (!mapping.executable) continue;
+    code.push_back(
+        {mapping.start, mapping.end, mapping.offset, module_of(mapping),
+         interpreter != nullptr && same_file(mapping, *interpreter)});
+  }
+  if (code_ && *code_ == code) return false;
+  code_ = std::make_shared<const symbols::CodeMap>(std::move(code));
+  return true;
+}
+
+std::shared_ptr<symbols::Module> AddressSpace::module_of(
+    const os::Mapping& mapping) {
+  const bool is_vdso = mapping.path == "[vdso]";
+  if (mapping.inode == 0 && !is_vdso) return nullptr;
+  std::uint64_t identity = mapping.inode;
+  if (is_vdso) {
+    std::string image(std::min(mapping.end - mapping.start, kMaxVdso), '\0');
+    memory_.read_some(mapping.start, std::as_writable_bytes(std::span(image)));
+    identity = std::hash<std::string>()(image);
+  }
+  const std::tuple key(mapping.device, identity, mapping.path, rights_.uid);
+  for (const ModuleCache* cache : {&modules_, &own_modules_}) {
+    if (const auto found = cache->find(key); found != cache->end()) {
+      return found->second;
+    }
+  }
+  os::Fd file = open_file(mapping);
+  ModuleCache& cache = file || is_vdso ? modules_ : own_modules_;
+  if (!file) file = copy_from_memory(mapping);
+  if (file && !os::may_keep(file.get(), os::DescriptorUse::kTarget)) {
+    lacks_files_ = true;
+    return own_modules_[key] = std::make_shared<symbols::Module>(
+               mapping.path, os::Fd(), nullptr);
+  }
+  return cache[key] = std::make_shared<symbols::Module>(
+             mapping.path, std::move(file), files());
+}
+
+os::Fd AddressSpace::open_file(const os::Mapping& mapping) {
+  if (mapping.inode == 0) return {};
+  // Exact even for a deleted file, but only for the privileged.
+  os::Fd file = os::open_regular(
+      process_.directory(),
+      fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end));
+  if (file) return file;
+
+  // The path is as seen from our root, unless the target has other mounts. The
+  // devices differ on overlay file systems, so only the inodes are compared.
+  std::vector<os::Fd> candidates = files()->open({&mapping.path, 1});
+  candidates.push_back(os::open_regular(process_.directory(), "exe"));
+  for (os::Fd& candidate : candidates) {
+    struct stat status {};
+    if (::fstat(candidate.get(), &status) == 0 &&
+        status.st_ino == mapping.inode) {
+      return std::move(candidate);
+    }
+  }
+  return {};
+}
+
+// Copies all of the vDSO, or enough of a file that is out of reach to unwind
+// through it.
+os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
+  os::Fd copy(::memfd_create("gpuprof-image", MFD_CLOEXEC));
+  Address copied = 0;
+  for (const os::Mapping& part : mappings_) {
+    if (!same_file(part, mapping)) continue;
+    copied += part.end - part.start;
+    if (copied > kMaxImageCopy || part.offset > kMaxImageCopy) return {};
+    std::vector<std::byte> bytes(part.end - part.start);
+    const std::size_t size = memory_.read_some(part.start, bytes);
+    if (::pwrite(copy.get(), bytes.data(), size,
+                 static_cast<off_t>(part.offset)) < 0) {
+      return {};
+    }
+  }
+  return copy;
+}
+
+void AddressSpace::copy_stack(const arch::Registers& registers,
+                              symbols::StackCopy& copy) {
+  const Address sp = registers.sp();
+  const os::Mapping* mapping = os::find_range(mappings_, sp);
+  // A new thread's stack, or one that has grown. Copy a guessed amount, and
+  // read
+  // the mappings again soon.
+  if (mapping == nullptr || !mapping->writable) stale_ = true;
+  const bool known = mapping != nullptr && mapping->writable;
+  const Address wanted = known ? mapping->end - sp : kBlindStackCopy;
+
+  copy.registers = registers;
+  // The red zone, as far as it is sure to be mapped.
+  copy.start = std::max(sp - std::min(sp, arch::kRedZone),
+                        known ? mapping->start : sp & ~(arch::kPageSize - 1));
+  copy.bytes.resize(sp - copy.start + std::min(wanted, kMaxStackCopy));
+  copy.bytes.resize(memory_.read_some(copy.start, copy.bytes));
+  copy.clipped = wanted > kMaxStackCopy;
+}
+
+}  // namespace gpuprof::sampling

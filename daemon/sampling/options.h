@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "daemon/discovery/query.h"
+#include "daemon/symbols/symbolizer_settings.h"
+#include "proto/capture.pb.h"
+
+namespace gpuprof::sampling {
+
+// What a capture or a dump is asked to do. All of its threads read this, and
+// nothing changes it once they have started.
+struct Options {
+  discovery::Query targets;
+
+  bool single_sample = false;
+  bool async_tasks = false;
+  Nanos start = 0;  // When the delay begins. Zero: once the targets are found.
+  Nanos delay = 0;
+  Nanos duration = 0;  // Zero: until the targets exit.
+  double rate_hz = 100;
+  bool native = true;
+  double max_pause = 0.02;  // The share of its time that a thread may lose.
+
+  symbols::SymbolizerSettings symbolizer;
+  std::optional<v1::ClockOffset> clock_offset;
+
+  bool agent = true;
+  bool inject = false;
+  bool native_events = false;
+  bool memory = false;
+  bool snapshot = false;  // Of the CUDA allocator, instead of events.
+};
+
+}  // namespace gpuprof::sampling

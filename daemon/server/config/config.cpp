@@ -1,0 +1,184 @@
+#include "daemon/server/config/config.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <grp.h>
+#include <pwd.h>
+
+#include "daemon/server/config/config_table.h"
+#include "lib/base/text.h"
+
+namespace gpuprof::server {
+namespace {
+
+constexpr int kMostCaptures = 4096;
+
+const ConfigTable::Schema kSchema = {
+    {"",
+     {"socket", "state_dir", "local", "store", "limits", "symbols", "tcp",
+      "client"}},
+    {"local", {"inject"}},
+    {"store", {"quota", "quota_per_user", "max_age"}},
+    {"limits", {"captures", "captures_per_user"}},
+    {"symbols", {"user", "debuginfod"}},
+    {"tcp", {"enabled", "address", "port", "ca", "certificate", "key"}},
+    {"client", {"name", "user", "group", "inject"}},
+};
+
+template <typename T>
+void set(T& setting, const std::optional<T>& value) {
+  if (value) setting = *value;
+}
+
+// One entry of the user or group database. Its strings are not kept.
+template <typename Entry, typename Id>
+std::optional<Entry> look_up(int find(Id, Entry*, char*, std::size_t, Entry**),
+                             std::type_identity_t<Id> id) {
+  Entry entry{};
+  Entry* found = nullptr;
+  std::vector<char> strings(4096);
+  while (find(id, &entry, strings.data(), strings.size(), &found) == ERANGE) {
+    strings.resize(strings.size() * 2);
+  }
+  return found ? std::optional(entry) : std::nullopt;
+}
+
+void read_symbols(const ConfigTable& table,
+                  symbols::SymbolizerSettings& symbolizer) {
+  if (const auto user = table.text("user")) {
+    const auto entry = look_up(::getpwnam_r, user->c_str());
+    if (!entry || entry->pw_uid == 0) {
+      table.fail("user",
+                 fmt::format("is '{}', who {}", *user,
+                             entry ? "has every privilege" : "does not exist"),
+                 "name a user without privileges, such as nobody");
+    }
+    symbolizer.user = *user;
+  }
+  symbolizer.debuginfod_urls = table.texts("debuginfod");
+  for (const std::string& url : symbolizer.debuginfod_urls) {
+    const bool has_scheme = url.starts_with("http://") ||
+                            url.starts_with("https://") ||
+                            url.starts_with("file://");
+    if (!has_scheme || url != printable(url) || split(url, " ").size() != 1) {
+      table.fail("debuginfod", fmt::format("has '{}', which is no URL", url),
+                 "list each server by itself, as \"https://HOST\"");
+    }
+  }
+}
+
+service::Settings read_settings(const ConfigTable& top) {
+  service::Settings settings;
+  const ConfigTable store = top.table("store");
+  set(settings.store.quota, store.bytes("quota"));
+  set(settings.store.quota_per_user, store.bytes("quota_per_user"));
+  set(settings.store.max_age, store.duration("max_age"));
+  const ConfigTable limits = top.table("limits");
+  set(settings.max_captures, limits.integer("captures", 1, kMostCaptures));
+  set(settings.max_captures_per_user,
+      limits.integer("captures_per_user", 1, kMostCaptures));
+  read_symbols(top.table("symbols"), settings.symbolizer);
+  return settings;
+}
+
+std::optional<TcpConfig> read_tcp(const ConfigTable& table) {
+  const auto file = [&](std::string_view key, std::string_view fallback) {
+    return NamedFile{table.path(key, fallback).value_or(""), table.place(key)};
+  };
+  TcpConfig tcp{.endpoint = {},
+                .ca = file("ca", "ca.crt"),
+                .certificate = file("certificate", "server.crt"),
+                .key = file("key", "server.key")};
+  set(tcp.endpoint.port, table.integer("port", 0, 65535));
+  if (const auto address = table.text("address")) {
+    in6_addr parsed{};
+    if (::inet_pton(AF_INET, address->c_str(), &parsed) != 1 &&
+        ::inet_pton(AF_INET6, address->c_str(), &parsed) != 1) {
+      table.fail("address",
+                 fmt::format("is '{}', which is no IP address", *address),
+                 "write one such as \"10.0.0.5\" or \"::1\", with no port, or "
+                 "leave it out for all of this host's");
+    }
+    tcp.endpoint.address = *address;
+  }
+  if (!table.boolean("enabled").value_or(false)) return std::nullopt;
+  return tcp;
+}
+
+Rights read_rights(const ConfigTable& client) {
+  const auto user = client.name_or_id("user");
+  if (!user) {
+    client.fail("user", "is missing",
+                "add user = \"NAME\": whose processes this client may profile");
+  }
+  const auto uid = parse_integer<uid_t>(*user);
+  const auto account =
+      uid ? look_up(::getpwuid_r, *uid) : look_up(::getpwnam_r, user->c_str());
+  if (!uid && !account) {
+    client.fail("user", fmt::format("is '{}', who does not exist", *user),
+                "name a user of this host, or give a uid");
+  }
+  Rights rights{.uid = uid ? *uid : account->pw_uid,
+                .gid = account ? account->pw_gid : 0,
+                .inject = client.boolean("inject").value_or(false)};
+
+  const auto group = client.name_or_id("group");
+  if (!group) {
+    if (account) return rights;
+    client.fail("user", fmt::format("is {}, which has no account", *user),
+                "add group = GID, for the group that its jobs run in");
+  }
+  if (const auto gid = parse_integer<gid_t>(*group)) {
+    rights.gid = *gid;
+  } else if (const auto entry = look_up(::getgrnam_r, group->c_str())) {
+    rights.gid = entry->gr_gid;
+  } else {
+    client.fail("group", fmt::format("is '{}', which does not exist", *group),
+                "name a group of this host, or give a gid");
+  }
+  return rights;
+}
+
+Config read_file(const std::string& path) {
+  const toml::table document = parse_toml(path);
+  const ConfigTable top(path, kSchema, document);
+  Config config;
+  set(config.socket, top.path("socket"));
+  if (config.socket.size() >= sizeof(sockaddr_un::sun_path)) {
+    top.fail("socket", "is too long", "keep the path within 107 bytes");
+  }
+  set(config.state_directory, top.path("state_dir"));
+  set(config.local_users_inject, top.table("local").boolean("inject"));
+  config.settings = read_settings(top);
+  config.tcp = read_tcp(top.table("tcp"));
+  for (const ConfigTable& client : top.tables("client")) {
+    const auto name = client.text("name");
+    if (!name) {
+      client.fail("name", "is missing",
+                  "add name = \"NAME\", as given to `gpuprof certs client`");
+    }
+    if (!config.clients.emplace(*name, read_rights(client)).second) {
+      client.fail("name", fmt::format("is '{}' for the second time", *name),
+                  "keep one of the two");
+    }
+  }
+  return config;
+}
+
+}  // namespace
+
+std::optional<std::string> ConfigSource::find_file() const {
+  if (file) return file;
+  if (::access(kDefaultConfig, F_OK) != 0) return std::nullopt;
+  return kDefaultConfig;
+}
+
+Config ConfigSource::read() const {
+  const auto path = find_file();
+  Config config = path ? read_file(*path) : Config();
+  set(config.socket, socket);
+  set(config.state_directory, state_directory);
+  return config;
+}
+
+}  // namespace gpuprof::server

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "daemon/symbols/symbolizer.h"
+#include "daemon/symbols/symbolizer_settings.h"
+
+namespace gpuprof::symbols {
+
+std::unique_ptr<Symbolizer> make_symbolizer(const SymbolizerSettings& settings,
+                                            Detail detail);
+
+}  // namespace gpuprof::symbols
