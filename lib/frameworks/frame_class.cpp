@@ -16,6 +16,7 @@ FrameClass classify_python(std::string_view name, std::string_view file) {
           .landmark = or_none(first_match(kPythonLandmarks, file, name)),
           .is_own = is_own_code(file),
           .is_pytorch = is_pytorch_file(file),
+          .is_traced_library = is_traced_library(file),
           .is_distributed = std::ranges::any_of(
               kDistributedModules, [file](std::string_view module) {
                 return is_in_module(file, module);

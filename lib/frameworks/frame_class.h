@@ -73,6 +73,7 @@ struct FrameClass {
   GpuWork work = GpuWork::kCompute;  // Of an event's frame.
   bool is_own = false;               // Python code of the user's.
   bool is_pytorch = false;           // Python code of PyTorch's.
+  bool is_traced_library = false;    // See python_files.h.
   bool is_distributed = false;       // It shows that ranks work together.
 };
 

@@ -15,13 +15,13 @@ constexpr auto kNotOwnParts = std::to_array<std::string_view>(
 // PyTorch's traces name a file from its entry of sys.path onwards, so installed
 // code is known only by its first name. These are common in training jobs.
 constexpr auto kCommonPackages = std::to_array<std::string_view>(
-    {"PIL",       "accelerate",  "apex",      "deepspeed",
-     "diffusers", "einops",      "functorch", "lightning",
-     "numpy",     "pandas",      "peft",      "pytorch_lightning",
-     "ray",       "scipy",       "sklearn",   "sympy",
-     "timm",      "tokenizers",  "torch",     "torchaudio",
-     "torchrec",  "torchvision", "tqdm",      "transformers",
-     "triton",    "vllm",        "wandb",     "xformers"});
+    {"PIL",         "accelerate", "apex",         "deepspeed",
+     "diffusers",   "einops",     "functorch",    "lightning",
+     "numpy",       "pandas",     "peft",         "pytorch_lightning",
+     "ray",         "scipy",      "sklearn",      "sympy",
+     "timm",        "tokenizers", "torchaudio",   "torchrec",
+     "torchvision", "tqdm",       "transformers", "triton",
+     "vllm",        "wandb",      "xformers"});
 constexpr auto kStandardModules =
     std::to_array<std::string_view>({"_collections_abc.py",
                                      "_weakrefset.py",
@@ -64,13 +64,8 @@ constexpr auto kStandardModules =
                                      "warnings.py",
                                      "weakref.py"});
 
-bool is_installed_by_name(std::string_view path) {
-  const std::string_view first = path.substr(0, path.find('/'));
-  return std::ranges::count(kCommonPackages, first) > 0 ||
-         std::ranges::count(kStandardModules, first) > 0 ||
-         std::ranges::any_of(kDatasetsModules, [path](std::string_view module) {
-           return path.starts_with(module);
-         });
+std::string_view first_name(std::string_view path) {
+  return path.substr(0, path.find('/'));
 }
 
 }  // namespace
@@ -82,13 +77,21 @@ bool is_pytorch_file(std::string_view path) {
          });
 }
 
+bool is_traced_library(std::string_view path) {
+  return std::ranges::count(kCommonPackages, first_name(path)) > 0 ||
+         std::ranges::any_of(kDatasetsModules, [path](std::string_view module) {
+           return path.starts_with(module);
+         });
+}
+
 bool is_own_code(std::string_view path) {
   const auto has = [path](std::string_view part) {
     return path.find(part) != path.npos;
   };
   return std::ranges::none_of(kPackageFolders, has) &&
          std::ranges::none_of(kNotOwnParts, has) &&
-         (path.starts_with('/') || !is_installed_by_name(path));
+         !path.starts_with("torch/") && !is_traced_library(path) &&
+         std::ranges::count(kStandardModules, first_name(path)) == 0;
 }
 
 std::string_view without_install_folder(std::string_view path) {

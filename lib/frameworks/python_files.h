@@ -28,6 +28,10 @@ bool is_pytorch_file(std::string_view path);
 // Whether the file is neither an installed package nor the standard library.
 bool is_own_code(std::string_view path);
 
+// Whether a trace's path is of a well-known package other than PyTorch, such as
+// transformers or vllm.
+bool is_traced_library(std::string_view path);
+
 // The path of an installed file from its package onwards.
 std::string_view without_install_folder(std::string_view path);
 

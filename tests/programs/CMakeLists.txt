@@ -24,3 +24,7 @@ add_custom_target(specimens DEPENDS specimens.stamp)
 # So that the compiler's warnings and the linters cover it too.
 add_library(specimen OBJECT specimen.cpp)
 target_link_libraries(specimen PRIVATE gpuprof_settings)
+
+add_executable(framework_names framework_names.cpp)
+target_link_libraries(framework_names PRIVATE gpuprof_settings)
+set_target_properties(framework_names PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

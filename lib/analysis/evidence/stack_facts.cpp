@@ -106,11 +106,17 @@ void move_place(const Frame& frame, StackFacts& facts) {
     if (facts.cause == Cause::kImport) facts.cause = Cause::kPython;
     return;
   }
+  if (facts.place_is_own) return;
+  // A server's trace may have no line of the user's. The library that called
+  // PyTorch then says more than PyTorch's own innermost line.
+  if (facts.place != nullptr && facts.place->traits.is_traced_library &&
+      !frame.traits.is_traced_library) {
+    return;
+  }
   const bool has_line =
       facts.place != nullptr && facts.place->kind == Frame::Kind::kPython;
-  if (frame.kind == Frame::Kind::kPython
-          ? !facts.place_is_own
-          : frame.kind == Frame::Kind::kOperator && !has_line) {
+  if (frame.kind == Frame::Kind::kPython ||
+      (frame.kind == Frame::Kind::kOperator && !has_line)) {
     facts.place = &frame;
   }
 }

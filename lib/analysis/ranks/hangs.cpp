@@ -12,10 +12,11 @@ namespace {
 // it must last longer, and far longer than any wait before it.
 constexpr Nanos kLeastStandstill = 1500 * kMillisecond;
 constexpr Nanos kLeastLateStandstill = 3 * kSecond;
-constexpr Nanos kLeastTimesEarlierWait = 3;
+constexpr Nanos kMinRatioToEarlierWait = 3;
 // A job that is killed moves once more, as it dies.
-constexpr Nanos kLongestEnd = 300 * kMillisecond;
-// Fewer can fall on one line by chance, where --max-pause has made them rare.
+constexpr Nanos kMaxExitTime = 300 * kMillisecond;
+// Fewer samples than this can fall on one line by chance, when --max-pause has
+// lowered the rate.
 constexpr std::ptrdiff_t kLeastSamplesOfAStay = 5;
 constexpr std::size_t kMostFindings = 3;
 
@@ -44,7 +45,7 @@ class HangFinder {
   bool find_standstill();
   bool may_spin_in_cuda(const Rank& rank) const;
   bool gpus_worked() const;
-  bool has_runner(const Rank& rank, bool of_communication) const;
+  bool has_running_thread(const Rank& rank, bool of_communication) const;
   bool looks_stuck(const Rank& rank) const;
   Finding finding_of(Hang hang, bool blames);
   Finding stuck_ranks(const RanksAt& stuck, std::vector<RanksAt> waiting);
@@ -96,7 +97,7 @@ Stay HangFinder::last_stay(const Rank& rank) const {
                      longest_wait,
                      first == moments.begin(),
                      {first, next}};
-    if (found.end >= moments.back().end - kLongestEnd &&
+    if (found.end >= moments.back().end - kMaxExitTime &&
         found.duration() > stay.duration()) {
       stay = found;
     }
@@ -115,7 +116,8 @@ bool HangFinder::is_well_sampled(const Rank& rank, const Stay& stay) const {
                        stay.end) >= kLeastSamplesOfAStay;
 }
 
-// If there is one, the ranks' positions become those that they had in it.
+// Returns whether every rank stood still at the end. If so, sets each rank's
+// position to the one that it had then.
 bool HangFinder::find_standstill() {
   std::vector<Position> positions;
   Nanos shortest = std::numeric_limits<Nanos>::max();
@@ -123,7 +125,7 @@ bool HangFinder::find_standstill() {
     const Stay stay = last_stay(rank);
     if (stay.duration() < (stay.is_whole ? kLeastStandstill
                                          : std::max(kLeastLateStandstill,
-                                                    kLeastTimesEarlierWait *
+                                                    kMinRatioToEarlierWait *
                                                         stay.earlier_wait)) ||
         !is_well_sampled(rank, stay)) {
       return false;
@@ -141,7 +143,8 @@ bool HangFinder::find_standstill() {
   for (std::size_t i = 0; i < positions.size(); ++i) {
     job_.ranks[i].position = positions[i];
   }
-  // Most ranks do not enter an endless loop at once.
+  // Most ranks are unlikely to enter an endless loop together, so a majority
+  // that seems to run is spinning in the driver.
   const auto may_spin = [this](const Rank& rank) {
     return may_spin_in_cuda(rank);
   };
@@ -167,7 +170,8 @@ bool HangFinder::may_spin_in_cuda(const Rank& rank) const {
          });
 }
 
-// Work that was queued before a hang still ends, but soon.
+// Work that was queued before a hang still runs, but within a second. Any later
+// work shows that the job is alive.
 bool HangFinder::gpus_worked() const {
   return std::ranges::any_of(profile_.timeline.events, [&](const Event& event) {
     const EventCell& cell = profile_.events[event.cell];
@@ -178,7 +182,8 @@ bool HangFinder::gpus_worked() const {
 }
 
 // Whether gloo's or NCCL's threads are at work, or else whether any other is.
-bool HangFinder::has_runner(const Rank& rank, bool of_communication) const {
+bool HangFinder::has_running_thread(const Rank& rank,
+                                    bool of_communication) const {
   for (const std::uint32_t thread :
        evidence_.evidence().threads(rank.process)) {
     if (frameworks::is_communication_thread(profile_.threads[thread].name) !=
@@ -207,14 +212,15 @@ bool HangFinder::looks_stuck(const Rank& rank) const {
   if (position.kind == Position::Kind::kStopped) return true;
   return (position.kind == Position::Kind::kLock ||
           std::ranges::count(kUntimedCalls, position.syscall) > 0) &&
-         !has_runner(rank, false) &&
+         !has_running_thread(rank, false) &&
          std::ranges::none_of(rank.moments, [&](const Moment& moment) {
            return evidence_.wait(moment.cell->stack).in_torch;
          });
 }
 
 Finding HangFinder::finding_of(Hang hang, bool blames) {
-  for (const int number : hang.subject.ranks) job_.rank(number).is_odd = blames;
+  for (const int number : hang.subject.ranks)
+    job_.rank(number).is_blamed = blames;
   const Frame* place = hang.subject.position.place;
   const std::size_t process = job_.rank(hang.subject.ranks.front()).process;
   return {.details = std::move(hang),
@@ -237,7 +243,8 @@ std::optional<Finding> HangFinder::all_waiting(
   // While Gloo's threads work, this may just be a long transfer. NCCL's threads
   // spin all the time, so they prove nothing.
   if (std::ranges::any_of(job_.ranks, [&](const Rank& rank) {
-        return !profile_.processes[rank.process].cuda && has_runner(rank, true);
+        return !profile_.processes[rank.process].cuda &&
+               has_running_thread(rank, true);
       })) {
     return std::nullopt;
   }

@@ -46,7 +46,8 @@ std::vector<Moment> MomentFinder::own_moments(std::uint32_t thread) const {
     }
   }
   // The driver spins while it waits, and a thread that spins on a crowded host
-  // is often late for its stop. At the same line, it is as its neighbours are.
+  // often stops too late for a native stack. Such a sample takes the stack of
+  // the one before or after it, if that is at the same line.
   const auto fill_from = [&](Moment& moment, const Moment& neighbour) {
     if (wait_in(moment).lacks_native &&
         wait_in(moment).kind < Wait::Kind::kLaunch &&

@@ -8,7 +8,7 @@ namespace {
 
 // A busy scheduler keeps a thread off its CPU for up to about this long, so the
 // samples within such a time are one piece of evidence.
-constexpr Nanos kLongestAccident = 100 * kMillisecond;
+constexpr Nanos kMaxDeschedule = 100 * kMillisecond;
 
 constexpr std::size_t kDifferencesKept = 3;
 constexpr double kLeastDifference = 0.02;
@@ -22,7 +22,7 @@ void note_lines(const RankEvidence& evidence, StackId stack, Rank& rank) {
 }
 
 void find_position(const RankEvidence& evidence, Rank& rank) {
-  // Far fewer than the moments.
+  // Summed by cell first, since there are far fewer cells than moments.
   std::map<std::tuple<const Cell*, const Cell*, bool>, Nanos> by_cells;
   for (const Moment& moment : rank.moments) {
     by_cells[{moment.cell, moment.own_cell, moment.waits}] += moment.duration();
@@ -38,13 +38,13 @@ void find_position(const RankEvidence& evidence, Rank& rank) {
 }
 
 void add_uses(const RankEvidence& evidence, const Charges& charges,
-              Nanos longest_accident, Rank& rank) {
+              Nanos max_deschedule, Rank& rank) {
   for (const auto& [blame, time] : charges) {
     rank.charges[blame] += time;
     Amount& amount = rank.uses[{blame.cause, evidence.common(blame.culprit())}];
     amount.share += rank.share(time);
     amount.variance +=
-        rank.share(time) * rank.share(std::min(time, longest_accident));
+        rank.share(time) * rank.share(std::min(time, max_deschedule));
   }
 }
 
@@ -73,9 +73,9 @@ void measure_thread(const RankEvidence& evidence, Rank& rank) {
   for (const Cell* cell : evidence.cells(rank.thread)) {
     rank.samples += cell->samples;
   }
-  // --max-pause may have made the samples rarer than that.
-  const Nanos longest_accident = std::max(
-      kLongestAccident,
+  // Under --max-pause, one sample may stand for longer than that.
+  const Nanos max_deschedule = std::max(
+      kMaxDeschedule,
       rank.span / std::max<Nanos>(1, static_cast<Nanos>(rank.samples)));
 
   const auto place_of = [&](const Moment& moment) {
@@ -100,7 +100,7 @@ void measure_thread(const RankEvidence& evidence, Rank& rank) {
       base.charge((has_own_line ? moment->cell : moment->own_cell)->thread,
                   moment->start, moment->end, charges);
     }
-    add_uses(evidence, charges, longest_accident, rank);
+    add_uses(evidence, charges, max_deschedule, rank);
   }
   if (is_trace) {
     rank.waiting = std::min(rank.span, traced_collectives(evidence, rank));

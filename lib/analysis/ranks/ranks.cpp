@@ -63,9 +63,10 @@ Candidate examine(const RankEvidence& evidence, std::size_t process) {
   return candidate;
 }
 
-// Of those that share a rank: the ones that talk to other ranks, or failing
-// that the one whose parent is not among them.
-void keep_real_ones(const Profile& profile, std::vector<Candidate>& same) {
+// A child inherits its parent's rank variable. Of the processes with one rank,
+// keeps those that talk to other ranks, or else those whose parent is not among
+// them.
+void drop_inheritors(const Profile& profile, std::vector<Candidate>& same) {
   if (std::ranges::any_of(same, &Candidate::is_coupled)) {
     std::erase_if(same, [](const Candidate& one) { return !one.is_coupled; });
   }
@@ -200,7 +201,7 @@ std::vector<Job> find_jobs(const RankEvidence& evidence) {
   for (auto& [id, by_rank] : by_id) {
     std::vector<Candidate> candidates;
     for (auto& [number, same] : by_rank) {
-      keep_real_ones(profile, same);
+      drop_inheritors(profile, same);
       candidates.insert(candidates.end(), same.begin(), same.end());
     }
     if (candidates.empty()) continue;

@@ -39,7 +39,7 @@ struct Rank {
   std::uint32_t thread = 0;          // The one that drives the job.
   std::vector<Moment> moments = {};  // Of that thread.
   Position position = {};            // Where that spends most of its time.
-  bool is_odd = false;               // A finding blames it.
+  bool is_blamed = false;            // By a finding.
 
   // Set where these times are of its GPU, rather than of that thread.
   const IdleTime* gpu = nullptr;

@@ -88,7 +88,8 @@ class Peers {
   Uses usual_;
 };
 
-// A straggler does the others' work too. This one was never seen at most of it.
+// A straggler runs the same lines as its peers, and more. A rank that was never
+// seen at most of their lines has another role, such as a parameter server's.
 bool Peers::has_another_role(const Rank& rank) const {
   double missing = 0;
   for (const auto& [use, amount] : usual_) {
@@ -255,7 +256,7 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
         others.push_back(rank);
         continue;
       }
-      job.rank(rank->number).is_odd = true;
+      job.rank(rank->number).is_blamed = true;
       const auto [entry, added] =
           indices.try_emplace(straggler->top.use, kinds.size());
       if (added) kinds.emplace_back();

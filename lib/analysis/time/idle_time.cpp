@@ -32,7 +32,7 @@ struct Calls {
 // Gaps are mostly far shorter than the time between samples. So the gaps that
 // would be charged alike form a group, and the samples that fell in any of them
 // divide its measured time.
-struct Group {
+struct GapGroup {
   Nanos time = 0;
   Charges seen;
   Nanos seen_weight = 0;
@@ -50,12 +50,12 @@ class GapSweep {
   bool note_waits(Nanos until, Nanos gap_start);
   bool is_waited_for(const Event& work, Nanos launched) const;
   void add(const Blame& blame, std::uint32_t thread, Nanos from, Nanos to);
-  void divide(const Blame& blame, const Group& group);
+  void divide(const Blame& blame, const GapGroup& group);
 
   const Evidence& evidence_;
   const Calls& calls_;
   IdleTime& result_;
-  std::map<Blame, Group> groups_;
+  std::map<Blame, GapGroup> groups_;
   std::size_t next_wait_ = 0;
   // How far ahead of the GPU the host would be, had it not waited there.
   Nanos lead_ = 0;
@@ -71,7 +71,8 @@ void GapSweep::sweep(std::span<const Event> work) {
   for (const auto& [blame, group] : groups_) divide(blame, group);
 }
 
-// Returns whether one of them ended in the gap.
+// Takes in the host's waits that ended by `until`, and returns whether one of
+// them ended in the gap.
 bool GapSweep::note_waits(Nanos until, Nanos gap_start) {
   bool in_gap = false;
   for (; next_wait_ < calls_.waits.size() &&
@@ -91,7 +92,7 @@ bool GapSweep::note_waits(Nanos until, Nanos gap_start) {
   return in_gap;
 }
 
-// As the copy of an .item() is, by the same line.
+// Whether the work is a copy that its own line then waits for, as in .item().
 bool GapSweep::is_waited_for(const Event& work, Nanos launched) const {
   if (next_wait_ == calls_.waits.size()) return false;
   const Profile& profile = evidence_.profile();
@@ -138,7 +139,7 @@ void GapSweep::add_gap(const Event& before, const Event& after) {
 
 void GapSweep::add(const Blame& blame, std::uint32_t thread, Nanos from,
                    Nanos to) {
-  Group& group = groups_[blame];
+  GapGroup& group = groups_[blame];
   group.time += to - from;
   const Capture& capture = evidence_.capture_of(thread);
   if (capture.is_trace) {
@@ -153,7 +154,7 @@ void GapSweep::add(const Blame& blame, std::uint32_t thread, Nanos from,
   }
 }
 
-void GapSweep::divide(const Blame& blame, const Group& group) {
+void GapSweep::divide(const Blame& blame, const GapGroup& group) {
   Nanos left = group.time;
   for (const auto& [seen, weight] : group.seen) {
     const bool is_plain =

@@ -10,11 +10,13 @@
 namespace gpuprof::analysis {
 namespace {
 
-// With fewer, the rest of a step may simply have been long.
-constexpr std::size_t kLeastSignsOfHaste = 3;
+// No steps were found, yet the optimizer or the step function was entered this
+// often: then the steps are too short for the samples, rather than absent.
+constexpr std::size_t kMinEntriesOfShortSteps = 3;
 constexpr std::size_t kLeastStepsToCompare = 5;
 
-struct Record {
+// What one thread was seen to do, by its samples or by its launches.
+struct Observations {
   std::vector<Sighting> sightings;
   bool is_exact = false;  // Nothing happened between two of them.
 
@@ -51,7 +53,8 @@ std::ptrdiff_t passes_before(std::span<const Episode> passes,
          passes.begin();
 }
 
-// Where gradients are accumulated, it never does so twice in a row.
+// Whether the optimizer was seen after two backward passes in a row. That rules
+// out gradient accumulation, so each pass is one step.
 bool steps_after_each(std::span<const Episode> passes,
                       std::span<const Episode> optimizer) {
   return std::ranges::adjacent_find(
@@ -61,7 +64,8 @@ bool steps_after_each(std::span<const Episode> passes,
              }) != optimizer.end();
 }
 
-// One line may step several optimizers in a loop.
+// Keeps the last optimizer call after each backward pass, since one line may
+// step several optimizers in a loop.
 std::vector<Episode> last_after_each(std::span<const Episode> passes,
                                      std::span<const Episode> optimizer) {
   std::vector<Episode> kept;
@@ -87,27 +91,27 @@ class StepFinder {
   std::optional<Steps> of_process(std::size_t process) const;
 
  private:
-  bool is_sign(StackId stack) const {
+  bool marks_step(StackId stack) const {
     return lines_.empty() ? evidence_.facts(stack).in_optimizer
                           : lines_[stack] >= 0;
   }
   std::optional<Steps> recorded_steps(std::size_t process) const;
-  Record samples_of(std::uint32_t thread) const;
-  Record launches_of(std::uint32_t thread) const;
-  std::vector<Step> by_optimizer(const Record& record) const;
-  std::vector<Step> by_function(const Record& record) const;
-  bool has_one_backward(const Record& record) const;
-  const Frame* closing_line(const Record& record) const;
+  Observations samples_of(std::uint32_t thread) const;
+  Observations launches_of(std::uint32_t thread) const;
+  std::vector<Step> by_optimizer(const Observations& seen) const;
+  std::vector<Step> by_function(const Observations& seen) const;
+  bool has_one_backward_line(const Observations& seen) const;
+  const Frame* last_optimizer_line(const Observations& seen) const;
   std::vector<Step> marked_steps(std::uint32_t thread) const;
-  std::vector<Step> find(const Record& record) const {
-    return lines_.empty() ? by_optimizer(record) : by_function(record);
+  std::vector<Step> find(const Observations& seen) const {
+    return lines_.empty() ? by_optimizer(seen) : by_function(seen);
   }
 
   const Evidence& evidence_;
   const Profile& profile_;
   // By stack, with --step-function: its line, or -1 outside it.
   std::vector<int> lines_;
-  std::map<std::uint32_t, std::uint64_t> signs_;  // By thread.
+  std::map<std::uint32_t, std::uint64_t> marked_time_;  // By thread.
   std::map<std::uint32_t, std::vector<Sighting>>
       launches_;  // Of those threads.
 };
@@ -126,15 +130,15 @@ StepFinder::StepFinder(const Evidence& evidence)
     }
   }
   for (const Cell& cell : profile_.cells) {
-    if (is_sign(cell.stack)) signs_[cell.thread] += cell.time_ns;
+    if (marks_step(cell.stack)) marked_time_[cell.thread] += cell.time_ns;
   }
   const auto is_launch = [this](const EventCell& cell) {
     return profile_.event_types[cell.type].kind == EventType::Kind::kLaunch &&
            !evidence_.facts(cell.stack).partial;
   };
   for (const EventCell& cell : profile_.events) {
-    if (!is_launch(cell) || !is_sign(cell.stack)) continue;
-    signs_[cell.thread] += cell.time_ns;
+    if (!is_launch(cell) || !marks_step(cell.stack)) continue;
+    marked_time_[cell.thread] += cell.time_ns;
     launches_[cell.thread];
   }
   if (launches_.empty()) return;
@@ -149,26 +153,26 @@ StepFinder::StepFinder(const Evidence& evidence)
   }
 }
 
-Record StepFinder::samples_of(std::uint32_t thread) const {
+Observations StepFinder::samples_of(std::uint32_t thread) const {
   const Capture& capture = evidence_.capture_of(thread);
-  Record record{{}, capture.is_trace};
+  Observations seen{{}, capture.is_trace};
   Nanos last_end = 0;
   for (const Span& span : evidence_.spans(thread)) {
     // In a trace, the thread was in no recorded call then.
     if (capture.is_trace && span.start > last_end) {
-      record.sightings.push_back({last_end, span.start, kEmptyStack, 1});
+      seen.sightings.push_back({last_end, span.start, kEmptyStack, 1});
     }
     last_end = span.end;
     const StackId stack = profile_.cells[span.cell].stack;
-    if (evidence_.facts(stack).partial && !is_sign(stack)) continue;
+    if (evidence_.facts(stack).partial && !marks_step(stack)) continue;
     const auto ticks = ticks_between(capture, span.start, span.end);
-    record.sightings.push_back(
+    seen.sightings.push_back(
         {span.start, span.end, stack, std::max<std::uint32_t>(1, ticks)});
   }
-  return record;
+  return seen;
 }
 
-Record StepFinder::launches_of(std::uint32_t thread) const {
+Observations StepFinder::launches_of(std::uint32_t thread) const {
   const auto found = launches_.find(thread);
   const Process& process = profile_.processes[profile_.threads[thread].process];
   if (found == launches_.end() || process.dropped.host > 0 ||
@@ -178,30 +182,30 @@ Record StepFinder::launches_of(std::uint32_t thread) const {
   return {found->second, true};
 }
 
-std::vector<Step> StepFinder::by_optimizer(const Record& record) const {
-  const Frame* closing = closing_line(record);
-  const auto optimizer = find_episodes(record.sightings, [&](StackId stack) {
+std::vector<Step> StepFinder::by_optimizer(const Observations& seen) const {
+  const Frame* last_line = last_optimizer_line(seen);
+  const auto optimizer = find_episodes(seen.sightings, [&](StackId stack) {
     const StackFacts& facts = evidence_.facts(stack);
-    return facts.in_optimizer && facts.phase_caller == closing;
+    return facts.in_optimizer && facts.phase_caller == last_line;
   });
-  const auto passes = find_episodes(record.sightings, [this](StackId stack) {
+  const auto passes = find_episodes(seen.sightings, [this](StackId stack) {
     return evidence_.facts(stack).in_backward;
   });
-  if (record.resolves(optimizer)) {
-    const bool knows_passes = record.resolves(passes);
+  if (seen.resolves(optimizer)) {
+    const bool knows_passes = seen.resolves(passes);
     return between(
         knows_passes ? last_after_each(passes, optimizer) : optimizer, true);
   }
   // The optimizer often falls between two samples, where backward() does not.
-  return record.resolves(passes) && steps_after_each(passes, optimizer) &&
-                 has_one_backward(record)
+  return seen.resolves(passes) && steps_after_each(passes, optimizer) &&
+                 has_one_backward_line(seen)
              ? between(passes, true)
              : std::vector<Step>();
 }
 
-bool StepFinder::has_one_backward(const Record& record) const {
+bool StepFinder::has_one_backward_line(const Observations& seen) const {
   std::set<const Frame*> callers;
-  for (const Sighting& sighting : record.sightings) {
+  for (const Sighting& sighting : seen.sightings) {
     const StackFacts& facts = evidence_.facts(sighting.stack);
     if (facts.in_backward) callers.insert(facts.phase_caller);
   }
@@ -209,20 +213,20 @@ bool StepFinder::has_one_backward(const Record& record) const {
 }
 
 // A job may step several optimizers, from several lines. One line ends a step.
-const Frame* StepFinder::closing_line(const Record& record) const {
-  std::map<const Frame*, std::size_t> turns;
+const Frame* StepFinder::last_optimizer_line(const Observations& seen) const {
+  std::map<const Frame*, std::size_t> calls;
   const Frame* last = nullptr;
   bool was_in = false;
-  for (const Sighting& sighting : record.sightings) {
+  for (const Sighting& sighting : seen.sightings) {
     const StackFacts& facts = evidence_.facts(sighting.stack);
     if (facts.in_optimizer && (!was_in || facts.phase_caller != last)) {
-      ++turns[last = facts.phase_caller];
+      ++calls[last = facts.phase_caller];
     }
     was_in = facts.in_optimizer;
   }
   const Frame* latest = nullptr;
-  for (const auto& [line, count] : turns) {
-    const bool is_regular = count + 1 >= largest(turns).second;
+  for (const auto& [line, count] : calls) {
+    const bool is_regular = count + 1 >= largest(calls).second;
     if (line != nullptr && is_regular &&
         (latest == nullptr || line->line > latest->line)) {
       latest = line;
@@ -244,25 +248,25 @@ std::vector<Step> StepFinder::marked_steps(std::uint32_t thread) const {
   return steps;
 }
 
-std::vector<Step> StepFinder::by_function(const Record& record) const {
+std::vector<Step> StepFinder::by_function(const Observations& seen) const {
   const auto calls = find_episodes(
-      record.sightings, [this](StackId stack) { return is_sign(stack); });
+      seen.sightings, [this](StackId stack) { return marks_step(stack); });
   const bool sees_every_return =
-      !record.is_exact || record.sightings.front().stack == kEmptyStack;
+      !seen.is_exact || seen.sightings.front().stack == kEmptyStack;
   // In a tight loop the thread is hardly ever seen between two calls, but it is
   // seen to return to the function's first lines.
   std::set<int> lines;
-  for (const Sighting& sighting : record.sightings) {
-    if (is_sign(sighting.stack)) lines.insert(lines_[sighting.stack]);
+  for (const Sighting& sighting : seen.sightings) {
+    if (marks_step(sighting.stack)) lines.insert(lines_[sighting.stack]);
   }
-  if (record.resolves(calls) && (sees_every_return || lines.size() == 1)) {
+  if (seen.resolves(calls) && (sees_every_return || lines.size() == 1)) {
     return whole(calls);
   }
   for (const int last_line : lines) {
-    const auto openings = find_episodes(record.sightings, [&](StackId stack) {
-      return is_sign(stack) && lines_[stack] <= last_line;
+    const auto openings = find_episodes(seen.sightings, [&](StackId stack) {
+      return marks_step(stack) && lines_[stack] <= last_line;
     });
-    if (record.resolves(openings)) return between(openings, false);
+    if (seen.resolves(openings)) return between(openings, false);
   }
   return {};
 }
@@ -297,31 +301,34 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
         return Steps{thread, std::move(marked)};
       }
     }
-    if (const auto found = signs_.find(thread); found != signs_.end()) {
+    if (const auto found = marked_time_.find(thread);
+        found != marked_time_.end()) {
       candidates.insert(*found);
     }
   }
   if (candidates.empty()) return std::nullopt;
 
   Steps result{largest(candidates).first};
-  if (const Record launches = launches_of(result.thread); launches.is_exact) {
+  if (const Observations launches = launches_of(result.thread);
+      launches.is_exact) {
     result.steps = find(launches);
     if (!result.steps.empty()) return result;
   }
-  const Record samples = samples_of(result.thread);
+  const Observations samples = samples_of(result.thread);
   if (samples.sightings.empty()) return result;
   result.steps = find(samples);
   result.sampled = !samples.is_exact;
   if (result.steps.empty() && result.sampled) {
-    const auto signs = find_episodes(
-        samples.sightings, [this](StackId stack) { return is_sign(stack); });
-    std::size_t turns = 0;
+    const auto entries = find_episodes(
+        samples.sightings, [this](StackId stack) { return marks_step(stack); });
+    std::size_t calls = 0;
     for (std::size_t i = 1; i < samples.sightings.size() && !lines_.empty();
          ++i) {
-      turns += lines_[samples.sightings[i].stack] <
+      calls += lines_[samples.sightings[i].stack] <
                lines_[samples.sightings[i - 1].stack];
     }
-    result.too_short = std::max(signs.size(), turns) >= kLeastSignsOfHaste;
+    result.too_short =
+        std::max(entries.size(), calls) >= kMinEntriesOfShortSteps;
   }
   return result;
 }
@@ -336,7 +343,7 @@ Nanos longest_unseen(std::span<const Nanos> ticks, const Step& step) {
   return longest;
 }
 
-void compare(const Evidence& evidence, Steps& result) {
+void find_slow_steps(const Evidence& evidence, Steps& result) {
   if (result.steps.empty()) return;
   std::vector<Step> sorted = result.steps;
   std::ranges::sort(sorted, {}, &Step::duration);
@@ -350,7 +357,8 @@ void compare(const Evidence& evidence, Steps& result) {
         result.sampled
             ? longest_unseen(evidence.capture_of(result.thread).ticks, step)
             : 0;
-    // Such a hole may hide the end of a step, and make two look like one.
+    // A long time without a sample may hide the end of a step, and make two
+    // look like one.
     const bool may_be_two = unseen > result.median / 2;
     step.slow =
         !may_be_two && step.duration() > result.median * 3 / 2 + 2 * unseen;
@@ -384,7 +392,7 @@ std::vector<Steps> find_steps(const Evidence& evidence) {
       continue;
     }
     if (auto steps = finder.of_process(process)) {
-      compare(evidence, all.emplace_back(std::move(*steps)));
+      find_slow_steps(evidence, all.emplace_back(std::move(*steps)));
     }
   }
   return all;

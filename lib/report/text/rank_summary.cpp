@@ -42,8 +42,9 @@ void print_ranks(const analysis::View& view,
     std::vector<analysis::RanksAt> groups = group_by_position(job);
     std::stable_partition(
         groups.begin(), groups.end(), [&](const analysis::RanksAt& group) {
-          return std::ranges::any_of(
-              group.ranks, [&](int number) { return job.rank(number).is_odd; });
+          return std::ranges::any_of(group.ranks, [&](int number) {
+            return job.rank(number).is_blamed;
+          });
         });
     for (const analysis::RanksAt& group :
          std::span(groups).first(std::min(groups.size(), kPositionsListed))) {
@@ -71,7 +72,7 @@ std::vector<bool> represented(const analysis::View& view,
     std::size_t odd = 0;
     for (const Rank* rank : ranks) {
       const bool is_shown = rank == ranks[ranks.size() / 2] ||
-                            (rank->is_odd && ++odd <= kOddRanksShown);
+                            (rank->is_blamed && ++odd <= kOddRanksShown);
       if (!is_shown) hidden.emplace(processes[rank->process].job, rank->number);
     }
   }

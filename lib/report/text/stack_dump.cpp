@@ -189,7 +189,7 @@ std::vector<Interest> print_comparison(
     }
     for (const analysis::Rank& rank : job.ranks) {
       interests[rank.thread] =
-          rank.is_odd ? Interest::kBlamed : Interest::kLeading;
+          rank.is_blamed ? Interest::kBlamed : Interest::kLeading;
     }
   }
   return interests;

@@ -29,7 +29,7 @@ void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,
       .column("process", &Rank::process)
       .column("span", &Rank::span)
       .column("waiting", &Rank::waiting)
-      .column("isOdd", &Rank::is_odd)
+      .column("isOdd", &Rank::is_blamed)
       .column("position",
               [](const Rank* rank) { return position_text(rank->position); });
   Table(output, "rankDifferences", differences)

@@ -1,7 +1,5 @@
 #include <catch2/catch.hpp>
 
-#include "lib/frameworks/native_names.h"
-#include "lib/frameworks/python_files.h"
 #include "lib/report/export/writers.h"
 #include "tests/unit/capture/sample_capture.h"
 
@@ -104,23 +102,6 @@ TEST_CASE("operators lose their overloads, and the dispatcher is folded away") {
         })) == std::vector<std::string>{"AddmmBackward0", "aten::add",
                                         "aten::mul_", "aten::native_layer_norm",
                                         "loop<> (l.so)"});
-  CHECK_FALSE(frameworks::operator_entered_by(
-      "at::_ops::mm::call(int)::{lambda()#1}::call"));
-}
-
-TEST_CASE("brackets in the names of C++ operators are not template arguments") {
-  CHECK(frameworks::without_template_arguments("a<b>::operator<<") ==
-        "a<>::operator<<");
-  CHECK(frameworks::without_template_arguments("a<b>::operator->") ==
-        "a<>::operator->");
-}
-
-TEST_CASE("installed code is known without its folder too") {
-  CHECK(frameworks::is_own_code("train.py"));
-  CHECK(frameworks::is_own_code("/job/typing.py"));
-  CHECK_FALSE(frameworks::is_own_code("/usr/lib/python3.11/typing.py"));
-  CHECK_FALSE(frameworks::is_own_code("typing.py"));
-  CHECK_FALSE(frameworks::is_own_code("multiprocessing/connection.py"));
 }
 
 TEST_CASE("a name cannot break a folded line") {

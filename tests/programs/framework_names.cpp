@@ -1,0 +1,63 @@
+// Prints the names in lib/frameworks for test_framework_names.py, one a line:
+// the kind of name and its two parts, with tabs between.
+#include <iostream>
+
+#include "lib/frameworks/frame_rules.h"
+
+namespace {
+
+using namespace gpuprof::frameworks;
+
+void print(std::string_view kind, std::string_view first,
+           std::string_view second = {}) {
+  std::cout << kind << '\t' << first << '\t' << second << '\n';
+}
+
+void print_all(std::string_view kind, const auto& names) {
+  for (const std::string_view name : names) print(kind, name);
+}
+
+void print_python_rules(const auto& rules) {
+  for (const auto& rule : rules)
+    print("function prefix", rule.module, rule.prefix);
+}
+
+void print_name_rules(std::string_view kind, const auto& rules) {
+  for (const auto& rule : rules) print(kind, rule.prefix, rule.part);
+}
+
+}  // namespace
+
+int main() {
+  print_all("library", std::array{kC10Library, kC10CudaLibrary,
+                                  kTorchCpuLibrary, kCudaDriverLibrary});
+  print_all("c10 export", std::array{kAllocCpu, kFreeCpu, kReportCpuOutOfMemory,
+                                     kReportMemoryUsage, kReportOutOfMemory,
+                                     kMemoryProfilingEnabled});
+  print_all("text", std::array{kAutogradThread, kTracebackRankPrefix,
+                               kFxGraphFile, kInductorCacheFolder.substr(1)});
+  print_all("text", kNcclThreads);
+  print_all("text", kCommunicationThreads);
+  print_all("text", kOldAnnotationPrefixes);
+  for (const auto& [module, name] : {kProfilerEnabledFlag, kSpawnTarget})
+    print("attribute", module, name);
+  for (const auto& [file, name] : kAutogradEngineCallers)
+    print("function", file, name);
+  for (const auto& [function, role] : kRoleFunctions)
+    print("function", function.file, function.name);
+
+  print_all("module", kPyTorchModules);
+  print_all("module", kDistributedModules);
+  print_all("module", kDatasetsModules);
+  print_python_rules(kPythonLandmarks);
+  print_python_rules(waits::kInPython);
+  print_name_rules("frame", kAnnotationLandmarks);
+  print_name_rules("frame", kAutogradLandmarks);
+  print_name_rules("frame", waits::kByName);
+  print_name_rules("frame", kGpuWork);
+  print_all("frame", kDispatcherPrefixes);
+  print_all("frame", std::array{kDistributedNamespace, kAccumulateGrad});
+  for (const auto& [prefix, suffix] :
+       {kOperatorCall, kOperatorRedispatch, kBackwardNode})
+    print("frame", prefix, suffix);
+}
