@@ -52,7 +52,11 @@ int main() {
   print_python_rules(kPythonLandmarks);
   print_python_rules(waits::kInPython);
   print_name_rules("frame", kAnnotationLandmarks);
-  print_name_rules("frame", kAutogradLandmarks);
+  for (const auto& [prefix, part, landmark] : kAutogradLandmarks) {
+    // A trace joins the names of a built-in type and its method.
+    print(landmark == Landmark::kAutogradEngineCall ? "method" : "frame",
+          prefix, part);
+  }
   print_name_rules("frame", waits::kByName);
   print_name_rules("frame", kGpuWork);
   print_all("frame", kDispatcherPrefixes);
