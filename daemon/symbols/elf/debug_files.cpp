@@ -71,7 +71,7 @@ std::unique_ptr<ElfFile> find_shared_debug_file(const ElfFile& debug,
   const std::string path(reinterpret_cast<const char*>(link->bytes.data()),
                          end - link->bytes.begin());
   const std::string id = to_hex({end + 1, link->bytes.end()});
-  if (id.size() > 2 * ElfFile::kLongestBuildId) return nullptr;
+  if (id.size() > 2 * ElfFile::kMaxBuildIdBytes) return nullptr;
   return first_match(
       {path_by_id(id), path}, id, source,
       [&](const ElfFile& file) { return file.build_id() == id; });

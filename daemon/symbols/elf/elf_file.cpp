@@ -55,7 +55,7 @@ ElfFile::ElfFile(os::Fd file) : file_(std::move(file)), mapping_(file_) {
 
   const void* id = nullptr;
   const ssize_t size = ::dwelf_elf_gnu_build_id(elf_, &id);
-  if (size > 0 && size <= kLongestBuildId) {
+  if (size > 0 && size <= kMaxBuildIdBytes) {
     build_id_ = to_hex(
         {static_cast<const std::byte*>(id), static_cast<std::size_t>(size)});
   }

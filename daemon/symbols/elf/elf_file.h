@@ -21,7 +21,7 @@ class ElfFile {
     std::span<const std::byte> bytes;  // As in the file.
   };
 
-  static constexpr ssize_t kLongestBuildId = 64;  // In bytes.
+  static constexpr ssize_t kMaxBuildIdBytes = 64;  // In bytes.
 
   explicit ElfFile(os::Fd file);
   ElfFile(const ElfFile&) = delete;

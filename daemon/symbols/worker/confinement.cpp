@@ -13,13 +13,13 @@
 #include <csignal>
 
 #include "daemon/symbols/file_rights.h"
-#include "daemon/symbols/worker/message.h"
+#include "daemon/symbols/worker/worker_error.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::symbols::worker {
 namespace {
 
-// The files that it maps do not count.
+// RLIMIT_DATA. The files that the worker maps do not count.
 constexpr rlim_t kMaxMemory = rlim_t{4} << 30;
 
 constexpr auto kAllowedCalls = std::to_array<std::uint32_t>(
@@ -30,22 +30,23 @@ constexpr auto kAllowedCalls = std::to_array<std::uint32_t>(
 
 void require(bool done, std::string_view what) {
   if (!done) {
-    throw Broken(fmt::format("cannot {}: {}", what, errno_text(errno)));
+    throw WorkerError(fmt::format("cannot {}: {}", what, errno_text(errno)));
   }
 }
 
-void limit(int resource, rlim_t most) {
+void limit(int resource, rlim_t maximum) {
   rlimit present{};
   ::getrlimit(resource, &present);
-  most = std::min(most, present.rlim_max);
-  const rlimit wanted{most, most};
+  maximum = std::min(maximum, present.rlim_max);
+  const rlimit wanted{maximum, maximum};
   require(::setrlimit(resource, &wanted) == 0, "limit its memory");
 }
 
-void leave_root(Identity identity) {
-  const auto [uid, gid] = identity;
+void leave_root(UserIds ids) {
+  const auto [uid, gid] = ids;
   const bool has_gid = ::setresgid(gid, gid, gid) == 0;
-  // A user namespace of one user, whose root is an ordinary user outside.
+  // EINVAL means a user namespace that maps only one user. Its root is an
+  // ordinary user outside, so staying root is safe.
   if (!has_gid && errno == EINVAL) return;
   require(
       has_gid && ::setgroups(0, nullptr) == 0 &&
@@ -55,8 +56,8 @@ void leave_root(Identity identity) {
 
 }  // namespace
 
-void drop_privileges(Identity identity) {
-  // When memory runs out, this is to go before any job.
+void drop_privileges(UserIds ids) {
+  // When memory runs out, the kernel should kill the worker before any job.
   std::ignore = os::write_all(
       os::open_at(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY).get(),
       "1000");
@@ -67,9 +68,9 @@ void drop_privileges(Identity identity) {
        ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;) {
     ++capability;
   }
-  if (::geteuid() == 0) leave_root(identity);
+  if (::geteuid() == 0) leave_root(ids);
   require(drop_capabilities(), "drop its capabilities");
-  // Only now: a change of user resets the last two.
+  // After the change of user, which resets the last two of these.
   require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
               ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 &&
               ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0,

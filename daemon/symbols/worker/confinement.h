@@ -5,14 +5,14 @@
 
 namespace gpuprof::symbols::worker {
 
-struct Identity {
+struct UserIds {
   uid_t uid;
   gid_t gid;
 };
 
-// Becomes `identity` if this is root, loses every capability, bounds its memory
-// and arranges to die with the thread that started it. Throws Broken.
-void drop_privileges(Identity identity);
+// Becomes `ids` if this is root, loses every capability, bounds its memory
+// and arranges to die with the thread that started it. Throws WorkerError.
+void drop_privileges(UserIds ids);
 
 // Leaves only the system calls that work on memory and on descriptors that are
 // already open: no paths, sockets, signals or processes. Does nothing on a

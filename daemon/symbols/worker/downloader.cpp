@@ -6,7 +6,8 @@
 
 #include <filesystem>
 
-#include "daemon/symbols/worker/fields.h"
+#include "daemon/symbols/worker/confinement.h"
+#include "daemon/symbols/worker/protocol.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::symbols::worker {
@@ -14,14 +15,14 @@ namespace {
 
 constexpr const char* kLibrary = "libdebuginfod.so.1";
 constexpr const char* kSecondsWithoutProgress = "10";
-constexpr const char* kLargestFile = "2147483648";
+constexpr const char* kMaxFileBytes = "2147483648";
 
-class Client {
+class DebuginfodClient {
  public:
-  Client() {
+  DebuginfodClient() {
     void* library = ::dlopen(kLibrary, RTLD_LAZY);
     if (library == nullptr) {
-      throw Broken(fmt::format("cannot load {}", kLibrary));
+      throw WorkerError(fmt::format("cannot load {}", kLibrary));
     }
     const auto begin =
         reinterpret_cast<void* (*)()>(::dlsym(library, "debuginfod_begin"));
@@ -29,7 +30,7 @@ class Client {
         reinterpret_cast<Find>(::dlsym(library, "debuginfod_find_debuginfo"));
     if (begin != nullptr && find_ != nullptr) client_ = begin();
     if (client_ == nullptr) {
-      throw Broken(fmt::format("cannot use {}", kLibrary));
+      throw WorkerError(fmt::format("cannot use {}", kLibrary));
     }
   }
 
@@ -52,21 +53,23 @@ void enter_cache(const std::string& path) {
   ::mkdir(inner.c_str(), S_IRWXU);
   if (::chmod(path.c_str(), S_IRWXU) != 0 ||
       ::chmod(inner.c_str(), ACCESSPERMS) != 0 || ::chdir(inner.c_str()) != 0) {
-    throw Broken(fmt::format("cannot use {}: {}", path, errno_text(errno)));
+    throw WorkerError(
+        fmt::format("cannot use {}: {}", path, errno_text(errno)));
   }
 }
 
-// Where there is no cache to keep.
-class Scratch {
+// Serves as the cache of one download, where none is configured.
+class TemporaryDirectory {
  public:
-  Scratch() {
+  TemporaryDirectory() {
     if (::mkdtemp(path_.data()) == nullptr) {
-      throw Broken("cannot make a directory in /tmp: " + errno_text(errno));
+      throw WorkerError("cannot make a directory in /tmp: " +
+                        errno_text(errno));
     }
   }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory() {
     std::error_code ignored;
     std::filesystem::remove_all(path_, ignored);
   }
@@ -76,33 +79,37 @@ class Scratch {
   std::string path_ = "/tmp/gpuprofd-download-XXXXXX";
 };
 
-os::Fd download(Client& client, const std::string& id, bool has_cache) {
-  std::optional<Scratch> scratch;
+os::Fd download(DebuginfodClient& client, const std::string& id,
+                bool has_cache) {
+  std::optional<TemporaryDirectory> scratch;
   const std::string cache =
       has_cache ? std::to_string(::getuid()) : scratch.emplace().path();
   ::setenv("DEBUGINFOD_CACHE_PATH", cache.c_str(), 1);
   const int found = client.find(id);
   if (found >= 0) return os::Fd(found);
   if (found == -ENOENT || found == -EFBIG) return {};
-  throw Broken("failed: " + errno_text(-found));
+  throw WorkerError("failed: " + errno_text(-found));
 }
 
 }  // namespace
 
-void serve_downloads(Channel& channel, Identity identity, Message& role) {
-  ::setenv("DEBUGINFOD_URLS", std::string(role.text()).c_str(), 1);
+void serve_downloads(Channel& channel, const wire::StartDownloader& start) {
+  ::setenv("DEBUGINFOD_URLS", start.urls().c_str(), 1);
   ::setenv("DEBUGINFOD_TIMEOUT", kSecondsWithoutProgress, 1);
-  ::setenv("DEBUGINFOD_MAXSIZE", kLargestFile, 1);
-  const std::string cache(role.text());
+  ::setenv("DEBUGINFOD_MAXSIZE", kMaxFileBytes, 1);
+  const std::string& cache = start.cache_directory();
   if (!cache.empty()) enter_cache(cache);
-  drop_privileges(identity);
+  drop_privileges({start.user().uid(), start.user().gid()});
 
-  Client client;
+  DebuginfodClient client;
   while (true) {
-    Message request = channel.receive();
-    const std::string id = read_build_id(request);
-    channel.send(
-        Message(Kind::kAnswer).add(download(client, id, !cache.empty())));
+    wire::ToWorker request;
+    channel.receive(request);
+    const os::Fd file =
+        download(client, read_build_id(request.download()), !cache.empty());
+    wire::FromWorker answer;
+    answer.mutable_files();
+    channel.send(answer, {&file, 1});
   }
 }
 

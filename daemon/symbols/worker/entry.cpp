@@ -11,28 +11,36 @@ namespace {
 
 bool has_entry = false;
 
-void serve(Channel& channel) {
-  Message role = channel.receive();
-  const Identity identity{static_cast<uid_t>(role.number()),
-                          static_cast<gid_t>(role.number())};
-  if (role.kind() == Kind::kBecomeDownloader) {
-    ::prctl(PR_SET_NAME, "gpuprofd-fetch");
-    return serve_downloads(channel, identity, role);
+void serve_symbols(Channel& channel, const wire::StartSymbolizer& start) {
+  if (::chdir("/") != 0) {
+    throw WorkerError("cannot leave the daemon's directory");
   }
-  ::prctl(PR_SET_NAME, "gpuprofd-worker");
-  const auto detail = static_cast<Detail>(role.number());
-  const bool may_download = role.number() != 0;
-  if (::chdir("/") != 0) throw Broken("cannot leave the daemon's directory");
-  drop_privileges(identity);
+  drop_privileges({start.user().uid(), start.user().gid()});
   restrict_system_calls();
-  Responder(channel, detail, may_download).run();
+  Responder(channel, start.quick() ? Detail::kQuick : Detail::kFull,
+            start.may_download())
+      .run();
 }
 
-void say_last_words(Channel& channel, std::string_view why) {
+void serve(Channel& channel) {
+  wire::ToWorker first;
+  channel.receive(first);
+  if (first.has_start_downloader()) {
+    ::prctl(PR_SET_NAME, "gpuprofd-fetch");
+    return serve_downloads(channel, first.start_downloader());
+  }
+  if (!first.has_start_symbolizer()) throw_malformed();
+  ::prctl(PR_SET_NAME, "gpuprofd-worker");
+  serve_symbols(channel, first.start_symbolizer());
+}
+
+void send_failure(Channel& channel, const char* cause) {
   try {
-    channel.send(Message(Kind::kFailure).add(why));
-  } catch (const Broken&) {
-    // Nobody is listening.
+    wire::FromWorker message;
+    message.set_failure(cause);
+    channel.send(message);
+  } catch (const WorkerError&) {
+    // The daemon has gone, so there is nobody to tell.
   }
 }
 
@@ -45,9 +53,9 @@ void enter_if_asked(int argc, char** argv) {
   try {
     serve(channel);
   } catch (const std::bad_alloc&) {
-    say_last_words(channel, "ran out of memory");
+    send_failure(channel, "ran out of memory");
   } catch (const std::exception& exception) {
-    say_last_words(channel, exception.what());
+    send_failure(channel, exception.what());
   }
   ::_exit(1);
 }

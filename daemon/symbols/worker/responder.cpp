@@ -1,6 +1,6 @@
 #include "daemon/symbols/worker/responder.h"
 
-#include "daemon/symbols/worker/fields.h"
+#include "daemon/symbols/worker/protocol.h"
 
 namespace gpuprof::symbols::worker {
 namespace {
@@ -12,107 +12,114 @@ class FilesFromDaemon : public DebugSource {
       : channel_(channel), module_(module), may_download_(may_download) {}
 
   std::vector<os::Fd> open(std::span<const std::string> paths) const override {
-    Message request(Kind::kOpen);
-    request.add(module_);
-    for (const std::string& path : paths) write_name(request, path);
-    channel_.send(request);
-    return std::move(channel_.receive().files());
+    wire::FromWorker request;
+    wire::Open& body = *request.mutable_open();
+    body.set_module(module_);
+    for (const std::string& path : paths) {
+      add_string(path, *body.mutable_paths());
+    }
+    return ask(request).files;
   }
 
   os::Fd download(const std::string& build_id) const override {
     if (!may_download_) return {};
-    channel_.send(Message(Kind::kDownload).add(build_id));
-    return channel_.receive().file();
+    wire::FromWorker request;
+    request.set_download(build_id);
+    return ask(request).take_file();
   }
 
  private:
+  Attachments ask(const wire::FromWorker& request) const {
+    channel_.send(request);
+    wire::ToWorker answer;
+    return channel_.receive(answer);
+  }
+
   Channel& channel_;
   std::uint64_t module_;
   bool may_download_;
 };
 
-Message demangle_all(Message& question) {
-  Message answer(Kind::kAnswer);
-  while (!question.at_end()) write_name(answer, demangle(read_name(question)));
+wire::FromWorker demangle_all(const wire::Strings& names) {
+  wire::FromWorker answer;
+  for (const std::string& name : read_strings(names, names.sizes_size())) {
+    add_string(demangle(name), *answer.mutable_demangled());
+  }
   return answer;
 }
 
 }  // namespace
 
-void Responder::add_module(Message& message) {
-  const std::uint64_t id = message.number();
-  modules_[id] = std::make_shared<Module>(
-      std::string(message.text()), message.file(),
-      std::make_shared<FilesFromDaemon>(channel_, id, may_download_));
+void Responder::add_module(const wire::AddModule& request, os::Fd file) {
+  modules_[request.id()] = std::make_shared<Module>(
+      request.path(), std::move(file),
+      std::make_shared<FilesFromDaemon>(channel_, request.id(), may_download_));
 }
 
-void Responder::add_code(Message& message) {
-  const std::uint64_t id = message.number();
+void Responder::add_code_map(const wire::AddCodeMap& request) {
   CodeMap code;
-  while (!message.at_end()) {
-    CodeRange& range = code.emplace_back();
-    range.start = message.number();
-    range.end = message.number();
-    range.file_offset = message.number();
-    if (const auto module = message.number()) {
-      range.module = modules_.at(module);
-    }
+  for (const wire::AddCodeMap::Range& range : request.ranges()) {
+    code.push_back(
+        {range.start(), range.end(), range.file_offset(),
+         range.module() == 0 ? nullptr : modules_.at(range.module())});
   }
-  code_maps_[id] = std::make_shared<const CodeMap>(std::move(code));
+  code_maps_[request.id()] = std::make_shared<const CodeMap>(std::move(code));
 }
 
-Message Responder::unwind(Message& question) {
-  Message answer(Kind::kAnswer);
-  while (!question.at_end()) {
-    const SharedCode& code = code_maps_.at(question.number());
-    const bool may_scan = question.number() != 0;
-    const StackCopy stack = read_stack_copy(question);
-    const UnwindJob job{code, &stack, may_scan};
+wire::FromWorker Responder::unwind(const wire::Unwind& request,
+                                   std::span<const std::byte> payload) {
+  wire::FromWorker answer;
+  StackCopy copy;
+  for (const wire::Unwind::Stack& stack : request.stacks()) {
+    read_stack_copy(stack, payload, copy);
+    const UnwindJob job{code_maps_.at(stack.code_map()), &copy,
+                        stack.may_scan()};
     if (const auto stacks = symbolizer_.unwind({&job, 1})) {
-      write(answer, stacks->front());
+      add_stack(stacks->front(), *answer.mutable_stacks());
     }
   }
   return answer;
 }
 
-Message Responder::name(Message& question) {
-  const SharedCode& code = code_maps_.at(question.number());
-  std::vector<Address> addresses;
-  while (!question.at_end()) addresses.push_back(question.number());
-  Message answer(Kind::kAnswer);
-  if (const auto symbols = symbolizer_.name(code, addresses)) {
-    for (const Symbol& symbol : *symbols) write(answer, symbol);
+wire::FromWorker Responder::symbolize(const wire::Symbolize& request) {
+  wire::FromWorker answer;
+  const std::span<const Address> addresses(request.addresses().data(),
+                                           request.addresses().size());
+  if (const auto symbols =
+          symbolizer_.name(code_maps_.at(request.code_map()), addresses)) {
+    for (const Symbol& symbol : *symbols) {
+      add_symbol(symbol, *answer.mutable_symbols());
+    }
   }
   return answer;
 }
 
-void Responder::handle(Message& message) {
-  switch (message.kind()) {
-    case Kind::kModule:
-      return add_module(message);
-    case Kind::kCode:
-      return add_code(message);
-    case Kind::kForget: {
-      const std::uint64_t id = message.number();
-      modules_.erase(id);
-      code_maps_.erase(id);
+void Responder::handle(const wire::ToWorker& request, Attachments attachments) {
+  switch (request.kind_case()) {
+    case wire::ToWorker::kAddModule:
+      return add_module(request.add_module(), attachments.take_file());
+    case wire::ToWorker::kAddCodeMap:
+      return add_code_map(request.add_code_map());
+    case wire::ToWorker::kForget:
+      modules_.erase(request.forget());
+      code_maps_.erase(request.forget());
       return;
-    }
-    case Kind::kUnwind:
-      return channel_.send(unwind(message));
-    case Kind::kName:
-      return channel_.send(name(message));
-    case Kind::kDemangle:
-      return channel_.send(demangle_all(message));
+    case wire::ToWorker::kUnwind:
+      return channel_.send(unwind(request.unwind(), attachments.payload));
+    case wire::ToWorker::kSymbolize:
+      return channel_.send(symbolize(request.symbolize()));
+    case wire::ToWorker::kDemangle:
+      return channel_.send(demangle_all(request.demangle()));
     default:
-      throw_nonsense();
+      throw_malformed();
   }
 }
 
 void Responder::run() {
   while (true) {
-    Message message = channel_.receive();
-    handle(message);
+    wire::ToWorker request;
+    Attachments attachments = channel_.receive(request);
+    handle(request, std::move(attachments));
   }
 }
 

@@ -1,25 +1,31 @@
 #pragma once
 
+#include <map>
+#include <memory>
+
 #include "daemon/symbols/local_symbolizer.h"
 #include "daemon/symbols/worker/channel.h"
+#include "proto/worker.pb.h"
 
 namespace gpuprof::symbols::worker {
 
-// The worker's end: answers the daemon's questions with a LocalSymbolizer.
+// The worker's end: answers the daemon's requests with a LocalSymbolizer. A
+// worker has only one thread.
 class Responder {
  public:
   Responder(Channel& channel, Detail detail, bool may_download)
       : channel_(channel), symbolizer_(detail), may_download_(may_download) {}
 
-  // Until the daemon hangs up, which throws Broken.
+  // Until the daemon hangs up, which throws WorkerError.
   void run();
 
  private:
-  void handle(Message& message);
-  void add_module(Message& message);
-  void add_code(Message& message);
-  Message unwind(Message& question);
-  Message name(Message& question);
+  void handle(const wire::ToWorker& request, Attachments attachments);
+  void add_module(const wire::AddModule& request, os::Fd file);
+  void add_code_map(const wire::AddCodeMap& request);
+  wire::FromWorker unwind(const wire::Unwind& request,
+                          std::span<const std::byte> payload);
+  wire::FromWorker symbolize(const wire::Symbolize& request);
 
   Channel& channel_;
   LocalSymbolizer symbolizer_;

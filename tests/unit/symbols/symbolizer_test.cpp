@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "daemon/symbols/worker/fields.h"
+#include "daemon/symbols/elf/module.h"
 #include "tests/unit/fuzzing.h"
 #include "tests/unit/symbols/specimens.h"
 
@@ -108,37 +108,6 @@ TEST_CASE("only ELF files are handed to a worker") {
   CHECK(count(GPUPROF_SPECIMENS) == 0);
   const os::Fd ours = os::open_at(AT_FDCWD, specimen_path("linked"));
   CHECK(count(os::path_of(ours.get())) == 0);
-}
-
-TEST_CASE("a worker's answer is read within bounds or refused", "[fuzz]") {
-  using worker::Kind;
-  worker::Message sound(Kind::kAnswer);
-  write(sound, Symbol{"ab12", 7, {{"f", "f.c", 3}, {"g", "g.h", 4, true}}});
-  write(sound, NativeStack{{{1, 2}, {3, 4, true}}, true});
-  CHECK(read_symbol(sound).locations.at(1).file == "g.h");
-  CHECK(read_stack(sound, {}).frames.at(1).interrupted);
-  CHECK(sound.at_end());
-
-  worker::Message endless(Kind::kAnswer);
-  CHECK_THROWS_AS(read_stack(endless.add(1).add(1 << 30), {}), worker::Broken);
-  worker::Message path(Kind::kDownload);
-  CHECK_THROWS_AS(read_build_id(path.add("../x")), worker::Broken);
-
-  std::mt19937_64 random(1);
-  int refused = 0;
-  for (int round = 0; round < fuzz_rounds(2000); ++round) {
-    std::string bytes = sound.body();
-    damage(bytes, random);
-    worker::Message answer(Kind::kAnswer, bytes);
-    try {
-      const Symbol symbol = read_symbol(answer);
-      REQUIRE_FALSE(symbol.locations.empty());
-      read_stack(answer, {});
-    } catch (const worker::Broken&) {
-      ++refused;
-    }
-  }
-  CHECK(refused > 0);
 }
 
 TEST_CASE("names are demangled without parameters or clone suffixes") {

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
+#include "daemon/symbols/remote/downloads.h"
 #include "daemon/symbols/symbolizer.h"
-#include "daemon/symbols/worker/downloads.h"
 
 namespace gpuprof::symbols::worker {
 
-// Has a worker process do the work, and believes nothing that it says. The
+// Has a worker process do the work, and trusts nothing that it says. The
 // worker starts with the first question. If it dies, another is asked the same,
-// up to kMaxStarts in all.
+// up to kMaxStarts in all. As every Symbolizer, it belongs to one thread.
 class RemoteSymbolizer : public Symbolizer {
  public:
   RemoteSymbolizer(Settings settings, Detail detail)
@@ -29,33 +30,36 @@ class RemoteSymbolizer : public Symbolizer {
 
  private:
   static constexpr int kMaxStarts = 3;
-  // For one question. The DWARF of a large library takes seconds to index.
-  static constexpr Nanos kPatience = 30 * kSecond;
+  // For one call. The DWARF of a large library takes seconds to index.
+  static constexpr Nanos kTimeout = 30 * kSecond;
 
   // What the present worker has been told of, with its id there.
   template <typename T>
-  using Known = std::map<std::weak_ptr<T>, std::uint64_t, std::owner_less<>>;
+  using Ids = std::map<std::weak_ptr<T>, std::uint64_t, std::owner_less<>>;
 
-  template <typename Answer, typename Question, typename Begin, typename Write,
-            typename Read>
-  std::optional<std::vector<Answer>> ask_all(std::span<const Question> all,
-                                             Begin begin, Write add, Read read);
+  template <typename Answer, typename Question, typename AskBatch>
+  std::optional<std::vector<Answer>> ask_in_batches(
+      std::span<const Question> questions, AskBatch ask_batch);
   bool with_worker(const std::function<void()>& action);
   void start();
-  Message ask(const Message& question);
-  Message open_files(Message& request) const;
+  wire::FromWorker ask(
+      const wire::ToWorker& request,
+      std::span<const std::span<const std::byte>> payload = {});
+  std::vector<os::Fd> open_files(const wire::Open& request) const;
+  os::Fd download(const std::string& build_id);
   std::uint64_t id_of(const SharedCode& code);
   std::uint64_t id_of(const std::shared_ptr<Module>& module);
 
   const Settings settings_;
   Detail detail_;
   Downloads downloads_{settings_};
-  std::optional<Child> child_;
-  Known<Module> modules_;
-  Known<const CodeMap> code_maps_;
+  std::optional<WorkerProcess> worker_;
+  Ids<Module> modules_;
+  Ids<const CodeMap> code_maps_;
   std::uint64_t last_id_ = 0;
+  std::size_t answer_bytes_ = 0;  // In the present call.
   int starts_left_ = kMaxStarts;
-  Nanos patience_ = kPatience;
+  Nanos timeout_ = kTimeout;
   std::vector<Error> notices_;
 };
 

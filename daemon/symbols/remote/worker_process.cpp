@@ -1,4 +1,4 @@
-#include "daemon/symbols/worker/child.h"
+#include "daemon/symbols/remote/worker_process.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -11,6 +11,7 @@
 #include <csignal>
 #include <thread>
 
+#include "daemon/symbols/worker/confinement.h"
 #include "daemon/symbols/worker/entry.h"
 #include "lib/base/text.h"
 
@@ -18,7 +19,7 @@ namespace gpuprof::symbols::worker {
 namespace {
 
 constexpr Nanos kStopPoll = 100 * kMillisecond;
-constexpr std::size_t kLongestFailure = 1024;
+constexpr std::size_t kMaxFailureBytes = 1024;
 constexpr uid_t kOverflowId = 65534;
 
 // Unlike fork(), this runs none of our code in the child, and copies no memory.
@@ -54,9 +55,7 @@ int spawn(int socket, pid_t& pid) {
   return error;
 }
 
-}  // namespace
-
-Identity identity_of(const std::string& user) {
+UserIds user_ids_of(const std::string& user) {
   if (::geteuid() != 0) return {::geteuid(), ::getegid()};
   passwd entry{};
   passwd* found = nullptr;
@@ -65,30 +64,39 @@ Identity identity_of(const std::string& user) {
   // A container image may have no list of users.
   const uid_t id =
       user == "nobody" ? kOverflowId : parse_integer<uid_t>(user).value_or(0);
-  const Identity identity = found != nullptr
-                                ? Identity{entry.pw_uid, entry.pw_gid}
-                                : Identity{id, id};
+  const UserIds ids =
+      found != nullptr ? UserIds{entry.pw_uid, entry.pw_gid} : UserIds{id, id};
   // To setresuid(), -1 means to stay as it is.
-  if (identity.uid == 0 || identity.uid == static_cast<uid_t>(-1)) {
-    throw Broken(fmt::format("cannot run as \"{}\", which is root or no user",
-                             printable(user)));
+  if (ids.uid == 0 || ids.uid == static_cast<uid_t>(-1)) {
+    throw WorkerError(fmt::format(
+        "cannot run as \"{}\", which is root or no user", printable(user)));
   }
-  return identity;
+  return ids;
 }
 
-os::Fd Child::start() {
+}  // namespace
+
+wire::User worker_user(const std::string& user) {
+  const UserIds ids = user_ids_of(user);
+  wire::User message;
+  message.set_uid(ids.uid);
+  message.set_gid(ids.gid);
+  return message;
+}
+
+os::Fd WorkerProcess::start() {
   std::array<int, 2> ends = {-1, -1};
   const bool paired =
       ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
   os::Fd ours(ends[0]);
   const os::Fd theirs(ends[1]);
   if (const int error = paired ? spawn(theirs.get(), pid_) : errno) {
-    throw Broken("could not start: " + errno_text(error));
+    throw WorkerError("could not start: " + errno_text(error));
   }
   return ours;
 }
 
-Child::~Child() {
+WorkerProcess::~WorkerProcess() {
   ::kill(pid_, SIGKILL);
   // Not on this thread: a process that waits for a file system can take any
   // time to die.
@@ -100,24 +108,25 @@ Child::~Child() {
   }
 }
 
-void Child::wait(int socket, short events) const {
+void WorkerProcess::wait(int socket, short events) const {
   for (Nanos left = deadline_ - now(); left > 0; left = deadline_ - now()) {
     pollfd request{.fd = socket, .events = events, .revents = 0};
     const timespec limit = to_timespec(std::min(left, kStopPoll));
     if (::ppoll(&request, 1, &limit, nullptr) > 0) return;
     siginfo_t state{};
     ::waitid(P_PID, pid_, &state, WSTOPPED | WNOHANG | WNOWAIT);
-    if (state.si_pid != 0) throw Broken("was stopped");
+    if (state.si_pid != 0) throw WorkerError("was stopped");
   }
-  throw TooSlow();
+  throw WorkerTimeout();
 }
 
-Message Child::receive() {
-  Message message = channel_.receive();
-  if (message.kind() == Kind::kFailure) {
-    throw Broken(printable(message.text().substr(0, kLongestFailure)));
+Attachments WorkerProcess::receive(wire::FromWorker& message) {
+  Attachments attachments = channel_.receive(message);
+  if (message.has_failure()) {
+    throw WorkerError(printable(message.failure().substr(0, kMaxFailureBytes)));
   }
-  return message;
+  if (!attachments.payload.empty()) throw_malformed();
+  return attachments;
 }
 
 }  // namespace gpuprof::symbols::worker

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "daemon/symbols/worker/child.h"
+#include "daemon/symbols/remote/worker_process.h"
 #include "lib/base/error.h"
 
 namespace gpuprof::symbols::worker {
@@ -13,24 +13,25 @@ struct Settings {
   std::string debuginfod_cache;
 };
 
-// The daemon's end of one capture's downloads from debuginfod servers.
+// The daemon's end of one capture's downloads from debuginfod servers. It
+// belongs to the thread of its RemoteSymbolizer.
 class Downloads {
  public:
   // `settings` must outlive this object.
   explicit Downloads(const Settings& settings) : settings_(settings) {}
 
-  // Closed if no server has it. A failure is added to `notices`, and is the
-  // last attempt.
+  // Closed if no server has it. A failure is added to `notices`, and nothing
+  // more is tried after it.
   os::Fd debug_file(const std::string& build_id, std::vector<Error>& notices);
 
  private:
-  static constexpr Nanos kTimeInAll = 60 * kSecond;
+  static constexpr Nanos kTotalTimeout = 60 * kSecond;
 
   os::Fd ask(const std::string& build_id);
 
   const Settings& settings_;
-  std::optional<Child> child_;
-  Nanos time_left_ = kTimeInAll;
+  std::optional<WorkerProcess> worker_;
+  Nanos time_left_ = kTotalTimeout;
 };
 
 }  // namespace gpuprof::symbols::worker

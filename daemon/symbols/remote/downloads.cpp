@@ -1,4 +1,4 @@
-#include "daemon/symbols/worker/downloads.h"
+#include "daemon/symbols/remote/downloads.h"
 
 #include <fmt/format.h>
 
@@ -6,19 +6,21 @@ namespace gpuprof::symbols::worker {
 
 os::Fd Downloads::ask(const std::string& build_id) {
   const Nanos deadline = now() + time_left_;
-  if (!child_) {
-    const auto [uid, gid] = identity_of(settings_.user);
-    child_.emplace().set_deadline(deadline);
-    child_->send(
-        Message(Kind::kBecomeDownloader)
-            .add(uid)
-            .add(gid)
-            .add(fmt::to_string(fmt::join(settings_.debuginfod_urls, " ")))
-            .add(settings_.debuginfod_cache));
+  if (!worker_) {
+    wire::ToWorker first;
+    wire::StartDownloader& start = *first.mutable_start_downloader();
+    *start.mutable_user() = worker_user(settings_.user);
+    start.set_urls(fmt::to_string(fmt::join(settings_.debuginfod_urls, " ")));
+    start.set_cache_directory(settings_.debuginfod_cache);
+    worker_.emplace().set_deadline(deadline);
+    worker_->send(first);
   }
-  child_->set_deadline(deadline);
-  child_->send(Message(Kind::kDownload).add(build_id));
-  os::Fd file = child_->receive().file();
+  worker_->set_deadline(deadline);
+  wire::ToWorker request;
+  request.set_download(build_id);
+  worker_->send(request);
+  wire::FromWorker answer;
+  os::Fd file = worker_->receive(answer).take_file();
   time_left_ = std::max<Nanos>(deadline - now(), 1);
   return file;
 }
@@ -31,14 +33,14 @@ os::Fd Downloads::debug_file(const std::string& build_id,
   }
   try {
     return ask(build_id);
-  } catch (const Broken& broken) {
-    child_.reset();
+  } catch (const WorkerError& error) {
+    worker_.reset();
     time_left_ = 0;
     notices.emplace_back(
         ErrorCode::kUnavailable,
         fmt::format("some native frames may lack names or lines: the download "
                     "from debuginfod {}",
-                    broken.what()),
+                    error.what()),
         "check debuginfod_urls in gpuprofd's configuration, and that "
         "libdebuginfod is installed");
     return {};
