@@ -149,10 +149,10 @@ std::vector<Subject> server_subjects(const CertsOptions& options) {
 }
 
 std::vector<Subject> client_subjects(const CertsOptions& options) {
-  constexpr std::size_t kLongestName = 64;  // By X.509.
+  constexpr std::size_t kMaxNameLength = 64;  // By X.509.
   std::vector<Subject> subjects;
   for (const std::string& name : options.names) {
-    if (!is_made_of(name, "._-@") || name.size() > kLongestName) {
+    if (!is_made_of(name, "._-@") || name.size() > kMaxNameLength) {
       throw Error(
           ErrorCode::kUsage,
           fmt::format("'{}' cannot be a client's name", printable(name)),

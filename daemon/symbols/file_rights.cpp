@@ -31,7 +31,8 @@ bool set_groups(const std::vector<gid_t>& groups) {
   return ::syscall(SYS_setgroups, groups.size(), groups.data()) == 0;
 }
 
-// These calls report no failure, but return the id that they found.
+// These calls report no failure. They return the previous id, so a call with -1
+// tells whether the change worked.
 bool set_ids(const FileRights& rights) {
   ::setfsgid(rights.gid);
   ::setfsuid(rights.uid);
@@ -47,7 +48,7 @@ struct Restorer {
     set_effective(own.capabilities);
     set_ids(own);
     if (groups_changed) set_groups(own.groups);
-    // Becoming root again has raised some by itself.
+    // Again, because setfsuid(0) raises the file capabilities by itself.
     set_effective(own.capabilities);
   }
 };

@@ -9,7 +9,7 @@
 
 namespace gpuprof::symbols {
 
-// What the kernel goes by when a thread opens a file.
+// The credentials that the kernel checks when a thread opens a file.
 struct FileRights {
   uid_t uid = -1;
   gid_t gid = -1;
@@ -25,7 +25,7 @@ struct FileRights {
 // it if they cannot be taken on.
 void with_rights(const FileRights& rights, const std::function<void()>& action);
 
-// Of this thread, for good.
+// Drops all of this thread's capabilities, permanently.
 [[nodiscard]] bool drop_capabilities();
 
 }  // namespace gpuprof::symbols

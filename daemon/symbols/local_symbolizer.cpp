@@ -16,7 +16,7 @@ bool is_libc(const Module& module) {
 Unwinder& LocalSymbolizer::unwinder_of(const SharedCode& code) {
   const auto found = unwinders_.find(code);
   if (found != unwinders_.end()) return found->second;
-  // Those that are the last to hold their code map.
+  // Drop the unwinders whose code map nobody else uses any more.
   std::erase_if(unwinders_,
                 [](const auto& entry) { return entry.first.use_count() <= 1; });
   return unwinders_.try_emplace(code, code).first->second;

@@ -6,7 +6,8 @@
 
 namespace gpuprof::symbols {
 
-// Does the work in this process, and always answers.
+// Does the work in this process, and always answers. As every Symbolizer, it
+// belongs to one thread.
 class LocalSymbolizer : public Symbolizer {
  public:
   explicit LocalSymbolizer(Detail detail) : detail_(detail) {}

@@ -11,7 +11,7 @@ using SharedCode = std::shared_ptr<const CodeMap>;
 struct UnwindJob {
   SharedCode code;
   const StackCopy* stack = nullptr;
-  bool may_scan = true;  // Where unwind entries give out.
+  bool may_scan = true;  // Scan the stack where code has no unwind entry.
 };
 
 // What lies at an address.
@@ -30,9 +30,9 @@ enum class Detail {
   kQuick,
 };
 
-// A call gives one answer for each question, or else nothing, and then every
-// later call does too. Each may be a round trip, so ask much at once. Create,
-// use and destroy it on one thread.
+// A call returns one result for each input. It returns nothing if the worker is
+// lost, and so does every later call. Each may be a round trip to the worker,
+// so pass many inputs at once. Create, use and destroy it on one thread.
 class Symbolizer {
  public:
   virtual ~Symbolizer() = default;

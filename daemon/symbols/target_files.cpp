@@ -8,8 +8,9 @@ namespace {
 bool holds_code_or_symbols(const os::Fd& file) {
   struct stat status {};
   Elf64_Ehdr header{};
-  // Files in /proc have no size, and reading some of them acts. One without a
-  // name can have been reached only through a descriptor of ours.
+  // Refuse empty files: those in /proc have no size, and reading some has side
+  // effects. Refuse unlinked files: a path can reach one only through
+  // /proc/self/fd, which would expose a descriptor of ours.
   return file && ::fstat(file.get(), &status) == 0 && status.st_nlink > 0 &&
          status.st_size > 0 &&
          ::pread(file.get(), &header, sizeof header, 0) == sizeof header &&

@@ -6,7 +6,7 @@
 namespace gpuprof::symbols {
 
 // Opens paths that a target or a worker chose, and so only with the rights of
-// that target.
+// that target. It never changes, so threads may share it.
 class TargetFiles : public DebugSource {
  public:
   // `roots` are directories that stand for "/": the target's, then the host's.

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kMaxTasks = 100'000;
 constexpr std::size_t kMaxAwaits = 1'000;
-constexpr std::size_t kMaxAwaitsInAll = 2'000'000;
+constexpr std::size_t kMaxTotalAwaits = 2'000'000;
 
 constexpr std::string_view kTaskType = "_asyncio.Task";
 
@@ -17,9 +17,10 @@ constexpr std::string_view kTaskType = "_asyncio.Task";
 // within this many words.
 constexpr std::size_t kTaskWords = 32;
 
-// Until 3.13 for all tasks, and since then for those written in Python.
-void add_weakly_held(const Objects& objects, Address interpreter,
-                     std::set<Address>& tasks) {
+// asyncio keeps a WeakSet of tasks: of all up to 3.13, and after that of those
+// implemented in Python.
+void add_from_weak_set(const Objects& objects, Address interpreter,
+                       std::set<Address>& tasks) {
   const Address module = objects.module(interpreter, "asyncio.tasks");
   for (const char* name : {"_all_tasks", "_scheduled_tasks"}) {
     const Address references =
@@ -32,9 +33,9 @@ void add_weakly_held(const Objects& objects, Address interpreter,
   }
 }
 
-// From 3.14, a ring of links that lie inside the tasks.
-void add_linked(const Objects& objects, Address head,
-                std::set<Address>& tasks) {
+// From 3.14, C tasks are in a circular list whose nodes lie inside the tasks.
+void add_from_list(const Objects& objects, Address head,
+                   std::set<Address>& tasks) {
   Address link_offset = 0;
   for (Address link = objects.memory().pointer(head);
        link != 0 && link != head && tasks.size() < kMaxTasks;
@@ -88,7 +89,7 @@ Address awaited_by(const Objects& objects, Address frame,
           ? load<Address>(fields, layout.frame_stack_pointer)
           : frame + layout.frame_size +
                 kWord * load<std::uint32_t>(fields, layout.frame_stacktop);
-  // 3.15 keeps a null or a tagged index above it.
+  // 3.15 keeps a null or a tagged index above the awaited object.
   const Address above = objects.memory().pointer(top - kWord) & ~Address{1};
   if (above == 0 || above % kWord != 0) top -= kWord;
   Address awaited = objects.memory().pointer(top - kWord) & ~Address{7};
@@ -142,11 +143,13 @@ std::vector<AsyncTask> suspended_tasks(const Objects& objects, CodeCache& codes,
   if (layout.generator_frame == kAbsent) return {};
 
   std::set<Address> addresses;
-  add_weakly_held(objects, interpreter.address, addresses);
+  add_from_weak_set(objects, interpreter.address, addresses);
   if (layout.thread_tasks != kAbsent) {
-    add_linked(objects, interpreter.address + layout.interp_tasks, addresses);
+    add_from_list(objects, interpreter.address + layout.interp_tasks,
+                  addresses);
     for (const ThreadState& thread : interpreter.threads) {
-      add_linked(objects, thread.id.address + layout.thread_tasks, addresses);
+      add_from_list(objects, thread.id.address + layout.thread_tasks,
+                    addresses);
     }
   }
 
@@ -156,7 +159,7 @@ std::vector<AsyncTask> suspended_tasks(const Objects& objects, CodeCache& codes,
     const TaskFields fields = fields_of(objects, address);
     AsyncTask task{name_of(objects, fields.name),
                    await_chain(objects, codes, fields.coroutine)};
-    if ((frames += task.awaits.size()) > kMaxAwaitsInAll) break;
+    if ((frames += task.awaits.size()) > kMaxTotalAwaits) break;
     if (!task.awaits.empty()) tasks.push_back(std::move(task));
   }
   std::ranges::sort(tasks, {}, &AsyncTask::name);

@@ -12,16 +12,18 @@ constexpr std::size_t kEntryOverhead = 512;
 
 std::atomic<std::uint64_t> next_serial = 1;
 
-std::size_t evidence_size(const Code& code) {
+std::size_t fingerprint_size(const Code& code) {
   std::size_t size = 0;
-  for (const Evidence& evidence : code.evidence) size += evidence.bytes.size();
+  for (const CopiedBytes& part : code.fingerprint) {
+    size += part.bytes.size();
+  }
   return size;
 }
 
 }  // namespace
 
 std::size_t footprint(const Code& code) {
-  return kEntryOverhead + evidence_size(code) + code.name.size() +
+  return kEntryOverhead + fingerprint_size(code) + code.name.size() +
          code.qualified_name.size() + code.file.size() +
          sizeof(Address) * code.lines.size();
 }
@@ -50,44 +52,43 @@ const std::shared_ptr<const Code>& CodeCache::get(Address address) {
 
 bool CodeCache::verify() {
   std::size_t size = 0;
-  for (const Entry* entry : unverified_) size += evidence_size(*entry->code);
+  for (const Entry* entry : unverified_) size += fingerprint_size(*entry->code);
   if (buffer_.size() < size) buffer_.resize(size);
 
   requests_.clear();
   std::span<std::byte> space = buffer_;
   for (const Entry* entry : unverified_) {
-    for (const Evidence& evidence : entry->code->evidence) {
-      requests_.push_back(
-          {evidence.address, space.first(evidence.bytes.size())});
-      space = space.subspan(evidence.bytes.size());
+    for (const CopiedBytes& part : entry->code->fingerprint) {
+      requests_.push_back({part.address, space.first(part.bytes.size())});
+      space = space.subspan(part.bytes.size());
     }
   }
   objects_.memory().read_all(requests_);
 
-  bool all_stand = true;
+  bool all_unchanged = true;
   auto request = requests_.begin();
   for (Entry* entry : unverified_) {
-    bool stands = true;
-    for (const Evidence& evidence : entry->code->evidence) {
-      stands = stands && request->done &&
-               std::memcmp(request->into.data(), evidence.bytes.data(),
-                           evidence.bytes.size()) == 0;
+    bool unchanged = true;
+    for (const CopiedBytes& part : entry->code->fingerprint) {
+      unchanged = unchanged && request->done &&
+                  std::memcmp(request->into.data(), part.bytes.data(),
+                              part.bytes.size()) == 0;
       ++request;
     }
     ++entry->confirmations;
-    if (!stands) *entry = {.code = nullptr, .was_reused = true};
-    all_stand = all_stand && stands;
+    if (!unchanged) *entry = {.code = nullptr, .was_reused = true};
+    all_unchanged = all_unchanged && unchanged;
   }
   unverified_.clear();
-  return all_stand;
+  return all_unchanged;
 }
 
-// Before 3.12, code that comes back to an address looks as if it had never
-// left. So an address that has once changed hands is never trusted.
-void CodeCache::defer_settled(SharedCodes& deferred) {
-  constexpr std::uint64_t kLeastConfirmations = 16;
+// Before 3.12, a late check cannot notice that other code had the address in
+// between. So the check is never put off for an address that has been reused.
+void CodeCache::defer_stable(SharedCodes& deferred) {
+  constexpr std::uint64_t kMinConfirmations = 16;
   std::erase_if(unverified_, [&](const Entry* entry) {
-    if (entry->was_reused || entry->confirmations < kLeastConfirmations) {
+    if (entry->was_reused || entry->confirmations < kMinConfirmations) {
       return false;
     }
     deferred.push_back(entry->code);
@@ -157,15 +158,16 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
   // These fields lie together, and include co_version where there is one.
   const std::size_t fixed_size =
       layout.code_lines + sizeof(Address) - layout.code_first_line;
-  code->evidence.push_back({address + layout.code_first_line,
-                            header.substr(layout.code_first_line, fixed_size)});
+  code->fingerprint.push_back(
+      {address + layout.code_first_line,
+       header.substr(layout.code_first_line, fixed_size)});
   if (number(layout.code_version) == 0) {
     // Strings and tables are reused along with the code object, so only their
     // contents tell old from new.
-    code->evidence.insert(code->evidence.end(),
-                          {name->source, file->source, *lines});
+    code->fingerprint.insert(code->fingerprint.end(),
+                             {name->source, file->source, *lines});
     if (qualified->source.address != name->source.address) {
-      code->evidence.push_back(qualified->source);
+      code->fingerprint.push_back(qualified->source);
     }
   }
   return code;

@@ -9,7 +9,7 @@
 
 namespace gpuprof::cpython {
 
-// What a code object said when it was read. It never changes, so other threads
+// A code object, as it was when it was read. It never changes, so other threads
 // may hold it.
 struct Code {
   std::uint64_t serial = 0;  // Unique in this process, unlike the address.
@@ -21,12 +21,13 @@ struct Code {
   LineTable lines;
   bool truncated = false;  // A name or the line table was over its limit.
 
-  // In bytes. Zero until 3.10.
+  // In bytes. Zero up to Python 3.10.
   std::uint64_t bytecode_size = 0;
   std::uint64_t first_traceable = 0;
   std::uint64_t frame_size = 0;
 
-  std::vector<Evidence> evidence;
+  // What verify() compares, to tell whether this code is still at `address`.
+  std::vector<CopiedBytes> fingerprint;
 };
 
 using SharedCodes = std::vector<std::shared_ptr<const Code>>;
@@ -35,8 +36,8 @@ using SharedCodes = std::vector<std::shared_ptr<const Code>>;
 std::size_t footprint(const Code& code);
 
 // The code objects of one target, by address. Recompiled code takes over the
-// addresses of the old, so each entry is checked again in each round that uses
-// it.
+// addresses of the old, so each entry is checked again in each round (one read
+// of a stack) that uses it. For one thread at a time.
 class CodeCache {
  public:
   CodeCache(os::Memory& memory, const Runtime& runtime,
@@ -56,11 +57,11 @@ class CodeCache {
   // false if something was stale; get() then gives what is there now.
   [[nodiscard]] bool verify();
 
-  // Takes the code that has long stood at its address out of the next verify(),
-  // and adds it to `deferred`.
-  void defer_settled(SharedCodes& deferred);
+  // Shortens a stop: moves code that has passed many checks out of the next
+  // verify() and into `deferred`, for keep_stale() to check afterwards.
+  void defer_stable(SharedCodes& deferred);
 
-  // Leaves in `codes` those that no longer stand at their addresses.
+  // Leaves in `codes` only those that are no longer at their addresses.
   void keep_stale(SharedCodes& codes);
 
   // Reads afresh, and keeps nothing.

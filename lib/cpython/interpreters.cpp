@@ -19,7 +19,7 @@ bool list_threads(os::Memory& memory, const Layout& layout,
   for (Address address =
            memory.pointer(interpreter.address + layout.interp_threads);
        address != 0; address = field(layout.thread_next)) {
-    // Comparing with the one half-way back finds any cycle.
+    // Floyd's cycle detection: compare with the thread half-way down the list.
     if (threads.size() == kMaxThreads ||
         (!threads.empty() &&
          threads[threads.size() / 2].id.address == address) ||

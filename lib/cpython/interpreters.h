@@ -41,8 +41,8 @@ struct Locks {
 Interpreter interpreter_at(os::Memory& memory, const Runtime& runtime,
                            Address address);
 
-// Oldest first. Empty if a list changed under the walk; a finalized runtime has
-// an empty list instead.
+// Oldest first. No value if a list changed during the walk. A finalized runtime
+// gives an empty vector.
 std::optional<std::vector<Interpreter>> list_interpreters(
     os::Memory& memory, const Runtime& runtime);
 

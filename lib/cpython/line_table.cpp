@@ -48,7 +48,7 @@ void LineTable::add(std::uint64_t start, std::int64_t line) {
       {static_cast<std::uint32_t>(start), static_cast<std::int32_t>(line)});
 }
 
-// Pairs of increments: move this many bytes on, and the line changes so much.
+// Up to 3.9. Each pair of bytes advances the offset, and then changes the line.
 void LineTable::decode_lnotab(std::string_view encoded, std::int64_t line) {
   std::uint64_t offset = 0;
   add(offset, line);
@@ -59,7 +59,8 @@ void LineTable::decode_lnotab(std::string_view encoded, std::int64_t line) {
   }
 }
 
-// Pairs again, but the line comes first in meaning: it holds for that range.
+// 3.10. Each pair of bytes gives a range's length, and the change of line that
+// applies to that range.
 void LineTable::decode_ranges(std::string_view encoded, std::int64_t line) {
   constexpr int kNoLine = -128;
   std::uint64_t offset = 0;
@@ -72,8 +73,8 @@ void LineTable::decode_ranges(std::string_view encoded, std::int64_t line) {
   add(offset, 0);
 }
 
-// Entries of varying length. Only an entry's first byte has its top bit set, so
-// the columns can be skipped without decoding them.
+// From 3.11, entries of varying length. Only an entry's first byte has its top
+// bit set, so the columns can be skipped without decoding them.
 void LineTable::decode_locations(std::string_view encoded, std::int64_t line) {
   constexpr unsigned kOneLine = 10;  // 10, 11 and 12 advance by 0, 1 and 2.
   constexpr unsigned kNoColumns = 13;

@@ -16,8 +16,9 @@ bool has_bit(std::uint64_t flags, Offset mask) {
 
 }  // namespace
 
-std::optional<Evidence> Objects::copy(Address address, std::size_t size) const {
-  Evidence copy{address, std::string(size, '\0')};
+std::optional<CopiedBytes> Objects::copy(Address address,
+                                         std::size_t size) const {
+  CopiedBytes copy{address, std::string(size, '\0')};
   if (!memory_.read(address, std::as_writable_bytes(std::span(copy.bytes)))) {
     return std::nullopt;
   }
@@ -69,7 +70,8 @@ std::optional<String> Objects::string(Address object) const {
   } else if ((state >> layout_.string_ascii_bit & 1) != 0) {
     data = object + layout_.string_ascii_data;
   }
-  // The terminator makes the evidence tell a name from one that extends it.
+  // Copy the terminator too, so that comparing the copy later tells this string
+  // from a longer one with the same start.
   const std::size_t kept = std::min(length, kMaxStringLength);
   auto source = copy(data, (kept + 1) * width);
   if (!source) return std::nullopt;
@@ -88,8 +90,8 @@ std::optional<String> Objects::string(Address object) const {
   return result;
 }
 
-std::optional<Evidence> Objects::bytes(Address object,
-                                       std::size_t limit) const {
+std::optional<CopiedBytes> Objects::bytes(Address object,
+                                          std::size_t limit) const {
   const auto length =
       memory_.value<std::uint64_t>(object + layout_.object_length);
   if (!length) return std::nullopt;
@@ -188,11 +190,11 @@ std::vector<Objects::Item> Objects::dict_items(Address dict) const {
 Address Objects::find(const std::vector<Item>& items,
                       std::string_view key) const {
   // A module has hundreds of keys, and most are ruled out by their length.
-  constexpr std::size_t kAtOnce = 64;
-  std::array<std::uint64_t, kAtOnce> lengths{};
-  std::array<os::ReadRequest, kAtOnce> requests;
-  for (std::size_t first = 0; first < items.size(); first += kAtOnce) {
-    const std::size_t count = std::min(kAtOnce, items.size() - first);
+  constexpr std::size_t kBatchSize = 64;
+  std::array<std::uint64_t, kBatchSize> lengths{};
+  std::array<os::ReadRequest, kBatchSize> requests;
+  for (std::size_t first = 0; first < items.size(); first += kBatchSize) {
+    const std::size_t count = std::min(kBatchSize, items.size() - first);
     for (std::size_t i = 0; i < count; ++i) {
       requests[i] = {items[first + i].key + layout_.string_length,
                      bytes_of(lengths[i])};
@@ -240,7 +242,7 @@ Address Objects::module(Address interpreter, std::string_view name) const {
   return dict_item(memory_.pointer(interpreter + layout_.interp_modules), name);
 }
 
-// A dict has its length where a list has.
+// A dict keeps its length at the same offset as a list.
 std::uint64_t Objects::module_count(Address interpreter) const {
   return memory_.pointer(memory_.pointer(interpreter + layout_.interp_modules) +
                          layout_.object_length);

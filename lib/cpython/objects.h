@@ -14,9 +14,9 @@ namespace gpuprof::cpython {
 inline constexpr std::size_t kMaxStringLength = 65'536;
 inline constexpr Address kWord = sizeof(Address);
 
-// Bytes as they stood in the target. While they still stand there, whatever was
-// worked out from them holds.
-struct Evidence {
+// A copy of some of the target's bytes. Whatever was decoded from it is valid
+// for as long as the target has the same bytes at that address.
+struct CopiedBytes {
   Address address = 0;
   std::string bytes;
 };
@@ -24,9 +24,10 @@ struct Evidence {
 struct String {
   std::string utf8;
   bool truncated = false;
-  Evidence source;
+  CopiedBytes source;
 };
 
+// Keeps no state, so any thread that may use `memory` may use it.
 class Objects {
  public:
   struct Item {
@@ -47,7 +48,7 @@ class Objects {
   bool is_instance(Address object, std::string_view type) const;
 
   std::optional<String> string(Address object) const;
-  std::optional<Evidence> bytes(Address object, std::size_t limit) const;
+  std::optional<CopiedBytes> bytes(Address object, std::size_t limit) const;
   std::optional<std::uint64_t> natural_number(Address object) const;
 
   std::vector<Address> list_items(Address list) const;
@@ -56,15 +57,15 @@ class Objects {
   std::vector<Address> set_items(Address set) const;
   std::vector<Item> dict_items(Address dict) const;
 
-  // These give null when there is no such entry.
+  // The next three give null when there is no such entry.
   Address dict_item(Address dict, std::string_view key) const;
-  Address attribute(Address object,
-                    std::string_view name) const;  // Its own, not its class's.
+  // An attribute of the instance, not of its class.
+  Address attribute(Address object, std::string_view name) const;
   Address module(Address interpreter, std::string_view name) const;
   std::uint64_t module_count(Address interpreter) const;
 
  private:
-  std::optional<Evidence> copy(Address address, std::size_t size) const;
+  std::optional<CopiedBytes> copy(Address address, std::size_t size) const;
   std::vector<Address> words(Address address, std::size_t count) const;
   std::vector<Item> items(Address keys, Address values) const;
   Address find(const std::vector<Item>& items, std::string_view key) const;

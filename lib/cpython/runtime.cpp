@@ -12,7 +12,7 @@ constexpr std::size_t kMaxSegmentBytes = 16 << 20;
 constexpr std::size_t kMaxScanBytes = 128 << 20;
 constexpr std::string_view kDebugCookie = "xdebugpy";
 
-struct Module {
+struct LoadedObject {
   Address base;
   os::LoadedElf elf;
 };
@@ -26,19 +26,19 @@ class Finder {
  public:
   Finder(pid_t pid, os::Memory& memory) : pid_(pid), memory_(memory) {}
 
-  void try_exports(const Module& module);
-  void try_scan(const Module& module);
+  void try_exports(const LoadedObject& object);
+  void try_scan(const LoadedObject& object);
 
   const RuntimeSearch& result() const { return result_; }
   const std::optional<Error>& refusal() const { return refusal_; }
 
  private:
-  std::vector<StaticData> static_data(const Module& module);
+  std::vector<StaticData> static_data(const LoadedObject& object);
   std::optional<Version> banner_version(const std::vector<StaticData>& data);
   bool has_cookie(Address runtime);
   bool is_interpreter(Address interpreter, const Layout& layout);
   bool is_main_interpreter(Address interpreter, const Layout& layout);
-  void consider(const Module& module, Address address, Version version);
+  void consider(const LoadedObject& object, Address address, Version version);
   void refuse(const Version& version, std::string_view kind);
 
   pid_t pid_;
@@ -48,9 +48,9 @@ class Finder {
   std::optional<Error> refusal_;
 };
 
-std::vector<StaticData> Finder::static_data(const Module& module) {
+std::vector<StaticData> Finder::static_data(const LoadedObject& object) {
   std::vector<StaticData> data;
-  for (const auto& segment : module.elf.writable_segments()) {
+  for (const auto& segment : object.elf.writable_segments()) {
     if (scanned_ > kMaxScanBytes) break;
     const Address start = segment.start & ~Address{7};
     std::string bytes(std::min(segment.end - start, kMaxSegmentBytes), '\0');
@@ -83,8 +83,8 @@ bool Finder::is_interpreter(Address interpreter, const Layout& layout) {
          memory_.pointer(thread + layout.thread_interp) == interpreter;
 }
 
-// Any ring of pointers passes for an interpreter. But a pthread_t points to
-// itself.
+// Any two structures that point at each other pass is_interpreter(). So also
+// check the thread's pthread_t, whose first word points to itself.
 bool Finder::is_main_interpreter(Address interpreter, const Layout& layout) {
   if (!is_interpreter(interpreter, layout) ||
       memory_.value<std::int64_t>(interpreter + layout.interp_id) != 0) {
@@ -105,7 +105,8 @@ void Finder::refuse(const Version& version, std::string_view kind) {
           kSupportedVersions));
 }
 
-void Finder::consider(const Module& module, Address address, Version version) {
+void Finder::consider(const LoadedObject& object, Address address,
+                      Version version) {
   const Layout* known = find_layout(version);
   if (known != nullptr && known->debug_size != kAbsent) {
     version.free_threaded =
@@ -132,7 +133,7 @@ void Finder::consider(const Module& module, Address address, Version version) {
   Address interpreter = memory_.pointer(address + layout.runtime_interpreters);
   for (int i = 0; interpreter != 0 && i < kMaxInterpretersTried; ++i) {
     if (is_interpreter(interpreter, layout)) {
-      result_.runtime = {address, module.base, version, layout};
+      result_.runtime = {address, object.base, version, layout};
       return;
     }
     interpreter = memory_.pointer(interpreter + layout.interp_next);
@@ -140,25 +141,25 @@ void Finder::consider(const Module& module, Address address, Version version) {
   result_.dormant = true;
 }
 
-void Finder::try_exports(const Module& module) {
-  const auto address = module.elf.find_export("_PyRuntime");
-  if (!address && !module.elf.find_export("Py_GetVersion")) return;
-  const auto constant = module.elf.find_export("Py_Version");
+void Finder::try_exports(const LoadedObject& object) {
+  const auto address = object.elf.find_export("_PyRuntime");
+  if (!address && !object.elf.find_export("Py_GetVersion")) return;
+  const auto constant = object.elf.find_export("Py_Version");
   const auto version = constant ? Version::from_hex(memory_.pointer(*constant))
-                                : banner_version(static_data(module));
+                                : banner_version(static_data(object));
   if (!version) {
     result_.dormant = true;
   } else if (address) {
-    consider(module, *address, *version);
+    consider(object, *address, *version);
   } else if (find_layout(*version) == nullptr) {
     refuse(*version, "");
   }
 }
 
 // For a CPython that is linked in without exporting anything.
-void Finder::try_scan(const Module& module) {
-  if (module.elf.find_export("_PyRuntime")) return;
-  const auto data = static_data(module);
+void Finder::try_scan(const LoadedObject& object) {
+  if (object.elf.find_export("_PyRuntime")) return;
+  const auto data = static_data(object);
   const auto version = banner_version(data);
   if (!version) return;
   const Layout* layout = find_layout(*version);
@@ -177,7 +178,7 @@ void Finder::try_scan(const Module& module) {
       const Address here = segment.start + at;
       if (layout->debug_size != kAbsent) {
         if (segment.bytes.compare(at, kDebugCookie.size(), kDebugCookie) == 0) {
-          consider(module, here, *version);
+          consider(object, here, *version);
         }
         continue;
       }
@@ -187,7 +188,7 @@ void Finder::try_scan(const Module& module) {
           is_main_interpreter(main, *layout) &&
           memory_.value<std::int64_t>(here + 2 * sizeof(Address)).value_or(0) >
               0) {
-        consider(module, here - layout->runtime_interpreters, *version);
+        consider(object, here - layout->runtime_interpreters, *version);
       }
     }
   }
@@ -197,18 +198,18 @@ void Finder::try_scan(const Module& module) {
 
 RuntimeSearch find_runtime(pid_t pid, os::Memory& memory,
                            const std::vector<os::Mapping>& mappings) {
-  std::vector<Module> modules;
+  std::vector<LoadedObject> objects;
   for (const os::Mapping& mapping : mappings) {
     if (!os::is_loaded_object(mapping, mappings)) continue;
     if (auto elf = os::LoadedElf::read(memory, mapping.start)) {
-      modules.push_back({mapping.start, std::move(*elf)});
+      objects.push_back({mapping.start, std::move(*elf)});
     }
   }
 
   Finder finder(pid, memory);
   for (const auto attempt : {&Finder::try_exports, &Finder::try_scan}) {
-    for (const Module& module : modules) {
-      (finder.*attempt)(module);
+    for (const LoadedObject& object : objects) {
+      (finder.*attempt)(object);
       if (finder.result().runtime) return finder.result();
     }
   }

@@ -19,7 +19,7 @@ StackReader::StackReader(os::Memory& memory, const Layout& layout,
       layout_(layout),
       codes_(codes),
       id_(id),
-      snapshot_(memory),
+      frame_memory_(memory),
       state_(thread_state_size(layout)) {}
 
 std::size_t StackReader::read(Motion motion) {
@@ -34,7 +34,7 @@ std::size_t StackReader::read(Motion motion) {
   cframes_.clear();
   unconfirmed_.clear();
 
-  if (!take_snapshot(motion == Motion::kMoving && !expect_repeat)) {
+  if (!copy_frames(motion == Motion::kMoving && !expect_repeat)) {
     chain_.clear();
   } else if (const auto innermost = current_frame();
              !expect_repeat || !is_repeat(innermost)) {
@@ -44,8 +44,9 @@ std::size_t StackReader::read(Motion motion) {
   const std::size_t depth = stack_.frames.size();
   std::size_t unchanged = depth;
   bool whole = resolve(unchanged);
-  if (motion == Motion::kHeld) codes_.defer_settled(unconfirmed_);
-  // Each failure empties a cache entry, and fresh entries need no check.
+  if (motion == Motion::kHeld) codes_.defer_stable(unconfirmed_);
+  // This ends: each failure empties a cache entry, and an entry that is read
+  // afresh needs no check.
   while (!codes_.verify()) whole = resolve(unchanged);
   if (!whole) stack_.unsettled = true;
 
@@ -72,18 +73,17 @@ std::size_t StackReader::confirm() {
 // then needs no second proof: it cannot be a stack that never existed.
 bool StackReader::is_repeat(std::optional<Address> innermost) const {
   if (chain_.empty() || innermost != chain_.back().address ||
-      !snapshot_.kept_positions()) {
+      !frame_memory_.kept_positions()) {
     return false;
   }
   Address caller = 0;
-  for (const Link& link : chain_) {
-    const FrameFields fields = first(link);
-    if (fields.previous() != caller || fields.code() != link.code ||
-        (fields.instruction() != link.instruction &&
-         link.address != innermost)) {
+  for (const RawFrame& raw : chain_) {
+    const FrameFields fields = first(raw);
+    if (fields.previous() != caller || fields.code() != raw.code ||
+        (fields.instruction() != raw.instruction && raw.address != innermost)) {
       return false;
     }
-    caller = link.address;
+    caller = raw.address;
   }
   return true;
 }
@@ -94,7 +94,7 @@ void StackReader::find_chain(std::optional<Address> innermost, Motion motion) {
   last_leaf_ = innermost.value_or(last_leaf_);
   if (!innermost || !walk(*innermost)) {
     stack_.unsettled = true;
-    if (!salvage()) chain_.clear();
+    if (!walk_data_stack()) chain_.clear();
   }
   if (motion == Motion::kMoving) {
     keep_settled();
@@ -103,16 +103,16 @@ void StackReader::find_chain(std::optional<Address> innermost, Motion motion) {
   }
 }
 
-bool StackReader::take_snapshot(bool twice) {
+bool StackReader::copy_frames(bool twice) {
   os::ReadRequest state{id_.address, state_};
   if (cframe_ == 0) {
-    snapshot_.take(nullptr, state, twice, last_leaf_);
+    frame_memory_.take(nullptr, state, twice, last_leaf_);
   } else {
     // In 3.11 and 3.12 the current frame is one pointer further on. Read that
     // pointer where it was last time, in the hope that it still is.
     Address frame = 0;
     os::ReadRequest pointer{cframe_ + layout_.cframe_frame, bytes_of(frame)};
-    snapshot_.take(&state, pointer, twice, last_leaf_);
+    frame_memory_.take(&state, pointer, twice, last_leaf_);
     cframe_frame_ = pointer.done ? std::optional(frame) : std::nullopt;
   }
   return state.done &&
@@ -142,20 +142,20 @@ bool StackReader::walk(Address innermost) {
       stack_.truncated = true;
       break;
     }
-    // A cycle comes back to the milestone, which moves on at each power of two.
+    // Brent's cycle detection: the milestone moves on at each power of two.
     if (address == milestone || address % sizeof(Address) != 0) return false;
     if (chain_.size() == next_milestone) {
       milestone = address;
       next_milestone *= 2;
     }
-    const auto position = snapshot_.find(address, layout_.frame_size);
+    const auto position = frame_memory_.find(address, layout_.frame_size);
     if (!position) return false;
-    Link& link = chain_.emplace_back();
-    link.address = address;
-    link.position = *position;
-    const FrameFields fields = first(link);
-    link.code = fields.code();
-    link.instruction = fields.instruction();
+    RawFrame& raw = chain_.emplace_back();
+    raw.address = address;
+    raw.position = *position;
+    const FrameFields fields = first(raw);
+    raw.code = fields.code();
+    raw.instruction = fields.instruction();
     address = fields.previous();
   }
   std::ranges::reverse(chain_);
@@ -171,7 +171,7 @@ bool StackReader::walk(Address innermost) {
 
 // When the innermost frames are garbage, the outer ones can still be found from
 // below: frames lie end to end in the data stack, up to its top.
-bool StackReader::salvage() {
+bool StackReader::walk_data_stack() {
   if (layout_.thread_chunk == kAbsent) return false;
   const auto chunk = load<Address>(state_.data(), layout_.thread_chunk);
   const auto top = load<Address>(state_.data(), layout_.thread_chunk_top);
@@ -184,7 +184,7 @@ bool StackReader::salvage() {
       chunk + layout_.chunk_data + (*older_chunk == 0 ? sizeof(Address) : 0);
   std::vector<Address> frames;
   while (address < top && frames.size() < kMaxDepth) {
-    const auto position = snapshot_.find(address, layout_.frame_size);
+    const auto position = frame_memory_.find(address, layout_.frame_size);
     if (!position) break;
     const auto& code = codes_.get(first({address, *position}).code());
     if (!code) break;
@@ -221,11 +221,12 @@ bool StackReader::drop_returned() {
   return false;
 }
 
-// Keeps the outer frames that provably belong together. A caller that is at the
-// same call in both copies was there while its callee was copied.
+// Keeps the outer frames that were provably on the stack at the same time. A
+// caller that is at the same call in both copies was there while its callee was
+// copied.
 void StackReader::keep_settled() {
   const bool all_live = drop_returned();
-  snapshot_.complete_second_copy();
+  frame_memory_.complete_second_copy();
   for (std::size_t i = 0; i < chain_.size(); ++i) {
     const FrameFields before = first(chain_[i]);
     const FrameFields after = second(chain_[i]);
@@ -250,10 +251,10 @@ void StackReader::read_cframes() {
   }
   auto cframe = load<Address>(state_.data(), layout_.thread_cframe);
   while (cframe != 0 && cframes_.size() < kMaxDepth) {
-    const auto position = snapshot_.find(cframe, layout_.cframe_size);
+    const auto position = frame_memory_.find(cframe, layout_.cframe_size);
     if (!position) break;
     const auto previous =
-        load<Address>(snapshot_.first(*position), layout_.cframe_previous);
+        load<Address>(frame_memory_.first(*position), layout_.cframe_previous);
     // The last one is part of the thread state, and evaluates nothing.
     if (previous != 0) cframes_.push_back(cframe);
     cframe = previous;
@@ -273,10 +274,10 @@ bool StackReader::resolve(std::size_t& unchanged) {
   Address anchor = 0;
   const std::shared_ptr<const Code>* code = nullptr;
 
-  for (const Link& link : chain_) {
-    const FrameFields fields = first(link);
+  for (const RawFrame& raw : chain_) {
+    const FrameFields fields = first(raw);
     if (fields.is_entry_shim()) {
-      anchor = link.address;
+      anchor = raw.address;
       continue;
     }
     if (!cframes_.empty() && fields.starts_evaluation()) {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lib/cpython/code_cache.h"
+#include "lib/cpython/frame_memory.h"
 #include "lib/cpython/layout/frame_fields.h"
-#include "lib/cpython/snapshot.h"
 
 namespace gpuprof::cpython {
 
@@ -36,13 +36,16 @@ struct ThreadStateId {
   bool operator==(const ThreadStateId&) const = default;
 };
 
-// Reads the stack of one thread state, again and again.
+// Reads the stack of one thread state, again and again. One thread at a time
+// may use it and its CodeCache: during a ptrace stop that is the tracer's
+// thread, while the sampler waits.
 class StackReader {
  public:
+  // What the target's thread is doing during a read.
   enum class Motion {
     kStill,   // The thread is stopped or asleep, and one copy is exact.
     kMoving,  // It may be running. Only frames that were provably there count.
-    kHeld,    // Still, but waiting for us. Let it go, then call confirm().
+    kHeld,    // In our ptrace stop, so be quick. Resume it, then confirm().
   };
 
   StackReader(os::Memory& memory, const Layout& layout, CodeCache& codes,
@@ -60,26 +63,26 @@ class StackReader {
   std::size_t confirm();
 
  private:
-  // A frame in the snapshot, before any code object is consulted.
-  struct Link {
+  // A frame in the copied memory, before any code object is consulted.
+  struct RawFrame {
     Address address = 0;
-    Snapshot::Position position = 0;
-    Address code = 0;  // These two as they were at the walk.
+    FrameMemory::Position position = 0;
+    Address code = 0;  // This and the next, as walk() saw them.
     Address instruction = 0;
   };
 
-  bool take_snapshot(bool twice);
+  bool copy_frames(bool twice);
   bool is_repeat(std::optional<Address> innermost) const;
   void find_chain(std::optional<Address> innermost, Motion motion);
   std::optional<Address> current_frame();
-  FrameFields first(const Link& link) const {
-    return {snapshot_.first(link.position), layout_};
+  FrameFields first(const RawFrame& raw) const {
+    return {frame_memory_.first(raw.position), layout_};
   }
-  FrameFields second(const Link& link) const {
-    return {snapshot_.second(link.position), layout_};
+  FrameFields second(const RawFrame& raw) const {
+    return {frame_memory_.second(raw.position), layout_};
   }
   bool walk(Address innermost);
-  bool salvage();
+  bool walk_data_stack();
   bool drop_returned();
   void keep_settled();
   void read_cframes();
@@ -89,16 +92,16 @@ class StackReader {
   const Layout& layout_;
   CodeCache& codes_;
   ThreadStateId id_;
-  Snapshot snapshot_;
+  FrameMemory frame_memory_;
 
   std::vector<std::byte> state_;  // The PyThreadState.
   Address cframe_ = 0;
   std::optional<Address> cframe_frame_;
   Address last_leaf_ = 0;
   int steady_reads_ = 0;
-  std::vector<Link> chain_;            // Outermost first.
-  std::vector<Address> cframes_;       // Likewise.
-  std::vector<Address> instructions_;  // Behind each line in stack_.
+  std::vector<RawFrame> chain_;        // Outermost first.
+  std::vector<Address> cframes_;       // Outermost first.
+  std::vector<Address> instructions_;  // One for each frame in stack_.
   SharedCodes unconfirmed_;
   Stack stack_;
 };

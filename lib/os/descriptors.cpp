@@ -10,8 +10,8 @@
 namespace gpuprof::os {
 namespace {
 
-// Below this, gRPC may find none, and then it aborts.
-constexpr int kLeastLimit = 64;
+// With a lower limit gRPC may run out of descriptors, and then it aborts.
+constexpr int kMinLimit = 64;
 constexpr const char* kRaiseLimit =
     "raise the hard limit (ulimit -Hn, or LimitNOFILE in a systemd unit)";
 
@@ -25,7 +25,7 @@ int descriptor_limit() {
 
 bool may_keep(int fd, DescriptorUse use) {
   const int limit = descriptor_limit();
-  const int reserve = std::clamp(limit / 16, kLeastLimit / 4, 256);
+  const int reserve = std::clamp(limit / 16, kMinLimit / 4, 256);
   switch (use) {
     case DescriptorUse::kCache:
       return fd < limit / 4;
@@ -52,11 +52,11 @@ void raise_descriptor_limit() {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
-  if (descriptor_limit() < kLeastLimit) {
+  if (descriptor_limit() < kMinLimit) {
     throw Error(
         ErrorCode::kFailed,
         fmt::format("the limit on open files is {}, and sampling needs {}",
-                    descriptor_limit(), kLeastLimit),
+                    descriptor_limit(), kMinLimit),
         kRaiseLimit);
   }
 }

@@ -12,9 +12,10 @@ namespace gpuprof::os {
 enum class DescriptorUse {
   kCache,       // It only saves opening a file again.
   kTarget,      // It lasts as long as a process is watched.
-  kConnection,  // What is left is for files that are read and closed at once.
+  kConnection,  // Numbers above its ceiling are for short-lived files.
 };
 
+// Whether `fd` is below the ceiling for `use`. If not, the caller closes it.
 bool may_keep(int fd, DescriptorUse use);
 
 // The failure of whatever got no descriptor, or may not keep it.

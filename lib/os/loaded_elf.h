@@ -9,6 +9,7 @@ namespace gpuprof::os {
 
 // An ELF object as the loader left it in a process. Reading memory rather than
 // the file works across namespaces, and after the file is replaced or deleted.
+// It keeps a reference to `memory`, and may be used on that object's thread.
 class LoadedElf {
  public:
   struct Segment {

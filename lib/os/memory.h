@@ -41,7 +41,7 @@ class Memory {
     return result;
   }
 
-  // Null when unreadable, which ends a pointer chase like any other null.
+  // Null when unreadable, so that a walk along pointers simply ends there.
   Address pointer(Address address) {
     return value<Address>(address).value_or(0);
   }

@@ -43,7 +43,8 @@ void run_promptly() {
   ::prctl(PR_SET_TIMERSLACK, kMicrosecond);
   set_policy(SCHED_OTHER, 300 * kMicrosecond);
   // On a full machine, a sampler that is preempted during a stop keeps the
-  // target waiting too. Only the privileged can do anything about it.
+  // target waiting too. Lowering the nice value takes CAP_SYS_NICE, and fails
+  // harmlessly without it.
   constexpr int kNice = -15;
   ::setpriority(PRIO_PROCESS, static_cast<id_t>(::syscall(SYS_gettid)), kNice);
 }

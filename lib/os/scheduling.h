@@ -7,7 +7,7 @@ namespace gpuprof::os {
 // Wake on time, and take a CPU at once. A stopped target may be waiting for us.
 void run_promptly();
 
-// Give way to threads that do the opposite.
+// Give way to other threads, such as those that have called run_promptly().
 void run_in_background();
 
 }  // namespace gpuprof::os

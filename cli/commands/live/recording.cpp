@@ -177,7 +177,7 @@ int Recording::conclude(const Ending& ending) {
   try {
     output.flush();
   } catch (const report::ClosedPipe&) {
-    // The summary is a courtesy, and must not change the status.
+    // The capture is saved, so a lost summary must not change the exit status.
   }
   if (failed || (partial && profile.processes.empty())) return kFailed;
   return partial || (shortfall && !interrupted_) ? kPartial : kDone;

@@ -71,7 +71,8 @@ std::optional<Dwarf_Die> scope_within(Dwarf_Die& parent, Address address) {
 
 DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared) {
   if (file.section(".gnu_debugaltlink") != nullptr) {
-    // Left without it, libdw would open whatever path the file names.
+    // Give up without the shared file, or libdw would open whatever path this
+    // section names.
     if (shared != nullptr) shared_.reset(open_dwarf(*shared));
     if (!shared_) return;
   }

@@ -19,7 +19,7 @@ struct Location {
   bool inlined = false;
 };
 
-// The DWARF of one file.
+// The DWARF of one file. It belongs to its Module's thread.
 class DebugInfo {
  public:
   // `shared` holds what dwz moved out of `file`, if anything. Both must outlive

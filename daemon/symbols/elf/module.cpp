@@ -51,7 +51,7 @@ std::optional<Module::UnwindIndex> Module::unwind_index() {
                      header.count};
 }
 
-const ElfFile& Module::richest_file() {
+const ElfFile& Module::symbol_file() {
   return debug_file_ ? *debug_file_ : elf();
 }
 
@@ -59,21 +59,21 @@ void Module::load_symbols() {
   if (source_ && !has_dwarf(elf())) {
     debug_file_ = find_debug_file(elf(), path_, *source_);
   }
-  const ElfFile& richest = richest_file();
-  symbols_.emplace(richest.section(".symtab") != nullptr ? richest : elf());
+  const ElfFile& preferred = symbol_file();
+  symbols_.emplace(preferred.section(".symtab") != nullptr ? preferred : elf());
 }
 
 void Module::load_dwarf() {
   if (source_) {
-    shared_debug_file_ = find_shared_debug_file(richest_file(), *source_);
+    shared_debug_file_ = find_shared_debug_file(symbol_file(), *source_);
   }
-  debug_info_.emplace(richest_file(), shared_debug_file_.get());
+  debug_info_.emplace(symbol_file(), shared_debug_file_.get());
 }
 
 std::vector<Location> Module::locate(Address address, bool with_dwarf) {
   if (!symbols_) load_symbols();
   std::vector<Location> locations;
-  if (with_dwarf && has_dwarf(richest_file())) {
+  if (with_dwarf && has_dwarf(symbol_file())) {
     if (!debug_info_) load_dwarf();
     locations = debug_info_->locate(address);
   }
@@ -96,8 +96,8 @@ std::vector<Location> Module::locate(Address address, bool with_dwarf) {
 }
 
 std::optional<arch::Call> Module::call_before(Address address) {
-  constexpr std::size_t kMaxRememberedSymbols = 1 << 16;
-  if (calls_.size() > kMaxRememberedSymbols) calls_.clear();
+  constexpr std::size_t kMaxCachedCalls = 1 << 16;
+  if (calls_.size() > kMaxCachedCalls) calls_.clear();
   const auto [entry, added] = calls_.try_emplace(address);
   std::optional<arch::Call>& call = entry->second;
   std::array<std::byte, arch::kLongestCall> code;

@@ -55,7 +55,8 @@ class Module {
   std::optional<Import> import_at(Address address);
 
  private:
-  const ElfFile& richest_file();
+  // The separate debug file if there is one, else the module's own.
+  const ElfFile& symbol_file();
   void load_symbols();
   void load_dwarf();
   std::optional<std::size_t> symbol_of_slot(Address slot);

@@ -14,8 +14,8 @@ namespace gpuprof::symbols {
 namespace {
 
 constexpr std::size_t kMaxSymbols = 8 << 20;
-constexpr std::size_t kUsualName = 512;
-constexpr std::size_t kLongestName = 16 << 10;
+constexpr std::size_t kUsualNameBytes = 512;
+constexpr std::size_t kMaxNameBytes = 16 << 10;
 
 const ElfFile::Section* find_table(const ElfFile& file) {
   for (const Elf64_Word type : {SHT_SYMTAB, SHT_DYNSYM}) {
@@ -39,13 +39,14 @@ void append_demangled(const char* piece, std::size_t size, void* opaque) {
   result.text.append(piece, size);
   // A short name can expand exponentially. The demangler allocates nothing, so
   // it is safe to jump out of it.
-  if (result.text.size() > kLongestName) std::longjmp(result.too_long, 1);
+  if (result.text.size() > kMaxNameBytes) std::longjmp(result.too_long, 1);
 }
 
 bool demangle_into(const std::string& name, Demangled& result) {
   if (setjmp(result.too_long) != 0) return true;
   // Without DMGL_PARAMS the result is the bare name. Without the limit it
-  // accepts the long names of templates; kLongestName bounds its depth instead.
+  // accepts the long names of templates; kMaxNameBytes bounds its depth
+  // instead.
   return ::cplus_demangle_v3_callback(name.c_str(),
                                       DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
                                       append_demangled, &result) != 0;
@@ -108,7 +109,7 @@ std::string SymbolTable::name_of(const Elf64_Sym& symbol) const {
   if (symbol.st_name >= names_.size()) return {};
   const auto rest = names_.subspan(symbol.st_name);
   std::string name;
-  for (const std::size_t size : {kUsualName, kLongestName}) {
+  for (const std::size_t size : {kUsualNameBytes, kMaxNameBytes}) {
     name.resize(std::min(rest.size(), size));
     if (!file_.copy(rest, std::as_writable_bytes(std::span(name)))) return {};
     // What follows an '@' is the symbol's version.
@@ -160,7 +161,8 @@ std::string SymbolTable::name_at(Address address) const {
 std::string demangle(const std::string& name) {
   // Compilers mark their clones with suffixes such as ".cold" and ".isra.0".
   const bool mangled = name.starts_with("_Z");
-  std::string plain = name.substr(0, std::min(name.find('.', 1), kLongestName));
+  std::string plain =
+      name.substr(0, std::min(name.find('.', 1), kMaxNameBytes));
   if (!mangled) {
     for (const char* clone : {".cold", ".isra.", ".part.", ".constprop.",
                               ".lto_priv.", ".llvm.", ".localalias"}) {

@@ -8,7 +8,7 @@ namespace {
 constexpr int kMaxJumps = 3;
 constexpr std::size_t kMaxExits = 64;
 constexpr std::size_t kMaxFunctionBytes = 64 << 10;
-constexpr std::size_t kMaxRememberedCalls = 1 << 16;
+constexpr std::size_t kMaxCachedFits = 1 << 16;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ CallChecker::Fit CallChecker::fit(Address return_address, Address callee_pc) {
   if (!call) return Fit::kImpossible;
   if (!call->target) return Fit::kPossible;
 
-  if (known_.size() > kMaxRememberedCalls) known_.clear();
+  if (known_.size() > kMaxCachedFits) known_.clear();
   const Address target = *call->target + place->bias;
   const auto [entry, added] = known_.try_emplace(
       {target, function_start(callee_pc).value_or(callee_pc)});

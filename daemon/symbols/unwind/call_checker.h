@@ -6,15 +6,16 @@
 
 namespace gpuprof::symbols {
 
-// Judges from the code whether a return address belongs above a frame.
+// Judges from the code whether a return address belongs above a frame. It
+// belongs to its Unwinder's thread.
 class CallChecker {
  public:
   // From the worst to the best.
   enum class Fit {
     kImpossible,
-    kByUnknownJump,  // It calls another function, which may have jumped
-                     // anywhere.
-    kPossible,       // It calls through a pointer.
+    // It calls another function, which may have jumped anywhere.
+    kByUnknownJump,
+    kPossible,  // It calls through a pointer.
     kCertain,
   };
 

@@ -31,7 +31,7 @@ struct CfiStepper::State {
 
 namespace {
 
-constexpr std::size_t kMaxRemembered = 1 << 17;
+constexpr std::size_t kMaxCachedFunctions = 1 << 17;
 // An unwind entry is a program, and a damaged one can loop.
 constexpr int kReadsPerStep = 200'000;
 
@@ -131,7 +131,7 @@ CfiStepper::~CfiStepper() {
 }
 
 std::optional<Function> CfiStepper::function_at(Address pc) {
-  if (state_->functions.size() > kMaxRemembered) state_->functions.clear();
+  if (state_->functions.size() > kMaxCachedFunctions) state_->functions.clear();
   const auto [entry, added] = state_->functions.try_emplace(pc);
   if (added) {
     unw_proc_info_t info{};

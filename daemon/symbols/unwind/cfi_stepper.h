@@ -38,7 +38,8 @@ struct Function {
   Address end;
 };
 
-// Follows unwind entries for as long as there are any. It never guesses.
+// Follows unwind entries for as long as there are any. It never guesses. It
+// belongs to its Unwinder's thread.
 class CfiStepper {
  public:
   static constexpr std::size_t kMaxFrames = 32'768;
@@ -50,8 +51,8 @@ class CfiStepper {
 
   struct Result {
     bool reached_root = false;
-    std::optional<Address>
-        frame_pointer;  // In the last frame, if it got stuck.
+    // That of the last frame, if the root was not reached.
+    std::optional<Address> frame_pointer;
   };
 
   // Appends the frame that `registers` describe, and its callers.

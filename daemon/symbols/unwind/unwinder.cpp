@@ -40,10 +40,11 @@ bool Unwinder::calls_fit(std::span<const NativeFrame> frames) {
   return true;
 }
 
-// A large frame holds whole call chains that are long over, and those often
-// unwind to the root too. But such a chain must join the true one somewhere,
-// mostly at a call of some other function. So every call on the way has to fit.
-// Rejecting a true candidate only widens the gap.
+// The unused part of a large frame still holds return addresses of calls that
+// ended long ago, and those stale chains often unwind to the root too. But such
+// a chain must join the true one somewhere, mostly at a call of some other
+// function. So every call on the way has to fit. Rejecting a true candidate
+// only widens the gap.
 std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
                                                       const Stuck& stuck,
                                                       Address slot) {

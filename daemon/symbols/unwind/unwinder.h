@@ -9,8 +9,9 @@ struct NativeStack {
   bool reached_root = false;
 };
 
-// Unwinds the stack copies of one process. Where unwind entries give out, as in
-// MKL's kernels, it scans the stack for the return address.
+// Unwinds the stack copies of one process. Where code has no unwind entry, as
+// in MKL's kernels, it scans the stack for the return address. It belongs to
+// one thread, as do the modules in its code map.
 class Unwinder {
  public:
   explicit Unwinder(const std::shared_ptr<const CodeMap>& code)
@@ -24,6 +25,7 @@ class Unwinder {
   }
 
  private:
+  // The frame whose caller the scan looks for.
   struct Stuck {
     NativeFrame frame;
     std::optional<Address> frame_pointer;

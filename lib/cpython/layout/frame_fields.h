@@ -72,7 +72,8 @@ class FrameFields {
     }
     Address bytecode = code.address + layout_.code_size;
     if (layout_.frame_tlbc_index != kAbsent) {
-      // Each further thread specializes a copy of its own.
+      // In a free-threaded build, each further thread has its own copy of the
+      // bytecode.
       if (const Address copy =
               load<std::uint32_t>(bytes_, layout_.frame_tlbc_index)) {
         const Address copies = memory.pointer(code.address + layout_.code_tlbc);

@@ -27,8 +27,8 @@ constexpr auto kMovable = std::to_array<Published>({
     {&Layout::interp_gc, &Layout::debug_interp_gc},
 });
 
-// These have unpublished neighbours that we need. If one has moved, so may
-// they.
+// We need fields beside these whose offsets CPython does not publish. If one of
+// these has moved, those may have too, and the layout cannot be corrected.
 constexpr auto kFixed = std::to_array<Published>({
     {&Layout::gc_collecting, &Layout::debug_gc_collecting},
     {&Layout::thread_next, &Layout::debug_thread_next},

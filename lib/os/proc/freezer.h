@@ -8,7 +8,8 @@
 namespace gpuprof::os {
 
 // Tells whether a process's cgroup is frozen, as by `docker pause`. Nothing in
-// /proc does: its threads look as if they slept wherever they were.
+// /proc does: its threads look as if they slept wherever they were. For one
+// thread.
 class Freezer {
  public:
   // Processes of one cgroup share the answer for one `time`.

@@ -81,7 +81,7 @@ Status parse_status(std::string_view text) {
     if (key == "VmLib") status.library_kib = number<std::uint64_t>(first);
     if (key == "VmSize") {
       status.has_memory = true;
-      status.library_kib = number<std::uint64_t>(first);  // Until VmLib comes.
+      status.library_kib = number<std::uint64_t>(first);  // If VmLib is absent.
     }
     if (key == "Seccomp") status.seccomp = first != "0";
   }

@@ -72,7 +72,7 @@ const Range* find_range(const std::vector<Range>& ranges, Address address) {
 
 // Holds one process by its /proc directory. Once that process is gone every
 // query comes back empty, even if its pid has been used again. Any may throw
-// OutOfDescriptors.
+// OutOfDescriptors. It never changes, so threads may share it.
 class Process {
  public:
   static std::optional<Process> open(pid_t pid);
@@ -90,7 +90,7 @@ class Process {
   std::vector<std::string> environment() const;  // As of its exec.
   std::optional<Nanos> age() const;
   std::string cgroups() const;  // A line for each hierarchy.
-  bool is_fork() const;         // It has not exec'd since it was born.
+  bool is_fork() const;         // It has not called exec since its fork.
 
   // How far a time namespace has moved its monotonic clock.
   Nanos clock_offset() const;

@@ -9,6 +9,7 @@ namespace gpuprof::os {
 
 // The program that a process runs now, until it execs or exits. Memory is read
 // by pid, so whatever was read counts only if the image is current afterwards.
+// For one thread at a time.
 class ProgramImage {
  public:
   // Fails with errno set: ESRCH if the process has ended, else a refusal.

@@ -8,8 +8,8 @@
 namespace gpuprof::os {
 namespace {
 
-// A sleeper's file of system calls is read once or twice, and in a dump so is
-// every file.
+// Keep a file open only once it is read often. A sleeping thread's `syscall`
+// file is read once or twice, and in a dump so is every file.
 constexpr int kReadsBeforeKeeping = 2;
 
 Address hex(std::string_view word) {
@@ -48,9 +48,10 @@ std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
   return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
 
-// The file counts the times that the thread was given a CPU. Its run time lags
-// while it runs, so an unchanged file means something only for a sleeper.
-bool ThreadProbe::schedule_moved() {
+// `schedstat` counts the times that the thread was given a CPU. Its run time
+// lags while it runs, so an unchanged file means something only for a thread
+// that was asleep.
+bool ThreadProbe::schedstat_changed() {
   Line buffer;
   const std::string_view schedule = read_line(schedstat_, buffer);
   const bool kept_by_kernel = !schedule.empty() && schedule != "0 0 0\n";
@@ -88,7 +89,7 @@ ThreadProbe::State ThreadProbe::read_status() const {
 
 ThreadProbe::State ThreadProbe::look() {
   if (!sees_waits()) return read_status();
-  if (!schedule_moved() && last_ == State::kBlocked) {
+  if (!schedstat_changed() && last_ == State::kBlocked) {
     return State::kStillBlocked;
   }
   const State state = read_wait();

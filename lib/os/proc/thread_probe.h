@@ -6,7 +6,8 @@
 
 namespace gpuprof::os {
 
-// Tells what a thread is doing without disturbing it.
+// Tells from /proc what a thread is doing, without disturbing it. For one
+// thread of ours at a time.
 class ThreadProbe {
  public:
   enum class State {
@@ -45,7 +46,7 @@ class ThreadProbe {
   };
 
   std::string_view read_line(File& file, Line& buffer) const;
-  bool schedule_moved();
+  bool schedstat_changed();
   State read_wait();
   State read_status() const;
   bool is_waking() const;

@@ -12,14 +12,14 @@ namespace gpuprof::os {
 namespace {
 
 // A thread that has a CPU stops within microseconds. Sleeping until then would
-// add our own wake-up to its pause, and yielding someone else's time slice.
-// In a virtual machine it can take a hundred. But a thread that is queued for
-// our own CPU loses all the time that we spin, so after one in vain, spin
-// briefly.
+// add our own wake-up to its pause, and yielding would add another thread's
+// time slice, so we spin. In a virtual machine the stop can take 100 us. But a
+// thread that is queued for our own CPU loses all the time that we spin, so
+// after a long spin that failed, the next few are short.
 constexpr Nanos kLongSpin = 120 * kMicrosecond;
 constexpr Nanos kShortSpin = 30 * kMicrosecond;
 constexpr int kShortSpinsAfterMiss = 8;
-// From a thread's leaving its own code until its stop can be seen.
+// How long a thread has already stood still when waitid() first shows its stop.
 constexpr Nanos kUnseenPause = 30 * kMicrosecond;
 
 // Owns a ptrace stop.
@@ -47,9 +47,10 @@ class [[nodiscard]] Stop {
   bool detached_ = false;
 };
 
-// Not by its id, which changes if it execs. WNOWAIT leaves an intercepted
-// signal with the kernel, which delivers it if we are killed before we detach.
-// Returns false only under WNOHANG, while there is nothing to tell.
+// Waits for any tracee rather than by id, which changes if the thread execs.
+// WNOWAIT leaves an intercepted signal with the kernel, which delivers it if we
+// are killed before we detach. Returns false only under WNOHANG, while there is
+// nothing to tell.
 bool wait_for_tracee(int flags, siginfo_t& info) {
   info = {};
   int result = 0;
@@ -87,17 +88,17 @@ Tracer::Result Tracer::stop(
   const Nanos spin = short_spins_left_ > 0 ? kShortSpin : kLongSpin;
   Nanos last_running = start;
   siginfo_t info{};
-  bool has_come = false;
-  for (Nanos time = start; !(has_come = wait_for_tracee(WNOHANG, info)) &&
+  bool has_stopped = false;
+  for (Nanos time = start; !(has_stopped = wait_for_tracee(WNOHANG, info)) &&
                            (last_running = time) - start <= spin;) {
     time = now();
   }
   if (short_spins_left_ > 0) {
     --short_spins_left_;
-  } else if (!has_come) {
+  } else if (!has_stopped) {
     short_spins_left_ = kShortSpinsAfterMiss;
   }
-  if (!has_come) {
+  if (!has_stopped) {
     before_sleep();
     const Nanos queued = time_queued(schedstat_);
     const Nanos asleep = now();
@@ -114,7 +115,7 @@ Tracer::Result Tracer::stop(
   Stop stop(info.si_pid, info.si_status);
   const auto registers = arch::take_over_stopped_thread(info.si_pid);
   if (registers && info.si_pid == tid) visit(*registers);
-  // Not after detaching: the thread may then take our CPU.
+  // Read the clock before detaching: afterwards the thread may take our CPU.
   const Nanos resumed = now();
   // Its time in the run queue before the stop is not of our making.
   return {.pause = resumed - std::max(start, last_running - kUnseenPause),

@@ -25,13 +25,14 @@ struct Registry {
   int hold_offs = 0;
 };
 
-// Never destroyed: a holder may still be waiting as the process exits.
+// Never destroyed: a tracer may still be waiting as the process exits.
 Registry& registry() {
   static auto* const instance = new Registry;
   return *instance;
 }
 
-// Null if the thread has a stop already.
+// The stop is registered while the result lives. Null if the thread has a stop
+// already.
 std::shared_ptr<Registry> register_stop(pid_t tid) {
   Registry& all = registry();
   std::unique_lock lock(all.mutex);
@@ -50,31 +51,31 @@ struct ThreadStopper::Request {
   pid_t pid = 0;
   pid_t tid = 0;
   std::shared_ptr<Registry> registration;
-  // Whoever takes it first decides: the holder calls it, or the caller gives
-  // up. Not under a lock, which a holder must never wait for.
+  // Whoever takes this pointer first decides: the tracer calls it, or visit()
+  // gives up. Not under a lock, which a tracer must never wait for.
   std::atomic<const std::function<void(const arch::Registers&)>*> visit =
       nullptr;
   std::optional<Outcome> outcome;
   std::exception_ptr failure;
 };
 
-struct ThreadStopper::Holders {
+struct ThreadStopper::TracerPool {
   std::mutex mutex;
   std::condition_variable asked;
   std::condition_variable answered;
   std::shared_ptr<Request> next;
-  std::optional<pthread_t> idle;  // The holder that will take it.
-  int idle_cpu = -1;              // Where that is bound to run.
+  std::optional<pthread_t> idle;  // The tracer that will take `next`.
+  int idle_cpu = -1;              // The CPU that it is bound to.
   cpu_set_t allowed_cpus = {};
   int busy = 0;
   bool closed = false;
   std::vector<Pause> pauses;
 
-  void hold_stops();
+  void run_tracer();
   void bind_idle_to_this_cpu();
 };
 
-void ThreadStopper::Holders::hold_stops() {
+void ThreadStopper::TracerPool::run_tracer() {
   ::pthread_setname_np(::pthread_self(), "stop-holder");
   run_promptly();
   Tracer tracer;
@@ -127,8 +128,8 @@ void ThreadStopper::Holders::hold_stops() {
 }
 
 // The caller is about to sleep, so its CPU is the one that is sure to be free.
-// Left to itself, the scheduler may wake the holder on the target's.
-void ThreadStopper::Holders::bind_idle_to_this_cpu() {
+// Left to itself, the scheduler may wake the tracer on the target's.
+void ThreadStopper::TracerPool::bind_idle_to_this_cpu() {
   const int cpu = ::sched_getcpu();
   if (!idle || cpu < 0 || std::exchange(idle_cpu, cpu) == cpu) return;
   cpu_set_t only;
@@ -137,14 +138,14 @@ void ThreadStopper::Holders::bind_idle_to_this_cpu() {
   ::pthread_setaffinity_np(*idle, sizeof only, &only);
 }
 
-ThreadStopper::ThreadStopper() : holders_(std::make_shared<Holders>()) {
-  ::sched_getaffinity(0, sizeof(cpu_set_t), &holders_->allowed_cpus);
+ThreadStopper::ThreadStopper() : pool_(std::make_shared<TracerPool>()) {
+  ::sched_getaffinity(0, sizeof(cpu_set_t), &pool_->allowed_cpus);
 }
 
 ThreadStopper::~ThreadStopper() {
-  const std::lock_guard lock(holders_->mutex);
-  holders_->closed = true;
-  holders_->asked.notify_all();
+  const std::lock_guard lock(pool_->mutex);
+  pool_->closed = true;
+  pool_->asked.notify_all();
 }
 
 ThreadStopper::Outcome ThreadStopper::visit(
@@ -156,42 +157,42 @@ ThreadStopper::Outcome ThreadStopper::visit(
   request->visit = &visit;
   request->registration = register_stop(tid);
 
-  Holders& holders = *holders_;
-  std::unique_lock lock(holders.mutex);
-  if (!request->registration || holders.busy >= kMaxPendingStops) {
+  TracerPool& pool = *pool_;
+  std::unique_lock lock(pool.mutex);
+  if (!request->registration || pool.busy >= kMaxPendingStops) {
     return Outcome::kLate;
   }
-  if (!holders.idle) {
-    std::thread holder(&Holders::hold_stops, holders_);
-    holders.idle = holder.native_handle();
-    holder.detach();
+  if (!pool.idle) {
+    std::thread thread(&TracerPool::run_tracer, pool_);
+    pool.idle = thread.native_handle();
+    thread.detach();
   }
-  holders.bind_idle_to_this_cpu();
-  holders.next = request;
+  pool.bind_idle_to_this_cpu();
+  pool.next = request;
   lock.unlock();
-  holders.asked.notify_one();
+  pool.asked.notify_one();
 
   lock.lock();
   const auto is_answered = [&] { return request->outcome.has_value(); };
-  if (!holders.answered.wait_for(lock, kWaitLimit, is_answered) &&
+  if (!pool.answered.wait_for(lock, kWaitLimit, is_answered) &&
       request->visit.exchange(nullptr) != nullptr) {
-    holders.next.reset();
+    pool.next.reset();
     return Outcome::kLate;
   }
-  holders.answered.wait(lock, is_answered);
+  pool.answered.wait(lock, is_answered);
   if (request->failure) std::rethrow_exception(request->failure);
   return request->outcome.value_or(Outcome::kGone);
 }
 
 std::vector<ThreadStopper::Pause> ThreadStopper::take_pauses() {
-  const std::lock_guard lock(holders_->mutex);
-  return std::exchange(holders_->pauses, {});
+  const std::lock_guard lock(pool_->mutex);
+  return std::exchange(pool_->pauses, {});
 }
 
 void ThreadStopper::await_pending_stops(Nanos timeout) {
-  std::unique_lock lock(holders_->mutex);
-  holders_->answered.wait_for(lock, std::chrono::nanoseconds(timeout),
-                              [this] { return holders_->busy == 0; });
+  std::unique_lock lock(pool_->mutex);
+  pool_->answered.wait_for(lock, std::chrono::nanoseconds(timeout),
+                           [this] { return pool_->busy == 0; });
 }
 
 bool ThreadStopper::has_pending_stop(pid_t tid) {

@@ -14,7 +14,8 @@ namespace gpuprof::os {
 
 // A thread that is asked to stop does so when it next has a CPU, which under a
 // quota can take a tenth of a second, and then waits for its tracer. So each
-// stop is held by a thread that does nothing else. Use this from one thread.
+// stop has a tracer thread that does nothing else; the stopper starts them as
+// needed. One thread owns the stopper. The static members are for any thread.
 class ThreadStopper {
  public:
   enum class Outcome {
@@ -35,16 +36,16 @@ class ThreadStopper {
   ~ThreadStopper();
 
   // Calls `visit`, on another thread, while `tid` stands still. A late thread
-  // is not visited: its stop stays pending, and it is let go as soon as it
-  // comes.
+  // is not visited: its stop stays pending, and it is resumed as soon as it
+  // does stop.
   Outcome visit(pid_t pid, pid_t tid,
                 const std::function<void(const arch::Registers&)>& visit);
 
   // Every stop that has ended since the last call, late or not.
   std::vector<Pause> take_pauses();
 
-  // The end of this process frees a late thread too, but cannot restart its
-  // call.
+  // Call this before exiting. Our exit would detach a late thread too, but
+  // would not restart a system call that the stop had interrupted.
   void await_pending_stops(Nanos timeout);
 
   // Of any stopper in this process.
@@ -54,7 +55,8 @@ class ThreadStopper {
   // lengthen a stop, such as suspending the profiler.
   class [[nodiscard]] HoldOff {
    public:
-    // Waits so long for the stops that have begun. One may never come.
+    // Waits up to `timeout` for the stops that have begun, since a thread may
+    // never stop.
     explicit HoldOff(Nanos timeout);
     HoldOff(const HoldOff&) = delete;
     HoldOff& operator=(const HoldOff&) = delete;
@@ -68,9 +70,9 @@ class ThreadStopper {
 
  private:
   struct Request;
-  struct Holders;
+  struct TracerPool;
 
-  std::shared_ptr<Holders> holders_;  // A pending stop outlives the stopper.
+  std::shared_ptr<TracerPool> pool_;  // A pending stop outlives the stopper.
 };
 
 }  // namespace gpuprof::os

@@ -1,4 +1,4 @@
-#include "lib/cpython/snapshot.h"
+#include "lib/cpython/frame_memory.h"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ constexpr std::size_t kMaxBytes = 64 << 20;
 
 }  // namespace
 
-void Snapshot::replan() {
+void FrameMemory::replan() {
   const bool prune = ++takes_since_pruning_ >= kTakesBetweenPruning ||
                      size_ > kEagerPruningBytes;
   kept_positions_ = !prune && ranges_.size() == planned_;
@@ -58,24 +58,26 @@ void Snapshot::replan() {
   second_.resize(first_.size());
 }
 
-void Snapshot::request(const Range& range, std::vector<std::byte>& copy) {
+void FrameMemory::request(const Range& range, std::vector<std::byte>& copy) {
   requests_.push_back(
       {range.start,
        std::span(copy).subspan(range.position, range.end - range.start)});
 }
 
-// An older copy left in place could agree with the first by accident.
-void Snapshot::blank_failures(std::size_t first_request) {
+// Overwrites the ranges whose read failed. Their old contents could agree with
+// the first copy by accident.
+void FrameMemory::blank_failures(std::size_t first_request) {
   for (const os::ReadRequest& request :
        std::span(requests_).subspan(first_request)) {
     if (!request.done) std::ranges::fill(request.into, std::byte{0xFF});
   }
 }
 
-void Snapshot::take(os::ReadRequest* before, os::ReadRequest& pivot, bool twice,
-                    Address hot) {
+void FrameMemory::take(os::ReadRequest* before, os::ReadRequest& pivot,
+                       bool twice, Address hot) {
   replan();
-  // The ranges go in a circle that ends with the hot one, and back again.
+  // Rotate the ranges so that the hot one is read last before the pivot. The
+  // second copy takes them in reverse.
   const std::size_t count = ranges_.size();
   const auto start = static_cast<std::size_t>(
       std::ranges::upper_bound(ranges_, hot, {}, &Range::start) -
@@ -104,8 +106,8 @@ void Snapshot::take(os::ReadRequest* before, os::ReadRequest& pivot, bool twice,
   blank_failures(first + count + 1);
 }
 
-std::optional<Snapshot::Position> Snapshot::search(Address address,
-                                                   std::size_t size) {
+std::optional<FrameMemory::Position> FrameMemory::search(Address address,
+                                                         std::size_t size) {
   const auto planned = std::span(ranges_).first(planned_);
   const auto after =
       std::ranges::upper_bound(planned, address, {}, &Range::start);
@@ -113,7 +115,8 @@ std::optional<Snapshot::Position> Snapshot::search(Address address,
   if (after != planned.begin() && ranges_[recent_].holds(address, size)) {
     return ranges_[recent_].use(address, size);
   }
-  // Only the last few, or a deep stack would take quadratic time.
+  // Search only the last few fetched ranges, or a deep stack would take
+  // quadratic time.
   constexpr std::size_t kFetchesSearched = 8;
   for (recent_ = std::max(planned_ + kFetchesSearched, ranges_.size()) -
                  kFetchesSearched;
@@ -125,8 +128,8 @@ std::optional<Snapshot::Position> Snapshot::search(Address address,
   return fetch(address, size);
 }
 
-std::optional<Snapshot::Position> Snapshot::fetch(Address address,
-                                                  std::size_t size) {
+std::optional<FrameMemory::Position> FrameMemory::fetch(Address address,
+                                                        std::size_t size) {
   // A walk goes from callee to caller, and callers mostly lie just below.
   const Address start = std::max(address & ~(arch::kPageSize - 1),
                                  address - std::min(address, kMergeGap));
@@ -144,7 +147,7 @@ std::optional<Snapshot::Position> Snapshot::fetch(Address address,
   return ranges_.emplace_back(range).use(address, size);
 }
 
-void Snapshot::complete_second_copy() {
+void FrameMemory::complete_second_copy() {
   if (has_second_ && ranges_.size() == planned_) return;
   requests_.clear();
   for (auto range = ranges_.rbegin(); range != ranges_.rend(); ++range) {

@@ -6,18 +6,19 @@
 
 namespace gpuprof::cpython {
 
-// Two copies of the memory that holds a thread's frames, one from just before a
-// pivotal read and one from just after. A field that is the same in both had
-// that value at the pivot.
+// Two copies of the memory that holds a thread's frames, one from just before
+// the pivot (the read of the current frame's address) and one from just after.
+// A field that is the same in both had that value at the pivot.
 //
-// A system call costs more than the bytes, so it learns which ranges are used
-// and reads them all in one call. Anything else is fetched when asked for.
-class Snapshot {
+// A system call costs more than the bytes, so this class learns which ranges
+// are used and reads them all in one call. Anything else is fetched when asked
+// for. It belongs to one StackReader.
+class FrameMemory {
  public:
   // Where some bytes lie in both copies. Valid until the next take().
   using Position = std::size_t;
 
-  explicit Snapshot(os::Memory& memory) : memory_(memory) {}
+  explicit FrameMemory(os::Memory& memory) : memory_(memory) {}
 
   // Reads `before` if it is given, the ranges, `pivot`, and the ranges again if
   // `twice`. The range that holds `hot` changes fastest, and is read closest to
@@ -35,8 +36,8 @@ class Snapshot {
   // Whether the positions from before the last take() still hold.
   bool kept_positions() const { return kept_positions_; }
 
-  // Takes the second copy now, unless there is one that follows all of the
-  // first.
+  // Takes the second copy now, unless take() made one and nothing has been
+  // fetched since.
   void complete_second_copy();
 
   // A later find() invalidates these pointers, but not the positions.
