@@ -1,7 +1,5 @@
 #include "agent/cupti/tracer.h"
 
-#include <x86intrin.h>
-
 #include <atomic>
 #include <mutex>
 #include <utility>
@@ -13,6 +11,7 @@
 #include "agent/journal/journal.h"
 #include "agent/process/thread.h"
 #include "agent/stacks/python.h"
+#include "lib/arch/cpu.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
@@ -71,7 +70,7 @@ void read_clocks(Tracer& t) {
     std::uint64_t time = 0;
     const Nanos before = now();
     const Result result = t.subscription.library().get_timestamp(&time);
-    const auto cycles = static_cast<Nanos>(__rdtsc());
+    const auto cycles = static_cast<Nanos>(arch::read_cycle_counter());
     const Nanos after = now();
     if (after - before > kUndisturbed && i < kAttempts) continue;
     const std::lock_guard lock(t.clock_mutex);

@@ -103,7 +103,10 @@ std::size_t redirect_imports(const std::string& path,
         table(DT_RELA, DT_RELASZ).subspan(entry(DT_RELACOUNT))}) {
     for (const Elf64_Rela& relocation : relocations) {
       const auto type = ELF64_R_TYPE(relocation.r_info);
-      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
+      if (type != arch::kRelocationJumpSlot &&
+          type != arch::kRelocationGlobalData) {
+        continue;
+      }
       const char* name =
           names + symbols[ELF64_R_SYM(relocation.r_info)].st_name;
       for (const Import& import : imports) {

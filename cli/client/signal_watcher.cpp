@@ -11,7 +11,7 @@ constexpr int kWake =
 // Gives a blocked signal its default effect, at a moment when no target is
 // stopped.
 void let_through(int signal) {
-  const os::ThreadStopper::HoldOff no_stops(2 * kSecond);
+  const os::ThreadStopper::Inhibitor no_stops(2 * kSecond);
   sigset_t only;
   ::sigemptyset(&only);
   ::sigaddset(&only, signal);

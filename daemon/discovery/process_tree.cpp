@@ -31,10 +31,10 @@ void ProcessTree::add_root(pid_t pid) {
   auto process = os::Process::open(pid);
   const auto status = process ? process->status() : std::nullopt;
   if (!status) throw os::no_such_process(pid);
-  if (status->group != pid) {
+  if (status->tgid != pid) {
     throw Error(ErrorCode::kNotFound,
-                fmt::format("{} is a thread of process {}", pid, status->group),
-                fmt::format("pass --pid {}", status->group));
+                fmt::format("{} is a thread of process {}", pid, status->tgid),
+                fmt::format("pass --pid {}", status->tgid));
   }
   if (!os::may_keep(process->directory(), os::DescriptorUse::kTarget)) {
     throw os::OutOfDescriptors();

@@ -2,7 +2,8 @@
 
 #include <sys/utsname.h>
 
-#include "daemon/symbols/make_symbolizer.h"
+#include "daemon/symbols/remote/make_symbolizer.h"
+#include "lib/arch/syscalls.h"
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
 

@@ -26,7 +26,7 @@ std::optional<Caller> Caller::of_socket(int socket) {
   const auto status = process ? process->status() : std::nullopt;
   const std::string space = process ? process->namespace_id("pid") : "";
   const bool shares =
-      status && status->inner_id == peer.pid &&
+      status && status->namespace_pid == peer.pid &&
       (space.empty() || space == os::Process::self().namespace_id("pid"));
   return Caller{.pid = peer.pid,
                 .uid = peer.uid,

@@ -51,7 +51,7 @@ void keep_arenas_small() {
 // stopped may need one. If a stop is under
 // way, a capture has begun, and its end will bring us here again.
 void return_free_memory() {
-  const os::ThreadStopper::HoldOff no_stops(0);
+  const os::ThreadStopper::Inhibitor no_stops(0);
   if (no_stops.all_have_ended()) ::malloc_trim(0);
 }
 

@@ -44,8 +44,9 @@ class Symbolizer {
   virtual std::optional<std::vector<std::string>> demangle(
       std::span<const std::string> names) = 0;
 
-  // For use while a target waits: a call that takes longer gives nothing.
-  virtual void hurry(Nanos /*limit*/) {}
+  // For use while a target waits. From now on a call that takes longer gives
+  // nothing, and a lost worker is not replaced.
+  virtual void set_timeout(Nanos /*limit*/) {}
 
   // What has gone wrong since the last time.
   virtual std::vector<Error> take_notices() { return {}; }

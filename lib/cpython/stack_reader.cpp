@@ -44,7 +44,7 @@ std::size_t StackReader::read(Motion motion) {
   const std::size_t depth = stack_.frames.size();
   std::size_t unchanged = depth;
   bool whole = resolve(unchanged);
-  if (motion == Motion::kHeld) codes_.defer_stable(unconfirmed_);
+  if (motion == Motion::kPaused) codes_.defer_stable(unconfirmed_);
   // This ends: each failure empties a cache entry, and an entry that is read
   // afresh needs no check.
   while (!codes_.verify()) whole = resolve(unchanged);

@@ -45,7 +45,7 @@ class StackReader {
   enum class Motion {
     kStill,   // The thread is stopped or asleep, and one copy is exact.
     kMoving,  // It may be running. Only frames that were provably there count.
-    kHeld,    // In our ptrace stop, so be quick. Resume it, then confirm().
+    kPaused,  // In our ptrace stop, so be quick. Resume it, then confirm().
   };
 
   StackReader(os::Memory& memory, const Layout& layout, CodeCache& codes,
@@ -58,8 +58,8 @@ class StackReader {
   // The stack is empty once the thread state is gone.
   std::size_t read(Motion motion);
 
-  // Makes the checks that a read of a held thread has put off. Cuts stack() at
-  // code that has gone since, and returns its depth.
+  // Makes the checks that a read of a paused thread has put off. Cuts stack()
+  // at code that has gone since, and returns its depth.
   std::size_t confirm();
 
  private:

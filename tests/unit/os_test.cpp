@@ -2,6 +2,7 @@
 
 #include "lib/arch/cpu.h"
 #include "lib/arch/instructions.h"
+#include "lib/arch/syscalls.h"
 #include "lib/os/loaded_elf.h"
 #include "lib/os/proc/process.h"
 
@@ -13,8 +14,8 @@ std::span<const std::byte> as_code(std::string_view text) {
 }
 
 std::optional<arch::Call> call_ending(std::string text) {
-  text.insert(0, arch::kLongestCall, '\x90');
-  return arch::call_before(as_code(text).last<arch::kLongestCall>(), 0x1000);
+  text.insert(0, arch::kMaxCallBytes, '\x90');
+  return arch::call_before(as_code(text).last<arch::kMaxCallBytes>(), 0x1000);
 }
 
 }  // namespace
@@ -26,8 +27,8 @@ TEST_CASE("a status file gives the innermost pid and every uid") {
       "NSpid:\t71\t33\t5\nCapPrm:\t0000000000080000\n");
   CHECK(status.name == "a: b");
   CHECK(status.state == 'T');
-  CHECK(status.group == 70);
-  CHECK(status.inner_id == 5);
+  CHECK(status.tgid == 70);
+  CHECK(status.namespace_pid == 5);
   CHECK(status.uids == std::array<uid_t, 4>{1, 2, 3, 4});
   CHECK(status.permitted_capabilities == 0x80000);
 }

@@ -8,7 +8,7 @@
 namespace gpuprof::agents {
 namespace {
 
-using Plan = os::LoaderPlan;
+using Plan = arch::LoaderPlan;
 
 constexpr auto kFunctions =
     std::to_array<std::pair<const char*, Address Plan::*>>({

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "lib/arch/thread_borrowing.h"
 #include "lib/os/memory.h"
 #include "lib/os/proc/process.h"
-#include "lib/os/ptrace/thread_borrowing.h"
 
 namespace gpuprof::agents {
 
@@ -15,7 +15,7 @@ struct CLibrary {
     Address end;
   };
 
-  os::LoaderPlan plan;  // With only the functions filled in.
+  arch::LoaderPlan plan;  // With only the functions filled in.
   // Executable bytes that belong to no segment, by address.
   std::vector<Range> spare_code;
   // Code that may hold a lock which starting a thread needs, by address.

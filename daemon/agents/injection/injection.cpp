@@ -5,6 +5,8 @@
 
 #include "daemon/agents/injection/hazards.h"
 #include "daemon/agents/injection/safe_point.h"
+#include "lib/arch/syscalls.h"
+#include "lib/arch/thread_borrowing.h"
 #include "lib/base/text.h"
 #include "lib/control/agent_file.h"
 #include "lib/os/proc/thread_probe.h"
@@ -86,7 +88,7 @@ void Injection::prepare_code() {
   os::Memory& memory = target_.image().memory();
   mappings_ = process_.mappings();
   library_ = find_c_library(memory, mappings_);
-  os::LoaderPlan plan = library_.plan;
+  arch::LoaderPlan plan = library_.plan;
   const auto set = [](auto& field, std::string_view text) {
     text.copy(field.data(), field.size() - 1);
   };
@@ -95,7 +97,7 @@ void Injection::prepare_code() {
   set(plan.entry_name, control::kAgentStartSymbol);
   set(plan.path_format, path_format());
   plan.entry = target_.agent().entry();
-  code_ = os::loader_code(plan);
+  code_ = arch::loader_code(plan);
 
   // An earlier injection may still be running there, so its place is taken only
   // if every instruction stays the same.
@@ -121,11 +123,11 @@ bool Injection::try_thread(pid_t tid, sampling::AddressSpace& space,
   symbols::StackCopy copy;
   const auto stop = target_.stopper().visit(
       process_.pid(), tid, [&](const arch::Registers& registers) {
-        const auto point = os::stop_point(tid);
+        const auto point = arch::stop_point(tid);
         const os::Mapping* stack = os::find_range(mappings_, registers.sp());
         if (!point || stack == nullptr ||
             (stack->path != "[stack]" &&
-             registers.sp() - stack->start < os::kBorrowedStack)) {
+             registers.sp() - stack->start < arch::kBorrowedStack)) {
           return;
         }
         space.copy_stack(registers, copy);
@@ -134,7 +136,7 @@ bool Injection::try_thread(pid_t tid, sampling::AddressSpace& space,
         // one that the process has exec'd since.
         diverted = finder.is_safe(*point, copy, library_) &&
                    target_.image().is_current() &&
-                   os::divert(tid, loader_address_, code_);
+                   arch::divert(tid, loader_address_, code_);
       });
   if (stop == os::ThreadStopper::Outcome::kRefused) {
     if (const auto cause = os::explain_stop_refusal(process_, tid)) {
@@ -161,11 +163,11 @@ void Injection::borrow_thread() {
       const auto state = probe.look();
       if (state == os::ThreadProbe::State::kGone) continue;
       if (state != os::ThreadProbe::State::kRunning) {
-        const Sleep sleep = sleep_in(probe.wait().syscall);
+        const arch::Sleep sleep = arch::sleep_in(probe.wait().syscall);
         // Each try would start the timeout again, so there are few.
         const bool last_resort = round % 256 == 4;
-        if (sleep == Sleep::kNotToBeTouched ||
-            (sleep == Sleep::kTimeoutStartsAgain && !last_resort)) {
+        if (sleep == arch::Sleep::kNotToBeTouched ||
+            (sleep == arch::Sleep::kTimeoutStartsAgain && !last_resort)) {
           continue;
         }
       }
@@ -252,7 +254,7 @@ void Injection::run() {
   }
   const std::string features =
       os::read_file("status", process_.directory()).value_or("");
-  if (features.find("x86_Thread_features:\tshstk") != std::string::npos) {
+  if (arch::has_shadow_stack(features)) {
     throw refusal("it runs with a shadow stack");
   }
   std::string library;

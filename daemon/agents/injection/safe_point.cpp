@@ -3,6 +3,8 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include "lib/arch/syscalls.h"
+
 namespace gpuprof::agents {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr Nanos kLongestUnwinding = kSecond;
 // glibc's own locks wait without a timeout or a bit set; condition variables
 // and semaphores have one or the other. Whoever waits for one lock may hold
 // another.
-bool waits_for_a_lock(const os::StopPoint& stop) {
+bool waits_for_a_lock(const arch::StopPoint& stop) {
   return stop.syscall == SYS_futex &&
          (stop.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET &&
          stop.arguments[3] == 0;
@@ -22,33 +24,7 @@ bool waits_for_a_lock(const os::StopPoint& stop) {
 
 }  // namespace
 
-Sleep sleep_in(long syscall) {
-  switch (syscall) {
-    case SYS_futex:
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
-    case SYS_restart_syscall:
-    case SYS_poll:
-    case SYS_ppoll:
-    case SYS_select:
-    case SYS_pselect6:
-    case SYS_wait4:
-    case SYS_waitid:
-    case SYS_pause:
-      return Sleep::kResumesExactly;
-    case SYS_read:
-    case SYS_accept:
-    case SYS_accept4:
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-    case SYS_epoll_pwait2:
-      return Sleep::kTimeoutStartsAgain;
-    default:
-      return Sleep::kNotToBeTouched;
-  }
-}
-
-bool is_safe_point(const os::StopPoint& stop,
+bool is_safe_point(const arch::StopPoint& stop,
                    std::span<const symbols::NativeFrame> frames,
                    const CLibrary& library) {
   const auto in_allocator = [&](const symbols::NativeFrame& frame) {
@@ -66,7 +42,7 @@ bool is_safe_point(const os::StopPoint& stop,
   // A sleeping thread is in libc's wrapper of that call, and holds nothing
   // there.
   if (stop.syscall >= 0) {
-    if (sleep_in(stop.syscall) == Sleep::kNotToBeTouched ||
+    if (arch::sleep_in(stop.syscall) == arch::Sleep::kNotToBeTouched ||
         waits_for_a_lock(stop)) {
       return false;
     }
@@ -86,7 +62,7 @@ SafePointFinder::SafePointFinder(const symbols::SymbolizerSettings& settings,
   // So that the worker starts, and gets its files, before any thread is
   // stopped.
   unwind({.registers = {0, 0}, .bytes = {}});
-  symbolizer_->hurry(kLongestUnwinding);
+  symbolizer_->set_timeout(kLongestUnwinding);
 }
 
 symbols::NativeStack SafePointFinder::unwind(const symbols::StackCopy& stack) {
@@ -101,7 +77,7 @@ symbols::NativeStack SafePointFinder::unwind(const symbols::StackCopy& stack) {
   return std::move(stacks->front());
 }
 
-bool SafePointFinder::is_safe(const os::StopPoint& stop,
+bool SafePointFinder::is_safe(const arch::StopPoint& stop,
                               const symbols::StackCopy& stack,
                               const CLibrary& library) {
   const symbols::NativeStack unwound = unwind(stack);

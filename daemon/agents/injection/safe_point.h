@@ -4,19 +4,13 @@
 #include <span>
 
 #include "daemon/agents/injection/c_library.h"
-#include "daemon/symbols/make_symbolizer.h"
+#include "daemon/symbols/remote/make_symbolizer.h"
+#include "lib/arch/thread_borrowing.h"
 
 namespace gpuprof::agents {
 
-enum class Sleep {
-  kNotToBeTouched,  // A stop could change what the call does.
-  kResumesExactly,
-  kTimeoutStartsAgain,
-};
-Sleep sleep_in(long syscall);
-
 // `frames` reach the root, innermost first.
-bool is_safe_point(const os::StopPoint& stop,
+bool is_safe_point(const arch::StopPoint& stop,
                    std::span<const symbols::NativeFrame> frames,
                    const CLibrary& library);
 
@@ -28,7 +22,7 @@ class SafePointFinder {
   // Both of these throw Error if the worker fails.
   SafePointFinder(const symbols::SymbolizerSettings& settings,
                   symbols::SharedCode code);
-  bool is_safe(const os::StopPoint& stop, const symbols::StackCopy& stack,
+  bool is_safe(const arch::StopPoint& stop, const symbols::StackCopy& stack,
                const CLibrary& library);
 
  private:

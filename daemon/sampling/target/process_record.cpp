@@ -12,7 +12,7 @@ ProcessRecord::ProcessRecord(std::uint32_t id,
                              const os::Status& status) {
   record_.set_id(id);
   record_.set_pid(program.process.pid());
-  record_.set_namespace_pid(status.inner_id);
+  record_.set_namespace_pid(status.namespace_pid);
   record_.set_parent_pid(status.parent);
   record_.set_uid(status.uids[0]);
   record_.set_python_version(program.runtime.version.text());

@@ -39,7 +39,7 @@ Target::Target(CaptureContext& capture, const discovery::PythonProgram& program,
 }
 
 void Target::note_stop(const os::Status& status, Nanos time) {
-  frozen_ = status.state != 'R' && capture_.freezer.holds(process(), time);
+  frozen_ = status.state != 'R' && capture_.freezer.is_frozen(process(), time);
   threads_.set_stopped(status.state == 'T' || frozen_);
 }
 

@@ -146,7 +146,7 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
                   (state == State::kBlocked || state == State::kStillBlocked);
        ++i) {
     copy_stacks({probe_.wait().sp, probe_.wait().pc}, Motion::kStill);
-    if (probe_.stayed()) return std::nullopt;
+    if (probe_.stayed_asleep()) return std::nullopt;
     state = probe_.look();
   }
 
@@ -154,7 +154,7 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
   if (state == State::kRunning) {
     stop = context_.stopper.visit(context_.pid, record_.tid(),
                                   [&](const arch::Registers& registers) {
-                                    copy_stacks(registers, Motion::kHeld);
+                                    copy_stacks(registers, Motion::kPaused);
                                   });
     if (stop == os::ThreadStopper::Outcome::kVisited) {
       confirm_python();

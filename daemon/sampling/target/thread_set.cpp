@@ -64,10 +64,10 @@ void ThreadSet::find_new_threads() {
     record.set_id(++capture_.last_id);
     record.set_process(context_.process_id);
     record.set_tid(tid);
-    record.set_namespace_tid(status->inner_id);
+    record.set_namespace_tid(status->namespace_pid);
     record.set_name(valid_utf8(status->name));
     unreported_.push_back(record);
-    by_namespace_tid_[status->inner_id] =
+    by_namespace_tid_[status->namespace_pid] =
         &threads_
              .try_emplace(tid, context_, record,
                           os::ThreadProbe(program_.process, tid))

@@ -23,7 +23,7 @@ ElfFile::ElfFile(os::Fd file) : file_(std::move(file)), mapping_(file_) {
 
   // Tables are read as they lie in the file.
   if (bytes().size() < sizeof(Elf64_Ehdr) ||
-      bytes()[EI_DATA] != std::byte{ELFDATA2LSB} ||
+      bytes()[EI_DATA] != std::byte{arch::kElfByteOrder} ||
       bytes()[EI_CLASS] != std::byte{ELFCLASS64}) {
     return;
   }

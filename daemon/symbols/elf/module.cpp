@@ -100,7 +100,7 @@ std::optional<arch::Call> Module::call_before(Address address) {
   if (calls_.size() > kMaxCachedCalls) calls_.clear();
   const auto [entry, added] = calls_.try_emplace(address);
   std::optional<arch::Call>& call = entry->second;
-  std::array<std::byte, arch::kLongestCall> code;
+  std::array<std::byte, arch::kMaxCallBytes> code;
   if (!added || !elf().copy(elf().bytes_at(address - code.size()), code)) {
     return call;
   }
@@ -135,10 +135,10 @@ std::optional<std::size_t> Module::symbol_of_slot(Address slot) {
     while (left > 0) {
       const auto relocation = entry_of<Elf64_Rela>(eager, --left);
       if (!relocation ||
-          ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE) {
+          ELF64_R_TYPE(relocation->r_info) == arch::kRelocationRelative) {
         break;
       }
-      if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_GLOB_DAT) {
+      if (ELF64_R_TYPE(relocation->r_info) == arch::kRelocationGlobalData) {
         data_slots_->emplace(relocation->r_offset,
                              ELF64_R_SYM(relocation->r_info));
       }
@@ -150,9 +150,9 @@ std::optional<std::size_t> Module::symbol_of_slot(Address slot) {
 }
 
 std::optional<Module::Import> Module::import_at(Address address) {
-  std::array<std::byte, arch::kLongestStub> code;
+  std::array<std::byte, arch::kMaxPltEntryBytes> code;
   const auto slot = elf().copy(elf().bytes_at(address), code)
-                        ? arch::stub_slot(code, address)
+                        ? arch::got_entry_of(code, address)
                         : std::nullopt;
   if (!slot) return std::nullopt;
 

@@ -3,22 +3,18 @@
 #include <optional>
 
 #include "daemon/symbols/remote/worker_process.h"
+#include "daemon/symbols/symbolizer_settings.h"
 #include "lib/base/error.h"
 
 namespace gpuprof::symbols::worker {
-
-struct Settings {
-  std::string user;
-  std::vector<std::string> debuginfod_urls;
-  std::string debuginfod_cache;
-};
 
 // The daemon's end of one capture's downloads from debuginfod servers. It
 // belongs to the thread of its RemoteSymbolizer.
 class Downloads {
  public:
   // `settings` must outlive this object.
-  explicit Downloads(const Settings& settings) : settings_(settings) {}
+  explicit Downloads(const SymbolizerSettings& settings)
+      : settings_(settings) {}
 
   // Closed if no server has it. A failure is added to `notices`, and nothing
   // more is tried after it.
@@ -29,7 +25,7 @@ class Downloads {
 
   os::Fd ask(const std::string& build_id);
 
-  const Settings& settings_;
+  const SymbolizerSettings& settings_;
   std::optional<WorkerProcess> worker_;
   Nanos time_left_ = kTotalTimeout;
 };

@@ -73,7 +73,7 @@ bool RemoteSymbolizer::with_worker(const std::function<void()>& action) {
   return false;
 }
 
-void RemoteSymbolizer::hurry(Nanos limit) {
+void RemoteSymbolizer::set_timeout(Nanos limit) {
   timeout_ = limit;
   starts_left_ = 0;
 }

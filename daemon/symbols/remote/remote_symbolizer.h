@@ -13,7 +13,7 @@ namespace gpuprof::symbols::worker {
 // up to kMaxStarts in all. As every Symbolizer, it belongs to one thread.
 class RemoteSymbolizer : public Symbolizer {
  public:
-  RemoteSymbolizer(Settings settings, Detail detail)
+  RemoteSymbolizer(SymbolizerSettings settings, Detail detail)
       : settings_(std::move(settings)), detail_(detail) {}
 
   std::optional<std::vector<NativeStack>> unwind(
@@ -23,7 +23,7 @@ class RemoteSymbolizer : public Symbolizer {
   std::optional<std::vector<std::string>> demangle(
       std::span<const std::string> names) override;
 
-  void hurry(Nanos limit) override;
+  void set_timeout(Nanos limit) override;
   std::vector<Error> take_notices() override {
     return std::exchange(notices_, {});
   }
@@ -50,7 +50,7 @@ class RemoteSymbolizer : public Symbolizer {
   std::uint64_t id_of(const SharedCode& code);
   std::uint64_t id_of(const std::shared_ptr<Module>& module);
 
-  const Settings settings_;
+  const SymbolizerSettings settings_;
   Detail detail_;
   Downloads downloads_{settings_};
   std::optional<WorkerProcess> worker_;

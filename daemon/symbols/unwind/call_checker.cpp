@@ -74,10 +74,10 @@ CallChecker::Fit CallChecker::reaches_by_jump(const Place& place,
   if (!function) return Fit::kImpossible;
   // The entries of a whole PLT share one unwind entry.
   if (function->start != target) {
-    std::array<std::byte, arch::kLongestStub> stub;
+    std::array<std::byte, arch::kMaxPltEntryBytes> stub;
     const ElfFile& file = place.module.elf();
     return file.copy(file.bytes_at(target - place.bias), stub) &&
-                   arch::stub_slot(stub, target)
+                   arch::got_entry_of(stub, target)
                ? Fit::kByUnknownJump
                : Fit::kImpossible;
   }

@@ -57,8 +57,10 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
 
   // Code with a frame pointer pushes the caller's first; other code may not
   // have touched it. Either way it points up the stack, if it is one at all.
-  arch::Registers registers(slot + kWord, return_address - 1);
-  for (const auto& guess : {stuck.frame_pointer, stack.word_at(slot - kWord)}) {
+  arch::Registers registers(arch::caller_sp(slot), return_address - 1);
+  for (const auto& guess :
+       {stuck.frame_pointer,
+        stack.word_at(arch::saved_frame_pointer_slot(slot))}) {
     if (guess && *guess > slot && stack.word_at(*guess)) {
       registers.set(arch::Registers::kFramePointer, *guess);
     }
@@ -96,7 +98,7 @@ bool Unwinder::scan(const StackCopy& stack,
   std::vector<NativeFrame>& chain = found->frames;
   if (!found->certain && chain.size() > 1 &&
       calls_.fit(chain[1].pc + 1, chain[0].pc) != Fit::kCertain) {
-    for (; slot + kWord < chain[1].sp; slot += kWord) {
+    for (; arch::caller_sp(slot) < chain[1].sp; slot += kWord) {
       const auto rival = try_slot(stack, stuck, slot);
       if (!rival || rival->frames.size() < 2 ||
           rival->frames[1].sp != chain[1].sp) {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <grp.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -14,6 +13,7 @@
 
 #include "daemon/symbols/file_rights.h"
 #include "daemon/symbols/worker/worker_error.h"
+#include "lib/arch/syscalls.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::symbols::worker {
@@ -82,7 +82,7 @@ void restrict_system_calls() {
   constexpr std::uint16_t kIfEqual = BPF_JMP | BPF_JEQ | BPF_K;
   constexpr std::uint16_t kReturn = BPF_RET | BPF_K;
   std::vector<sock_filter> steps = {{kLoad, 0, 0, offsetof(seccomp_data, arch)},
-                                    {kIfEqual, 1, 0, AUDIT_ARCH_X86_64},
+                                    {kIfEqual, 1, 0, arch::kAuditArchitecture},
                                     {kReturn, 0, 0, SECCOMP_RET_KILL_PROCESS},
                                     {kLoad, 0, 0, offsetof(seccomp_data, nr)}};
   for (const std::uint32_t call : kAllowedCalls) {

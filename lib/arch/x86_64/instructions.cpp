@@ -1,4 +1,4 @@
-#include "lib/arch/instructions.h"
+#include "lib/arch/x86_64/instructions.h"
 
 #include <algorithm>
 #include <string_view>
@@ -9,8 +9,8 @@ namespace {
 constexpr unsigned kCall = 0xE8;
 constexpr unsigned kJump = 0xE9;
 constexpr unsigned kShortJump = 0xEB;
-constexpr unsigned kIndirect =
-    0xFF;  // The ModRM byte tells a call from a jump.
+// The ModRM byte tells a call from a jump.
+constexpr unsigned kIndirect = 0xFF;
 
 unsigned operation_of(unsigned modrm) { return modrm >> 3 & 7; }
 
@@ -41,7 +41,7 @@ bool follows_epilogue(std::span<const std::byte> code) {
 
 }  // namespace
 
-std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
+std::optional<Call> call_before(std::span<const std::byte, kMaxCallBytes> code,
                                 Address end) {
   const auto from_end = [&](std::size_t distance) {
     return distance == 0
@@ -51,7 +51,7 @@ std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
   if (from_end(5) == kCall) {
     return Call{end + load<std::int32_t>(code.last<4>().data())};
   }
-  for (std::size_t length = 2; length <= kLongestCall; ++length) {
+  for (std::size_t length = 2; length <= kMaxCallBytes; ++length) {
     const unsigned modrm = from_end(length - 1);
     if (from_end(length) == kIndirect && operation_of(modrm) == 2 &&
         indirect_call_length(modrm, from_end(length - 2)) == length) {
@@ -61,8 +61,8 @@ std::optional<Call> call_before(std::span<const std::byte, kLongestCall> code,
   return std::nullopt;
 }
 
-std::optional<Address> stub_slot(std::span<const std::byte, kLongestStub> code,
-                                 Address start) {
+std::optional<Address> got_entry_of(
+    std::span<const std::byte, kMaxPltEntryBytes> code, Address start) {
   std::string_view text = as_text(code);
   if (text.starts_with("\xF3\x0F\x1E\xFA")) text.remove_prefix(4);  // endbr64
   if (text.starts_with("\xF2")) text.remove_prefix(1);              // bnd

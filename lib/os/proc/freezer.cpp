@@ -22,7 +22,7 @@ std::optional<std::string> read_cgroup_file(std::string_view mount,
   }
 }
 
-bool is_frozen(std::string_view cgroups) {
+bool any_is_frozen(std::string_view cgroups) {
   constexpr std::string_view kVersion1 = ":freezer:";
   constexpr std::string_view kVersion2 = "0::";
   for (const std::string_view line : split(cgroups, "\n")) {
@@ -45,10 +45,10 @@ bool is_frozen(std::string_view cgroups) {
 
 }  // namespace
 
-bool Freezer::holds(const Process& process, Nanos time) {
+bool Freezer::is_frozen(const Process& process, Nanos time) {
   if (std::exchange(time_, time) != time) answers_.clear();
   const auto [entry, added] = answers_.try_emplace(process.cgroups());
-  if (added) entry->second = is_frozen(entry->first);
+  if (added) entry->second = any_is_frozen(entry->first);
   return entry->second;
 }
 

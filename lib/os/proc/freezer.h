@@ -13,7 +13,7 @@ namespace gpuprof::os {
 class Freezer {
  public:
   // Processes of one cgroup share the answer for one `time`.
-  bool holds(const Process& process, Nanos time);
+  bool is_frozen(const Process& process, Nanos time);
 
  private:
   Nanos time_ = 0;

@@ -61,11 +61,11 @@ Status parse_status(std::string_view text) {
     if (key == "Name") status.name = value.substr(1);
     if (key == "State") status.state = first.front();
     if (key == "Threads") status.threads = number<int>(first);
-    if (key == "Tgid") status.group = number<pid_t>(first);
+    if (key == "Tgid") status.tgid = number<pid_t>(first);
     if (key == "PPid") status.parent = number<pid_t>(first);
     if (key == "TracerPid") status.tracer = number<pid_t>(first);
     if (key == "Pid" || key == "NSpid") {
-      status.inner_id = number<pid_t>(words.back());
+      status.namespace_pid = number<pid_t>(words.back());
     }
     if (key == "Uid") status.uids = four_ids(words);
     if (key == "Gid") status.gids = four_ids(words);

@@ -17,10 +17,10 @@ namespace gpuprof::os {
 struct Status {
   std::string name;
   char state = '?';
-  pid_t group = 0;  // The process that this thread belongs to.
+  pid_t tgid = 0;  // The process that this thread belongs to.
   pid_t parent = 0;
   pid_t tracer = 0;
-  pid_t inner_id = 0;           // Its id in its own pid namespace.
+  pid_t namespace_pid = 0;      // Its id in its own pid namespace.
   std::array<uid_t, 4> uids{};  // Real, effective, saved and file system.
   std::array<gid_t, 4> gids{};
   std::uint64_t permitted_capabilities = 0;

@@ -97,7 +97,7 @@ ThreadProbe::State ThreadProbe::look() {
   return last_;
 }
 
-bool ThreadProbe::stayed() {
+bool ThreadProbe::stayed_asleep() {
   const Wait before = wait_;
   const std::string schedule_before = schedule_;
   const State state = look();

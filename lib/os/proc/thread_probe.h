@@ -35,7 +35,7 @@ class ThreadProbe {
   const Wait& wait() const { return wait_; }
 
   // After a look that found it blocked: whether it has stayed where it was.
-  bool stayed();
+  bool stayed_asleep();
 
  private:
   using Line = std::array<char, 256>;

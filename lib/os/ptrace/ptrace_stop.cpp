@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "lib/arch/syscalls.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::os {

@@ -154,12 +154,12 @@ std::optional<Error> explain_stop_refusal(const Process& target, pid_t tid) {
     const Status other =
         (tracer ? tracer->status() : std::nullopt).value_or(Status{});
     // Another capture of ours holds a thread for microseconds only.
-    if (other.group == ::getpid() || other.group == 0) return std::nullopt;
+    if (other.tgid == ::getpid() || other.tgid == 0) return std::nullopt;
     return Error(
         ErrorCode::kBusy,
         fmt::format("cannot stop running threads of process {}: {} (pid {}) is "
                     "tracing it",
-                    target.pid(), other.name, other.group),
+                    target.pid(), other.name, other.tgid),
         fmt::format("detach {}, or pass --no-native", other.name));
   }
   if (Privileges::current().ptrace_filtered) {

@@ -22,7 +22,7 @@ struct Registry {
   std::mutex mutex;
   std::condition_variable changed;
   std::set<pid_t> tids;
-  int hold_offs = 0;
+  int inhibitors = 0;
 };
 
 // Never destroyed: a tracer may still be waiting as the process exits.
@@ -36,7 +36,7 @@ Registry& registry() {
 std::shared_ptr<Registry> register_stop(pid_t tid) {
   Registry& all = registry();
   std::unique_lock lock(all.mutex);
-  all.changed.wait(lock, [&] { return all.hold_offs == 0; });
+  all.changed.wait(lock, [&] { return all.inhibitors == 0; });
   if (!all.tids.insert(tid).second) return nullptr;
   return {&all, [tid](Registry* owner) {
             const std::lock_guard ending(owner->mutex);
@@ -200,18 +200,18 @@ bool ThreadStopper::has_pending_stop(pid_t tid) {
   return registry().tids.contains(tid);
 }
 
-ThreadStopper::HoldOff::HoldOff(Nanos timeout) {
+ThreadStopper::Inhibitor::Inhibitor(Nanos timeout) {
   Registry& all = registry();
   std::unique_lock lock(all.mutex);
-  ++all.hold_offs;
+  ++all.inhibitors;
   all_have_ended_ =
       all.changed.wait_for(lock, std::chrono::nanoseconds(timeout),
                            [&] { return all.tids.empty(); });
 }
 
-ThreadStopper::HoldOff::~HoldOff() {
+ThreadStopper::Inhibitor::~Inhibitor() {
   const std::lock_guard lock(registry().mutex);
-  --registry().hold_offs;
+  --registry().inhibitors;
   registry().changed.notify_all();
 }
 

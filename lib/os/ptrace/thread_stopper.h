@@ -53,14 +53,14 @@ class ThreadStopper {
 
   // While one lives, no stop begins in this process. It is for whatever could
   // lengthen a stop, such as suspending the profiler.
-  class [[nodiscard]] HoldOff {
+  class [[nodiscard]] Inhibitor {
    public:
     // Waits up to `timeout` for the stops that have begun, since a thread may
     // never stop.
-    explicit HoldOff(Nanos timeout);
-    HoldOff(const HoldOff&) = delete;
-    HoldOff& operator=(const HoldOff&) = delete;
-    ~HoldOff();
+    explicit Inhibitor(Nanos timeout);
+    Inhibitor(const Inhibitor&) = delete;
+    Inhibitor& operator=(const Inhibitor&) = delete;
+    ~Inhibitor();
 
     bool all_have_ended() const { return all_have_ended_; }
 

@@ -59,19 +59,19 @@ TEST_CASE_METHOD(Fixture,
     for (int i = 0; i < 20; ++i) read();
   };
   settle();
-  CHECK(read(Motion::kHeld) == "outer:11 middle:22 inner:33 ");
+  CHECK(read(Motion::kPaused) == "outer:11 middle:22 inner:33 ");
   CHECK(reader.confirm() == 3);
   CHECK_FALSE(reader.stack().unsettled);
 
   // Whether it changed before the stop or after, it is too late to know.
   python.recompile(middle_code, "MIDDLE");
-  reader.read(Motion::kHeld);
+  reader.read(Motion::kPaused);
   reader.confirm();
   CHECK(shown() == "outer:11 unsettled");
 
   settle();
   python.recompile(middle_code, "Middle");
-  CHECK(read(Motion::kHeld) == "outer:11 Middle:22 inner:33 ");
+  CHECK(read(Motion::kPaused) == "outer:11 Middle:22 inner:33 ");
 }
 
 TEST_CASE_METHOD(Fixture,

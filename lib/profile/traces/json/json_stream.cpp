@@ -1,6 +1,5 @@
 #include "lib/profile/traces/json/json_stream.h"
 
-#include <emmintrin.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <bit>
 #include <cstring>
 
+#include "lib/arch/byte_block.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/profile/traces/limits.h"
@@ -76,23 +76,21 @@ struct Scan {
 // Goes on 16 bytes at a time, until the depth is `outside` again. It stops
 // early at a block with an escape, a broken string or too many levels.
 Scan skip_plain_blocks(Scan scan, const char* end, int outside) {
-  constexpr int kBlockBytes = sizeof(__m128i);
+  constexpr int kBlockBytes = arch::ByteBlock::kSize;
   for (; end - scan.at >= kBlockBytes; scan.at += kBlockBytes) {
-    const __m128i block =
-        _mm_loadu_si128(reinterpret_cast<const __m128i*>(scan.at));
-    const auto bits_of = [&](char wanted) -> unsigned {
-      return _mm_movemask_epi8(_mm_cmpeq_epi8(block, _mm_set1_epi8(wanted)));
-    };
+    const arch::ByteBlock block(scan.at);
     // Each quote flips all the bits from its own on.
-    unsigned quoted = bits_of('"') ^ static_cast<unsigned>(scan.in_string);
+    unsigned quoted =
+        block.mask_of('"') ^ static_cast<unsigned>(scan.in_string);
     for (int shift = 1; shift < kBlockBytes; shift *= 2) {
       quoted ^= quoted << shift;
     }
-    if ((bits_of('\\') | (bits_of('\n') & quoted)) != 0) break;
+    if ((block.mask_of('\\') | (block.mask_of('\n') & quoted)) != 0) break;
 
-    const unsigned opening = bits_of('{') | bits_of('[');
+    const unsigned opening = block.mask_of('{') | block.mask_of('[');
     int depth = scan.depth;
-    for (unsigned brackets = (opening | bits_of('}') | bits_of(']')) & ~quoted;
+    for (unsigned brackets =
+             (opening | block.mask_of('}') | block.mask_of(']')) & ~quoted;
          brackets != 0; brackets &= brackets - 1) {
       const int place = std::countr_zero(brackets);
       depth += (opening >> place & 1) != 0 ? 1 : -1;

@@ -1,4 +1,4 @@
-#include "lib/arch/cpu.h"
+#include "lib/arch/x86_64/syscalls.h"
 
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstddef>
 
 namespace gpuprof::arch {
 namespace {
@@ -55,6 +56,32 @@ std::optional<Registers> take_over_stopped_thread(pid_t tid) {
     registers.set(number++, value);
   }
   return registers;
+}
+
+Sleep sleep_in(long syscall) {
+  switch (syscall) {
+    case SYS_futex:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_pause:
+      return Sleep::kResumesExactly;
+    case SYS_read:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case kEpollPwait2:
+      return Sleep::kTimeoutStartsAgain;
+    default:
+      return Sleep::kNotToBeTouched;
+  }
 }
 
 std::string syscall_name(long number) {

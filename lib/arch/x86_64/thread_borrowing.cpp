@@ -1,4 +1,4 @@
-#include "lib/os/ptrace/thread_borrowing.h"
+#include "lib/arch/x86_64/thread_borrowing.h"
 
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -7,10 +7,10 @@
 #include <csignal>
 #include <cstddef>
 
-#include "lib/arch/cpu.h"
+#include "lib/arch/x86_64/cpu.h"
 
-// Not rt_sigreturn, which would be shorter: it makes the kernel forget how long
-// an interrupted sleep had left.
+// The loader restores the registers itself. rt_sigreturn would be shorter, but
+// it makes the kernel forget how long an interrupted sleep had left.
 asm(R"(
 .pushsection .rodata
 .intel_syntax noprefix
@@ -187,14 +187,15 @@ extern "C" {
 [[gnu::visibility("hidden")]] extern const std::byte gpuprof_loader_end;
 }
 
-namespace gpuprof::os {
+namespace gpuprof::arch {
 namespace {
 
 static_assert(offsetof(LoaderPlan, entry) == 64 &&
               offsetof(LoaderPlan, path_format) == 168 &&
               sizeof(LoaderPlan) % sizeof(long) == 0);
 
-// The kernel's codes for a call that is to go on. The last has kept its state.
+// The kernel's ERESTART codes, for a call that will start again. The last one,
+// ERESTART_RESTARTBLOCK, goes on through restart_syscall.
 constexpr long kFirstRestart = -512;
 constexpr long kRestartWithState = -516;
 constexpr Address kSyscallInstructionSize = 2;
@@ -217,6 +218,10 @@ std::vector<std::byte> loader_code(const LoaderPlan& plan) {
   const auto data = std::as_bytes(std::span(&plan, 1));
   code.insert(code.end(), data.begin(), data.end());
   return code;
+}
+
+bool has_shadow_stack(std::string_view status) {
+  return status.find("x86_Thread_features:\tshstk") != status.npos;
 }
 
 std::optional<StopPoint> stop_point(pid_t tid) {
@@ -246,7 +251,8 @@ bool divert(pid_t tid, Address place, const std::vector<std::byte>& code) {
       return false;
     }
   }
-  // What the kernel would have done on the way out.
+  // Restart the interrupted call, as the kernel would have on its way back to
+  // user space.
   if (will_restart(registers)) {
     registers.rax = static_cast<long>(registers.rax) == kRestartWithState
                         ? SYS_restart_syscall
@@ -254,7 +260,7 @@ bool divert(pid_t tid, Address place, const std::vector<std::byte>& code) {
     registers.rip -= kSyscallInstructionSize;
   }
   registers.orig_rax = ~0ULL;
-  registers.rsp -= arch::kRedZone + sizeof(Address);
+  registers.rsp -= kRedZone + sizeof(Address);
   if (::ptrace(PTRACE_POKEDATA, tid, registers.rsp, registers.rip) != 0) {
     return false;
   }
@@ -262,4 +268,4 @@ bool divert(pid_t tid, Address place, const std::vector<std::byte>& code) {
   return ::ptrace(PTRACE_SETREGS, tid, nullptr, &registers) == 0;
 }
 
-}  // namespace gpuprof::os
+}  // namespace gpuprof::arch

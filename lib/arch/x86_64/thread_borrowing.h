@@ -1,17 +1,18 @@
 // Makes a stopped thread of another process start a new thread, which loads a
-// library. The borrowed thread finds its own way back, so the process does not
-// depend on us at any moment.
+// library. The borrowed thread restores its own registers and returns by
+// itself, so the process does not depend on us at any moment.
 #pragma once
 
 #include <sys/types.h>
 
 #include <array>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "lib/base/bytes.h"
 
-namespace gpuprof::os {
+namespace gpuprof::arch {
 
 // The new thread makes two memory files. It waits five seconds for the first to
 // be filled and sealed, loads it, and calls `entry_name` in it. If that fails,
@@ -40,10 +41,14 @@ std::vector<std::byte> loader_code(const LoaderPlan& plan);
 // The stack that a borrowed thread must have left.
 inline constexpr Address kBorrowedStack = 32 << 10;
 
+// From the text of /proc/PID/status. The borrowed thread returns to an address
+// that no call has pushed, which a shadow stack would forbid.
+bool has_shadow_stack(std::string_view status);
+
 // The rest is for the tracer of a thread in a ptrace stop.
 
 struct StopPoint {
-  long syscall = -1;  // That the stop has interrupted, and that will go on.
+  long syscall = -1;  // The call that the stop interrupted, if it restarts.
   std::array<Address, 4> arguments = {};
 };
 
@@ -55,4 +60,4 @@ std::optional<StopPoint> stop_point(pid_t tid);
 [[nodiscard]] bool divert(pid_t tid, Address place,
                           const std::vector<std::byte>& code);
 
-}  // namespace gpuprof::os
+}  // namespace gpuprof::arch

@@ -1,8 +1,8 @@
-#include "daemon/symbols/make_symbolizer.h"
+#include "daemon/symbols/remote/make_symbolizer.h"
 
 #include "daemon/symbols/local_symbolizer.h"
+#include "daemon/symbols/remote/remote_symbolizer.h"
 #include "daemon/symbols/worker/entry.h"
-#include "daemon/symbols/worker/remote_symbolizer.h"
 
 namespace gpuprof::symbols {
 
@@ -12,10 +12,7 @@ std::unique_ptr<Symbolizer> make_symbolizer(const SymbolizerSettings& settings,
   if (!settings.isolated || !worker::can_start()) {
     return std::make_unique<LocalSymbolizer>(detail);
   }
-  return std::make_unique<worker::RemoteSymbolizer>(
-      worker::Settings{settings.user, settings.debuginfod_urls,
-                       settings.debuginfod_cache},
-      detail);
+  return std::make_unique<worker::RemoteSymbolizer>(settings, detail);
 }
 
 }  // namespace gpuprof::symbols
