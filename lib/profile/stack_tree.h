@@ -1,9 +1,12 @@
 #pragma once
 
-#include <map>
+#include <cstdint>
+#include <deque>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "lib/frameworks/frame_class.h"
@@ -47,15 +50,37 @@ using FrameId = std::uint32_t;
 using StackId = std::uint32_t;
 inline constexpr StackId kEmptyStack = 0;
 
+// Distinct frames, numbered in the order of their arrival. Their addresses
+// last.
+class FrameTable {
+ public:
+  // Also says whether it is new.
+  std::pair<FrameId, bool> insert(Frame frame);
+
+  std::size_t size() const { return frames_.size(); }
+  const Frame& operator[](FrameId id) const { return frames_[id]; }
+  void set_traits(FrameId id, const frameworks::FrameClass& traits) {
+    frames_[id].traits = traits;
+  }
+
+ private:
+  std::deque<Frame> frames_;
+  std::unordered_multimap<std::size_t, FrameId> by_hash_;
+};
+
 // Interned stacks. Equal stacks have equal ids, and a caller's id is the lower.
 class StackTree {
  public:
-  FrameId intern(const Frame& frame);
+  FrameId intern(Frame frame);
+  // For a frame of another tree, whose traits are known already.
+  FrameId intern_classified(Frame frame) {
+    return frames_.insert(std::move(frame)).first;
+  }
   StackId push(StackId caller, FrameId frame);
 
   std::size_t size() const { return nodes_.size(); }
   std::size_t frame_count() const { return frames_.size(); }
-  const Frame& frame(FrameId id) const { return *frames_[id]; }
+  const Frame& frame(FrameId id) const { return frames_[id]; }
 
   // These need a stack that is not empty.
   StackId caller(StackId stack) const { return nodes_[stack].caller; }
@@ -74,19 +99,18 @@ class StackTree {
     return nullptr;
   }
 
-  StackTree() = default;
-  StackTree(StackTree&&) = default;  // A copy would point into the original.
-
  private:
   struct Node {
     StackId caller = kEmptyStack;
     FrameId frame = 0;
   };
 
-  std::map<Frame, FrameId> frame_ids_;
-  std::vector<const Frame*> frames_;
-  std::unordered_map<std::uint64_t, StackId> stack_ids_;
+  FrameTable frames_;
   std::vector<Node> nodes_ = {Node{}};
+  // By caller and frame, the stacks whose id does not directly follow their
+  // caller's. A new stack's frames are pushed one after the other, so most need
+  // no entry, and are found without a cache miss.
+  std::unordered_map<std::uint64_t, StackId> branches_;
 };
 
 }  // namespace gpuprof::profile

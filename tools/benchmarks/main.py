@@ -152,6 +152,15 @@ def scaling() -> Iterator[Cost]:
         yield f"the time to report {what}", large / small, Limit(False, 13)
 
 
+def stacks() -> Iterator[Cost]:
+    files = [analysis_costs.capture_of_new_code(seconds) for seconds in (6, 60)]
+    small, large = map(analysis_costs.report_usage, files)
+    small_size, large_size = (file.stat().st_size / 1e6 for file in files)
+    text = f"the time to report 60 s of new_code.py at 20 kHz ({large_size:.1f} MB) over 6 s ({small_size:.1f} MB)"
+    yield text, large.seconds / small.seconds, Limit(False, round(1.3 * large_size / small_size, 1))
+    yield "the peak memory for the larger, MB", large.megabytes, Limit(False, 300)
+
+
 def page() -> Iterator[Cost]:
     yield "opening the page of a million events in Chromium, s", analysis_costs.page_seconds(1_000_000), Limit(False, 3)
 
@@ -173,7 +182,7 @@ def ranks() -> Iterator[Cost]:
 
 
 COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, analysis]
-COSTS += [breakdown, size, report, scaling, page, daemon, fleet, ranks]
+COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks]
 
 
 def number(value: float | None) -> str:

@@ -86,8 +86,8 @@ class Evidence {
                       Nanos to, Charges& charges) const;
 
   const View& view_;
-  std::vector<StackFacts> facts_;
-  std::vector<Wait> waits_;
+  StackFold<StackFacts> facts_;
+  StackFold<Wait> waits_;
   // By process.
   std::vector<std::vector<std::uint32_t>> threads_;
   std::vector<std::vector<Span>> gil_holders_;

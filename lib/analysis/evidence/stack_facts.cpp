@@ -121,18 +121,17 @@ void move_place(const Frame& frame, StackFacts& facts) {
   }
 }
 
+void extend_facts(const StackTree& stacks, StackId stack, StackFacts& facts) {
+  const Frame& frame = stacks.top(stack);
+  if (frame.kind == Frame::Kind::kMarker) apply_marker(frame, facts);
+  apply_landmark(frame, facts);
+  move_place(frame, facts);
+}
+
 }  // namespace
 
-std::vector<StackFacts> facts_of(const StackTree& stacks) {
-  std::vector<StackFacts> all(stacks.size());
-  for (StackId id = 1; id < stacks.size(); ++id) {
-    StackFacts& facts = all[id] = all[stacks.caller(id)];
-    const Frame& frame = stacks.top(id);
-    if (frame.kind == Frame::Kind::kMarker) apply_marker(frame, facts);
-    apply_landmark(frame, facts);
-    move_place(frame, facts);
-  }
-  return all;
+StackFold<StackFacts> facts_of(const StackTree& stacks) {
+  return {stacks, extend_facts};
 }
 
 }  // namespace gpuprof::analysis

@@ -4,9 +4,9 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "lib/analysis/query/model.h"
+#include "lib/profile/stack_fold.h"
 
 namespace gpuprof::analysis {
 
@@ -54,7 +54,6 @@ struct StackFacts {
   bool partial = false;  // Frames are missing, so absence proves nothing.
 };
 
-// By stack id.
-std::vector<StackFacts> facts_of(const StackTree& stacks);
+StackFold<StackFacts> facts_of(const StackTree& stacks);
 
 }  // namespace gpuprof::analysis

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "lib/analysis/query/model.h"
+#include "lib/profile/stack_fold.h"
 
 namespace gpuprof::analysis {
 
@@ -44,7 +44,6 @@ struct Wait {
   }
 };
 
-// By stack id.
-std::vector<Wait> waits_of(const StackTree& stacks);
+StackFold<Wait> waits_of(const StackTree& stacks);
 
 }  // namespace gpuprof::analysis

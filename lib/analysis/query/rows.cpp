@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
+#include <limits>
+#include <tuple>
 #include <utility>
 
 #include "lib/capture/markers.h"
@@ -12,45 +15,57 @@ namespace {
 
 using Kind = Frame::Kind;
 
-// The row that a frame counts towards, if any.
-std::optional<Frame> row_of(const Frame& frame, Grouping grouping) {
-  if (grouping == Grouping::kOperator) {
-    if (frame.kind != Kind::kOperator) return std::nullopt;
-    return frame;
-  }
-  if (grouping != Grouping::kFunction) {
-    // The line above this marker is a caller, and must not get the self time.
-    if (frame.kind != Kind::kPython && !frame.is_marker(capture::kUnsettled) &&
-        !frame.is_marker(capture::kLaunchNotSeen) &&
-        !frame.is_marker(capture::kUnattributed)) {
-      return std::nullopt;
-    }
-    return frame;
-  }
-  Frame function = frame;
-  function.line = frame.function_line;
-  function.inlined = false;
-  if (frame.kind == Kind::kNative) function.file.clear();
-  return function;
+bool counts_towards_row(const Frame& frame, Grouping grouping) {
+  if (grouping == Grouping::kFunction) return true;
+  if (grouping == Grouping::kOperator) return frame.kind == Kind::kOperator;
+  // The line above these markers is a caller, and must not get the self time.
+  return frame.kind == Kind::kPython || frame.is_marker(capture::kUnsettled) ||
+         frame.is_marker(capture::kLaunchNotSeen) ||
+         frame.is_marker(capture::kUnattributed);
 }
 
-void add_self(Row& row, const Sample& sample) {
-  row.self += sample.value;
-  if (sample.events == nullptr) return;
-  row.events += sample.events->count;
-  row.bytes += sample.events->bytes;
+Frame without_line(Frame frame) {
+  frame.line = frame.function_line;
+  frame.inlined = false;
+  if (frame.kind == Kind::kNative) frame.file.clear();
+  return frame;
 }
 
-void add_self(Row& row, const Row& part) {
+// The sums of a row's `self`, or of a stack's samples.
+struct SelfSums {
+  std::uint64_t self = 0;
+  std::uint64_t events = 0;
+  std::uint64_t bytes = 0;
+};
+
+SelfSums sums_of(const Sample& sample) {
+  if (sample.events == nullptr) return {sample.value};
+  return {sample.value, sample.events->count, sample.events->bytes};
+}
+
+template <typename RowOrSums>
+void add_self(RowOrSums& row, const SelfSums& part) {
   row.self += part.self;
   row.events += part.events;
   row.bytes += part.bytes;
 }
 
-std::map<StackId, Row> values_by_stack(std::span<const Sample> samples) {
-  std::map<StackId, Row> values;
-  for (const Sample& sample : samples) add_self(values[sample.stack], sample);
-  return values;
+// Calls `visit(stack, sums)` once for each stack, in the order of their ids.
+template <typename Visit>
+void for_each_stack(std::span<const Sample> samples, Visit visit) {
+  std::vector<std::pair<StackId, std::uint32_t>> order(samples.size());
+  for (std::uint32_t i = 0; i < order.size(); ++i) {
+    order[i] = {samples[i].stack, i};
+  }
+  std::ranges::sort(order);
+  for (auto at = order.begin(); at != order.end();) {
+    const StackId stack = at->first;
+    SelfSums sums;
+    for (; at != order.end() && at->first == stack; ++at) {
+      add_self(sums, sums_of(samples[at->second]));
+    }
+    visit(stack, sums);
+  }
 }
 
 std::vector<Row> group_by_kernel(const StackTree& stacks,
@@ -59,7 +74,7 @@ std::vector<Row> group_by_kernel(const StackTree& stacks,
   for (const Sample& sample : samples) {
     if (sample.events == nullptr) continue;
     Row& row = by_name[stacks.top_id(sample.stack)];
-    add_self(row, sample);
+    add_self(row, sums_of(sample));
     row.types[sample.events->type] += sample.events->count;
   }
   std::vector<Row> rows;
@@ -72,65 +87,123 @@ std::vector<Row> group_by_kernel(const StackTree& stacks,
   return rows;
 }
 
+// The rows of a grouping by frame while they are summed. There may be a hundred
+// thousand, so they refer to their frames until the end.
+class FrameTallies {
+ public:
+  struct Tally {
+    const Frame* frame = nullptr;
+    SelfSums sums = {};
+    std::uint64_t total = 0;
+    StackId last_stack = kEmptyStack;  // Recursion counts once.
+    bool is_own = false;
+  };
+
+  FrameTallies(const StackTree& stacks, Grouping grouping)
+      : stacks_(stacks),
+        grouping_(grouping),
+        by_frame_(stacks.frame_count(), kUnseen) {}
+
+  // Null if the frame counts towards no row.
+  Tally* of_frame(FrameId id) {
+    if (by_frame_[id] == kUnseen) by_frame_[id] = index_of(stacks_.frame(id));
+    return by_frame_[id] == kNoRow ? nullptr : &tallies_[by_frame_[id]];
+  }
+
+  // For stacks in which no frame counts.
+  Tally& of_rest() {
+    return tallies_[index_of_derived(
+        {.name = std::string(grouping_ == Grouping::kOperator
+                                 ? "[no operator]"
+                                 : capture::kNoPythonFrames)})];
+  }
+
+  std::vector<Row> sorted_rows() const {
+    std::vector<Tally> sorted(tallies_.begin(), tallies_.end());
+    std::ranges::sort(sorted, [](const Tally& a, const Tally& b) {
+      return std::tie(b.sums.self, b.total, *a.frame) <
+             std::tie(a.sums.self, a.total, *b.frame);
+    });
+    std::vector<Row> rows;
+    rows.reserve(sorted.size());
+    for (const Tally& tally : sorted) {
+      add_self(
+          rows.emplace_back(Row{.frame = *tally.frame, .total = tally.total}),
+          tally.sums);
+    }
+    return rows;
+  }
+
+ private:
+  static constexpr std::uint32_t kUnseen =
+      std::numeric_limits<std::uint32_t>::max();
+  static constexpr std::uint32_t kNoRow = kUnseen - 1;
+
+  std::uint32_t add(const Frame& frame) {
+    tallies_.push_back({.frame = &frame, .is_own = frame.traits.is_own});
+    return tallies_.size() - 1;
+  }
+
+  std::uint32_t index_of(const Frame& frame) {
+    if (!counts_towards_row(frame, grouping_)) return kNoRow;
+    return grouping_ == Grouping::kFunction
+               ? index_of_derived(without_line(frame))
+               : add(frame);
+  }
+
+  std::uint32_t index_of_derived(Frame frame) {
+    const auto [id, added] = derived_.insert(std::move(frame));
+    if (added) by_derived_.push_back(add(derived_[id]));
+    return by_derived_[id];
+  }
+
+  const StackTree& stacks_;
+  Grouping grouping_;
+  std::deque<Tally> tallies_;
+  FrameTable derived_;  // The frames of rows that are not in `stacks_`.
+  // Indices in `tallies_`.
+  std::vector<std::uint32_t> by_frame_;
+  std::vector<std::uint32_t> by_derived_;
+};
+
+// Sorted, since that is cheaper before the rows have copies of their frames.
 std::vector<Row> group_by_frame(const StackTree& stacks,
                                 std::span<const Sample> samples,
                                 Grouping grouping) {
-  struct Tally {
-    Row row;
-    StackId last_stack = kEmptyStack;  // Recursion counts once.
-    bool own = false;
-  };
-  std::map<Frame, Tally> tallies;
-  std::unordered_map<FrameId, Tally*> by_frame;
-  const auto tally_of = [&](FrameId id) {
-    const auto [entry, added] = by_frame.try_emplace(id);
-    const auto row = added ? row_of(stacks.frame(id), grouping) : std::nullopt;
-    if (row) {
-      entry->second = &tallies[*row];
-      entry->second->own = row->traits.is_own;
-    }
-    return entry->second;
-  };
-  const Frame none{.name = std::string(grouping == Grouping::kOperator
-                                           ? "[no operator]"
-                                           : capture::kNoPythonFrames)};
-
-  for (const auto& [stack, value] : values_by_stack(samples)) {
-    Tally* owner = nullptr;
+  FrameTallies tallies(stacks, grouping);
+  for_each_stack(samples, [&](StackId stack, const SelfSums& sums) {
+    FrameTallies::Tally* owner = nullptr;
     for (StackId at = stack; at != kEmptyStack; at = stacks.caller(at)) {
-      Tally* tally = tally_of(stacks.top_id(at));
+      FrameTallies::Tally* tally = tallies.of_frame(stacks.top_id(at));
       if (tally == nullptr) continue;
       if (owner == nullptr ||
-          (grouping == Grouping::kOwnLine && !owner->own && tally->own)) {
+          (grouping == Grouping::kOwnLine && !owner->is_own && tally->is_own)) {
         owner = tally;
       }
       if (std::exchange(tally->last_stack, stack) != stack) {
-        tally->row.total += value.self;
+        tally->total += sums.self;
       }
     }
-    if (owner == nullptr) (owner = &tallies[none])->row.total += value.self;
-    add_self(owner->row, value);
-  }
-
-  std::vector<Row> rows;
-  rows.reserve(tallies.size());
-  for (const auto& [frame, tally] : tallies) {
-    rows.emplace_back(tally.row).frame = frame;
-  }
-  return rows;
+    if (owner == nullptr) {
+      owner = &tallies.of_rest();
+      owner->total += sums.self;
+    }
+    add_self(owner->sums, sums);
+  });
+  return tallies.sorted_rows();
 }
 
 std::vector<Row> group_by_stack(const StackTree& stacks,
                                 std::span<const Sample> samples) {
   // Stacks that differ only in native lines read the same.
   std::map<std::string, Row> by_text;
-  for (const auto& [stack, value] : values_by_stack(samples)) {
+  for_each_stack(samples, [&](StackId stack, const SelfSums& sums) {
     std::string text;
     for (const FrameId id : stacks.frames(stack)) {
       text += (text.empty() ? "" : ";") + label(stacks.frame(id));
     }
     Row& row = by_text[text];
-    add_self(row, value);
+    add_self(row, sums);
     row.total = row.self;
     if (const Frame* line = stacks.innermost(stack, [](const Frame& frame) {
           return frame.kind == Kind::kPython;
@@ -138,7 +211,7 @@ std::vector<Row> group_by_stack(const StackTree& stacks,
       row.frame.file = line->file;
       row.frame.line = line->line;
     }
-  }
+  });
   std::vector<Row> rows;
   rows.reserve(by_text.size());
   for (auto& [text, row] : by_text) {
@@ -162,7 +235,7 @@ std::vector<Row> group_by_owner(const View& view,
                        : rank            ? fmt::format("rank {}", *rank)
                                          : "[no rank]";
     }
-    add_self(row, sample);
+    add_self(row, sums_of(sample));
     row.total = row.self;
     if (sample.state != nullptr) row.states[*sample.state] += sample.value;
   }
@@ -184,7 +257,7 @@ std::vector<Row> group(const View& view, std::span<const Sample> samples,
   } else if (grouping == Grouping::kThread || grouping == Grouping::kRank) {
     rows = group_by_owner(view, samples, grouping);
   } else {
-    rows = group_by_frame(view.stacks(), samples, grouping);
+    return group_by_frame(view.stacks(), samples, grouping);
   }
   std::ranges::stable_sort(rows, std::greater(), [](const Row& row) {
     return std::pair(row.self, row.total);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <set>
 
 #include "lib/base/error.h"
@@ -16,23 +17,16 @@
 namespace gpuprof::analysis {
 namespace {
 
-// A recorded frame or stack as it is shown, and what was recorded in it.
-struct Traits {
-  bool unsettled = false;
-  bool truncated = false;
-  bool native = false;
-  bool unrooted = false;
-  bool gap = false;
-  bool native_missing = false;
-  bool inferred = false;
-  bool launch_not_seen = false;
-};
-
-struct ShownStack {
-  StackId stack = kEmptyStack;
-  std::optional<FrameId> innermost_operator;
-  Traits traits;
-};
+// What a recorded frame or stack has in it that Quality counts, as bits.
+using Marks = std::uint8_t;
+constexpr Marks kIsUnsettled = 1 << 0;
+constexpr Marks kIsTruncated = 1 << 1;
+constexpr Marks kHasNative = 1 << 2;
+constexpr Marks kLacksNativeRoot = 1 << 3;
+constexpr Marks kHasGap = 1 << 4;
+constexpr Marks kLacksNative = 1 << 5;
+constexpr Marks kIsInferred = 1 << 6;
+constexpr Marks kLacksLaunch = 1 << 7;
 
 bool is_plumbing(const Frame& frame) {
   return frameworks::is_dispatch_plumbing(frame.name) ||
@@ -57,69 +51,105 @@ std::optional<Frame> tidy(const Frame& frame, const ViewOptions& options) {
   if (!options.all_frames && is_plumbing(frame)) return std::nullopt;
   Frame shown = frame;
   if (frame.name.empty()) shown.name = "??";
-  if (!options.all_frames)
+  if (!options.all_frames) {
     shown.name = frameworks::without_template_arguments(shown.name);
+  }
   return shown;
 }
 
-void note(const Frame& frame, Traits& traits) {
-  const bool truncated = frame.is_marker(capture::kTruncated);
-  traits.unrooted |=
-      frame.is_marker(capture::kUnwindFailed) || (truncated && !traits.native);
-  traits.truncated |= truncated;
-  traits.unsettled |= frame.is_marker(capture::kUnsettled);
-  traits.gap |= frame.is_marker(capture::kGap);
-  traits.native_missing |= frame.is_marker(capture::kNoNativeStack);
-  traits.inferred |= frame.is_marker(capture::kInferred);
-  traits.launch_not_seen |= frame.is_marker(capture::kLaunchNotSeen);
-  traits.native |= frame.kind == Frame::Kind::kNative;
+Marks marks_of(const Frame& frame) {
+  if (frame.kind == Frame::Kind::kNative) return kHasNative;
+  if (frame.is_marker(capture::kUnsettled)) return kIsUnsettled;
+  if (frame.is_marker(capture::kTruncated)) return kIsTruncated;
+  if (frame.is_marker(capture::kUnwindFailed)) return kLacksNativeRoot;
+  if (frame.is_marker(capture::kGap)) return kHasGap;
+  if (frame.is_marker(capture::kNoNativeStack)) return kLacksNative;
+  if (frame.is_marker(capture::kInferred)) return kIsInferred;
+  return frame.is_marker(capture::kLaunchNotSeen) ? kLacksLaunch : 0;
 }
 
-std::vector<ShownStack> tidy_all(const StackTree& recorded,
-                                 const ViewOptions& options, StackTree& shown) {
-  std::vector<std::optional<FrameId>> frames;
-  for (FrameId id = 0; id < recorded.frame_count(); ++id) {
-    const auto frame = tidy(recorded.frame(id), options);
-    frames.push_back(frame ? std::optional(shown.intern(*frame))
-                           : std::nullopt);
+// By stack.
+std::vector<Marks> marks_of(const StackTree& recorded) {
+  std::vector<Marks> frames(recorded.frame_count());
+  for (FrameId id = 0; id < frames.size(); ++id) {
+    frames[id] = marks_of(recorded.frame(id));
   }
-
-  std::vector<ShownStack> stacks(recorded.size());
-  for (StackId id = 1; id < recorded.size(); ++id) {
-    ShownStack& stack = stacks[id] = stacks[recorded.caller(id)];
-    note(recorded.top(id), stack.traits);
-    const std::optional<FrameId> frame = frames[recorded.top_id(id)];
-    if (!frame) continue;
-    if (shown.frame(*frame).kind == Frame::Kind::kOperator) {
-      // A redispatch counts only where a tail call has removed the entry
-      // itself.
-      if (stack.innermost_operator == frame &&
-          frameworks::is_redispatch(recorded.top(id).name)) {
-        continue;
-      }
-      stack.innermost_operator = frame;
+  std::vector<Marks> stacks(recorded.size());
+  for (StackId id = 1; id < stacks.size(); ++id) {
+    const Marks outer = stacks[recorded.caller(id)];
+    const Marks own = frames[recorded.top_id(id)];
+    stacks[id] = outer | own;
+    // Before any native frame, the marker says that outer frames are missing.
+    if (own == kIsTruncated && (outer & kHasNative) == 0) {
+      stacks[id] |= kLacksNativeRoot;
     }
-    stack.stack = shown.push(stack.stack, *frame);
   }
   return stacks;
 }
 
-void count(const Traits& traits, std::uint64_t samples, Quality& quality) {
-  quality.samples += samples;
-  if (traits.unsettled) quality.unsettled += samples;
-  if (traits.truncated) quality.truncated += samples;
-  if (traits.native) quality.native += samples;
-  if (traits.native && !traits.unrooted) quality.native_rooted += samples;
-  if (traits.gap) quality.native_gaps += samples;
-  if (traits.native_missing) quality.native_missing += samples;
+constexpr FrameId kNoFrame = std::numeric_limits<FrameId>::max();
+
+struct ShownFrame {
+  FrameId id = kNoFrame;
+  bool is_operator = false;
+  bool is_redispatch = false;
+};
+
+ShownFrame show_frame(const Frame& recorded, const ViewOptions& options,
+                      StackTree& shown) {
+  std::optional<Frame> frame = tidy(recorded, options);
+  if (!frame) return {};
+  const bool is_operator = frame->kind == Frame::Kind::kOperator;
+  const bool is_unchanged = *frame == recorded;
+  return {is_unchanged ? shown.intern_classified(std::move(*frame))
+                       : shown.intern(std::move(*frame)),
+          is_operator, is_operator && frameworks::is_redispatch(recorded.name)};
 }
 
-void count(const Traits& traits, Source source, std::uint64_t events,
-           Quality& quality) {
+// For each recorded stack, the one in `shown` that stands for it.
+std::vector<StackId> show_stacks(const StackTree& recorded,
+                                 const ViewOptions& options, StackTree& shown) {
+  std::vector<ShownFrame> frames(recorded.frame_count());
+  for (FrameId id = 0; id < frames.size(); ++id) {
+    frames[id] = show_frame(recorded.frame(id), options, shown);
+  }
+
+  std::vector<StackId> stacks(recorded.size(), kEmptyStack);
+  std::vector<FrameId> innermost_operators(recorded.size(), kNoFrame);
+  for (StackId id = 1; id < recorded.size(); ++id) {
+    const StackId caller = recorded.caller(id);
+    const ShownFrame& frame = frames[recorded.top_id(id)];
+    // A redispatch counts only where a tail call has removed the operator's own
+    // entry.
+    const bool is_hidden =
+        frame.id == kNoFrame ||
+        (frame.is_redispatch && innermost_operators[caller] == frame.id);
+    stacks[id] =
+        is_hidden ? stacks[caller] : shown.push(stacks[caller], frame.id);
+    innermost_operators[id] =
+        frame.is_operator ? frame.id : innermost_operators[caller];
+  }
+  return stacks;
+}
+
+void count_samples(Marks marks, std::uint64_t samples, Quality& quality) {
+  const auto has = [marks](Marks mark) { return (marks & mark) != 0; };
+  quality.samples += samples;
+  if (has(kIsUnsettled)) quality.unsettled += samples;
+  if (has(kIsTruncated)) quality.truncated += samples;
+  if (has(kHasNative)) quality.native += samples;
+  if (has(kHasNative) && !has(kLacksNativeRoot))
+    quality.native_rooted += samples;
+  if (has(kHasGap)) quality.native_gaps += samples;
+  if (has(kLacksNative)) quality.native_missing += samples;
+}
+
+void count_events(Marks marks, Source source, std::uint64_t events,
+                  Quality& quality) {
   (source == Source::kGpu ? quality.gpu_events : quality.host_events) += events;
   if (source != Source::kGpu) return;
-  if (traits.inferred) quality.inferred += events;
-  if (traits.launch_not_seen) quality.launch_not_seen += events;
+  if ((marks & kIsInferred) != 0) quality.inferred += events;
+  if ((marks & kLacksLaunch) != 0) quality.launch_not_seen += events;
 }
 
 bool counts_towards(Metric metric, const State& state) {
@@ -148,16 +178,15 @@ View::View(const Profile& profile, const ViewOptions& options)
         "times count from the start of the capture");
   }
   const std::vector<bool> selected = select_threads();
-  const std::vector<ShownStack> shown =
-      tidy_all(profile.stacks, options, stacks_);
+  shown_stacks_ = show_stacks(profile.stacks, options, stacks_);
   no_python_ = stacks_.push(
       kEmptyStack,
       stacks_.intern({.name = std::string(capture::kNoPythonFrames)}));
-  for (const ShownStack& stack : shown) shown_stacks_.push_back(stack.stack);
 
+  const std::vector<Marks> marks = marks_of(profile.stacks);
   for (const Cell& cell : profile.cells) {
     if (!selected[cell.thread]) continue;
-    count(shown[cell.stack].traits, cell.samples, quality_);
+    count_samples(marks[cell.stack], cell.samples, quality_);
     const State& state = profile.states[cell.state];
     if (!counts_towards(options.metric, state)) continue;
 
@@ -168,14 +197,14 @@ View::View(const Profile& profile, const ViewOptions& options)
   for (const EventCell& cell : profile.events) {
     if (!selected[cell.thread]) continue;
     const Source source = profile.event_types[cell.type].source;
-    count(shown[cell.stack].traits, source, cell.count, quality_);
+    count_events(marks[cell.stack], source, cell.count, quality_);
     if (source != source_of(options.metric)) continue;
 
     samples_.push_back({&profile.threads[cell.thread], nullptr,
                         sample_stack(cell.stack), cell.time_ns, &cell});
   }
   for (const Task& task : profile.tasks) {
-    tasks_.push_back({task.process, task.name, shown[task.stack].stack});
+    tasks_.push_back({task.process, task.name, shown_stacks_[task.stack]});
   }
   choose_pool();
   if (is_of_memory(options.metric)) add_memory(selected);
