@@ -1,5 +1,7 @@
 #include "cli/top/feed.h"
 
+#include "lib/profile/chunks/profile_loader.h"
+
 namespace gpuprof::top {
 
 Feed::Feed(cli::Client& client, const v1::CaptureRequest& request, Nanos window)
@@ -37,16 +39,18 @@ bool Feed::stop() {
   return true;
 }
 
-bool Feed::await_news(Nanos time) {
+bool Feed::wait_for_update(Nanos time) {
   std::unique_lock lock(mutex_);
-  const auto is_news = [this] { return recent_.chunks_seen() > chunks_taken_; };
+  const auto is_updated = [this] {
+    return recent_.chunks_seen() > chunks_taken_;
+  };
   changed_.wait_for(lock, std::chrono::nanoseconds(time - now()),
                     [this] { return has_ended(); });
-  changed_.wait(lock, [&] { return has_ended() || is_news(); });
-  return is_news();
+  changed_.wait(lock, [&] { return has_ended() || is_updated(); });
+  return is_updated();
 }
 
-bool Feed::has_news() {
+bool Feed::has_update() {
   const std::lock_guard lock(mutex_);
   return recent_.chunks_seen() > chunks_taken_;
 }
@@ -54,11 +58,13 @@ bool Feed::has_news() {
 profile::Profile Feed::take() {
   std::unique_lock lock(mutex_);
   chunks_taken_ = recent_.chunks_seen();
-  std::istringstream bytes(recent_.as_capture());
-  const std::deque<profile::Notice> said = recent_.notices();
+  const std::vector<v1::Chunk> window = recent_.window();
+  const std::deque<profile::Notice> notices = recent_.notices();
   lock.unlock();
-  profile::Profile profile = profile::load_profile(bytes, "the live capture");
-  profile.notices.insert(profile.notices.end(), said.begin(), said.end());
+  profile::ProfileLoader loader;
+  for (const v1::Chunk& chunk : window) loader.add(chunk);
+  profile::Profile profile = std::move(loader).finish();
+  profile.notices.insert(profile.notices.end(), notices.begin(), notices.end());
   return profile;
 }
 

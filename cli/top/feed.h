@@ -1,5 +1,6 @@
-// One running capture, read on a thread of its own so that a slow terminal
-// makes nothing pile up.
+// One running capture. It is read on a thread of its own, so that a slow
+// terminal causes no backlog. That thread and the caller's share the window
+// under the mutex.
 #pragma once
 
 #include <atomic>
@@ -26,8 +27,8 @@ class Feed {
 
   // Waits until `time` has come and there is something that take() has not
   // returned. Once the capture has ended, says at once whether there is.
-  bool await_news(Nanos time);
-  bool has_news();
+  bool wait_for_update(Nanos time);
+  bool has_update();
 
   // The last seconds, with the notices of the whole capture.
   profile::Profile take();
@@ -35,7 +36,7 @@ class Feed {
   // Stops the capture and waits for its end. Throws the Error that ended it.
   void finish();
 
-  // It needs finish().
+  // Call it after finish().
   bool a_target_failed() const { return recent_.a_target_failed(); }
 
  private:

@@ -16,7 +16,7 @@ using analysis::Metric;
 
 // How soon a signal or a new size is noticed.
 constexpr Nanos kPollPeriod = 100 * kMillisecond;
-constexpr std::size_t kMostWrappedLines = 3;
+constexpr std::size_t kMaxWrappedLines = 3;
 
 constexpr std::string_view kKeys =
     "q quit  ? help  1-5 view  m metric  s sort  i idle threads  space pause";
@@ -152,7 +152,7 @@ Lines Display::layout(Screen::Size size) {
   const auto add_wrapped = [size](const Line& line, Lines& to) {
     // The last line that a text may take is cut, not broken.
     const std::size_t most =
-        line.style == Line::Style::kStrong ? 1 : kMostWrappedLines;
+        line.style == Line::Style::kStrong ? 1 : kMaxWrappedLines;
     std::ranges::move(wrapped(line, size.columns, most),
                       std::back_inserter(to));
   };
@@ -196,7 +196,7 @@ bool follow(Feed& feed, Display& display, Nanos interval) {
   Screen screen;
   for (Nanos due = now() + interval; !feed.was_stopped();) {
     if (feed.has_ended()) return true;
-    if (now() >= due && !display.is_paused() && feed.has_news()) {
+    if (now() >= due && !display.is_paused() && feed.has_update()) {
       display.show(feed.take());
       due = std::max(due + interval, now());
     }
@@ -212,7 +212,7 @@ bool follow(Feed& feed, Display& display, Nanos interval) {
 }  // namespace
 
 void show_on_screen(Feed& feed, const ShowOptions& options) {
-  if (!feed.await_news(now())) return;
+  if (!feed.wait_for_update(now())) return;
   profile::Profile first = feed.take();
   static_cast<void>(analysis::View(first, options.view));
   Display display(options.view);

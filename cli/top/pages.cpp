@@ -22,8 +22,8 @@ using profile::Frame;
 
 constexpr std::size_t kMaxRows = 500;
 
-// Each of them would top the table, with all its time in one line. A main
-// thread stays, since its waiting is the job's.
+// A thread that only waits would top the table, with all its time in one line.
+// A main thread stays, since the job waits when it does.
 std::vector<Sample> without_parked_threads(const View& view) {
   std::map<const profile::Thread*, std::uint64_t> all;
   std::map<const profile::Thread*, std::uint64_t> active;
@@ -117,7 +117,8 @@ bool belongs_on_page(const Row& row, Grouping grouping) {
     return row.frame.kind == Frame::Kind::kOperator;
   }
   if (grouping != Grouping::kOwnLine) return true;
-  // PyTorch's own threads would top the lines, of which they have none.
+  // PyTorch's native threads have no Python lines, and their marker would top
+  // the table of lines.
   return !row.frame.is_marker(capture::kNoPythonFrames) &&
          (row.self > 0 || frameworks::is_own_code(row.frame.file));
 }

@@ -48,17 +48,18 @@ void print_frame(const profile::Profile& profile,
 }
 
 void show_as_text(Feed& feed, const ShowOptions& options) {
-  std::vector<profile::Notice> said;
+  std::vector<profile::Notice> printed;
   Nanos due = now() + options.interval;
-  for (bool first = true; feed.await_news(due); first = false) {
+  for (bool first = true; feed.wait_for_update(due); first = false) {
     due = std::max(due + options.interval, now());
     const profile::Profile profile = feed.take();
     for (const profile::Notice& notice : profile.notices) {
-      if (std::ranges::count(said, notice.text, &profile::Notice::text) == 0) {
+      if (std::ranges::count(printed, notice.text, &profile::Notice::text) ==
+          0) {
         report::print_warnings({notice});
       }
     }
-    said = profile.notices;
+    printed = profile.notices;
     if (first) static_cast<void>(analysis::View(profile, options.view));
     print_frame(profile, options.view);
   }

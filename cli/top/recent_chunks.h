@@ -4,17 +4,17 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <optional>
-#include <sstream>
+#include <vector>
 
 #include "lib/capture/reader.h"
+#include "lib/capture/tables.h"
 #include "lib/profile/profile.h"
 
 namespace gpuprof::top {
 
 class RecentChunks {
  public:
-  explicit RecentChunks(Nanos window) : window_(window) {}
+  explicit RecentChunks(Nanos length) : length_(length) {}
 
   // Takes the next bytes of one producer's capture, cut anywhere.
   void append(std::string_view bytes);
@@ -24,30 +24,29 @@ class RecentChunks {
   const std::deque<profile::Notice>& notices() const { return notices_; }
   bool a_target_failed() const { return a_target_failed_; }
 
-  // The window as a capture file. Its tables have only what the window uses, so
-  // that loading it costs no more as the capture ages.
-  std::string as_capture() const;
+  // The window as a capture of its own. Its tables have only what the window
+  // uses, so that loading it costs no more as the capture ages.
+  std::vector<v1::Chunk> window() const;
 
  private:
   struct Kept {
     v1::Chunk chunk;
     // The strings, frames and stacks since the last reset before it.
-    std::shared_ptr<const v1::Chunk> tables;
+    std::shared_ptr<const capture::Tables> tables;
   };
 
   void add(v1::Chunk chunk);
-  void note(const v1::Notice& notice);
+  void add_notice(const v1::Notice& notice);
   void forget_ended_threads();
 
-  Nanos window_;
-  std::string partial_;  // The beginning of the next chunk.
-  std::stringstream whole_;
-  std::optional<capture::Reader> reader_;
+  Nanos length_;
+  capture::LiveReader reader_;
   std::uint64_t chunks_seen_ = 0;
 
   std::deque<Kept> kept_;
   std::size_t entries_ = 0;  // The changes and events in `kept_`.
-  std::shared_ptr<v1::Chunk> tables_;
+  v1::CaptureInfo info_;
+  std::shared_ptr<capture::Tables> tables_;
   std::map<std::uint32_t, v1::Process> processes_;
   std::map<std::uint32_t, v1::Thread> threads_;
   // By thread, the sequence number of the last chunk that named it.

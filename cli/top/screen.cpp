@@ -13,7 +13,7 @@
 #define NCURSES_NOMACROS
 #include <curses.h>
 #include <term.h>
-// Capabilities, whose names term.h takes.
+// term.h defines these names as macros for terminal capabilities.
 #undef columns
 #undef lines
 
@@ -30,7 +30,8 @@ bool is_foreground() {
   return group < 0 || group == ::getpgrp();
 }
 
-// They have no width, and reverse what follows on some terminals.
+// Bidirectional controls have no width, and some terminals reverse what
+// follows.
 bool reorders_text(wchar_t character) {
   return (character >= 0x202A && character <= 0x202E) ||
          (character >= 0x2066 && character <= 0x2069);
@@ -189,7 +190,7 @@ std::optional<int> Screen::await_key(Nanos timeout) {
     return key == ERR ? std::nullopt : std::optional(translated(key));
   };
   if (const auto key = next_key()) return key;
-  // In the background, what is typed is the shell's.
+  // In the background, do not read: the input is meant for the shell.
   pollfd input{STDIN_FILENO, static_cast<short>(is_foreground() ? POLLIN : 0),
                0};
   ::poll(&input, 1, static_cast<int>(timeout / kMillisecond));

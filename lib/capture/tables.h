@@ -118,6 +118,22 @@ class StackTranslator {
     return copy;
   }
 
+  // Copies the samples and events of `chunk`, whose ids are in `from`, into the
+  // builder's current chunk, which must have none yet.
+  void copy_columns(const Tables& from, const v1::Chunk& chunk,
+                    ChunkBuilder& to) {
+    v1::Samples& samples = *to.chunk().mutable_samples() = chunk.samples();
+    for (StackId& id : *samples.mutable_stack()) id = translate(from, id, to);
+    for (StringId& id : *samples.mutable_syscall())
+      id = to.string(from.string(id));
+    for (v1::Events& events : *to.chunk().mutable_events() = chunk.events()) {
+      for (StackId& id : *events.mutable_stack()) id = translate(from, id, to);
+      for (v1::EventType& type : *events.mutable_types()) {
+        type.set_name(to.string(from.string(type.name())));
+      }
+    }
+  }
+
   // Call it when the builder is reset, or `replace` would now answer otherwise.
   void forget() {
     frames_.clear();

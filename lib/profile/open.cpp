@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "lib/base/error.h"
+#include "lib/base/text.h"
 #include "lib/capture/format.h"
 #include "lib/profile/chunks/profile_loader.h"
 #include "lib/profile/traces/json/json_stream.h"
@@ -35,6 +39,31 @@ Profile open_files(const std::vector<std::string>& paths,
                      "run` wrote, or a .json or .json.gz of torch.profiler");
     }
   }
+  return std::move(loader).finish();
+}
+
+Profile load_profile(const std::vector<std::string>& paths,
+                     const LoadOptions& options) {
+  ProfileLoader loader(options);
+  for (const std::string& path : paths) {
+    std::ifstream input(path, std::ios::binary);
+    std::error_code ignored;
+    const int error = !input                                         ? errno
+                      : std::filesystem::is_directory(path, ignored) ? EISDIR
+                                                                     : 0;
+    if (error != 0) {
+      throw Error(ErrorCode::kFailed,
+                  fmt::format("cannot read {}: {}", path, errno_text(error)),
+                  "name a readable .gpuprof file");
+    }
+    loader.read(input, path);
+  }
+  return std::move(loader).finish();
+}
+
+Profile load_profile(std::istream& input, const std::string& name) {
+  ProfileLoader loader;
+  loader.read(input, name);
   return std::move(loader).finish();
 }
 

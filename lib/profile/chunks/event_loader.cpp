@@ -2,26 +2,26 @@
 
 #include <algorithm>
 
+#include "lib/capture/events.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
 namespace {
 
-std::optional<Source> source_of(int kind) {
-  switch (kind) {
-    case v1::EventType::KERNEL:
-    case v1::EventType::COPY:
-    case v1::EventType::MEMSET:
+// Nothing for the events that are not summed into cells.
+std::optional<Source> source_of(v1::EventType::Kind kind) {
+  switch (capture::category_of(kind)) {
+    case capture::EventCategory::kGpuWork:
       return Source::kGpu;
-    case v1::EventType::LAUNCH:
-    case v1::EventType::SYNC:
-    case v1::EventType::MEMORY_CALL:
+    case capture::EventCategory::kCall:
       return Source::kCall;
-    case v1::EventType::RANGE:
+    case capture::EventCategory::kRange:
       return Source::kRange;
-    default:
-      return std::nullopt;
+    case capture::EventCategory::kMemory:
+    case capture::EventCategory::kUnknown:
+      break;
   }
+  return std::nullopt;
 }
 
 EventType::Kind to_event_kind(int kind) {
@@ -43,6 +43,35 @@ EventType::Kind to_event_kind(int kind) {
   }
 }
 
+// An agent names a thread by its id in the process's own pid namespace.
+class ThreadsByTid {
+ public:
+  explicit ThreadsByTid(Profile& profile) : profile_(profile) {
+    for (std::uint32_t i = 0; i < profile.threads.size(); ++i) {
+      known_[{profile.threads[i].process, profile.threads[i].namespace_tid}] =
+          i;
+    }
+  }
+
+  std::uint32_t find_or_add(std::size_t process, std::uint32_t namespace_tid) {
+    const auto tid = static_cast<int>(namespace_tid);
+    const auto [entry, added] =
+        known_.try_emplace({process, tid}, profile_.threads.size());
+    if (added) {
+      // It lived between two samples, or the launch was not seen.
+      const Process& owner = profile_.processes[process];
+      profile_.threads.push_back({process,
+                                  owner.pid == owner.namespace_pid ? tid : 0,
+                                  tid, "[unknown]"});
+    }
+    return entry->second;
+  }
+
+ private:
+  Profile& profile_;
+  std::map<std::pair<std::size_t, int>, std::uint32_t> known_;
+};
+
 }  // namespace
 
 // An agent starts a little before the first sample.
@@ -52,34 +81,36 @@ bool EventLoader::is_in_range(Nanos since_start) const {
 }
 
 std::uint32_t EventLoader::type_index(const v1::EventType& record,
-                                      const Context& context) {
+                                      const Producer& producer,
+                                      Profile& profile) {
   const Source source = source_of(record.kind()).value_or(Source::kCall);
   EventType type{.source = source,
                  .kind = to_event_kind(record.kind()),
-                 .frame = profile_.stacks.intern(
+                 .frame = profile.stacks.intern(
                      {.kind = source == Source::kGpu    ? Frame::Kind::kGpu
                               : source == Source::kCall ? Frame::Kind::kCall
                                                         : Frame::Kind::kRange,
-                      .name = context.strings[record.name()]}),
+                      .name = producer.string(record.name())}),
                  .device = record.device(),
                  .stream = record.stream(),
                  .graph = record.graph(),
                  .grid = {record.grid().begin(), record.grid().end()},
                  .block = {record.block().begin(), record.block().end()}};
   const auto [entry, added] =
-      types_.try_emplace(type, profile_.event_types.size());
-  if (added) profile_.event_types.push_back(std::move(type));
+      types_.try_emplace(type, profile.event_types.size());
+  if (added) profile.event_types.push_back(std::move(type));
   return entry->second;
 }
 
-void EventLoader::add(const v1::Events& events, std::size_t process,
-                      const Context& context) {
+void EventLoader::add_events(const v1::Events& events, Producer& producer,
+                             Profile& profile) {
+  const std::size_t process = producer.process(events.process(), profile);
   for (DroppedEvents* dropped :
-       {&profile_.dropped, &profile_.processes[process].dropped}) {
+       {&profile.dropped, &profile.processes[process].dropped}) {
     dropped->gpu += events.dropped_gpu();
     dropped->host += events.dropped_host();
   }
-  profile_.unfinished_gpu_events += events.unfinished_gpu();
+  profile.unfinished_gpu_events += events.unfinished_gpu();
 
   struct Type {
     std::optional<Source> source;
@@ -91,48 +122,47 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
   std::vector<Type> types;
   for (const v1::EventType& record : events.types()) {
     Type& type = types.emplace_back(Type{source_of(record.kind())});
-    if (MemoryLoader::takes(record.kind())) {
-      type.pool = &memory_.pool(process, context.strings[record.name()],
-                                record.device());
+    if (capture::is_memory_event(record.kind())) {
+      type.pool = &memory_.pool(process, producer.string(record.name()),
+                                record.device(), profile.stacks);
     }
-    if (type.source) type.index = type_index(record, context);
+    if (type.source) type.index = type_index(record, producer, profile);
     if (type.source != Source::kGpu) continue;
-    type.work = frameworks::work_of(context.strings[record.name()]);
+    type.work = frameworks::work_of(producer.string(record.name()));
     type.gpu = &work_[{process, record.device()}];
   }
 
-  std::uint64_t time = -static_cast<std::uint64_t>(context.start);
-  std::uint64_t id = 0;
-  for (int i = 0; i < events.type_size(); ++i) {
-    const Nanos start = bounded(time += events.start_delta(i));
-    const Type& type = types[events.type(i)];
-    id += events.id_delta(i);
+  for (const capture::Event& event : capture::EventReader(events)) {
+    const Nanos start = bounded(producer.since_start(event.start));
+    const Type& type = types[event.type];
     if (type.pool != nullptr) {
-      const auto kind = events.types(static_cast<int>(events.type(i))).kind();
+      const auto kind = events.types(static_cast<int>(event.type)).kind();
       if (kind != v1::EventType::TOTALS && is_in_range(start)) {
-        ++profile_.memory_events;
+        ++profile.memory_events;
       }
-      memory_.add(*type.pool, {kind, start, id, events.amount(i), events.tid(i),
-                               context.stacks[events.stack(i)]});
+      memory_.add(*type.pool,
+                  {kind, start, event.id, event.amount, event.tid,
+                   producer.stack(event.stack)},
+                  profile.stacks);
     }
     if (!type.source || !is_in_range(start)) continue;
-    const Nanos duration = std::max<Nanos>(0, bounded(events.duration_ns(i)));
+    const Nanos duration = std::max<Nanos>(0, bounded(event.duration));
     const auto [entry, added] =
-        cells_.try_emplace({static_cast<std::uint32_t>(process), events.tid(i),
-                            context.stacks[events.stack(i)], type.index},
-                           profile_.events.size());
-    if (added) profile_.events.emplace_back();
-    EventCell& cell = profile_.events[entry->second];
+        cells_.try_emplace({static_cast<std::uint32_t>(process), event.tid,
+                            producer.stack(event.stack), type.index},
+                           profile.events.size());
+    if (added) profile.events.emplace_back();
+    EventCell& cell = profile.events[entry->second];
     if (keeps_timeline_) {
-      profile_.timeline.events.push_back(
-          {start, duration, entry->second, static_cast<std::uint32_t>(id)});
+      profile.timeline.events.push_back({start, duration, entry->second,
+                                         static_cast<std::uint32_t>(event.id)});
     }
     ++cell.count;
     if (type.source == Source::kRange) {
-      cell.time_ns += events.amount(i);
+      cell.time_ns += event.amount;
     } else {
       cell.time_ns += duration;
-      cell.bytes += events.amount(i);
+      cell.bytes += event.amount;
     }
     if (type.gpu != nullptr) {
       type.gpu->intervals.push_back(Interval{start, duration, type.work});
@@ -140,18 +170,33 @@ void EventLoader::add(const v1::Events& events, std::size_t process,
   }
 }
 
-void EventLoader::add(const v1::Device& device, std::size_t process) {
-  Gpu& gpu = work_[{process, device.ordinal()}].gpu;
-  gpu.uuid = device.uuid();
-  gpu.name = device.name();
+void EventLoader::add(const v1::Chunk& chunk, Producer& producer,
+                      Profile& profile) {
+  for (const v1::Events& events : chunk.events()) {
+    add_events(events, producer, profile);
+  }
+  for (const v1::Snapshot& snapshot : chunk.snapshots()) {
+    add_snapshot(snapshot, producer, profile);
+  }
+  for (const v1::Device& device : chunk.devices()) {
+    Gpu& gpu =
+        work_[{producer.process(device.process(), profile), device.ordinal()}]
+            .gpu;
+    gpu.uuid = device.uuid();
+    gpu.name = device.name();
+  }
+  for (const v1::DeviceReading& reading : chunk.readings()) {
+    add_reading(reading, producer, profile);
+  }
 }
 
-void EventLoader::add(const v1::DeviceReading& reading,
-                      std::span<const std::size_t> processes, Nanos start) {
-  if (!is_in_range(
-          bounded(static_cast<std::uint64_t>(reading.time_ns()) - start))) {
-    return;
+void EventLoader::add_reading(const v1::DeviceReading& reading,
+                              Producer& producer, Profile& profile) {
+  std::vector<std::size_t> processes;
+  for (const std::uint32_t id : reading.processes()) {
+    processes.push_back(producer.process(id, profile));
   }
+  if (!is_in_range(bounded(producer.since_start(reading.time_ns())))) return;
   Readings& all = readings_[reading.uuid()];
   all.name = reading.name();
   for (const std::size_t process : processes) {
@@ -178,53 +223,30 @@ void EventLoader::add(const v1::DeviceReading& reading,
   }
 }
 
-std::uint32_t EventLoader::thread_of(
-    const Key& key,
-    std::map<std::pair<std::size_t, int>, std::uint32_t>& known) {
-  const auto tid = static_cast<int>(key.tid);
-  const auto [entry, added] =
-      known.try_emplace({key.process, tid}, profile_.threads.size());
-  if (added) {
-    // It lived between two samples, or the launch was not seen.
-    const Process& process = profile_.processes[key.process];
-    profile_.threads.push_back({key.process,
-                                process.pid == process.namespace_pid ? tid : 0,
-                                tid, "[unknown]"});
-  }
-  return entry->second;
-}
-
-void EventLoader::finish() {
-  std::map<std::pair<std::size_t, int>, std::uint32_t> threads;
-  for (std::uint32_t i = 0; i < profile_.threads.size(); ++i) {
-    threads[{profile_.threads[i].process, profile_.threads[i].namespace_tid}] =
-        i;
-  }
+void EventLoader::finish(Profile& profile) && {
+  ThreadsByTid threads(profile);
   for (const auto& [key, index] : cells_) {
-    EventCell& cell = profile_.events[index];
-    const EventType& type = profile_.event_types[key.type];
-    cell.thread = thread_of(key, threads);
+    EventCell& cell = profile.events[index];
+    const EventType& type = profile.event_types[key.type];
+    cell.thread = threads.find_or_add(key.process, key.tid);
     cell.type = key.type;
     cell.stack = type.source == Source::kRange
                      ? key.stack
-                     : profile_.stacks.push(key.stack, type.frame);
+                     : profile.stacks.push(key.stack, type.frame);
   }
-  memory_.finish();
-  for (MemoryPool& pool : profile_.pools) {
+  std::move(memory_).finish(profile);
+  for (MemoryPool& pool : profile.pools) {
     for (MemorySite& site : pool.sites) {
-      // One for nobody's memory would be counted among the threads of every
-      // capture.
+      // Skip the site of unattributed memory if it is empty, or it would add an
+      // unknown thread to every capture.
       if (site.allocations + site.live + site.at_peak == 0) continue;
-      site.thread = thread_of({static_cast<std::uint32_t>(pool.process),
-                               site.thread, kEmptyStack, 0},
-                              threads);
+      site.thread = threads.find_or_add(pool.process, site.thread);
     }
   }
-  finish_gpus();
+  finish_gpus(profile.gpus);
 }
 
-void EventLoader::finish_gpus() {
-  std::vector<Gpu>& gpus = profile_.gpus;
+void EventLoader::finish_gpus(std::vector<Gpu>& gpus) {
   for (auto& [key, work] : work_) {
     Gpu& gpu = work.gpu;
     std::tie(gpu.process, gpu.ordinal) = key;

@@ -1,42 +1,29 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <unordered_map>
 
 #include "lib/base/bytes.h"
 #include "lib/profile/chunks/memory_loader.h"
+#include "lib/profile/chunks/producer.h"
 #include "lib/profile/profile.h"
 #include "proto/capture.pb.h"
 
 namespace gpuprof::profile {
 
-// Adds up agents' events and NVML's readings.
+// Adds up agents' events and NVML's readings. Every call must get the same
+// profile, but a copy of the loader may finish a copy of it.
 class EventLoader {
  public:
-  // What a producer's ids and times mean in the profile.
-  struct Context {
-    std::span<const std::string> strings;
-    std::span<const StackId> stacks;
-    Nanos start;
-  };
-
-  EventLoader(Profile& profile, const LoadOptions& options)
-      : profile_(profile),
-        range_(options.range),
+  explicit EventLoader(const LoadOptions& options)
+      : range_(options.range),
         keeps_timeline_(options.timeline),
-        memory_(profile, options) {}
+        memory_(options) {}
 
-  MemoryLoader& memory() { return memory_; }
-
-  void add(const v1::Events& events, std::size_t process,
-           const Context& context);
-  void add(const v1::Device& device, std::size_t process);
-  void add(const v1::DeviceReading& reading,
-           std::span<const std::size_t> processes, Nanos start);
+  void add(const v1::Chunk& chunk, Producer& producer, Profile& profile);
 
   // Once the profile has all its threads.
-  void finish();
+  void finish(Profile& profile) &&;
 
  private:
   struct Key {
@@ -65,13 +52,14 @@ class EventLoader {
   };
 
   bool is_in_range(Nanos since_start) const;
-  std::uint32_t type_index(const v1::EventType& record, const Context& context);
-  std::uint32_t thread_of(
-      const Key& key,
-      std::map<std::pair<std::size_t, int>, std::uint32_t>& known);
-  void finish_gpus();
+  std::uint32_t type_index(const v1::EventType& record,
+                           const Producer& producer, Profile& profile);
+  void add_events(const v1::Events& events, Producer& producer,
+                  Profile& profile);
+  void add_reading(const v1::DeviceReading& reading, Producer& producer,
+                   Profile& profile);
+  void finish_gpus(std::vector<Gpu>& gpus);
 
-  Profile& profile_;
   TimeRange range_;
   bool keeps_timeline_;
   MemoryLoader memory_;

@@ -13,34 +13,37 @@ using Type = v1::EventType;
 // A petabyte, so that sums of a damaged file's sizes stay in range.
 constexpr std::uint64_t kLargestSize = std::uint64_t{1} << 50;
 
-}  // namespace
-
-StackId MemoryLoader::unattributed() {
-  return profile_.stacks.push(
+StackId unattributed(StackTree& stacks) {
+  return stacks.push(
       kEmptyStack,
-      profile_.stacks.intern({.name = std::string(capture::kUnattributed)}));
+      stacks.intern({.name = std::string(capture::kUnattributed)}));
 }
+
+}  // namespace
 
 MemoryLoader::Pool& MemoryLoader::pool(std::size_t process,
                                        const std::string& name,
-                                       std::uint32_t device) {
+                                       std::uint32_t device,
+                                       StackTree& stacks) {
   const std::tuple key(process, name, device);
   if (const auto found = pools_.find(key); found != pools_.end()) {
     return found->second;
   }
   PoolReplay replay({.process = process, .name = name, .device = device},
-                    unattributed(), options_.memory_events);
+                    unattributed(stacks), options_.memory_events);
   return pools_
       .emplace(key, Pool{std::move(replay), name != capture::kDriverPool})
       .first->second;
 }
 
-void MemoryLoader::add(Pool& pool, const Event& event) {
+void MemoryLoader::add(Pool& pool, const Event& event,
+                       const StackTree& stacks) const {
   if (!pool.in_order) return pool.to_sort.push_back(event);
-  play(pool.replay, event);
+  play(pool.replay, event, stacks);
 }
 
-void MemoryLoader::play(PoolReplay& replay, const Event& event) const {
+void MemoryLoader::play(PoolReplay& replay, const Event& event,
+                        const StackTree& stacks) const {
   if (event.time >= options_.range.to) return;
   const Nanos time = std::max<Nanos>(event.time, 0);
   const std::uint64_t size = std::min(event.amount, kLargestSize);
@@ -59,16 +62,17 @@ void MemoryLoader::play(PoolReplay& replay, const Event& event) const {
   } else if (event.kind == Type::FREE) {
     replay.free(time, event.id, size, event.stack,
                 event.stack != kEmptyStack &&
-                    profile_.stacks.top(event.stack).is_marker(capture::kGc));
+                    stacks.top(event.stack).is_marker(capture::kGc));
   } else {
     replay.fail(time, size, event.stack);
   }
 }
 
-void MemoryLoader::add(const v1::Snapshot& snapshot, std::size_t process,
-                       std::span<const StackId> stacks) {
+void add_snapshot(const v1::Snapshot& snapshot, Producer& producer,
+                  Profile& profile) {
+  const std::size_t process = producer.process(snapshot.process(), profile);
   using BlockState = Segment::Block::State;
-  ++profile_.snapshots;
+  ++profile.snapshots;
   std::map<std::uint32_t, MemoryPool> by_device;
   for (const v1::Snapshot::Segment& record : snapshot.segments()) {
     MemoryPool& pool = by_device[record.device()];
@@ -86,13 +90,13 @@ void MemoryLoader::add(const v1::Snapshot& snapshot, std::size_t process,
               ? BlockState::kPendingFree
               : BlockState::kFree;
       const std::uint64_t size = std::min(block.size(), kLargestSize);
-      const StackId stack = stacks[block.stack()];
+      const StackId stack = producer.stack(block.stack());
       segment.blocks.push_back({size, block.requested_size(), state, stack});
       pool.end.reserved = pool.end.reserved.value_or(0) + size;
       if (state != BlockState::kAllocated) continue;
       pool.end.allocated += size;
       pool.sites.push_back(
-          {.stack = stack == kEmptyStack ? unattributed() : stack,
+          {.stack = stack == kEmptyStack ? unattributed(profile.stacks) : stack,
            .allocations = 1,
            .live = size});
     }
@@ -102,15 +106,17 @@ void MemoryLoader::add(const v1::Snapshot& snapshot, std::size_t process,
     pool.name = capture::kCudaPool;
     pool.device = device;
     pool.is_snapshot = true;
-    profile_.pools.push_back(std::move(pool));
+    profile.pools.push_back(std::move(pool));
   }
 }
 
-void MemoryLoader::finish() {
+void MemoryLoader::finish(Profile& profile) && {
   for (auto& [key, pool] : pools_) {
     std::ranges::stable_sort(pool.to_sort, {}, &Event::time);
-    for (const Event& event : pool.to_sort) play(pool.replay, event);
-    profile_.pools.push_back(std::move(pool.replay).finish());
+    for (const Event& event : pool.to_sort) {
+      play(pool.replay, event, profile.stacks);
+    }
+    profile.pools.push_back(std::move(pool.replay).finish());
   }
 }
 

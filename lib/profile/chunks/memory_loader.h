@@ -1,16 +1,16 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <tuple>
 
 #include "lib/profile/chunks/pool_replay.h"
+#include "lib/profile/chunks/producer.h"
 #include "lib/profile/profile.h"
 #include "proto/capture.pb.h"
 
 namespace gpuprof::profile {
 
-// Sorts allocators' events and snapshots into pools.
+// Sorts allocators' events into pools.
 class MemoryLoader {
  public:
   struct Event {
@@ -23,33 +23,31 @@ class MemoryLoader {
   };
   struct Pool {
     PoolReplay replay;
+    // PyTorch's allocators report in order. CUDA's events are sorted at the
+    // end.
     bool in_order;
     std::vector<Event> to_sort = {};
   };
 
-  MemoryLoader(Profile& profile, const LoadOptions& options)
-      : profile_(profile), options_(options) {}
+  explicit MemoryLoader(const LoadOptions& options) : options_(options) {}
 
-  static bool takes(int kind) {
-    return kind >= v1::EventType::ALLOCATION && kind <= v1::EventType::TOTALS;
-  }
-
-  Pool& pool(std::size_t process, const std::string& name,
-             std::uint32_t device);
-  void add(Pool& pool, const Event& event);
-  void add(const v1::Snapshot& snapshot, std::size_t process,
-           std::span<const StackId> stacks);
+  Pool& pool(std::size_t process, const std::string& name, std::uint32_t device,
+             StackTree& stacks);
+  void add(Pool& pool, const Event& event, const StackTree& stacks) const;
 
   // A site's `thread` is still a tid afterwards.
-  void finish();
+  void finish(Profile& profile) &&;
 
  private:
-  StackId unattributed();
-  void play(PoolReplay& replay, const Event& event) const;
+  void play(PoolReplay& replay, const Event& event,
+            const StackTree& stacks) const;
 
-  Profile& profile_;
-  const LoadOptions& options_;
+  LoadOptions options_;
   std::map<std::tuple<std::size_t, std::string, std::uint32_t>, Pool> pools_;
 };
+
+// Adds a pool for each device in the snapshot.
+void add_snapshot(const v1::Snapshot& snapshot, Producer& producer,
+                  Profile& profile);
 
 }  // namespace gpuprof::profile

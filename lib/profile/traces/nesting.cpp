@@ -71,16 +71,17 @@ StackId Nester::open(const HostEvent& event) {
 
 void Nester::close_first() {
   const Nanos end = open_.back().first_end;
-  survivors_.clear();
+  still_open_.clear();
   for (; !open_.empty() && open_.back().first_end == end; open_.pop_back()) {
-    if (open_.back().event->end > end) survivors_.push_back(open_.back().event);
+    if (open_.back().event->end > end)
+      still_open_.push_back(open_.back().event);
   }
-  if (survivors_.size() > restacks_left_) {
-    tangled_ += survivors_.size();
+  if (still_open_.size() > restacks_left_) {
+    tangled_ += still_open_.size();
     return;
   }
-  restacks_left_ -= survivors_.size();
-  std::for_each(survivors_.rbegin(), survivors_.rend(),
+  restacks_left_ -= still_open_.size();
+  std::for_each(still_open_.rbegin(), still_open_.rend(),
                 [this](const HostEvent* event) { open(*event); });
 }
 

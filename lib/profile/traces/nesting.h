@@ -47,7 +47,7 @@ class Nester {
   std::map<std::pair<profile::FrameId, std::uint32_t>, profile::FrameId>
       frames_at_sites_;
   std::vector<Open> open_;
-  std::vector<const HostEvent*> survivors_;
+  std::vector<const HostEvent*> still_open_;
   Nanos now_ = 0;
   std::size_t restacks_left_ = 0;
   std::uint64_t too_deep_ = 0;

@@ -221,8 +221,8 @@ Origin Loader::origin_of(std::uint64_t correlation) {
   return origin;
 }
 
-// A trace does not say whose a GPU's events are, but is nearly always of one
-// process.
+// A trace does not say which process caused a GPU's events, but it nearly
+// always covers only one.
 Origin Loader::unseen_launch() {
   if (unseen_launch_) return *unseen_launch_;
   if (hosts_.empty()) host_of("");

@@ -149,7 +149,7 @@ bool Reader::read_events(int depth) {
     if (event && !event->phase.empty()) {
       is_trace_ = true;
       add(*event);
-    } else if (*text != "{}") {  // Some writers close their last comma so.
+    } else if (*text != "{}") {  // Some writers put {} after a last comma.
       if (++trace_.damaged_events > kStrangersBorne && !is_trace_) return true;
     }
   }

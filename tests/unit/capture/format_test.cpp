@@ -193,6 +193,22 @@ TEST_CASE("a translator copies only the stacks that it is asked for") {
       translator.forget();
     }
   }
+  SECTION("those of a chunk's samples and events, with their strings") {
+    const StringId name = 2;
+    source.samples().add_change({.stack = stack, .syscall = name});
+    v1::Events& events = *source.chunk().add_events();
+    events.add_types()->set_name(name);
+    EventWriter(events).add({.stack = tables.stack(stack).caller});
+
+    translator.copy_columns(tables, source.chunk(), builder);
+    const v1::Chunk copy = builder.finish_unencoded(0);
+    CHECK(names_in(copy, copy.samples().stack(0)) == "a_b");
+    CHECK(names_in(copy, copy.events(0).stack(0)) == "a_");
+    CHECK(copy.strings_size() == 4);
+    CHECK(copy.strings(3) == "y");
+    CHECK(copy.samples().syscall(0) == 4);
+    CHECK(copy.events(0).types(0).name() == 4);
+  }
   SECTION("with frames replaced, each once") {
     int replaced = 0;
     const auto replace = [&](StackId caller,

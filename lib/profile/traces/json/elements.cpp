@@ -4,7 +4,8 @@ namespace gpuprof::profile::traces {
 namespace {
 
 constexpr std::size_t kBatchBytes = 64 << 10;
-// Waking a thread can take as long as many batches.
+// Read far ahead, since waking a thread can take as long as parsing many
+// batches.
 constexpr std::size_t kBytesAhead = 4 << 20;
 
 }  // namespace
@@ -16,7 +17,7 @@ Elements::Elements(JsonStream& stream, int depth, bool reads_ahead)
     reader_ =
         std::jthread([this](const std::stop_token& stop) { read_ahead(stop); });
   } catch (const std::system_error&) {
-    // With no thread to be had, take_batch() reads.
+    // No thread can be started, so take_batch() does the reading.
   }
 }
 

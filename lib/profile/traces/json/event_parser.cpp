@@ -158,7 +158,7 @@ std::string_view phase_of_flow(std::string_view event) {
 
 class EventParser::Documents {
  public:
-  // What `read` makes of the document, or nothing if that is beyond mending.
+  // What `read` makes of the document, or nothing if it cannot be repaired.
   template <typename Read>
   auto parse(std::string_view text, Read read) {
     if (auto result = parse_once(text, read)) return result;

@@ -44,7 +44,7 @@ class EventParser {
   EventParser();
   ~EventParser();
 
-  // Empty if it is no sound object. Of phases other than "X" and "M", only the
+  // Empty if it is no valid object. Of phases other than "X" and "M", only the
   // phase is read.
   std::optional<EventFields> event(std::string_view json);
 

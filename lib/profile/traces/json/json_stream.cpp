@@ -140,7 +140,8 @@ bool JsonStream::refill() {
                 "check that it is a trace that torch.profiler wrote");
   }
   if (kept > 0) std::memmove(buffer_.data(), at_, kept);
-  // A long value is scanned anew after each refill, so those must grow.
+  // A long value is scanned again after each refill, so refills must grow to
+  // keep the time linear.
   const std::size_t wanted =
       std::min(std::max(kScanBlock, kept), kMaxValueBytes + 1 - kept);
   buffer_.resize(std::max(buffer_.size(), kept + wanted + kPadding));

@@ -9,7 +9,7 @@
 namespace gpuprof::profile::traces {
 
 // Cuts JSON of any length into values, and holds little more than one of them.
-// simdjson needs a whole, sound document in memory, which a trace of gigabytes,
+// simdjson needs a whole, valid document in memory, which a trace of gigabytes,
 // or one that was cut off, is not. Throws Error past the limits.
 // It has cache lines of its own, since Elements lends it to another thread.
 class alignas(128) JsonStream {

@@ -83,7 +83,7 @@ std::string with_valid_strings(std::string_view json) {
     }
     const char c = text[at++];
     if (c == '"') in_string = !in_string;
-    // A line break is a sign of a stray quote, which nothing can mend.
+    // A line break is a sign of a stray quote, which cannot be repaired.
     if (in_string && c != '\n' && static_cast<unsigned char>(c) < ' ') {
       valid += fmt::format("\\u{:04x}", static_cast<int>(c));
     } else {
