@@ -60,7 +60,7 @@ Child::~Child() {
 void Child::release() {
   const os::Fd gate = std::move(gate_);
   int error = 0;
-  // A successful exec closes the other end without a word.
+  // A successful exec closes the other end without sending an errno.
   if (::send(gate.get(), "!", 1, MSG_NOSIGNAL) == 1 &&
       ::read(gate.get(), &error, sizeof error) > 0) {
     throw Error(

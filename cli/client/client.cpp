@@ -165,13 +165,13 @@ Client::Client(const DaemonOptions& options)
 
 Client::Client(const RemoteDaemon& daemon, const Credentials& credentials)
     : channel_(std::make_unique<Channel>()) {
-  // Its own messages would come between ours, a line for each handshake.
+  // Silence gRPC's log, which would print a line for each failed handshake.
   if (std::getenv("GRPC_VERBOSITY") == nullptr) {
     gpr_set_log_function([](gpr_log_func_args*) {});
   }
   grpc::ChannelArguments arguments;
   arguments.SetSslTargetNameOverride(daemon.name);
-  // A cluster's proxy is for the outside world.
+  // Ignore http_proxy: it is meant for hosts outside the cluster.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);
   channel_->timeout = daemon.timeout;
@@ -235,7 +235,8 @@ void Client::stop_capture(const std::string& id) {
   try {
     stop(id);
   } catch (const Error&) {
-    // Its stream tells whatever there is to tell.
+    // Any failure that matters also ends the capture's stream, which reports
+    // it.
   }
 }
 

@@ -27,7 +27,7 @@ SignalWatcher::SignalWatcher() {
   for (const int signal : {SIGINT, SIGTERM, SIGTSTP, SIGTTOU, SIGTTIN, kWake}) {
     ::sigaddset(&watched_, signal);
   }
-  // Under nohup, a hang-up must go on meaning nothing.
+  // Under nohup, SIGHUP must stay ignored.
   struct sigaction hangup {};
   ::sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) ::sigaddset(&watched_, SIGHUP);

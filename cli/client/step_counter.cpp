@@ -2,16 +2,19 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <fstream>
 
+#include "lib/analysis/time/steps.h"
 #include "lib/capture/trim.h"
 #include "lib/report/output.h"
 
 namespace gpuprof::cli {
 namespace {
 
-// The first few steps can look hasty by chance.
-constexpr Nanos kTooShortFor = 4 * kSecond;
+// Steps must look too short to count for this long before we give up: the first
+// few can look so by chance.
+constexpr Nanos kTooShortTimeout = 4 * kSecond;
 
 struct Count {
   analysis::Steps steps;
@@ -22,8 +25,8 @@ struct Count {
 };
 
 // Of the process that is furthest on.
-Count count_steps(const std::string& path, const std::string& function) {
-  const profile::Profile profile = profile::load_profile({path});
+Count count_steps(const profile::Profile& profile,
+                  const std::string& function) {
   analysis::ViewOptions options;
   options.step_function = function;
   const analysis::View view(profile, options);
@@ -49,17 +52,33 @@ void rewrite(const std::string& path, const v1::CountedSteps& steps,
 
 }  // namespace
 
+void StepCounter::read_new_chunks(const std::string& path) {
+  std::ifstream input(path, std::ios::binary);
+  input.seekg(bytes_read_);
+  std::array<char, 1 << 16> block{};
+  v1::Chunk chunk;
+  while (input) {
+    const std::streamsize size =
+        input.read(block.data(), block.size()).gcount();
+    bytes_read_ += size;
+    reader_.append(std::string_view(block.data(), size));
+    while (reader_.next(chunk)) loader_.add(chunk);
+  }
+}
+
 bool StepCounter::is_done(const std::string& path) {
   const Nanos began = now();
-  if (began < next_look_) return false;
+  if (began < next_check_) return false;
   Count count;
   try {
-    count = count_steps(path, wish_.function);
+    read_new_chunks(path);
+    count = count_steps(loader_.current(), request_.function);
   } catch (const Error&) {
-    return false;  // Its first chunk is still on its way.
+    return false;  // cut() reads the file again, and reports what is wrong.
   }
-  // The file is read anew each time, which must not come to take all of it.
-  next_look_ = now() + 4 * (now() - began);
+  // Finding steps takes longer as the capture grows, so limit it to a fifth of
+  // the time.
+  next_check_ = now() + 4 * (now() - began);
 
   if (count.steps.steps.size() > counted_) {
     counted_ = count.steps.steps.size();
@@ -70,14 +89,16 @@ bool StepCounter::is_done(const std::string& path) {
   } else if (!too_short_since_) {
     too_short_since_ = began;
   }
-  // One to spare, since a verdict on few steps can turn with the next samples.
-  return count.steps.steps.size() > wish_.steps ||
-         began - too_short_since_.value_or(began) > kTooShortFor ||
-         (wish_.patience > 0 && began - last_progress_ > wish_.patience);
+  // Wait for one step more, since the next samples can change how few steps are
+  // counted.
+  return count.steps.steps.size() > request_.steps ||
+         began - too_short_since_.value_or(began) > kTooShortTimeout ||
+         (request_.timeout > 0 && began - last_progress_ > request_.timeout);
 }
 
 std::optional<Error> StepCounter::cut(const std::string& path) const {
-  const Count count = count_steps(path, wish_.function);
+  const Count count =
+      count_steps(profile::load_profile({path}), request_.function);
   const std::vector<analysis::Step>& steps = count.steps.steps;
   const auto shortfall = [&](const std::string& cause, const char* fix) {
     return Error(ErrorCode::kFailed,
@@ -92,22 +113,22 @@ std::optional<Error> StepCounter::cut(const std::string& path) const {
   }
   if (!count.seen) {
     return shortfall(
-        wish_.function.empty()
+        request_.function.empty()
             ? "no optimizer step came"
-            : fmt::format("no call of {} came", wish_.function),
+            : fmt::format("no call of {} came", request_.function),
         "name the function that makes a step with --step-function, or wait "
         "longer with --duration");
   }
-  if (steps.size() < wish_.steps) {
+  if (steps.size() < request_.steps) {
     return shortfall(
-        fmt::format("only {} of {} steps came", steps.size(), wish_.steps),
+        fmt::format("only {} of {} steps came", steps.size(), request_.steps),
         "ask for fewer, or wait longer with --duration");
   }
   v1::CountedSteps record;
   record.set_tid(count.tid);
-  record.set_function(wish_.function);
+  record.set_function(request_.function);
   record.set_sampled(count.steps.sampled);
-  for (const analysis::Step& step : std::span(steps).first(wish_.steps)) {
+  for (const analysis::Step& step : std::span(steps).first(request_.steps)) {
     record.add_start_ns(step.start);
     record.add_end_ns(step.end);
   }

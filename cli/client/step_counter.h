@@ -1,10 +1,12 @@
 #pragma once
 
+#include <ios>
 #include <optional>
 #include <string>
 
-#include "lib/analysis/time/steps.h"
 #include "lib/base/error.h"
+#include "lib/capture/reader.h"
+#include "lib/profile/chunks/profile_loader.h"
 
 namespace gpuprof::cli {
 
@@ -12,26 +14,32 @@ namespace gpuprof::cli {
 // written, and afterwards cuts it to them.
 class StepCounter {
  public:
-  struct Wish {
+  struct Request {
     std::uint32_t steps = 0;
     std::string function;
     // How long to wait for the next step. Zero is as long as the capture runs.
-    Nanos patience = 0;
+    Nanos timeout = 0;
   };
 
-  StepCounter(Wish wish, Nanos start)
-      : wish_(std::move(wish)), last_progress_(start) {}
+  StepCounter(Request request, Nanos start)
+      : request_(std::move(request)), last_progress_(start) {}
 
-  // Whether there is no point in going on.
+  // Whether the capture can stop: it has the steps, or will not get them. It
+  // reads what has been appended to the file since the last time.
   bool is_done(const std::string& path);
 
   // Returns why the capture is left whole, if it is. Throws Error.
   std::optional<Error> cut(const std::string& path) const;
 
  private:
-  Wish wish_;
+  void read_new_chunks(const std::string& path);
+
+  Request request_;
+  std::streamoff bytes_read_ = 0;
+  capture::LiveReader reader_;
+  profile::ProfileLoader loader_;
   Nanos last_progress_;
-  Nanos next_look_ = 0;
+  Nanos next_check_ = 0;
   std::size_t counted_ = 0;
   std::optional<Nanos> too_short_since_;
 };

@@ -6,7 +6,8 @@
 #include <set>
 #include <thread>
 
-#include "cli/fleet/reaching.h"
+#include "cli/fleet/credentials.h"
+#include "cli/fleet/endpoints.h"
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
 #include "lib/os/descriptors.h"
@@ -14,10 +15,10 @@
 namespace gpuprof::cli {
 namespace {
 
-constexpr int kMostClockReadings = 12;
-constexpr Nanos kGoodEnoughClock = 250 * kMicrosecond;
-constexpr Nanos kPoorClock = 10 * kMillisecond;
-constexpr std::size_t kHostsListed = 16;
+constexpr int kMaxClockReadings = 12;
+constexpr Nanos kGoodClockError = 250 * kMicrosecond;
+constexpr Nanos kClockErrorToWarnOf = 10 * kMillisecond;
+constexpr std::size_t kMaxHostsListed = 16;
 
 // Each call mostly waits for the network, so each has a thread.
 template <typename Items, typename Action>
@@ -31,10 +32,10 @@ void in_parallel(Items& items, const Action& action) {
 
 // The host read its clock at some moment of the round trip, so the quickest
 // trip tells the most.
-void read_clock(Daemons::Member& member) {
+void read_clock(Daemons::Daemon& daemon) {
   const Nanos wall = now(CLOCK_REALTIME);
   const Nanos before = now();
-  const v1::ReadClockResponse answer = member.client->read_clock();
+  const v1::ReadClockResponse answer = daemon.client->read_clock();
   const Nanos error = (now() - before) / 2 + 1;
   if (answer.format_version() > capture::kFormatVersion) {
     throw Error(
@@ -44,21 +45,21 @@ void read_clock(Daemons::Member& member) {
             answer.version(), GPUPROF_VERSION),
         "use a gpuprof that is as new");
   }
-  member.instance = answer.instance();
-  if (member.clock.error_ns() != 0 && member.clock.error_ns() <= error) return;
-  member.clock.set_offset_ns(
+  daemon.instance = answer.instance();
+  if (daemon.clock.error_ns() != 0 && daemon.clock.error_ns() <= error) return;
+  daemon.clock.set_offset_ns(
       static_cast<Nanos>(static_cast<std::uint64_t>(wall + error) -
                          answer.clock().monotonic_ns()));
-  member.clock.set_error_ns(error);
-  member.clock.set_host(member.label);
+  daemon.clock.set_error_ns(error);
+  daemon.clock.set_host(daemon.label);
 }
 
 std::string list_of(std::vector<std::string> labels) {
   const std::size_t count = labels.size();
-  labels.resize(std::min(count, kHostsListed));
+  labels.resize(std::min(count, kMaxHostsListed));
   return fmt::format("{}{}", fmt::join(labels, ", "),
-                     count > kHostsListed
-                         ? fmt::format(" and {} more", count - kHostsListed)
+                     count > kMaxHostsListed
+                         ? fmt::format(" and {} more", count - kMaxHostsListed)
                          : "");
 }
 
@@ -76,27 +77,27 @@ v1::Notice notice_of(const std::string& text, const std::string& fix,
 Daemons::Daemons(const DaemonOptions& local, const FleetOptions& fleet)
     : options_(fleet) {
   if (is_fleet()) {
-    reach();
+    connect();
   } else {
-    members_.push_back({"", std::make_unique<Client>(local)});
+    all_.push_back({"", std::make_unique<Client>(local)});
   }
 }
 
 Daemons::~Daemons() {
   if (!is_fleet()) return;
   try {
-    in_parallel(members_, [](Member& member) { member.client.reset(); });
+    in_parallel(all_, [](Daemon& daemon) { daemon.client.reset(); });
   } catch (const std::system_error&) {
-    // With no thread to be had, the rest are closed in turn.
+    // No more threads can be started, so the rest are closed one by one.
   }
 }
 
-void Daemons::reach() {
+void Daemons::connect() {
   const Credentials credentials = read_credentials(options_);
   os::raise_descriptor_limit();
-  std::vector<std::pair<Host, std::vector<Member>>> found;
+  std::vector<std::pair<Host, std::vector<Daemon>>> found;
   for (const Host& host : options_.hosts) {
-    found.emplace_back(host, std::vector<Member>());
+    found.emplace_back(host, std::vector<Daemon>());
   }
   in_parallel(found, [&](auto& entry) {
     try {
@@ -109,57 +110,58 @@ void Daemons::reach() {
       entry.second.push_back({label_of(entry.first), nullptr, error});
     }
   });
-  for (auto& [host, members] : found) {
-    std::ranges::move(members, std::back_inserter(members_));
+  for (auto& [host, daemons] : found) {
+    std::ranges::move(daemons, std::back_inserter(all_));
   }
 
   for_each(read_clock);
   std::set<std::uint64_t> instances;
-  std::erase_if(members_, [&](const Member& member) {
-    return member.instance != 0 && !instances.insert(member.instance).second;
+  std::erase_if(all_, [&](const Daemon& daemon) {
+    return daemon.instance != 0 && !instances.insert(daemon.instance).second;
   });
 }
 
-void Daemons::for_each(const std::function<void(Member&)>& action) {
-  if (!is_fleet()) return action(members_.front());
-  in_parallel(members_, [&](Member& member) {
+void Daemons::for_each(const std::function<void(Daemon&)>& action) {
+  if (!is_fleet()) return action(all_.front());
+  in_parallel(all_, [&](Daemon& daemon) {
     try {
-      if (!member.failure) action(member);
+      if (!daemon.failure) action(daemon);
     } catch (const Error& error) {
-      member.failure = error;
+      daemon.failure = error;
     } catch (const std::exception& exception) {
-      member.failure.emplace(ErrorCode::kFailed, exception.what());
+      daemon.failure.emplace(ErrorCode::kFailed, exception.what());
     }
   });
 }
 
 void Daemons::refine_clocks() {
-  for_each([](Member& member) {
-    for (int i = 0; i < kMostClockReadings &&
-                    (i == 0 || member.clock.error_ns() > kGoodEnoughClock);
+  for_each([](Daemon& daemon) {
+    for (int i = 0; i < kMaxClockReadings &&
+                    (i == 0 || daemon.clock.error_ns() > kGoodClockError);
          ++i) {
-      read_clock(member);
+      read_clock(daemon);
     }
   });
 }
 
-bool Daemons::has_survivor() const {
+bool Daemons::any_succeeded() const {
   return std::ranges::any_of(
-      members_, [](const Member& member) { return !member.failure; });
+      all_, [](const Daemon& daemon) { return !daemon.failure; });
 }
 
 std::vector<v1::Notice> Daemons::failures() const {
-  const bool any_worked = has_survivor();
+  const bool any_worked = any_succeeded();
   std::map<std::pair<std::string, std::string>, std::vector<std::string>>
       failures;
-  for (const Member& member : members_) {
-    // A list of hosts is often the whole cluster.
-    if (!member.failure ||
-        (member.has_no_part && any_worked && !options_.all_have_job)) {
+  for (const Daemon& daemon : all_) {
+    // A list of hosts is often the whole cluster, so a host without a target is
+    // no failure.
+    if (!daemon.failure ||
+        (daemon.has_no_target && any_worked && !options_.all_have_job)) {
       continue;
     }
-    failures[{member.failure->cause(), member.failure->fix()}].push_back(
-        member.label);
+    failures[{daemon.failure->cause(), daemon.failure->fix()}].push_back(
+        daemon.label);
   }
   std::vector<v1::Notice> notices;
   notices.reserve(failures.size());
@@ -171,13 +173,14 @@ std::vector<v1::Notice> Daemons::failures() const {
   return notices;
 }
 
-std::optional<v1::Notice> Daemons::doubt_about_clocks() const {
+std::optional<v1::Notice> Daemons::clock_warning() const {
   std::vector<std::string> labels;
   Nanos worst = 0;
-  for (const Member& member : members_) {
-    if (member.failure || member.clock.error_ns() <= kPoorClock) continue;
-    labels.push_back(member.label);
-    worst = std::max<Nanos>(worst, member.clock.error_ns());
+  for (const Daemon& daemon : all_) {
+    if (daemon.failure || daemon.clock.error_ns() <= kClockErrorToWarnOf)
+      continue;
+    labels.push_back(daemon.label);
+    worst = std::max<Nanos>(worst, daemon.clock.error_ns());
   }
   if (labels.empty()) return std::nullopt;
   return notice_of(

@@ -81,7 +81,7 @@ void ConnectionFlags::declare_tcp(FlagSet& set) {
 
 int report_failures(const Daemons& daemons) {
   const std::vector<v1::Notice> failures = daemons.failures();
-  if (!daemons.has_survivor()) throw as_one_error(failures);
+  if (!daemons.any_succeeded()) throw as_one_error(failures);
   for (const v1::Notice& failure : failures) {
     report::print_warnings({{failure.text(), failure.fix()}});
   }

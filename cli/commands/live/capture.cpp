@@ -40,14 +40,14 @@ int detach(const CaptureFlags& flags, const v1::Targets& targets,
   request.set_duration_ns(duration);
   request.set_detach(true);
   Daemons daemons = flags.connection.connect();
-  Gathering gathering(daemons, {[](std::string_view /*bytes*/) {}});
-  gathering.capture(request, schedule.start_at);
+  CaptureCollector collector(daemons, {[](std::string_view /*bytes*/) {}});
+  collector.capture(request, schedule.start_at);
   const int status = report_failures(daemons);
   // The ids alone, so that a script can pass them on.
   report::Output output;
-  for (const Daemons::Member& member : daemons.members()) {
-    if (!member.failure) {
-      output.print("{}\n", printable(gathering.id_of(member)));
+  for (const Daemons::Daemon& daemon : daemons.all()) {
+    if (!daemon.failure) {
+      output.print("{}\n", printable(collector.id_of(daemon)));
     }
   }
   output.flush();

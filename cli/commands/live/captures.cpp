@@ -93,11 +93,11 @@ void print_as_table(const std::vector<HostCapture>& captures, bool with_hosts,
 int list(Daemons& daemons, bool as_json) {
   std::mutex mutex;
   std::vector<HostCapture> captures;
-  daemons.for_each([&](Daemons::Member& member) {
-    const v1::ListCapturesResponse response = member.client->list_captures();
+  daemons.for_each([&](Daemons::Daemon& daemon) {
+    const v1::ListCapturesResponse response = daemon.client->list_captures();
     const std::lock_guard lock(mutex);
     for (const v1::StoredCapture& capture : response.captures()) {
-      captures.emplace_back(member.label, capture);
+      captures.emplace_back(daemon.label, capture);
     }
   });
   const int status = report_failures(daemons);
@@ -133,8 +133,8 @@ int fetch(Daemons& daemons, const CapturesFlags& flags) {
   Recording recording({.output = flags.output},
                       is_plain ? ids.front() : "fetched");
   const std::vector<std::string> missing =
-      Gathering(daemons,
-                {[&](std::string_view bytes) { recording.append(bytes); }})
+      CaptureCollector(
+          daemons, {[&](std::string_view bytes) { recording.append(bytes); }})
           .fetch(ids);
   const int status = missing.size() == ids.size() ? report_failures(daemons)
                                                   : recording.conclude();
@@ -145,10 +145,10 @@ int stop_or_delete(Daemons& daemons, const std::vector<std::string>& ids,
                    bool deletes) {
   std::mutex mutex;
   std::vector<std::string> missing = ids;
-  daemons.for_each([&](Daemons::Member& member) {
+  daemons.for_each([&](Daemons::Daemon& daemon) {
     for (const std::string& id : ids) {
       try {
-        deletes ? member.client->remove(id) : member.client->stop(id);
+        deletes ? daemon.client->remove(id) : daemon.client->stop(id);
         const std::lock_guard lock(mutex);
         std::erase(missing, id);
       } catch (const Error& error) {
@@ -170,8 +170,7 @@ int captures_main(const CapturesFlags& flags) {
   }
   Daemons daemons = flags.connection.connect();
   if (action == "list") return list(daemons, flags.json);
-  if (!daemons.is_fleet() &&
-      daemons.members().front().client->socket().empty()) {
+  if (!daemons.is_fleet() && daemons.all().front().client->socket().empty()) {
     throw Error(ErrorCode::kUnavailable,
                 "only gpuprofd keeps captures, and none is running",
                 "start it, or name its socket with --socket");

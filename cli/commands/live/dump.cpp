@@ -7,7 +7,7 @@
 #include "cli/commands/flags/sampling.h"
 #include "cli/commands/flags/selection.h"
 #include "cli/commands/flags/targets.h"
-#include "cli/fleet/gathering.h"
+#include "cli/fleet/capture_collector.h"
 #include "lib/report/json/json.h"
 #include "lib/report/text/stack_dump.h"
 #include "lib/report/words/words.h"
@@ -40,7 +40,7 @@ int dump_main(const DumpFlags& flags) {
   {
     const SignalWatcher signals;
     Daemons daemons = flags.connection.connect();
-    Gathering(daemons, {[&](std::string_view piece) { bytes << piece; }})
+    CaptureCollector(daemons, {[&](std::string_view piece) { bytes << piece; }})
         .dump(request);
   }
 

@@ -150,11 +150,11 @@ std::vector<int> find_processes(const GputraceFlags& flags) {
   std::stringstream bytes;
   Daemons daemons = flags.connection.connect();
   try {
-    Gathering(daemons, {[&](std::string_view piece) { bytes << piece; }})
+    CaptureCollector(daemons, {[&](std::string_view piece) { bytes << piece; }})
         .dump(request);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNotFound &&
-        !daemons.members().front().has_no_part) {
+        !daemons.all().front().has_no_target) {
       throw;
     }
     warn(error.cause(), error.fix());

@@ -59,25 +59,25 @@ void print_processes(const std::vector<profile::Process>& processes,
 int ps_main(const PsFlags& flags) {
   Daemons daemons = flags.connection.connect();
   std::mutex mutex;
-  std::map<const Daemons::Member*, v1::ListProcessesResponse> responses;
-  daemons.for_each([&](Daemons::Member& member) {
-    v1::ListProcessesResponse response = member.client->list_processes();
+  std::map<const Daemons::Daemon*, v1::ListProcessesResponse> responses;
+  daemons.for_each([&](Daemons::Daemon& daemon) {
+    v1::ListProcessesResponse response = daemon.client->list_processes();
     const std::lock_guard lock(mutex);
-    responses[&member] = std::move(response);
+    responses[&daemon] = std::move(response);
   });
   const int status = report_failures(daemons);
 
   std::vector<profile::Process> processes;
-  for (const Daemons::Member& member : daemons.members()) {
-    for (const v1::Notice& notice : responses[&member].notices()) {
+  for (const Daemons::Daemon& daemon : daemons.all()) {
+    for (const v1::Notice& notice : responses[&daemon].notices()) {
       report::print_warnings(
-          {{(daemons.is_fleet() ? member.label + ": " : "") + notice.text(),
+          {{(daemons.is_fleet() ? daemon.label + ": " : "") + notice.text(),
             notice.fix()}});
     }
-    for (const v1::Process& record : responses[&member].processes()) {
+    for (const v1::Process& record : responses[&daemon].processes()) {
       profile::Process& process =
           processes.emplace_back(profile::to_process(record));
-      process.host = member.label;
+      process.host = daemon.label;
       process.is_remote = daemons.is_fleet();
     }
   }

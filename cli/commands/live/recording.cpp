@@ -90,10 +90,10 @@ void Recording::record(const ConnectionFlags& connection,
   recorded_here_ = true;
   Daemons daemons = connection.connect();
   std::optional<ProgressBar> progress;
-  std::optional<Gathering> gathering;
+  std::optional<CaptureCollector> collector;
   const auto stop = [&] {
     stopping_ = true;
-    gathering->stop();
+    collector->stop();
   };
   SignalWatcher::Handlers handlers;
   handlers.on_quit = [&](int signal, bool from_terminal) {
@@ -110,11 +110,11 @@ void Recording::record(const ConnectionFlags& connection,
 
   if (flags_.schedule.iterations > 0) {
     const bool may_never_end = !flags_.schedule.duration && !targets.starting();
-    steps_.emplace(
-        StepCounter::Wish{flags_.schedule.iterations, flags_.view.step_function,
-                          may_never_end ? kStepTimeout : 0},
-        now() + flags_.schedule.delay +
-            (start_at_ ? *start_at_ - now(CLOCK_REALTIME) : 0));
+    steps_.emplace(StepCounter::Request{flags_.schedule.iterations,
+                                        flags_.view.step_function,
+                                        may_never_end ? kStepTimeout : 0},
+                   now() + flags_.schedule.delay +
+                       (start_at_ ? *start_at_ - now(CLOCK_REALTIME) : 0));
   }
   const auto on_data = [&](std::string_view bytes) {
     file_->append(bytes);
@@ -125,10 +125,10 @@ void Recording::record(const ConnectionFlags& connection,
     signals.set(handlers);
     if (hooks.on_start) hooks.on_start();
   };
-  gathering.emplace(daemons, Gathering::Hooks{on_data, on_start});
+  collector.emplace(daemons, CaptureCollector::Hooks{on_data, on_start});
   try {
     const SignalWatcher::Scope scope(signals);
-    gathering->capture(request, start_at_);
+    collector->capture(request, start_at_);
   } catch (const Error& error) {
     if (file_->is_empty()) throw;
     failure_ = error;

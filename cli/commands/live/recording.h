@@ -15,7 +15,7 @@
 #include "cli/commands/flags/output.h"
 #include "cli/commands/flags/sampling.h"
 #include "cli/commands/flags/schedule.h"
-#include "cli/fleet/gathering.h"
+#include "cli/fleet/capture_collector.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::cli {

@@ -63,8 +63,8 @@ int snapshot_main(const SnapshotFlags& flags) {
   {
     const SignalWatcher signals;
     Daemons daemons = flags.connection.connect();
-    Gathering(daemons,
-              {[&](std::string_view bytes) { recording.append(bytes); }})
+    CaptureCollector(daemons,
+                     {[&](std::string_view bytes) { recording.append(bytes); }})
         .dump(request);
   }
   return recording.conclude({[](const profile::Profile& profile) {

@@ -12,7 +12,7 @@
 namespace gpuprof::cli {
 namespace {
 
-constexpr std::size_t kMostHosts = 1 << 16;
+constexpr std::size_t kMaxHosts = 1 << 16;
 
 Error bad_host(std::string_view text, std::string_view why) {
   return {
@@ -59,7 +59,7 @@ std::vector<std::string> numbers_in(std::string_view ranges,
           item,
           fmt::format("has the range '{}', which does not count up", range));
     }
-    for (std::uint64_t i = *first; i <= *last && numbers.size() <= kMostHosts;
+    for (std::uint64_t i = *first; i <= *last && numbers.size() <= kMaxHosts;
          ++i) {
       numbers.push_back(fmt::format("{:0{}}", i, low.size()));
     }
@@ -78,8 +78,8 @@ std::vector<std::string> expand(std::string_view item) {
     if (close == rest.npos) throw bad_host(item, "lacks a ']'");
     const auto numbers =
         numbers_in(rest.substr(open + 1, close - open - 1), item);
-    if (names.size() * numbers.size() > kMostHosts) {
-      throw bad_host(item, fmt::format("names more than {} hosts", kMostHosts));
+    if (names.size() * numbers.size() > kMaxHosts) {
+      throw bad_host(item, fmt::format("names more than {} hosts", kMaxHosts));
     }
     std::vector<std::string> longer;
     for (const std::string& name : names) {
@@ -138,8 +138,8 @@ std::vector<Host> parse_hosts(std::string_view list) {
   std::vector<Host> hosts;
   for (const std::string_view item : items_of(list)) {
     std::ranges::move(hosts_of(item), std::back_inserter(hosts));
-    if (hosts.size() > kMostHosts) {
-      throw bad_host(item, fmt::format("makes more than {} hosts", kMostHosts));
+    if (hosts.size() > kMaxHosts) {
+      throw bad_host(item, fmt::format("makes more than {} hosts", kMaxHosts));
     }
   }
   if (hosts.empty()) throw bad_host(list, "names no host");

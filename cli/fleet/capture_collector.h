@@ -10,8 +10,9 @@
 namespace gpuprof::cli {
 
 // Runs one streaming call on every daemon, and joins the answers into the bytes
-// of one capture file. Hosts that failed become notices in it.
-class Gathering {
+// of one capture file. Hosts that failed become notices in it. In a fleet each
+// call runs on a thread of its own, and one more watches for silent hosts.
+class CaptureCollector {
  public:
   struct Hooks {
     // Never from two threads at once. If it throws, every call is ended.
@@ -20,7 +21,7 @@ class Gathering {
     std::function<void(Nanos)> on_start = {};
   };
 
-  Gathering(Daemons& daemons, Hooks hooks);
+  CaptureCollector(Daemons& daemons, Hooks hooks);
 
   // `start` is on this host's wall clock. Without one, a fleet starts soon.
   void capture(const v1::CaptureRequest& request, std::optional<Nanos> start);
@@ -32,7 +33,7 @@ class Gathering {
   void stop();
 
   // Empty for a daemon that has begun none.
-  std::string id_of(const Daemons::Member& member);
+  std::string id_of(const Daemons::Daemon& daemon);
 
  private:
   struct Stream {
@@ -41,32 +42,32 @@ class Gathering {
     std::uint64_t received = 0;
     bool is_open = false;
     bool timed_out = false;
-    Nanos due = 0;  // From when it is silent.
+    Nanos silent_since = 0;  // Not before its window opens.
   };
 
   void run(Nanos wait,
-           const std::function<void(Daemons::Member&, const Client::OnEvent&)>&
+           const std::function<void(Daemons::Daemon&, const Client::OnEvent&)>&
                call);
-  void resume(Daemons::Member& member, const Client::OnEvent& on_event,
+  void resume(Daemons::Daemon& daemon, const Client::OnEvent& on_event,
               const Error& loss);
-  void take(Daemons::Member& member, const v1::CaptureEvent& event,
-            Nanos opens);
-  void pass_on_chunks(Stream& stream);
+  void receive(Daemons::Daemon& daemon, const v1::CaptureEvent& event,
+               Nanos opens);
+  void write_whole_chunks(Stream& stream);
   void write(std::string_view bytes);
   void cancel_silent();
   void write_notices(std::vector<v1::Notice> notices);
 
   Daemons& daemons_;
   Hooks hooks_;
-  std::mutex output_mutex_;  // Taken before the other.
+  std::mutex output_mutex_;  // Guards writing. Lock it before `mutex_`.
   std::mutex mutex_;
-  std::map<const Daemons::Member*, Stream> streams_;
+  std::map<const Daemons::Daemon*, Stream> streams_;
   std::atomic<bool> stopping_ = false;
   Nanos last_watch_ = now();
   bool started_ = false;
   bool wrote_header_ = false;
-  bool selects_ = false;  // So a host may well have no target.
-  std::exception_ptr own_failure_;
+  bool selects_targets_ = false;  // By a rule, which some hosts may not match.
+  std::exception_ptr write_failure_;
 };
 
 }  // namespace gpuprof::cli

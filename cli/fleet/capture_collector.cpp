@@ -1,4 +1,4 @@
-#include "cli/fleet/gathering.h"
+#include "cli/fleet/capture_collector.h"
 
 #include <fmt/core.h>
 
@@ -12,63 +12,63 @@
 namespace gpuprof::cli {
 namespace {
 
-using Member = Daemons::Member;
+using Daemon = Daemons::Daemon;
 
 // Time for the request to reach every host, and for each to attach.
-constexpr Nanos kLead = 700 * kMillisecond;
-constexpr Nanos kLeadForEachHost = 10 * kMillisecond;
-constexpr Nanos kLeadForInjection = 2 * kSecond;
+constexpr Nanos kStartDelay = 700 * kMillisecond;
+constexpr Nanos kStartDelayPerHost = 10 * kMillisecond;
+constexpr Nanos kStartDelayForInjection = 2 * kSecond;
 // A host's first chunk waits for its symbols to be read.
-constexpr int kTimeoutsOfSilence = 3;
+constexpr int kSilentTimeoutsAllowed = 3;
 constexpr Nanos kWatchPeriod = 100 * kMillisecond;
 constexpr Nanos kRetryPeriod = 250 * kMillisecond;
 
 }  // namespace
 
-Gathering::Gathering(Daemons& daemons, Hooks hooks)
+CaptureCollector::CaptureCollector(Daemons& daemons, Hooks hooks)
     : daemons_(daemons), hooks_(std::move(hooks)) {
-  for (const Member& member : daemons.members()) streams_[&member];
+  for (const Daemon& daemon : daemons.all()) streams_[&daemon];
 }
 
-void Gathering::capture(const v1::CaptureRequest& request,
-                        std::optional<Nanos> start) {
+void CaptureCollector::capture(const v1::CaptureRequest& request,
+                               std::optional<Nanos> start) {
   if (start || daemons_.is_fleet()) daemons_.refine_clocks();
   if (!start && daemons_.is_fleet()) {
-    start = now(CLOCK_REALTIME) + kLead +
-            kLeadForEachHost * std::ssize(streams_) +
-            (request.inject() ? kLeadForInjection : 0);
+    start = now(CLOCK_REALTIME) + kStartDelay +
+            kStartDelayPerHost * std::ssize(streams_) +
+            (request.inject() ? kStartDelayForInjection : 0);
   }
-  selects_ = request.targets().pids().empty();
+  selects_targets_ = request.targets().pids().empty();
   const Nanos wait =
       request.delay_ns() +
       (start ? std::max<Nanos>(0, *start - now(CLOCK_REALTIME)) : 0);
-  run(wait, [&](Member& member, const Client::OnEvent& on_event) {
+  run(wait, [&](Daemon& daemon, const Client::OnEvent& on_event) {
     v1::CaptureRequest own = request;
     if (start) {
-      own.set_start_ns(std::max<Nanos>(1, *start - member.clock.offset_ns()));
+      own.set_start_ns(std::max<Nanos>(1, *start - daemon.clock.offset_ns()));
     }
-    if (daemons_.is_fleet()) *own.mutable_clock_offset() = member.clock;
+    if (daemons_.is_fleet()) *own.mutable_clock_offset() = daemon.clock;
     try {
-      member.client->capture(own, on_event);
+      daemon.client->capture(own, on_event);
     } catch (const Error& error) {
       if (request.detach()) throw;
-      resume(member, on_event, error);
+      resume(daemon, on_event, error);
     }
   });
   if (request.detach()) return;
   std::vector<v1::Notice> notices = daemons_.failures();
-  if (const auto doubt = daemons_.doubt_about_clocks()) {
-    notices.push_back(*doubt);
+  if (const auto warning = daemons_.clock_warning()) {
+    notices.push_back(*warning);
   }
   write_notices(std::move(notices));
 }
 
 // The daemon goes on without us, and keeps what it records.
-void Gathering::resume(Member& member, const Client::OnEvent& on_event,
-                       const Error& loss) {
-  const std::string id = id_of(member);
+void CaptureCollector::resume(Daemon& daemon, const Client::OnEvent& on_event,
+                              const Error& loss) {
+  const std::string id = id_of(daemon);
   if (loss.code() != ErrorCode::kUnavailable || id.empty()) throw loss;
-  const Stream& stream = streams_.at(&member);
+  const Stream& stream = streams_.at(&daemon);
   const auto may_retry = [&] {
     const std::lock_guard lock(mutex_);
     return daemons_.is_fleet() && !stream.timed_out && !stopping_;
@@ -78,7 +78,7 @@ void Gathering::resume(Member& member, const Client::OnEvent& on_event,
     sleep_for(kRetryPeriod);
     const std::uint64_t before = stream.received;
     try {
-      return member.client->fetch(id, stream.received, on_event);
+      return daemon.client->fetch(id, stream.received, on_event);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kUnavailable) throw;
     }
@@ -89,41 +89,42 @@ void Gathering::resume(Member& member, const Client::OnEvent& on_event,
                           loss.fix(), id));
 }
 
-void Gathering::dump(const v1::DumpRequest& request) {
-  selects_ = request.targets().pids().empty();
-  run(0, [&](Member& member, const Client::OnEvent& on_event) {
+void CaptureCollector::dump(const v1::DumpRequest& request) {
+  selects_targets_ = request.targets().pids().empty();
+  run(0, [&](Daemon& daemon, const Client::OnEvent& on_event) {
     v1::DumpRequest own = request;
-    if (daemons_.is_fleet()) *own.mutable_clock_offset() = member.clock;
-    member.client->dump(own, on_event);
+    if (daemons_.is_fleet()) *own.mutable_clock_offset() = daemon.clock;
+    daemon.client->dump(own, on_event);
   });
   write_notices(daemons_.failures());
 }
 
-std::vector<std::string> Gathering::fetch(const std::vector<std::string>& ids) {
+std::vector<std::string> CaptureCollector::fetch(
+    const std::vector<std::string>& ids) {
   std::set<std::string> missing(ids.begin(), ids.end());
   const std::set<std::string> wanted = missing;
-  // One that waits for its window is silent by rights.
+  // No timeout: a capture whose window has not opened yet sends nothing.
   run(std::numeric_limits<Nanos>::max() / 2,
-      [&](Member& member, const Client::OnEvent& on_event) {
+      [&](Daemon& daemon, const Client::OnEvent& on_event) {
         for (const std::string& id : wanted) {
           try {
-            member.client->fetch(id, 0, on_event);
+            daemon.client->fetch(id, 0, on_event);
           } catch (const Error& error) {
             if (error.code() != ErrorCode::kNotFound) throw;
             continue;
           }
           const std::lock_guard lock(mutex_);
           missing.erase(id);
-          streams_.at(&member).splitter = {};
+          streams_.at(&daemon).splitter = {};
         }
       });
   if (missing.size() < wanted.size()) write_notices(daemons_.failures());
   return {missing.begin(), missing.end()};
 }
 
-void Gathering::run(
+void CaptureCollector::run(
     Nanos wait,
-    const std::function<void(Member&, const Client::OnEvent&)>& call) {
+    const std::function<void(Daemon&, const Client::OnEvent&)>& call) {
   const Nanos opens = now() + wait;
   os::Event over;
   std::jthread watch;
@@ -135,62 +136,66 @@ void Gathering::run(
   const auto set_open = [&](Stream& stream, bool is_open) {
     const std::lock_guard lock(mutex_);
     stream.is_open = is_open;
-    stream.due = opens;
+    stream.silent_since = opens;
     return !stream.timed_out;
   };
-  daemons_.for_each([&](Member& member) {
-    Stream& stream = streams_.at(&member);
+  daemons_.for_each([&](Daemon& daemon) {
+    Stream& stream = streams_.at(&daemon);
     set_open(stream, true);
     try {
-      call(member,
-           [&](const v1::CaptureEvent& event) { take(member, event, opens); });
+      call(daemon, [&](const v1::CaptureEvent& event) {
+        receive(daemon, event, opens);
+      });
       set_open(stream, false);
     } catch (const Error& error) {
-      member.has_no_part = selects_ && error.code() == ErrorCode::kNotFound;
+      daemon.has_no_target =
+          selects_targets_ && error.code() == ErrorCode::kNotFound;
       if (set_open(stream, false)) throw;
       throw Error(
           ErrorCode::kUnavailable,
           fmt::format(
               "it was silent for {:g} s, so its data {}",
-              to_seconds(kTimeoutsOfSilence * daemons_.options().timeout),
+              to_seconds(kSilentTimeoutsAllowed * daemons_.options().timeout),
               stream.splitter.has_seen_header() ? "ends early" : "is missing"),
           "pass a longer --timeout; `gpuprof captures list` shows what "
           "it has kept");
     }
   });
   over.set();
-  if (own_failure_) std::rethrow_exception(own_failure_);
+  if (write_failure_) std::rethrow_exception(write_failure_);
 }
 
-void Gathering::cancel_silent() {
-  // While we are held up in writing, it is we who do not read.
+void CaptureCollector::cancel_silent() {
+  // While a write blocks we read nothing, so silence is not the hosts' fault.
   const std::unique_lock output(output_mutex_, std::try_to_lock);
   if (!output) return;
   const std::lock_guard lock(mutex_);
   const Nanos time = now();
-  // Nor are the hosts to blame if we were suspended.
-  const bool was_away =
+  // Nor is it if this process was suspended.
+  const bool was_suspended =
       time - std::exchange(last_watch_, time) > 10 * kWatchPeriod;
-  for (auto& [member, stream] : streams_) {
-    if (was_away) stream.due = std::max(stream.due, time);
+  for (auto& [daemon, stream] : streams_) {
+    if (was_suspended)
+      stream.silent_since = std::max(stream.silent_since, time);
     if (!stream.is_open ||
-        time - stream.due < kTimeoutsOfSilence * daemons_.options().timeout) {
+        time - stream.silent_since <
+            kSilentTimeoutsAllowed * daemons_.options().timeout) {
       continue;
     }
     stream.timed_out = true;
-    member->client->cancel_streams();
+    daemon->client->cancel_streams();
   }
 }
 
-void Gathering::take(Member& member, const v1::CaptureEvent& event,
-                     Nanos opens) {
-  Stream& stream = streams_.at(&member);
+void CaptureCollector::receive(Daemon& daemon, const v1::CaptureEvent& event,
+                               Nanos opens) {
+  Stream& stream = streams_.at(&daemon);
   if (event.has_capture_id()) {
     std::unique_lock lock(mutex_);
     stream.id = event.capture_id();
     const bool is_first = !std::exchange(started_, true);
     lock.unlock();
-    if (stopping_) member.client->stop_capture(event.capture_id());
+    if (stopping_) daemon.client->stop_capture(event.capture_id());
     if (is_first && hooks_.on_start) {
       hooks_.on_start(std::max<Nanos>(0, opens - now()));
     }
@@ -200,35 +205,35 @@ void Gathering::take(Member& member, const v1::CaptureEvent& event,
   stream.received += event.data().size();
   if (daemons_.is_fleet()) {
     stream.splitter.append(event.data());
-    pass_on_chunks(stream);
+    write_whole_chunks(stream);
   } else {
     write(event.data());
   }
   const std::lock_guard lock(mutex_);
-  stream.due = std::max(stream.due, now());
+  stream.silent_since = std::max(stream.silent_since, now());
 }
 
 // Chunks of different hosts may alternate, but not their bytes.
-void Gathering::pass_on_chunks(Stream& stream) {
+void CaptureCollector::write_whole_chunks(Stream& stream) {
   while (const auto chunk = stream.splitter.next()) {
     if (!std::exchange(wrote_header_, true)) write(capture::file_header());
     write(*chunk);
   }
 }
 
-void Gathering::write(std::string_view bytes) {
-  if (own_failure_) std::rethrow_exception(own_failure_);
+void CaptureCollector::write(std::string_view bytes) {
+  if (write_failure_) std::rethrow_exception(write_failure_);
   try {
     hooks_.on_data(bytes);
   } catch (const Error&) {
-    own_failure_ = std::current_exception();
-    // Or the daemons would go on to the window's end for nothing.
+    write_failure_ = std::current_exception();
+    // Stop the daemons, which would otherwise record to the window's end.
     stop();
     throw;
   }
 }
 
-void Gathering::write_notices(std::vector<v1::Notice> notices) {
+void CaptureCollector::write_notices(std::vector<v1::Notice> notices) {
   if (notices.empty()) return;
   if (!wrote_header_) throw as_one_error(notices);
   capture::ChunkBuilder builder({}, now());
@@ -239,22 +244,22 @@ void Gathering::write_notices(std::vector<v1::Notice> notices) {
   write(builder.finish(builder.chunk().begin_ns()));
 }
 
-void Gathering::stop() {
+void CaptureCollector::stop() {
   if (stopping_.exchange(true)) return;
   std::vector<std::jthread> calls;
   const std::lock_guard lock(mutex_);
-  for (auto& [member, stream] : streams_) {
-    stream.due = std::min(stream.due, now());
+  for (auto& [daemon, stream] : streams_) {
+    stream.silent_since = std::min(stream.silent_since, now());
     if (!stream.is_open || stream.id.empty()) continue;
-    calls.emplace_back([client = member->client.get(), id = stream.id] {
+    calls.emplace_back([client = daemon->client.get(), id = stream.id] {
       client->stop_capture(id);
     });
   }
 }
 
-std::string Gathering::id_of(const Member& member) {
+std::string CaptureCollector::id_of(const Daemon& daemon) {
   const std::lock_guard lock(mutex_);
-  return streams_.at(&member).id;
+  return streams_.at(&daemon).id;
 }
 
 }  // namespace gpuprof::cli
