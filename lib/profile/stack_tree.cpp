@@ -12,12 +12,11 @@ std::pair<FrameId, bool> FrameTable::insert(Frame frame) {
       frame.kind, hash_text(frame.name), hash_text(frame.qualified_name),
       hash_text(frame.file), frame.line, frame.function_line,
       hash_text(frame.library), frame.address);
-  for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
-    if (frames_[entry->second] == frame) return {entry->second, false};
-  }
-  const auto id = static_cast<FrameId>(frames_.size());
+  const FrameId id = index_.find_or_add(
+      hash, frames_.size(),
+      [&](FrameId known) { return frames_[known] == frame; });
+  if (id < frames_.size()) return {id, false};
   frames_.push_back(std::move(frame));
-  by_hash_.emplace(hash, id);
   return {id, true};
 }
 
@@ -32,14 +31,15 @@ FrameId StackTree::intern(Frame frame) {
 }
 
 StackId StackTree::push(StackId caller, FrameId frame) {
-  const StackId next = caller + 1;
-  if (next == nodes_.size()) nodes_.push_back({caller, frame});
-  if (nodes_[next].caller == caller && nodes_[next].frame == frame) return next;
-
-  const auto [entry, added] =
-      branches_.try_emplace(std::uint64_t{caller} << 32 | frame, nodes_.size());
-  if (added) nodes_.push_back({caller, frame});
-  return entry->second;
+  const auto matches = [&](StackId id) {
+    return nodes_[id].caller == caller && nodes_[id].frame == frame;
+  };
+  StackId id = caller + 1;
+  if (id < nodes_.size() && !matches(id)) {
+    id = branches_.find_or_add(hash_of(caller, frame), nodes_.size(), matches);
+  }
+  if (id == nodes_.size()) nodes_.push_back({caller, frame});
+  return id;
 }
 
 std::vector<FrameId> StackTree::frames(StackId stack) const {

@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "lib/frameworks/frame_class.h"
+#include "lib/profile/id_index.h"
 
 namespace gpuprof::profile {
 
@@ -65,7 +65,7 @@ class FrameTable {
 
  private:
   std::deque<Frame> frames_;
-  std::unordered_multimap<std::size_t, FrameId> by_hash_;
+  IdIndex index_;
 };
 
 // Interned stacks. Equal stacks have equal ids, and a caller's id is the lower.
@@ -110,7 +110,7 @@ class StackTree {
   // By caller and frame, the stacks whose id does not directly follow their
   // caller's. A new stack's frames are pushed one after the other, so most need
   // no entry, and are found without a cache miss.
-  std::unordered_map<std::uint64_t, StackId> branches_;
+  IdIndex branches_;
 };
 
 }  // namespace gpuprof::profile

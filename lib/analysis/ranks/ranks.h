@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <unordered_map>
 
 #include "lib/analysis/evidence/position.h"
 #include "lib/analysis/ranks/moments.h"

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/base/bytes.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -98,12 +99,17 @@ std::uint32_t SampleLoader::cell_of(const capture::Sample& sample,
       states_.try_emplace(state, profile.states.size());
   if (is_new_state) profile.states.push_back(state);
 
-  const CellKey key{producer.thread(sample.thread, profile),
-                    producer.stack(sample.stack), known_state->second};
-  const auto [cell, is_new_cell] =
-      cells_.try_emplace(key, profile.cells.size());
-  if (is_new_cell) profile.cells.push_back({key.thread, key.stack, key.state});
-  return cell->second;
+  const Cell cell{producer.thread(sample.thread, profile),
+                  producer.stack(sample.stack), known_state->second};
+  const std::uint32_t index = cells_.find_or_add(
+      hash_of(cell.thread, cell.stack, cell.state), profile.cells.size(),
+      [&](std::uint32_t id) {
+        const Cell& known = profile.cells[id];
+        return known.thread == cell.thread && known.stack == cell.stack &&
+               known.state == cell.state;
+      });
+  if (index == profile.cells.size()) profile.cells.push_back(cell);
+  return index;
 }
 
 void SampleLoader::add(const v1::Chunk& chunk, Producer& producer,

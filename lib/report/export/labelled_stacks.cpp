@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_map>
 
 #include "lib/base/text.h"
 #include "lib/report/export/writers.h"

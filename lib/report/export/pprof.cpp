@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <protozero/pbf_builder.hpp>
+#include <unordered_map>
 
 #include "lib/base/text.h"
 #include "lib/report/export/selection.h"

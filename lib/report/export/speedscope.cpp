@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "lib/capture/markers.h"
 #include "lib/report/export/json_text.h"

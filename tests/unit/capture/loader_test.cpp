@@ -6,6 +6,7 @@
 #include "lib/capture/chunk_builder.h"
 #include "lib/capture/events.h"
 #include "lib/profile/chunks/profile_loader.h"
+#include "lib/profile/id_index.h"
 #include "lib/profile/stack_fold.h"
 
 namespace gpuprof::profile {
@@ -107,6 +108,18 @@ TEST_CASE("frames that differ in any field have different ids") {
   StackTree tree;
   for (std::size_t i = 0; i < 2 * frames.size(); ++i) {
     CHECK(tree.intern(frames[i % frames.size()]) == i % frames.size());
+  }
+}
+
+TEST_CASE("an index tells apart items whose hashes are equal") {
+  constexpr std::uint32_t kItems = 100;
+  IdIndex index;
+  for (std::uint32_t i = 0; i < 2 * kItems; ++i) {
+    const std::uint32_t item = i % kItems;
+    // These hashes make the probing wrap around the table's end.
+    REQUIRE(index.find_or_add(~(item % 3), i, [item](std::uint32_t id) {
+      return id == item;
+    }) == item);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/compile.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "lib/report/export/chrome/names.h"
 #include "lib/report/export/chrome/slices.h"

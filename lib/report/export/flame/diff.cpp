@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "lib/capture/markers.h"
 #include "lib/report/export/flame/flame_graph.h"

@@ -1,3 +1,5 @@
+#include <unordered_map>
+
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
 #include "lib/report/words/phrases.h"
