@@ -5,25 +5,14 @@ from pathlib import Path
 
 import interpreters
 import pytest
-from support import GPUPROF, Processes, run, unavailable
+from support import GPUPROF, WORKLOADS, Processes, run, unavailable
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="also run the soaks")
+    parser.addoption("--long", action="store_true", help="also run the tests that are marked long")
 
 
-# What these assert does not depend on how much of a core the job or the sampler gets.
-ROBUST = """
-    capture_file captures commands config diff exports fakecuda interpreter_discovery hostile_names import packages
-    python_stacks rank_labels refusals snapshot store tls viewer worker
-""".split()
-
-
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if item.path.stem.removeprefix("test_") in ROBUST:
-            item.add_marker("robust")
     if not config.getoption("--long"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 
@@ -45,13 +34,14 @@ def processes(folder):
     started.end_all()
 
 
-@pytest.fixture(params=interpreters.ALL)
+@pytest.fixture(params=interpreters.matrix())
 def python(request):
     return interpreters.find(request.param)
 
 
 @pytest.fixture
-def torch_python():
+def torch_python(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(WORKLOADS / "site"))
     return interpreters.find("torch")
 
 

@@ -46,7 +46,7 @@ def slowdown(python: Path, workload: Sequence[str]) -> tuple[float, float]:
     """
     pairs, seconds = 20, 5.0
     edges = []
-    with job(python, ["timed_steps.py", *workload]) as (target, file):
+    with job(python, ["bench/timed_steps.py", *workload]) as (target, file):
         for _ in range(pairs):
             edges.append(time.monotonic())
             time.sleep(seconds / 2)
@@ -78,7 +78,7 @@ def footprint() -> tuple[float, float, float]:
 
 def operators() -> tuple[float, float]:
     """The worst error, in points, of the five largest operators; and percent of stacks rooted."""
-    printed = subprocess.check_output([TORCH, WORKLOADS / "torch_reference.py"], stderr=subprocess.DEVNULL)
+    printed = subprocess.check_output([TORCH, WORKLOADS / "bench/torch_reference.py"], stderr=subprocess.DEVNULL)
     reference: dict[str, float] = json.loads(printed)
     with job(TORCH, TRAINING) as (target, file):
         capture(target.pid, file, 20)

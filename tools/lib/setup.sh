@@ -16,11 +16,44 @@ test_packages=(
   tmux zsh
 )
 
+# Unlike Debian's default, this clang-tidy skips the system's headers, which took most of its time.
+lint_llvm=22
+# shellcheck disable=SC2034 # The scripts use it.
+lint_packages=("clang-$lint_llvm" clang-format "clang-tidy-$lint_llvm" git shellcheck)
+
 say() { printf '== %s\n' "$*" >&2; }
 
 die() {
   printf '%s: %s\n' "${0##*/}" "$*" >&2
   exit 1
+}
+
+# stage NAME COMMAND... runs the command, and prints how long it took.
+stage() (
+  TIMEFORMAT="== $1: %0R s, with %0U + %0S s of CPU"
+  say "$1"
+  time "${@:2}"
+)
+
+# in_spare_time COMMAND... starts the command on the CPU time that nothing else wants, so it can run beside tests that
+# need their share of a core. finish_spare_time waits for it, prints its output and returns its status.
+in_spare_time() {
+  spare_log=$(mktemp)
+  # In a process group of its own, so that all of it can be ended.
+  set -m
+  (chrt --idle --pid 0 "$BASHPID" && "$@") </dev/null >"$spare_log" 2>&1 &
+  spare_job=$!
+  set +m
+  trap 'kill -- "-$spare_job" 2>/dev/null || true; rm -f "$spare_log"' EXIT
+}
+
+finish_spare_time() {
+  local status=0
+  wait "$spare_job" || status=$?
+  trap - EXIT
+  cat "$spare_log"
+  rm "$spare_log"
+  return "$status"
 }
 
 install_packages() {
@@ -108,4 +141,23 @@ install_package_tools() {
   install_packages binutils debhelper git patchelf
   install_venv package
   install_conda glibc-2.28 gxx_impl_linux-64=12 sysroot_linux-64=2.28
+}
+
+# Makes $cache/release-COMMIT/{bin,lib} from the commit in tools/requirements/last-release.txt.
+install_last_release() {
+  local commit release
+  commit=$(<"$root/tools/requirements/last-release.txt")
+  release=$cache/release-$commit
+  [[ ! -e $release/installed ]] || return 0
+  git -C "$root" cat-file -e "$commit" || die "the last release, $commit, is not in this clone; run git fetch --unshallow"
+  say "Building the last release, $commit"
+  rm -rf "$release"
+  mkdir -p "$release/source"
+  git -C "$root" archive "$commit" | tar -x -C "$release/source"
+  cmake -S "$release/source" -B "$release/source/build" -G Ninja --log-level=WARNING >/dev/null
+  cmake --build "$release/source/build" --parallel "$(nproc)" --target gpuprof gpuprofd gpuprof_agent >&2
+  install -D -t "$release/bin" "$release"/source/build/bin/{gpuprof,gpuprofd}
+  install -D -t "$release/lib" "$release/source/build/lib/libgpuprof_agent.so"
+  rm -r "$release/source"
+  touch "$release/installed"
 }

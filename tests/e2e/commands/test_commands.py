@@ -29,6 +29,7 @@ from support import (
 
 FIXTURE = ROOT / "tests/fixtures/format-1.gpuprof"
 COMMANDS = re.findall(r"^  ([a-z][a-z-]+)", run(GPUPROF, "--help").stdout.partition("\nExample")[0], re.MULTILINE)
+assert "capture" in COMMANDS
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -75,7 +76,7 @@ def test_the_json_report_has_the_promised_keys():
             "quality"
         ].keys()
         assert all({"name", "file", "line", "self", "total"} <= row.keys() for row in result["rows"])
-        assert sum(row["self"] for row in result["rows"]) == result["quality"]["samples"]
+        assert sum(row["self"] for row in result["rows"]) == result["quality"]["samples"] > 0
         assert "Quality: " in gpuprof("report", FIXTURE, "--by", grouping).stdout
 
 

@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import pytest
 from gpu_support import Job
 from support import DEBIAN, GPUPROF, SLEEPER, gpuprof, run
 from tls_support import Authority, TlsDaemon
@@ -22,6 +23,7 @@ def kernels_in(path):
     }
 
 
+@pytest.mark.alone
 def test_a_file_for_each_process_up_to_the_limit(processes, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "42")
     jobs = sorted((Job(processes) for _ in range(3)), key=lambda job: job.pid)

@@ -23,7 +23,8 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("title", RECIPES)
+@pytest.mark.parametrize("title", sorted({*RECIPES, *JOBS}))
+@pytest.mark.alone
 def test_a_recipe_leads_to_the_line(processes, torch_python, request, title):
     launcher, workload, flags, mark = JOBS[title]
     variables = fakecuda.environment() if "memory" in title else None

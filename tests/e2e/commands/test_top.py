@@ -198,6 +198,7 @@ def test_frames_without_a_terminal(processes):
     assert top.wait(TIMEOUT) == 0
 
 
+@pytest.mark.alone
 def test_the_heading_has_the_first_finding(processes):
     source = """
         import gc
@@ -205,8 +206,9 @@ def test_the_heading_has_the_first_finding(processes):
         print("ready", flush=True)
         while True: gc.collect()
     """
-    top = processes.start(gpuprof_command("top", "-p", processes.python(DEBIAN, source).pid, "-d", 60))
-    assert "script0.py:5" in next(line for line in top.stdout if line.startswith("gc: "))
+    text = gpuprof("top", "-p", processes.python(DEBIAN, source).pid, "-d", 2).stdout
+    heading = text.rpartition("\nLast ")[2].splitlines()[1]
+    assert heading.startswith("gc: ") and "script0.py:5" in heading
 
 
 def test_kernels_through_a_daemon(processes, folder):

@@ -81,6 +81,7 @@ def test_a_user_may_not_profile_what_is_more_than_theirs(processes, daemon, as_n
     assert len(re.findall(rf"(?:Capture|Dump) failed for uid 65534 .*{reason}", daemon.log())) == 5
 
 
+@pytest.mark.alone
 def test_a_setuid_exec_is_not_followed(processes, daemon, as_nobody):
     Path(shutil.copy(DEBIAN, "setuid-python")).chmod(0o4755)
     secret = "import os, time\nassert os.geteuid() == 0\ndef secret(): time.sleep(0.7)\nsecret()"
@@ -224,6 +225,7 @@ def test_memory_and_descriptors_stay_level(processes, daemon, count):
     assert len(daemon.listed()) == min(2 * count, 1000)
 
 
+@pytest.mark.alone
 def test_two_captures_of_one_process(processes, daemon):
     target = processes.python(DEBIAN, SPINNER)
     files = ["a.gpuprof", "b.gpuprof"]

@@ -69,6 +69,7 @@ class Cluster:
 
 
 @pytest.mark.parametrize("mode, kind, mark", [([], "straggler", "STRAGGLER"), (["--hang"], "hang", "HANG")])
+@pytest.mark.alone
 def test_the_odd_rank_is_found_across_hosts_with_wrong_clocks(processes, root, torch_python, mode, kind, mark):
     cluster = Cluster(processes, [0, 86_400, 0])
     group = {"WORLD_SIZE": 3, "MASTER_ADDR": "10.77.0.1", "MASTER_PORT": 29500, "GLOO_SOCKET_IFNAME": "eth0"}
@@ -83,6 +84,7 @@ def test_the_odd_rank_is_found_across_hosts_with_wrong_clocks(processes, root, t
     assert {(p["rank"], p["host"]) for p in result["processes"]} == {(i, f"10.77.0.{i + 1}") for i in range(3)}
 
 
+@pytest.mark.alone
 def test_windows_start_together_whatever_the_clocks_say(processes, root):
     cluster = Cluster(processes, [0, 86_400, 0])
     cluster.naps([42] * 3)
@@ -123,6 +125,7 @@ def test_a_name_with_many_addresses_and_a_job_on_some_of_them(processes, root):
     assert sorted(p["rank"] for p in result["processes"]) == [0, 2] and result["warnings"] == []
 
 
+@pytest.mark.alone
 def test_a_partition_costs_nothing_if_it_heals_and_one_host_if_not(processes, root):
     cluster = Cluster(processes, [0, 0])
     cluster.naps([42, 42])
@@ -167,6 +170,7 @@ def older_daemon():
         server.stop(0).wait()
 
 
+@pytest.mark.alone
 def test_hosts_that_are_dead_slow_or_of_another_version(processes, root, older_daemon):
     authority = Authority()
     good, slow = TlsDaemon(processes, authority), TlsDaemon(processes, authority)

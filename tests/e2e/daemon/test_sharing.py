@@ -43,6 +43,7 @@ def kernels(file):
     return events_by_name(report(file, "--by", "kernel"))
 
 
+@pytest.mark.alone
 def test_together_they_keep_to_the_largest_budget(processes, at_once):
     target = processes.python(DEBIAN, SPINNER)
     began = time.monotonic()
@@ -59,6 +60,7 @@ def test_together_they_keep_to_the_largest_budget(processes, at_once):
     assert sum(quality["paused_us"] - quality["longest_pause_us"] for quality in qualities) <= budget_us
 
 
+@pytest.mark.alone
 def test_they_do_not_spoil_each_others_stacks(processes, at_once):
     target = processes.python(DEBIAN, SPINNER)
     profilers = at_once(target.pid, *[["-r", 5000, "--max-pause", 100]] * 3)
@@ -84,7 +86,7 @@ def test_each_has_the_events_of_its_own_window(processes, begin):
 
     assert kernels("first") == {"before": 10, "both": 10, "always": 2}
     assert kernels("second") == {"both": 10, "after": 10, "always": 2}
-    assert all("step (commands:1)" in stack for stack in folded("second", "--metric", "gpu"))
+    assert {"step (commands:1)" in stack for stack in folded("second", "--metric", "gpu")} == {True}
     assert [gpu["name"] for gpu in report("second")["gpus"]] == ["Fake GPU"]
     assert warnings_of(report("first")) == ""
     assert events_by_name(job.captured("launch('alone')")) == {"alone": 1}
@@ -102,6 +104,7 @@ def test_a_latecomer_after_the_agents_tables_have_started_anew(processes, begin)
     assert (kernels("second"), kernels("first")["small"], warnings_of(report("second"))) == ({"small": 1}, 2, "")
 
 
+@pytest.mark.alone
 def test_each_accounts_for_a_flood(processes, at_once):
     job = Job(processes, kernel_ns=0)
     profilers = at_once(job.pid, ["--no-native"], ["--no-native"])
@@ -171,6 +174,7 @@ def test_one_that_is_killed_takes_nothing_with_it(processes, begin):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_the_window_outlasts_the_limit_of_the_capture_that_opened_it(processes, begin):
     job = Job(processes)
     first = begin(job.pid, "first", "-d", 3)

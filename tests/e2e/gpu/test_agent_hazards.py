@@ -26,6 +26,7 @@ def assert_goes_on(job):
 
 
 @pytest.mark.parametrize("release", ["11.8", "13.0"])
+@pytest.mark.alone
 def test_windows_repeat_and_detach_as_the_job_synchronizes(processes, release):
     job = Job(processes, cupti=release)
     job.run(in_a_thread("launch(); launch_graph('node', 2); synchronize()"))
@@ -63,6 +64,7 @@ def test_where_detaching_is_unsafe_it_says_what_remains(processes, source, reaso
 
 
 @pytest.mark.parametrize("fault", ["", "enable_waits", "disable_waits"])
+@pytest.mark.alone
 def test_a_kernel_that_the_host_releases_after_its_launch(processes, fault):
     job = Job(processes, faults=fault)
     job.run(in_a_thread("released.value = 0; launch_held('held', released); released.value = 1; copy(0, -1, 8)"))
@@ -72,6 +74,7 @@ def test_a_kernel_that_the_host_releases_after_its_launch(processes, fault):
     assert job.value("count('imposed_waits')") == 0
 
 
+@pytest.mark.alone
 def test_attaching_to_a_hung_gpu_costs_neither_stacks_nor_later_captures(processes):
     job = Job(processes, None, faults="enable_waits")
     job.run("released = ctypes.c_uint32(); launch_held('hung', released)")
@@ -95,8 +98,7 @@ def test_a_gpu_that_hangs_in_the_window_keeps_what_had_ended(processes):
 
 def test_nvml_that_never_answers_holds_up_nothing(processes, folder):
     job = Job(processes)
-    variables = ["env", f"LD_LIBRARY_PATH={fakecuda.FOLDER / 'nvml'}", "FAKECUDA_FAULTS=nvml_hangs"]
-    daemon = processes.daemon(folder, prefix=variables)
+    daemon = processes.daemon(folder, prefix=fakecuda.nvml_prefix("nvml_hangs"))
     for seconds in 3, 0.3, 0.3:
         assert "NVML does not answer" in warnings_of(
             report(capture(job.pid, "--socket", daemon.socket, seconds=seconds))
@@ -113,7 +115,7 @@ def test_nvml_that_never_answers_holds_up_nothing(processes, folder):
 )
 def test_an_agent_of_the_last_release_gives_stacks_only_where_it_could_deadlock(processes, variables, refused):
     job = Job(processes)
-    # That release has no revision in its door, and is otherwise the same to the daemon.
+    # That release has no revision in its endpoint, and is otherwise the same to the daemon.
     job.run(f"""
         os.environ.update({variables})
         (ctypes.c_uint32 * 10).in_dll(ctypes.CDLL({str(AGENT)!r}), "gpuprof_agent_door")[9] = 0

@@ -35,6 +35,7 @@ def test_run_keeps_what_is_preloaded():
         assert printed.splitlines()[0] == expected
 
 
+@pytest.mark.alone
 def test_a_window_waits_for_an_agent_that_is_starting(processes, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("LD_PRELOAD", str(PROGRAMS / "libslow_listen.so"))
@@ -101,6 +102,7 @@ def test_a_second_capture_gets_stacks(processes):
     assert report("first.gpuprof")["quality"]["gpu_events"] == 1
 
 
+@pytest.mark.alone
 def test_kept_plus_dropped_is_sent_with_the_daemon_paused(processes, folder):
     job, daemon = Job(processes, kernel_ns=0), processes.daemon(folder)
     profiler = processes.profiler(job.pid, "--socket", daemon.socket, "--no-native")
@@ -154,6 +156,7 @@ def test_a_child_forked_before_cuda_has_its_own_agent(folder):
 
 
 @pytest.mark.parametrize("way_out", ["sys.exit(3)", "os._exit(3)"])
+@pytest.mark.alone
 def test_exiting_in_the_window(processes, way_out):
     job = Job(processes)
     profiler = processes.profiler(job.pid)
@@ -191,12 +194,12 @@ def test_a_job_that_closes_every_descriptor_keeps_its_own(processes):
 
 CALLER = """
 import grpc, os, socket, sys, threading
-door = next(f"/proc/{sys.argv[1]}/fd/{n}" for n in os.listdir(f"/proc/{sys.argv[1]}/fd") if ".gpuprof-" in os.readlink(f"/proc/{sys.argv[1]}/fd/{n}"))
+endpoint = next(f"/proc/{sys.argv[1]}/fd/{n}" for n in os.listdir(f"/proc/{sys.argv[1]}/fd") if ".gpuprof-" in os.readlink(f"/proc/{sys.argv[1]}/fd/{n}"))
 with socket.socket(socket.AF_UNIX) as raw:
-    raw.connect(door); raw.sendall(b"nonsense" * 100)
+    raw.connect(endpoint); raw.sendall(b"nonsense" * 100)
 for method, request in ("Watch", b"\\x0a\\x10" + b"0" * 16), ("Watch", b"\\xff\\xff"), ("Other", b""):
     try:
-        list(grpc.insecure_channel(f"unix:{door}", [("grpc.use_local_subchannel_pool", 1)]).stream_stream(f"/gpuprof.v1.Agent/{method}")(iter([request]), timeout=60))
+        list(grpc.insecure_channel(f"unix:{endpoint}", [("grpc.use_local_subchannel_pool", 1)]).stream_stream(f"/gpuprof.v1.Agent/{method}")(iter([request]), timeout=60))
     except grpc.RpcError as error:
         print(error.code().name)
 """

@@ -10,7 +10,7 @@ from support import DEBIAN, ROOT, run
 
 CHECK = ROOT / "tools/gpu-check"
 
-pytestmark = pytest.mark.usefixtures("torch_python")
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("torch_python")]
 
 
 def simulate(*arguments, status, **variables):
@@ -55,9 +55,9 @@ def test_a_bug_is_known_only_in_the_releases_that_have_it(version, status):
 
 def test_a_hanging_case_does_not_stop_the_next():
     # At 0.1 s a kernel, the first has five minutes of work, and the second has three kernels.
-    _, cases = simulate("correlation", "nvtx", "--timeout", 20, status=1, FAKECUDA_KERNEL_NS="100000000")
+    _, cases = simulate("correlation", "nvtx", "--timeout", 15, status=1, FAKECUDA_KERNEL_NS="100000000")
     assert statuses(cases) == {"correlation": "FAIL", "nvtx": "PASS"}
-    assert "no result within 20 s" in cases["correlation"]["reasons"][0]
+    assert "no result within 15 s" in cases["correlation"]["reasons"][0]
 
 
 def test_without_a_gpu_it_fails_and_says_why(torch_python):

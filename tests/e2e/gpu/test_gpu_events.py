@@ -72,6 +72,7 @@ def test_stacks_equal_pythons_own(processes, python):
 
 
 @pytest.mark.parametrize("faults", ["late", "unordered", "unknown", "drift", "tsc", "late,unordered,unknown,drift"])
+@pytest.mark.alone
 def test_times_are_right_however_records_come(processes, faults):
     job = Job(processes, faults=faults)
     result = job.captured("""
@@ -120,6 +121,7 @@ def test_launches_into_a_graph_are_not_work(processes):
     assert events_by_name(result) == {"real": 1}
 
 
+@pytest.mark.alone
 def test_communication_is_told_from_compute(processes):
     result = Job(processes).captured("""
         launch("gemm", microseconds=400_000)
@@ -145,7 +147,9 @@ def test_tables_start_anew_and_nothing_is_lost_by_it(processes):
         wait_until(lambda end=end: report("capture.gpuprof", "--limit", 1)["quality"]["gpu_events"] == end)
     interrupt(profiler)
     assert report("capture.gpuprof")["quality"]["launch_not_seen"] == 0
-    for stack in folded("capture.gpuprof", "--metric", "gpu"):
+    stacks = folded("capture.gpuprof", "--metric", "gpu")
+    assert len(stacks) == 4_500
+    for stack in stacks:
         assert stack[-3].startswith(f"<module> ({stack[-1][1:]}-x")
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from gpu_support import WAYS_IN, Job, environment, events_by_name, tally, warnings_of
+from gpu_support import WAYS_TO_LOAD, Job, environment, events_by_name, tally, warnings_of
 from support import (
     WORKLOADS,
     capture,
@@ -42,7 +42,7 @@ def events_on_lines(file):
     return lines
 
 
-@pytest.mark.parametrize("way", WAYS_IN)
+@pytest.mark.parametrize("way", WAYS_TO_LOAD)
 def test_every_launch_is_on_its_true_line(processes, torch_python, way):
     job = Job(processes, way, python=torch_python)
     job.run(SETUP)
@@ -65,7 +65,8 @@ def test_every_launch_is_on_its_true_line(processes, torch_python, way):
     assert sum(n for name, n in calls.items() if "Synchronize" not in name) == result["quality"]["gpu_events"]
 
 
-@pytest.mark.parametrize("way", WAYS_IN)
+@pytest.mark.parametrize("way", WAYS_TO_LOAD)
+@pytest.mark.alone
 def test_a_window_in_the_middle_of_training(processes, torch_python, way):
     target = processes.ready(torch_python, WORKLOADS / TRAINING, "--seconds", 4, env=environment(way))
     file = capture(target.pid, *["--inject"] * (way == "inject"), seconds=1)
@@ -83,6 +84,7 @@ def test_a_window_in_the_middle_of_training(processes, torch_python, way):
     assert "GPU 0 (Fake GPU)" in summary and f"train_step ({TRAINING}:{marked_line(TRAINING, 'BACKWARD')})" in summary
 
 
+@pytest.mark.alone
 def test_operators_graphs_ranges_and_backward(processes, torch_python):
     job = Job(processes, python=torch_python)
     job.run(SETUP)

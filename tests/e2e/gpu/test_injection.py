@@ -88,6 +88,7 @@ def test_a_bad_installation_is_named(processes, folder, agent, message):
     wait_until(lambda: status_of(target.pid)["Threads"] == "1" and len(os.listdir(f"/proc/{target.pid}/fd")) == 3)
 
 
+@pytest.mark.alone
 def test_a_sleep_keeps_its_length(processes):
     target = processes.python(
         DEBIAN,
@@ -136,6 +137,7 @@ def test_workers_forked_from_a_cuda_job_are_left_alone(processes):
     assert {p["pid"]: p["agent"] for p in report("capture.gpuprof")["processes"]} == {job.pid: "ready", child: ""}
 
 
+@pytest.mark.alone
 def test_a_forked_worker_that_starts_cuda_is_injected(processes):
     source = """
         import os, time
@@ -182,6 +184,7 @@ TARGET = """
 
 @pytest.mark.parametrize("injections", [20, pytest.param(200, marks=pytest.mark.long)])
 @pytest.mark.timeout(900)
+@pytest.mark.alone
 def test_many_injections(processes, injections):
     choose = random.Random(injections)
     worked = 0

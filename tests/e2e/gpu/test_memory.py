@@ -69,6 +69,7 @@ def test_the_leak_the_cycle_and_the_peak(processes, torch, device, way):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.alone
 def test_a_healthy_job_does_not_leak(torch_python, device):
     command = [torch_python, WORKLOADS / "train_transformer.py", "--seconds", 3]
     gpuprof("run", "--memory", "-o", "job.gpuprof", "--", command, env=environment(None) if device == "cuda" else None)
@@ -94,6 +95,7 @@ def test_a_window_that_ends_on_the_peak_names_the_temporary(processes, torch_pyt
     assert peak["bytes"] == 44 * MIB
 
 
+@pytest.mark.alone
 def test_a_warm_up_and_caches_are_no_leaks(processes, torch_python):
     job = Job(processes, python=torch_python)
     job.run("""
@@ -238,6 +240,7 @@ def test_an_unknown_build_is_reported(processes):
     job.finish()
 
 
+@pytest.mark.alone
 def test_dropped_events_are_counted_and_blame_no_line(processes, folder, torch_python):
     job, daemon = Job(processes, python=torch_python), processes.daemon(folder)
     job.run("import torch; torch.ones(1, device='cuda')")

@@ -9,6 +9,8 @@ import pytest
 from gpu_support import environment, warnings_of
 from support import WORKLOADS, capture, dump, marked_line, report, wait_until
 
+pytestmark = pytest.mark.alone
+
 JOB = "ddp_nccl.py"
 FAULTS = ["late", "unordered", "incomplete", "unknown", "drift", "dropped", "tsc", "enable_waits", "disable_waits"]
 
@@ -95,7 +97,7 @@ def test_two_hundred_windows(processes, folder, torch_python):
 @pytest.mark.long
 @pytest.mark.parametrize("fault", [*FAULTS, "nvml_hangs"])
 def test_twenty_windows_under_a_fault(processes, folder, torch_python, fault):
-    nvml = ["env", f"LD_LIBRARY_PATH={fakecuda.FOLDER / 'nvml'}", f"FAKECUDA_FAULTS={fault}"]
+    nvml = fakecuda.nvml_prefix(fault)
     result = take_windows(processes, Ranks(processes, torch_python, faults=fault), folder, 20, nvml)
     assert ("NVML does not answer" in warnings_of(result)) == (fault == "nvml_hangs")
 
@@ -130,4 +132,6 @@ def test_a_slow_rank_and_then_a_stuck_one_are_named(processes, torch_python, fau
         assert blamed(result) == expected, flags
     assert {rank["position"]["what"] for rank in result["ranks"] if rank["rank"] != 1} == {WAITS[wait]}
     if fault != "barrier":
-        assert wait_until(lambda: blamed(dump(job.pids))) == expected
+        # The ranks spin, and may outnumber the cores. A dump that gets no native stack of one blames nobody.
+        verdicts = [blamed(dump(job.pids)) for _ in range(9)]
+        assert all(verdict in (expected, []) for verdict in verdicts) and verdicts.count(expected) >= 4, verdicts

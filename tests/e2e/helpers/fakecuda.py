@@ -18,6 +18,11 @@ def cupti_library(release):
     return FOLDER / f"cupti-{release}" / CUPTI_SONAMES[release]
 
 
+def nvml_prefix(faults):
+    """Makes a daemon load the stand-in for NVML."""
+    return ["env", f"LD_LIBRARY_PATH={FOLDER / 'nvml'}", f"FAKECUDA_FAULTS={faults}"]
+
+
 def environment(cupti="13.0", **settings):
     """`devices=2` sets FAKECUDA_DEVICES, and so on. With `cupti=None`, no CUPTI is preloaded."""
     libraries = [FOLDER / "libfakecudart.so", FOLDER / "libcuda.so.1", FOLDER / "libfakenccl.so"]

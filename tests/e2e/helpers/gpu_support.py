@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import textwrap
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import fakecuda
 from support import BUILD, DEBIAN, WORKLOADS, interrupt, report
 
 AGENT = BUILD / "lib/libgpuprof_agent.so"
-WAYS_IN = ["preload", "injection-path", "inject"]
+WAYS_TO_LOAD = ["preload", "injection-path", "inject"]
 
 KEEP_LAUNCHING = """
     import threading, time
@@ -19,13 +20,13 @@ KEEP_LAUNCHING = """
 """
 
 
-def environment(way="preload", **settings):
+def environment(way="preload", agent=AGENT, **settings):
     variables = fakecuda.environment(**{"tally": Path("tally.json").absolute(), **settings})
-    variables["PYTHONPATH"] = str(WORKLOADS)
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORKLOADS), os.environ.get("PYTHONPATH")]))
     if way == "preload":
-        variables["LD_PRELOAD"] += f" {AGENT}"
+        variables["LD_PRELOAD"] += f" {agent}"
     elif way == "injection-path":
-        variables["CUDA_INJECTION64_PATH"] = str(AGENT)
+        variables["CUDA_INJECTION64_PATH"] = str(agent)
     return variables
 
 

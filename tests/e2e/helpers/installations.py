@@ -32,7 +32,7 @@ ENTER = """
 """
 
 
-def patiently(*command, **options):
+def run_without_timeout(*command, **options):
     """For builds and installations, which take longer than anything else may."""
     result = subprocess.run(words(*command), capture_output=True, text=True, **options)
     assert result.returncode == 0, f"{result.stdout[-20_000:]}\n{result.stderr[-5000:]}"
@@ -48,15 +48,15 @@ def scratch():
 def packages():
     if not shutil.which("micromamba"):
         unavailable("tools/package needs micromamba")
-    paths = patiently(ROOT / "tools/package", Path(scratch().name, "dist")).split()
+    paths = run_without_timeout(ROOT / "tools/package", Path(scratch().name, "dist")).split()
     return dict(zip(["bundle", "deb", "wheel"], map(Path, paths), strict=True))
 
 
 @functools.cache
 def pristine_root():
     path = Path(scratch().name, "pristine")
-    patiently("debootstrap", "--variant=minbase", "bookworm", path)
-    patiently("cp", "-rL", "--parents", [name for name in NETWORK_SETTINGS if Path(name).exists()], path)
+    run_without_timeout("debootstrap", "--variant=minbase", "bookworm", path)
+    run_without_timeout("cp", "-rL", "--parents", [name for name in NETWORK_SETTINGS if Path(name).exists()], path)
     return path
 
 
@@ -66,11 +66,11 @@ class MinimalRoot:
     def __init__(self, path=None):
         self.path = path or Path(tempfile.mkdtemp(dir=scratch().name), "root")
         if not path:
-            patiently("cp", "-a", pristine_root(), self.path)
+            run_without_timeout("cp", "-a", pristine_root(), self.path)
         self.prefix = ["unshare", "--mount", "sh", "-ec", ENTER, self.path]
 
     def run(self, script):
-        return patiently("unshare", "--pid", "--fork", self.prefix, "sh", "-ec", script)
+        return run_without_timeout("unshare", "--pid", "--fork", self.prefix, "sh", "-ec", script)
 
     def install(self, *names):
         self.run(f"apt-get update; apt-get install -y --no-install-recommends {' '.join(words(names))}")

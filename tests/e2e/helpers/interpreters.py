@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from support import DEBIAN, unavailable
+import pytest
+from support import CACHE, DEBIAN, unavailable
 
-CACHE = Path(os.environ.get("GPUPROF_DEV_CACHE") or Path.home() / ".cache/gpuprof-dev")
 PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
 
 ALL = [
@@ -15,6 +15,14 @@ ALL = [
     "conda-3.13t",
     "conda-3.14t",
 ]
+
+# The oldest and the newest, static and shared, each form of frame (heap, 3.11's, 3.12's and tagged), and one without a GIL.
+REPRESENTATIVE = ["pyenv-3.8", "debian", "pyenv-3.12", "conda-3.14t", "conda-3.15"]
+
+
+def matrix(names=ALL):
+    """As parameters of a test. Those that are not representative run only under --long."""
+    return [pytest.param(name, marks=[] if name in REPRESENTATIVE else pytest.mark.long) for name in names]
 
 
 def since(minor):

@@ -18,12 +18,13 @@ GPUPROFD = Path(os.environ.get("GPUPROF_TEST_DAEMON") or BUILD / "bin/gpuprofd")
 PROGRAMS = BUILD / "tests/programs"
 WORKLOADS = ROOT / "tests/workloads"
 TRACES = Path(os.environ.get("GPUPROF_TRACES") or ROOT.parent / "shared/traces")
+CACHE = Path(os.environ.get("GPUPROF_DEV_CACHE") or Path.home() / ".cache/gpuprof-dev")
 DEBIAN = Path("/usr/bin/python3")
 
 # Generous, since only a hang should ever reach it.
 TIMEOUT = 120
 
-ELSEWHERE = {"--socket", "--hosts", "--hostfile", "--slurm-job", "--hostname"}
+DAEMON_FLAGS = {"--socket", "--hosts", "--hostfile", "--slurm-job", "--hostname"}
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -66,7 +67,7 @@ def run(*command, status=0, **options):
 def gpuprof_command(command, *arguments, binary=GPUPROF):
     """Never uses a daemon that the test did not start."""
     arguments = words(*arguments)
-    alone = command not in ("report", "export", "view", "diff", "certs", "agent-path") and not ELSEWHERE & set(
+    alone = command not in ("report", "export", "view", "diff", "certs", "agent-path") and not DAEMON_FLAGS & set(
         arguments
     )
     return words(binary, command, ["--no-daemon"] * alone, arguments)
@@ -141,6 +142,17 @@ def wait_asleep(pid, tid=None):
     wait_until(lambda: status_of(pid, tid)["State"].startswith("S"))
 
 
+def wait_still(*pids):
+    """Until the main thread of each has slept through a quarter of a second, in the kernel's own account."""
+    keys, seen = ("State", "voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"), []
+
+    def are_still():
+        seen.append([[status_of(pid)[key] for key in keys] for pid in pids])
+        return seen[-2:-1] == seen[-1:] and all(state.startswith("S") for state, *_ in seen[-1])
+
+    wait_until(are_still, pause=0.25)
+
+
 def children_of(pid):
     return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
@@ -166,18 +178,18 @@ class Processes:
         script.write_text(textwrap.dedent(source))
         return self.ready(python, script, *arguments, **options)
 
-    def profiler(self, pid, *flags, file="capture.gpuprof"):
+    def profiler(self, pid, *flags, file="capture.gpuprof", binary=GPUPROF):
         """Returns once its window has begun."""
         Path(file).unlink(missing_ok=True)
-        command = gpuprof_command("capture", "-p", pid, "-d", "unlimited", "-o", file, *flags)
+        command = gpuprof_command("capture", "-p", pid, "-d", "unlimited", "-o", file, *flags, binary=binary)
         process = self.start(command, stderr=subprocess.PIPE)
         wait_until(lambda: process.poll() is not None or (Path(file).exists() and Path(file).stat().st_size > 0))
         return process
 
-    def daemon(self, folder, prefix=()):
+    def daemon(self, folder, prefix=(), binary=GPUPROFD):
         socket = folder / "gpuprofd.sock"
         process = self.start(
-            prefix, GPUPROFD, "--socket", socket, "--state-dir", folder / "state", stderr=subprocess.PIPE
+            prefix, binary, "--socket", socket, "--state-dir", folder / "state", stderr=subprocess.PIPE
         )
         assert "listening" in process.stderr.readline()
         process.socket = socket

@@ -2,17 +2,15 @@
 
 import itertools
 import json
-import os
 import re
 import signal
 from pathlib import Path
 
-from support import GPUPROFD, gpuprof, gpuprof_command, run, unavailable, wait_until
+from support import CACHE, GPUPROFD, gpuprof, gpuprof_command, run, unavailable, wait_until
 
 
 def grpcurl(*arguments, **options):
-    cache = Path(os.environ.get("GPUPROF_DEV_CACHE") or Path.home() / ".cache/gpuprof-dev")
-    program = cache / "grpcurl/bin/grpcurl"
+    program = CACHE / "grpcurl/bin/grpcurl"
     if not program.exists():
         unavailable(f"{program} is missing")
     return run(program, *arguments, **options)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from installations import MinimalRoot, check_capture, packages, patiently, pristine_root, start_cuda_job
+from installations import MinimalRoot, check_capture, packages, pristine_root, run_without_timeout, start_cuda_job
 from support import DEBIAN, GPUPROF, ROOT, gpuprof, run
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(5400), pytest.mark.usefixtures("root")]
+pytestmark = [pytest.mark.long, pytest.mark.alone, pytest.mark.timeout(5400), pytest.mark.usefixtures("root")]
 
 
 def test_the_bundle(processes):
@@ -36,14 +36,14 @@ def test_the_deb(processes):
 
 def test_pip_installs_from_a_git_url(processes):
     run(DEBIAN, "-m", "venv", "venv")
-    patiently("venv/bin/pip", "install", f"git+file://{ROOT}")
+    run_without_timeout("venv/bin/pip", "install", f"git+file://{ROOT}")
     check_capture(processes, start_cuda_job(processes), "venv/bin/gpuprof")
 
 
 def test_the_image_serves_as_the_daemon_set_runs_it(processes, folder):
     def buildah(*arguments):
         storage = ["--root", folder / "images", "--runroot", folder / "images-run", "--storage-driver", "vfs"]
-        return patiently("buildah", storage, arguments).strip()
+        return run_without_timeout("buildah", storage, arguments).strip()
 
     base = buildah("from", "scratch")
     buildah("add", base, pristine_root(), "/")

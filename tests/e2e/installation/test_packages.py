@@ -8,11 +8,11 @@ from pathlib import Path
 import interpreters
 import pytest
 import yaml
-from installations import check_capture, packages, patiently, start_cuda_job
+from installations import check_capture, packages, run_without_timeout, start_cuda_job
 from support import DEBIAN, GPUPROF, GPUPROFD, ROOT, gpuprof, gpuprof_command, report, run, wait_until
 
 # The first test to need the packages builds them.
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.long, pytest.mark.alone, pytest.mark.timeout(900)]
 
 AGENT = "lib/gpuprof/libgpuprof_agent.so"
 # What Ubuntu 22.04 has.
@@ -117,7 +117,7 @@ def test_cmake_installs_to_any_prefix(processes):
 
 def test_the_deb_passes_lintian_and_holds_the_service():
     deb = packages()["deb"]
-    patiently("lintian", "--allow-root", "--fail-on", "error", deb)
+    run_without_timeout("lintian", "--allow-root", "--fail-on", "error", deb)
     run("dpkg-deb", "--raw-extract", deb, "deb")
     assert Path("deb/DEBIAN/conffiles").read_text() == "/etc/gpuprof/gpuprofd.toml\n"
     for name in f"usr/{AGENT}", "lib/systemd/system/gpuprofd.socket", "usr/share/man/man8/gpuprofd.8.gz":
@@ -131,7 +131,7 @@ def test_each_man_page_has_the_flags_of_its_help(bundle):
         program, *command = page.stem.split("-", 1)
         shown = run("man", "--warnings", "--no-hyphenation", "-l", page, env=os.environ | {"MANWIDTH": "200"})
         flags = re.findall(r"--[a-z-]+", run(bundle / "bin" / program, command, "--help").stdout)
-        assert [flag for flag in flags if flag not in shown.stdout] == []
+        assert flags and [flag for flag in flags if flag not in shown.stdout] == []
         assert "EXAMPLE" in shown.stdout and "warning" not in shown.stderr
 
 

@@ -4,9 +4,12 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 from namespaces import Network
 from support import DEBIAN, gpuprof_command, report, wait_until
 from tls_support import Authority, TlsDaemon
+
+pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 CONFIGURATION = """
 ClusterName=test

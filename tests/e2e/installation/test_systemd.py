@@ -24,6 +24,8 @@ from support import (
 )
 from tls_support import Authority
 
+pytestmark = [pytest.mark.long, pytest.mark.alone]
+
 SYSTEMD = Path("/lib/systemd/systemd")
 AS_USER = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"]
 

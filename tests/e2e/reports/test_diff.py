@@ -67,7 +67,7 @@ def test_lengths_rates_and_ids_do_not_matter():
     for flags in ([], ["--metric", "samples"], ["--metric", "cpu"], ["--by", "thread"], ["--by", "stack"], BY_STEP):
         result = diff(before, after, *flags)
         assert changes(result, "name") == {}
-        assert all(row["before"] > 0 and row["after"] > 0 for row in result["rows"])
+        assert result["rows"] and all(row["before"] > 0 and row["after"] > 0 for row in result["rows"])
     text = gpuprof("diff", before, after).stdout
     assert "as time a second" in text and "No change beyond noise in 6 rows" in text
     assert re.search(r"The smallest change that could have been seen is [\d.]+ ms a second", text)

@@ -112,7 +112,9 @@ def test_hta_reads_exported_pytorch_traces_as_we_read_the_originals():
     gpuprof("export", originals, "-o", "traces/again-{rank}.json.gz")
     theirs = hta_breakdown("traces")
     assert set(theirs) == {0, 1}
-    for gpu in report(originals)["gpus"]:
+    gpus = report(originals)["gpus"]
+    assert [gpu["rank"] for gpu in gpus] == [0, 1]
+    for gpu in gpus:
         for key in ["events", *TIMES, "overlap_percent"]:
             assert theirs[gpu["rank"]][key] == pytest.approx(gpu[key], abs=0.01)
 

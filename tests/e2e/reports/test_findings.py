@@ -27,43 +27,44 @@ def planted(kind, workload, mark):
     return kind, workload, marked_line(workload, mark)
 
 
-def capture_until(processes, pid, condition, *flags):
-    """As long as it takes on this machine. Returns the report and the summary."""
+def capture_evidence(processes, pid, *flags, ticks=1, rounds=0):
+    """Records so many ticks, and so many of the rounds that a job counts in `--progress progress`, however slow this
+    machine is. What gpuprof finds has no say in when it ends. Returns the report and the summary."""
+    progress = Path("progress")
+    progress.touch()
     profiler = processes.profiler(pid, *flags)
-    wait_until(lambda: condition(report("capture.gpuprof", "--limit", 1)))
+    before = progress.stat().st_size
+    wait_until(lambda: progress.stat().st_size >= before + rounds)
+    wait_until(lambda: report("capture.gpuprof", "--limit", 1)["quality"]["ticks"] >= ticks, pause=0.25)
     summary = interrupt(profiler)[0]
     return report("capture.gpuprof"), " ".join(summary.split())
 
 
-def has_ticks(count):
-    return lambda result: result["quality"]["ticks"] >= count
-
-
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.alone
 def test_a_slow_loader_is_followed_into_its_workers(processes, torch_python, method):
-    job = processes.ready(torch_python, WORKLOADS / "slow_loader.py", "--seconds", 200, "--start-method", method)
-
-    def sees_loading(result):
-        return result["quality"]["ticks"] >= 150 and any("slow_transform" in f["text"] for f in result["findings"])
-
-    result, summary = capture_until(processes, job.pid, sees_loading)
+    flags = ["--seconds", 200, "--start-method", method, "--progress", "progress"]
+    job = processes.ready(torch_python, WORKLOADS / "slow_loader.py", flags)
+    result, summary = capture_evidence(processes, job.pid, ticks=150, rounds=1)
     (finding,) = result["findings"]
-    assert place(finding) == planted("data_loader", "slow_loader.py", "PLANTED")
+    assert place(finding) == planted("data_loader", "slow_loader.py", "PLANTED") and "slow_transform" in finding["text"]
     assert f"slow_loader.py:{marked_line('slow_loader.py', 'WAIT')}" in finding["text"]
     assert method == "fork" or "persistent_workers" in finding["text"]
     assert "waiting for the DataLoader" in summary
 
 
+@pytest.mark.alone
 def test_the_gil_and_the_collector(processes):
-    job = processes.ready(DEBIAN, WORKLOADS / "gc_gil.py", "--seconds", 200)
-    result, _ = capture_until(processes, job.pid, lambda r: r["quality"]["ticks"] >= 300 and len(r["findings"]) == 2)
-    first = result["findings"][0]
+    job = processes.ready(DEBIAN, WORKLOADS / "gc_gil.py", "--seconds", 200, "--progress", "progress")
+    result, _ = capture_evidence(processes, job.pid, ticks=300, rounds=3)
+    first, _ = result["findings"]
     hog, churn = planted("gil", "gc_gil.py", "HOG"), planted("gc", "gc_gil.py", "CHURN")
-    assert place(first) in (hog, churn) and {place(finding) for finding in result["findings"]} <= {hog, churn}
+    assert {place(finding) for finding in result["findings"]} == {hog, churn}
     assert f'"{"hog" if place(first) == hog else "churn"}"' in first["text"]
     assert 0 < first["lost_us"] <= result["duration_us"]
 
 
+@pytest.mark.alone
 def test_threads_of_a_server_contend_while_its_main_thread_sleeps(processes):
     job = processes.python(
         DEBIAN,
@@ -75,29 +76,31 @@ def test_threads_of_a_server_contend_while_its_main_thread_sleeps(processes):
         print("ready", flush=True); time.sleep(1000)
         """,
     )
-    result, _ = capture_until(processes, job.pid, has_ticks(100), "--no-native")
+    result, _ = capture_evidence(processes, job.pid, "--no-native", ticks=100)
     assert [place(finding) for finding in result["findings"]] == [("gil", "script0.py", 4)]
 
 
+@pytest.mark.alone
 def test_the_line_that_keeps_recompiling(processes, torch_python):
-    job = processes.ready(torch_python, WORKLOADS / "compile_model.py", "--seconds", 200)
-
-    def has_graphs(result):
-        return any(line["graphs"] >= 5 for time in result["compiles"] for line in time["lines"])
-
-    result, summary = capture_until(processes, job.pid, has_graphs)
+    job = processes.ready(torch_python, WORKLOADS / "compile_model.py", "--seconds", 200, "--progress", "progress")
+    # Each round compiles one graph. Samples cannot tell every graph from the next.
+    result, summary = capture_evidence(processes, job.pid, rounds=12)
     assert place(result["findings"][0]) == planted("compile", "compile_model.py", "RECOMPILE")
     assert "keeps recompiling" in summary
     (time,) = result["compiles"]
+    assert max(line["graphs"] for line in time["lines"]) >= 5
     phases = [time[f"{phase}_us"] for phase in ("dynamo", "aot_autograd", "inductor", "backend")]
     assert sum(phases) == pytest.approx(time["time_us"]) and min(phases[:2]) > sum(phases[2:])
 
 
-def test_a_healthy_job_gets_no_finding_from_its_start(torch_python):
+@pytest.mark.alone
+def test_a_healthy_job_gets_no_finding_from_its_start(torch_python, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")  # So that its imports collect garbage, as any job's do.
     gpuprof("run", "-o", "job.gpuprof", "--", torch_python, WORKLOADS / "train_transformer.py", "--seconds", 2)
     assert report("job.gpuprof")["findings"] == []
 
 
+@pytest.mark.alone
 def test_each_reason_for_an_idle_gpu(processes, torch_python):
     job = Job(processes, python=torch_python, kernel_ns=500)
     job.run("import idle_gpu; idle_gpu.item_loop(2); idle_gpu.launch_loop(2); idle_gpu.loading(2)")
@@ -115,6 +118,7 @@ def test_each_reason_for_an_idle_gpu(processes, torch_python):
         assert kind in [share["cause"] for share in gpu["idle"][:2]]
 
 
+@pytest.mark.alone
 def test_a_busy_gpu_excuses_whatever_its_host_does(processes):
     result = Job(processes).captured("""
         import gc, time

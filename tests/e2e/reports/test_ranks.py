@@ -1,4 +1,4 @@
-"""Stragglers and hangs: in real jobs, and in imagined ones whose truth never varies."""
+"""Stragglers and hangs: in real jobs, and in synthetic ones whose truth never varies."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 import browser
 import pytest
 import synthetic
-from support import DEBIAN, WORKLOADS, capture, dump, gpuprof, marked_line, report, trace, wait_until
+from support import DEBIAN, WORKLOADS, capture, dump, gpuprof, marked_line, report, trace, wait_still
 from synthetic import BLOCKED, RUNNING
 
 TORCH = "/venv/lib/python3.12/site-packages/torch"
@@ -31,7 +31,7 @@ USUAL = [(FORWARD, 20), (REDUCE, 65), (UPDATE, 15)]
 SLOW = [(FORWARD, 20), (EXTRA, 60), (REDUCE, 5), (UPDATE, 15)]
 
 
-def imagined(loops, seconds=5):
+def synthetic_ranks(loops, seconds=5):
     """A file for each rank. A loop may be None, for a missing rank, or (stack, activity) for one that stands still."""
     files = []
     for rank, loop in enumerate(loops):
@@ -63,6 +63,7 @@ def start_job(processes, torch_python, *flags):
     return ",".join(str(rank.pid) for rank in ranks)
 
 
+@pytest.mark.alone
 def test_a_real_straggler_is_the_first_finding(processes, torch_python):
     pids = start_job(processes, torch_python)
     for flag in "--native", "--no-native":
@@ -71,6 +72,7 @@ def test_a_real_straggler_is_the_first_finding(processes, torch_python):
         assert first["line"] == marked_line("ddp_straggler.py", "STRAGGLER")
 
 
+@pytest.mark.alone
 def test_no_rank_of_a_healthy_job_is_blamed(processes, torch_python):
     pids = start_job(processes, torch_python, "--healthy")
     for flag in "--native", "--no-native":
@@ -82,11 +84,12 @@ def test_no_rank_of_a_healthy_job_is_blamed(processes, torch_python):
 def test_a_real_hang_in_dumps_and_captures(processes, torch_python):
     pids = start_job(processes, torch_python, "--hang")
     hang, reduce = (marked_line("ddp_straggler.py", mark) for mark in ("HANG", "ALL_REDUCE"))
-    dumped = wait_until(lambda: (result := dump(pids))["findings"] and result["odd_threads"] and result)
+    wait_still(*pids.split(","))
+    dumped = dump(pids)
     assert [0, 2] in [stack["ranks"] for stack in dumped["stacks"]]
     assert ("pt_gloo_runloop", [1]) in [(thread["name"], thread["ranks"]) for thread in dumped["odd_threads"]]
     for flag in "--native", "--no-native":
-        assert wait_until(lambda flag=flag: blamed(dump(pids, flag))) == [("hang", 1, hang)]
+        assert blamed(dump(pids, flag)) == [("hang", 1, hang)]
         assert blamed(report(capture(pids, flag, seconds=2))) == [("hang", 1, hang)]
         for text in gpuprof("dump", "-p", pids, flag).stdout, gpuprof("report", "capture.gpuprof").stdout:
             assert (
@@ -115,13 +118,17 @@ def test_a_dump_of_many_ranks_is_short_and_blames_only_what_looks_stuck(processe
         return processes.ready(DEBIAN, "pretender.py", role, env={**os.environ, "RANK": str(rank)}).pid
 
     waiting = ",".join(str(start(rank, "all_reduce")) for rank in (0, *range(2, 24)))
+    wait_still(*waiting.split(","))
     for role in "sleep", "spin":
         odd = start(1, role)
         assert dump(f"{waiting},{odd}")["findings"] == []
         os.kill(odd, signal.SIGSTOP)
-        wait_until(lambda odd=odd: [found[:2] for found in blamed(dump(f"{waiting},{odd}"))] == [("hang", 1)])
+        os.waitid(os.P_PID, odd, os.WSTOPPED)
+        assert [found[:2] for found in blamed(dump(f"{waiting},{odd}"))] == [("hang", 1)]
     pids = f"{waiting},{start(1, 'lock')}"
-    text = wait_until(lambda: "may be stuck" in (text := gpuprof("dump", "-p", pids, "--no-native").stdout) and text)
+    wait_still(*pids.split(","))
+    text = gpuprof("dump", "-p", pids, "--no-native").stdout
+    assert "may be stuck" in text
     assert "ranks 0,2-23: all_reduce at pretender.py:10\nrank 1: lock at pretender.py:5" in text
     assert len(text.splitlines()) < 40
 
@@ -149,7 +156,7 @@ def test_a_dump_of_many_ranks_is_short_and_blames_only_what_looks_stuck(processe
     ids=["two", "several", "loader", "slower", "lesser", "healthy", "server", "independent", "pipeline"],
 )
 def test_stragglers(loops, expected):
-    found = blamed(report(imagined(loops)))
+    found = blamed(report(synthetic_ranks(loops)))
     assert [(kind, number) for kind, _, number in found] == [("straggler", number) for _, number in expected]
     for (_, rank, _), (wanted, _) in zip(found, expected, strict=True):
         assert rank in wanted if isinstance(wanted, set) else rank == wanted
@@ -172,7 +179,7 @@ WAITS = (REDUCE, BLOCKED)
     ids=["two", "spinning", "mismatch", "tie", "same", "missing", "moving"],
 )
 def test_hangs(loops, expected, words):
-    files = imagined(loops)
+    files = synthetic_ranks(loops)
     assert blamed(report(files)) == [expected]
     assert words in one_line(gpuprof("report", files).stdout)
 
@@ -223,7 +230,7 @@ def test_real_traces_of_even_ranks_blame_nobody():
 
 
 def test_many_ranks_in_the_summary_and_the_viewer():
-    files = imagined([SLOW if rank == 37 else USUAL for rank in range(64)])
+    files = synthetic_ranks([SLOW if rank == 37 else USUAL for rank in range(64)])
     text = gpuprof("report", files).stdout
     assert "Rank 37 holds up ranks 0-36,38-63" in one_line(text)
     assert len(text.splitlines()) < 40

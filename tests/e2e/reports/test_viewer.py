@@ -235,8 +235,8 @@ def test_every_metric_and_table_is_the_reports(view, job):
     assert_same_table(page, "kernel", report(job, "--by", "kernel"))
     assert [(row[0], row[2]) for row in page.rows("kernel")][0] == ("small", 100)
     assert page.text("#ncu-command") == result["ncu_command"]
-    for key, value in page.each("#quality dd", "[e.dataset.key, Number(e.dataset.value)]"):
-        assert value == result["quality"][key]
+    shown = dict(page.each("#quality dd", "[e.dataset.key, Number(e.dataset.value)]"))
+    assert "samples" in shown and shown == {key: result["quality"][key] for key in shown}
 
 
 def test_a_range_over_everything_changes_no_sum(view, job):

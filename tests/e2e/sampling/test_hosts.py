@@ -41,6 +41,7 @@ def assert_whole_host(file):
     assert result["quality"]["native_rooted"] >= 0.99 * result["quality"]["samples"]
 
 
+@pytest.mark.alone
 def test_a_host_is_captured_whole_with_1024_descriptors(processes, folder):
     host = gpu_host(processes, "--spinning", 1)
     run(limited(1024), gpuprof_command("capture", "-p", host.pid, "-d", 1, "-o", "alone.gpuprof"))
@@ -65,6 +66,7 @@ def test_too_few_descriptors_are_named_as_the_cause(processes, descriptors):
         assert report("capture.gpuprof")["quality"]["samples"] > 0
 
 
+@pytest.mark.alone
 def test_a_lack_of_descriptors_ends_no_other_capture(processes, folder):
     host, small = gpu_host(processes), processes.python(DEBIAN, SPINNER)
     daemon = processes.daemon(folder, prefix=limited(160))
@@ -108,6 +110,7 @@ def observed_stops(processes, *flags, seconds):
         return result["quality"], json.loads(observer.communicate("")[0])
 
 
+@pytest.mark.alone
 def test_a_thread_that_is_late_for_its_stop_is_counted(processes, root):
     quality, seen = observed_stops(processes, "--ranks", 2, seconds=3)
     assert quality["native_missing"] > 0
@@ -115,6 +118,7 @@ def test_a_thread_that_is_late_for_its_stop_is_counted(processes, root):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_no_stop_is_long_on_a_crowded_host(processes, root):
     quality, seen = observed_stops(processes, "--ranks", 80, seconds=30)
     print(quality, seen)
@@ -126,6 +130,7 @@ def test_no_stop_is_long_on_a_crowded_host(processes, root):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
+@pytest.mark.alone
 def test_ten_minutes_on_a_loaded_machine_open_whole(processes):
     host = gpu_host(processes, "--spinning", 3)
     profiler = processes.start(gpuprof_command("capture", "-p", host.pid, "-d", 600, "-o", "capture.gpuprof"))
@@ -155,6 +160,7 @@ def test_a_frozen_job_is_shown_as_stopped(processes, root, controller):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_under_gvisor_it_samples_or_refuses_by_name(folder, root):
     (folder / "job.py").write_text("def spin():\n    while True: pass\nspin()\n")
     profile = shlex.join(gpuprof_command("capture", "-d", 1, "-o", "/dev/shm/capture.gpuprof"))

@@ -46,6 +46,7 @@ def test_callbacks_alternate_with_python(processes, python, leaf):
     assert "[unwind failed]" not in stack
 
 
+@pytest.mark.alone
 def test_a_thread_without_python_is_included(processes):
     target = processes.python(
         DEBIAN,
@@ -76,6 +77,7 @@ def test_a_signal_handler_sits_on_what_it_interrupted(processes):
 
 
 @pytest.mark.parametrize(("through_pointer", "between"), [(False, []), (True, ["[gap]"])])
+@pytest.mark.alone
 def test_code_without_an_unwind_entry_gets_its_true_caller(processes, through_pointer, between):
     target = processes.python(
         DEBIAN,

@@ -20,7 +20,7 @@ from support import (
 )
 
 # So that the target is stopped for much of the time.
-RELENTLESS = ["-r", 100_000, "--max-pause", 100]
+HIGHEST_RATE = ["-r", 100_000, "--max-pause", 100]
 
 METERED = f"""
     import ctypes, sys, threading, zlib
@@ -56,7 +56,7 @@ def test_ending_the_profiler_at_random_moments(processes, times):
     target = processes.python(DEBIAN, METERED, "compute", "compute")
     rng, sent = random.Random(times), 0
     for number in range(times):
-        profiler = processes.profiler(target.pid, *RELENTLESS)
+        profiler = processes.profiler(target.pid, *HIGHEST_RATE)
         # Signals are under way at the very moment, since a stop can intercept one.
         end = time.monotonic() + rng.uniform(0, 0.05)
         while time.monotonic() < end:
@@ -72,7 +72,7 @@ def test_ending_the_profiler_at_random_moments(processes, times):
 
 def test_ctrl_z_on_the_profiler(processes):
     target = processes.python(DEBIAN, SPINNER)
-    profiler = processes.profiler(target.pid, *RELENTLESS)
+    profiler = processes.profiler(target.pid, *HIGHEST_RATE)
     for number in range(40):
         profiler.send_signal(signal.SIGTSTP)
         os.waitid(os.P_PID, profiler.pid, os.WSTOPPED)
@@ -87,7 +87,7 @@ def test_ctrl_z_on_the_profiler(processes):
 
 def test_no_signal_is_lost_or_added(processes):
     target = processes.python(DEBIAN, METERED, "compute")
-    profiler = processes.profiler(target.pid, *RELENTLESS)
+    profiler = processes.profiler(target.pid, *HIGHEST_RATE)
     (worker,) = set(map(int, os.listdir(f"/proc/{target.pid}/task"))) - {target.pid}
     for number in range(20_000):
         os.kill(worker if number % 2 else target.pid, signal.SIGRTMIN)
@@ -101,7 +101,7 @@ def test_no_signal_is_lost_or_added(processes):
 
 def test_a_stopped_job_stays_stopped(processes):
     target = processes.python(DEBIAN, SPINNER)
-    profiler = processes.profiler(target.pid, *RELENTLESS)
+    profiler = processes.profiler(target.pid, *HIGHEST_RATE)
     for _ in range(50):
         target.send_signal(signal.SIGCONT)
         time.sleep(0.003)
@@ -116,6 +116,7 @@ def test_a_stopped_job_stays_stopped(processes):
     assert status_of(target.pid)["State"].startswith("T")
 
 
+@pytest.mark.alone
 def test_blocked_calls_are_left_alone(processes):
     target = processes.python(
         DEBIAN, METERED, "block_in_epoll", "block_in_recv", "block_in_sigtimedwait", "block_in_write"
@@ -123,7 +124,7 @@ def test_blocked_calls_are_left_alone(processes):
     time.sleep(0.1)
     for tid in os.listdir(f"/proc/{target.pid}/task"):
         wait_asleep(target.pid, tid)
-    result = report(capture(target.pid, *RELENTLESS), "--by", "thread")
+    result = report(capture(target.pid, *HIGHEST_RATE), "--by", "thread")
     assert readings(target)["harms"] == 0
     assert {state["syscall"] for row in result["rows"] for state in row["states"]} == {
         "read",
@@ -133,12 +134,13 @@ def test_blocked_calls_are_left_alone(processes):
         "write",
     }
     assert result["quality"]["pauses"] == 0
-    assert result["quality"]["native_rooted"] == result["quality"]["samples"]
+    assert result["quality"]["native_rooted"] == result["quality"]["samples"] > 0
 
 
+@pytest.mark.alone
 def test_a_call_entered_during_a_stop_is_restarted(processes):
     target = processes.python(DEBIAN, METERED, "alternate_work_and_epoll")
-    quality = report(capture(target.pid, *RELENTLESS, seconds=3))["quality"]
+    quality = report(capture(target.pid, *HIGHEST_RATE, seconds=3))["quality"]
     found = readings(target)
     assert found["harms"] == 0
     assert found["rounds"] > 100 and quality["pauses"] > 100
@@ -178,12 +180,13 @@ def test_threads_and_processes_that_end_during_a_stop(processes):
         print("done")
         """,
     )
-    profiler = processes.profiler(target.pid, *RELENTLESS)
+    profiler = processes.profiler(target.pid, *HIGHEST_RATE)
     wait_for_samples()
     assert target.communicate("\n", timeout=100)[0] == "done\n"
     assert profiler.wait() == 0
 
 
+@pytest.mark.alone
 def test_pauses_keep_to_their_budget(processes):
     target = processes.python(DEBIAN, SPINNER)
     result = report(capture(target.pid, "-r", 100_000, "--max-pause", 1, seconds=1))

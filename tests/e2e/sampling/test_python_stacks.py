@@ -55,6 +55,8 @@ def test_moving_stacks_are_never_torn(processes, python):
     assert any("a3" in function_names(stack) for stack in stacks)
 
 
+# It is quick, and reads most of what differs between versions, so it runs on all of them.
+@pytest.mark.parametrize("python", interpreters.ALL, indirect=True)
 def test_threads_have_their_names_and_system_ids(processes, python):
     target = processes.python(
         python,
@@ -140,7 +142,7 @@ def test_a_subinterpreter_runs_on_top_of_its_caller(processes, python):
     assert names(stack_of(dump(target.pid), target.pid), "python") == ["<module>", "host", "<module>", "guest"]
 
 
-@pytest.mark.parametrize("name", interpreters.since(11))
+@pytest.mark.parametrize("name", interpreters.matrix(interpreters.since(11)))
 def test_dump_lists_suspended_tasks(processes, name):
     target = processes.python(
         interpreters.find(name),

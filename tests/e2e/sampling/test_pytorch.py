@@ -21,6 +21,7 @@ TRAINING = "train_transformer.py"
 
 
 @pytest.mark.parametrize("with_daemon", [True, False])
+@pytest.mark.alone
 def test_the_training_lines_hold_the_main_thread(processes, folder, torch_python, with_daemon):
     daemon = ["--socket", processes.daemon(folder).socket] if with_daemon else []
     target = processes.ready(torch_python, WORKLOADS / TRAINING, "--seconds", 100)
@@ -32,6 +33,7 @@ def test_the_training_lines_hold_the_main_thread(processes, folder, torch_python
     assert all(f"train_step ({TRAINING}:{marked_line(TRAINING, mark)})" in summary for mark in marks)
 
 
+@pytest.mark.alone
 def test_operators_agree_with_torch_profiler(processes, torch_python):
     # Of the very same steps: from one run to the next, the shares move by several points.
     target = processes.python(
@@ -68,15 +70,17 @@ def test_operators_agree_with_torch_profiler(processes, torch_python):
     assert any(is_subsequence(["train_step", "backward", "AddmmBackward0", "aten::mm"], stack) for stack in stacks)
     assert not any(name.startswith("c10::impl::") for stack in stacks for name in stack)
     # The scan once put whole stale call chains, such as a copy's, above MKL's kernels.
-    for stack in stacks:
-        if "sgemm_kernel" in stack[-1]:
-            assert [name for name in stack if name.startswith("aten::")][-1].endswith("mm"), stack
+    in_kernels = [stack for stack in stacks if "sgemm_kernel" in stack[-1]]
+    assert in_kernels
+    for stack in in_kernels:
+        assert [name for name in stack if name.startswith("aten::")][-1].endswith("mm"), stack
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.alone
 def test_workers_of_every_epoch_are_followed(processes, torch_python, method):
-    seconds = 3 if method == "fork" else 10
-    target = processes.ready(torch_python, WORKLOADS / "slow_loader.py", "--seconds", seconds, "--start-method", method)
+    flags = ["--seconds", 0, "--epochs", 4 if method == "fork" else 2, "--start-method", method]
+    target = processes.ready(torch_python, WORKLOADS / "slow_loader.py", flags)
     gpuprof("capture", "-p", target.pid, "-d", "unlimited", "-o", "job.gpuprof")
     worker_count = int(re.search(r"(\d+) workers", target.communicate()[0])[1])
 
@@ -90,6 +94,7 @@ def test_workers_of_every_epoch_are_followed(processes, torch_python, method):
     assert sum(slow.values()) > 0.7 * sum(working.values())
 
 
+@pytest.mark.alone
 def test_compilation_under_cprofile(processes, torch_python):
     target = processes.ready(torch_python, WORKLOADS / "compile_model.py", "--seconds", 5, "--cprofile")
     file = capture(target.pid, seconds=3)

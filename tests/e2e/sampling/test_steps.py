@@ -114,6 +114,7 @@ def test_iterations_keeps_exactly_the_kernels_of_its_steps(processes, torch_pyth
     assert not any("cut" in warning["text"] for warning in result["warnings"])
 
 
+@pytest.mark.alone
 def test_iterations_on_the_cpu(processes, torch_python):
     job = processes.ready(torch_python, WORKLOADS / "train_transformer.py", "--seconds", 200)
     gpuprof("capture", "-p", job.pid, "--iterations", 5, "--no-native", "-o", "job.gpuprof")
@@ -122,6 +123,7 @@ def test_iterations_on_the_cpu(processes, torch_python):
     assert result["total"] + result["quality"]["unsampled_us"] == pytest.approx(result["duration_us"], abs=2)
 
 
+@pytest.mark.alone
 def test_iterations_of_a_step_function_under_run():
     source = STEPPER.replace("\n    ", "\n").replace("while True:", "for _ in range(25):")
     gpuprof("run", "--iterations", 4, "--step-function", "work", "-o", "job.gpuprof", "--", DEBIAN, "-c", source)
@@ -138,12 +140,14 @@ def test_iterations_of_a_step_function_under_run():
         (STEPPER.replace("time.sleep(0.05)", "sum(range(999))"), ["--step-function", "work"], "too short to count"),
     ],
 )
+@pytest.mark.alone
 def test_steps_that_do_not_come_are_told_and_the_capture_is_kept(processes, source, flags, reason):
     job = processes.python(DEBIAN, source)
     result = gpuprof("capture", "-p", job.pid, "--iterations", 50, "--no-native", "-o", "job.gpuprof", flags, status=3)
     assert reason in result.stderr and report("job.gpuprof")["quality"]["samples"] > 0
 
 
+@pytest.mark.alone
 def test_a_schedule(processes):
     job = processes.python(DEBIAN, SLEEPER)
     gpuprof("capture", "-p", job.pid, "-d", 0.1, "--delay", 0.3, "--repeat", 3, "-o", "v1.2.svg")
@@ -152,6 +156,7 @@ def test_a_schedule(processes):
     assert all(later - earlier >= 0.39 for earlier, later in itertools.pairwise(times))
 
 
+@pytest.mark.alone
 def test_a_schedule_ends_with_its_command():
     flags = ["-d", 0.2, "--repeat", 1000, "-o", "job.gpuprof"]
     gpuprof("run", flags, "--", DEBIAN, "-c", "import time; time.sleep(1.5); raise SystemExit(7)", status=7)

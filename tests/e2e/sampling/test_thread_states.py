@@ -19,6 +19,8 @@ from support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.alone
+
 MIXED = """
     import ctypes, os, select, threading, time
     def start(function): threading.Thread(target=function, name=function.__name__).start()
@@ -34,7 +36,7 @@ MIXED = """
 
 
 @pytest.mark.parametrize("frames", ["--native", "--no-native"])
-@pytest.mark.parametrize("name", [name for name in interpreters.ALL if not name.endswith("t")])
+@pytest.mark.parametrize("name", interpreters.matrix(name for name in interpreters.ALL if not name.endswith("t")))
 def test_blocked_waiting_and_holding(processes, name, frames):
     target = processes.python(interpreters.find(name), MIXED)
     dumped = wait_until(lambda: stack_of(found := dump(target.pid, frames), "waiter")["state"] == "gil_wait" and found)

@@ -181,17 +181,17 @@ def test_even_a_stopped_worker_ends_with_the_daemon(processes, daemon):
     wait_until(lambda: not is_alive(worker))
 
 
-@pytest.mark.parametrize(("blow", "cause"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "was stopped")])
-def test_a_lost_worker_is_replaced_twice_and_then_costs_native_frames(processes, daemon, blow, cause):
+@pytest.mark.parametrize(("number", "cause"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "was stopped")])
+def test_a_lost_worker_is_replaced_twice_and_then_costs_native_frames(processes, daemon, number, cause):
     target = processes.python(DEBIAN, SPINNER)
     profiler = processes.profiler(target.pid, "--socket", daemon.socket)
     wait_until(lambda: report("capture.gpuprof")["quality"]["native"] > 0)
-    struck = []
+    lost = []
     for _ in range(3):
-        worker = worker_of(daemon, other_than=struck)
+        worker = worker_of(daemon, other_than=lost)
         assert "worker" not in notices()
-        os.kill(worker, blow)
-        struck.append(worker)
+        os.kill(worker, number)
+        lost.append(worker)
     wait_until(lambda: cause in notices())
     wait_until(lambda: ["<module>", "spin", "[no native stack]"] in map(function_names, folded("capture.gpuprof")))
     wait_until(lambda: not all_children(daemon))
