@@ -209,4 +209,18 @@ TEST_CASE("slow host code matters only while the GPU has no work") {
   CHECK(diagnosis.withheld.size() == (dropped > 0 ? 1 : 0));
 }
 
+TEST_CASE("a library in a trace is blamed only where no line is the user's") {
+  const bool has_own_line = GENERATE(true, false);
+  Stack stack = {python("transformers/trainer.py", "train", 500),
+                 python("torch/_ops.py", "__call__", 9)};
+  if (has_own_line) stack.insert(stack.begin(), python("train.py", "main", 10));
+  ProfileBuilder job;
+  const std::uint32_t main = job.process();
+  job.spend(main, 100, stack);
+  for (Nanos step = 0; step < 10; ++step)
+    job.kernel(main, stack, (100 * step + 1) * kMillisecond, kMillisecond);
+  CHECK(places(job.diagnose()) ==
+        Places{has_own_line ? "python train.py:10" : "python trainer.py:500"});
+}
+
 }  // namespace gpuprof::analysis::testing
