@@ -3,7 +3,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "lib/cpython/line_table.h"
+#include "lib/cpython/layout/line_table.h"
 #include "lib/cpython/objects.h"
 #include "lib/cpython/runtime.h"
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lib/cpython/code_cache.h"
+#include "lib/cpython/frame_fields.h"
 #include "lib/cpython/frame_memory.h"
-#include "lib/cpython/layout/frame_fields.h"
 
 namespace gpuprof::cpython {
 

@@ -1,4 +1,4 @@
-#include "lib/cpython/line_table.h"
+#include "lib/cpython/layout/line_table.h"
 
 #include <algorithm>
 #include <utility>
