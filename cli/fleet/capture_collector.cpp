@@ -175,8 +175,9 @@ void CaptureCollector::cancel_silent() {
   const bool was_suspended =
       time - std::exchange(last_watch_, time) > 10 * kWatchPeriod;
   for (auto& [daemon, stream] : streams_) {
-    if (was_suspended)
+    if (was_suspended) {
       stream.silent_since = std::max(stream.silent_since, time);
+    }
     if (!stream.is_open ||
         time - stream.silent_since <
             kSilentTimeoutsAllowed * daemons_.options().timeout) {

@@ -177,8 +177,9 @@ std::optional<v1::Notice> Daemons::clock_warning() const {
   std::vector<std::string> labels;
   Nanos worst = 0;
   for (const Daemon& daemon : all_) {
-    if (daemon.failure || daemon.clock.error_ns() <= kClockErrorToWarnOf)
+    if (daemon.failure || daemon.clock.error_ns() <= kClockErrorToWarnOf) {
       continue;
+    }
     labels.push_back(daemon.label);
     worst = std::max<Nanos>(worst, daemon.clock.error_ns());
   }

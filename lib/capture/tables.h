@@ -124,8 +124,9 @@ class StackTranslator {
                     ChunkBuilder& to) {
     v1::Samples& samples = *to.chunk().mutable_samples() = chunk.samples();
     for (StackId& id : *samples.mutable_stack()) id = translate(from, id, to);
-    for (StringId& id : *samples.mutable_syscall())
+    for (StringId& id : *samples.mutable_syscall()) {
       id = to.string(from.string(id));
+    }
     for (v1::Events& events : *to.chunk().mutable_events() = chunk.events()) {
       for (StackId& id : *events.mutable_stack()) id = translate(from, id, to);
       for (v1::EventType& type : *events.mutable_types()) {

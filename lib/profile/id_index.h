@@ -42,8 +42,9 @@ class IdIndex {
   Slot& probe(std::uint32_t hash, Matches matches) {
     for (std::size_t at = hash;; ++at) {
       Slot& slot = slots_[at & (slots_.size() - 1)];
-      if (slot.id == kFree || (slot.hash == hash && matches(slot.id)))
+      if (slot.id == kFree || (slot.hash == hash && matches(slot.id))) {
         return slot;
+      }
     }
   }
 

@@ -109,7 +109,7 @@ def repeated_trace(times: int) -> Path:
 def capture_of_new_code(seconds: int) -> Path:
     """A capture whose size follows its stacks, since nearly every sample has a new one."""
     file = Path(SCRATCH.name, f"new_code-{seconds}.gpuprof")
-    with overhead.job(CACHE / "conda-3.12/bin/python", ["new_code.py"]) as (target, _):
+    with overhead.job(CACHE / "conda-3.12/bin/python", ["bench/new_code.py"]) as (target, _):
         flags: Command = ["--no-daemon", "--no-agent", "--no-native", "-r", 20_000, "-d", seconds, "-p", target.pid]
         subprocess.run([GPUPROF, "capture", *map(str, flags), "-o", file], capture_output=True, check=True)
     return file

@@ -138,8 +138,9 @@ void count_samples(Marks marks, std::uint64_t samples, Quality& quality) {
   if (has(kIsUnsettled)) quality.unsettled += samples;
   if (has(kIsTruncated)) quality.truncated += samples;
   if (has(kHasNative)) quality.native += samples;
-  if (has(kHasNative) && !has(kLacksNativeRoot))
+  if (has(kHasNative) && !has(kLacksNativeRoot)) {
     quality.native_rooted += samples;
+  }
   if (has(kHasGap)) quality.native_gaps += samples;
   if (has(kLacksNative)) quality.native_missing += samples;
 }

@@ -73,8 +73,9 @@ void Nester::close_first() {
   const Nanos end = open_.back().first_end;
   still_open_.clear();
   for (; !open_.empty() && open_.back().first_end == end; open_.pop_back()) {
-    if (open_.back().event->end > end)
+    if (open_.back().event->end > end) {
       still_open_.push_back(open_.back().event);
+    }
   }
   if (still_open_.size() > restacks_left_) {
     tangled_ += still_open_.size();
