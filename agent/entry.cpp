@@ -1,4 +1,4 @@
-// The ways into the agent, and its one thread. Loading it does next to nothing,
+// The agent's entry points, and its thread. Loading it does next to nothing,
 // because every shell and compiler of a job inherits a preload.
 #include <pthread.h>
 #include <sys/random.h>
@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <string_view>
 
 #include "agent/allocator/hooks.h"
 #include "agent/cupti/subscription.h"
@@ -14,7 +15,9 @@
 #include "agent/process/thread.h"
 #include "agent/stream/listener.h"
 #include "agent/window.h"
+#include "lib/frameworks/names.h"
 
+// Released daemons look for it by this name.
 extern "C" {
 [[gnu::visibility(
     "default")]] constinit gpuprof::control::AgentEndpoint gpuprof_agent_door;
@@ -72,7 +75,8 @@ void start_serving() {
   if (!registered.exchange(true)) {
     ::pthread_atfork(nullptr, nullptr, disarm_in_child);
     flush_at_exit();
-    // Again then, so as to run before CUPTI's own handlers.
+    // Register it again once CUPTI has, so that it runs before CUPTI's
+    // handlers.
     cupti::on_first_use = flush_at_exit;
   }
 
@@ -131,6 +135,8 @@ bool _ZN3c1022memoryProfilingEnabledEv() {
   using namespace gpuprof::agent;
   static std::atomic<bool (*)()> real = nullptr;
   if (real.load(std::memory_order_acquire) == nullptr) {
+    static_assert(std::string_view(__func__) ==
+                  gpuprof::frameworks::kMemoryProfilingEnabled);
     void* found = allocator::find_in_c10(__func__);
     real = found != nullptr ? reinterpret_cast<bool (*)()>(found)
                             : +[] { return false; };

@@ -11,18 +11,19 @@
 #include "agent/stacks/python.h"
 #include "agent/stream/grpc_call.h"
 #include "agent/stream/messages.h"
+#include "agent/stream/snapshot_messages.h"
 
 namespace gpuprof::agent {
 namespace {
 
-constexpr Nanos kRequestWait = 5 * kSecond;
+constexpr Nanos kRequestTimeout = 5 * kSecond;
 constexpr Nanos kSendPeriod = 20 * kMillisecond;
 constexpr Nanos kClosingPeriod = 2 * kMillisecond;
 constexpr Nanos kHeartbeat = 500 * kMillisecond;
-constexpr Nanos kGilWait = 3 * kSecond;
-constexpr std::size_t kSnapshotPiece = 1 << 20;
+constexpr Nanos kGilTimeout = 3 * kSecond;
+
 constexpr Nanos kLinger = kSecond;
-constexpr Nanos kExitWait = 2 * kSecond;
+constexpr Nanos kExitTimeout = 2 * kSecond;
 
 std::atomic<bool> serving = false;
 std::atomic<bool> ready = false;
@@ -45,19 +46,14 @@ class Window {
     journal::open(request);
     cupti::open_window(python, memory_);
     if (memory_) allocator::install_hooks();
-    if (!python) {
-      journal::notify(
-          {"its agent does not know this Python, so events have no Python "
-           "stacks",
-           "restart the job with the agent of this gpuprof"});
-    }
+    if (!python) journal::notify({NoticeCode::kPythonUnknown});
     ready = true;
   }
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window() {
     ready = false;
-    // Here only if something has thrown.
+    // It is still open only if run() has thrown.
     if (!closed_) close([] { sleep_for(kClosingPeriod); });
     journal::close();
   }
@@ -67,7 +63,7 @@ class Window {
            now() < deadline && journal::is_open()) {
       cupti::poll();
       if (memory_) allocator::install_hooks();
-      pass_time(said_started_ ? kSendPeriod : kClosingPeriod);
+      pump(said_started_ ? kSendPeriod : kClosingPeriod);
       // Captures that share the window come and go, and move its end.
       while (const auto message = call_.take_message()) {
         if (const auto later = decode_request(*message)) {
@@ -75,18 +71,18 @@ class Window {
         }
       }
     }
-    close([this] { pass_time(kClosingPeriod); });
+    close([this] { pump(kClosingPeriod); });
     send_batch();
   }
 
  private:
-  void close(const std::function<void()>& pass_time) {
+  void close(const std::function<void()>& pump) {
     allocator::remove_hooks();
-    cupti::close_window(exiting, pass_time);
+    cupti::close_window(exiting, pump);
     closed_ = true;
   }
   // While the last batch is still on its way, the journal fills and then drops.
-  void pass_time(Nanos time) {
+  void pump(Nanos time) {
     if (!call_.has_unsent()) send_batch();
     call_.exchange(time);
   }
@@ -116,39 +112,34 @@ class Window {
   bool closed_ = false;
 };
 
-void serve_snapshot(GrpcCall& call) {
-  const auto send_piece = [&call](std::string_view piece) {
-    Batch batch;
-    batch.started = true;
-    batch.snapshot = piece;
-    send(call, batch);
-  };
+void serve_snapshot(GrpcCall& call, const Request& request) {
+  Batch heartbeat;
+  heartbeat.started = true;
   Nanos last_sent = 0;
-  const auto json = allocator::take_snapshot(kGilWait, [&] {
+  const auto snapshot = allocator::take_snapshot(kGilTimeout, [&] {
     if (now() - last_sent > kHeartbeat) {
-      send_piece({});
+      send(call, heartbeat);
       last_sent = now();
     }
     call.exchange(kClosingPeriod);
     return !call.is_over() && !exiting;
   });
-  if (!json) {
+  if (!snapshot) {
     Batch batch;
-    batch.notices.push_back(
-        {"there is no snapshot, because the GIL or the allocator's lock did "
-         "not come in time",
-         "`gpuprof dump` shows what the job is doing without either"});
+    batch.notices.push_back({NoticeCode::kSnapshotTimedOut});
     return send(call, batch);
   }
-  for (std::size_t at = 0; at < json->size(); at += kSnapshotPiece) {
-    send_piece(std::string_view(*json).substr(at, kSnapshotPiece));
+  for (const std::string& batch : request.reads_snapshot_pieces
+                                      ? encode_snapshot(*snapshot)
+                                      : encode_snapshot_as_json(*snapshot)) {
+    call.send([&batch](std::string& bytes) { bytes += batch; });
   }
 }
 
 GrpcCall::Status serve(GrpcCall& call, const control::AgentEndpoint& endpoint) {
-  const Nanos patience = now() + kRequestWait;
+  const Nanos deadline = now() + kRequestTimeout;
   std::optional<std::string> message;
-  while (!message && !call.is_over() && !exiting && now() < patience) {
+  while (!message && !call.is_over() && !exiting && now() < deadline) {
     call.exchange(kSendPeriod);
     message = call.take_message();
   }
@@ -159,7 +150,7 @@ GrpcCall::Status serve(GrpcCall& call, const control::AgentEndpoint& endpoint) {
     return GrpcCall::kDenied;
   }
   if (request->snapshot) {
-    serve_snapshot(call);
+    serve_snapshot(call, *request);
     return GrpcCall::kOk;
   }
   Window(call, *request).run(deadline_of(*request));
@@ -195,7 +186,7 @@ bool window_is_ready() { return ready; }
 
 void end_window_for_exit() {
   if (exiting.exchange(true)) return;
-  const Nanos deadline = now() + kExitWait;
+  const Nanos deadline = now() + kExitTimeout;
   while (serving && now() < deadline) sleep_for(kMillisecond);
 }
 

@@ -5,8 +5,9 @@
 
 namespace gpuprof::agent {
 
-// Serves one connection: checks the caller, opens a window, streams until the
-// caller has had enough or is gone, and switches everything off again.
+// The agent's thread serves one connection: checks the caller, opens a window,
+// streams until the caller has had enough or is gone, and switches everything
+// off again.
 void serve_window(PrivateFd connection, const control::AgentEndpoint& endpoint);
 
 // Whether the hooks are live and CUPTI may be started.

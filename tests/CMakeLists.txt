@@ -6,7 +6,8 @@ if(NOT GPUPROF_SANITIZE)
 endif()
 
 gpuprof_find_sources(sources unit)
-add_executable(unit_tests ${sources} ../agent/cupti/clock_map.cpp)
+add_executable(unit_tests ${sources} ../agent/cupti/clock_map.cpp ../agent/stream/messages.cpp
+  ../agent/stream/notice_wording.cpp ../agent/stream/snapshot_messages.cpp)
 target_link_libraries(unit_tests PRIVATE
   gpuprof_client gpuprof_export gpuprof_values Catch2::Catch2WithMain)
 target_compile_definitions(unit_tests PRIVATE GPUPROF_SPECIMENS="${PROJECT_BINARY_DIR}/tests/programs")

@@ -7,10 +7,12 @@
 
 #include "agent/journal/journal.h"
 #include "agent/process/loaded_objects.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent::allocator {
 namespace {
 
+// The layout of c10::Device.
 struct Device {
   std::int8_t type;
   std::int8_t index;
@@ -18,7 +20,7 @@ struct Device {
 
 std::atomic<bool> recording = false;
 
-// PyTorch's exceptions pass through these, so they must own nothing.
+// PyTorch's exceptions pass through these, so the hooks must own nothing.
 void* (*real_allocate)(std::size_t);
 void (*real_free)(void*);
 void (*real_cpu_failure)(void*, std::size_t);
@@ -44,7 +46,8 @@ void* allocate(std::size_t size) {
 }
 
 void free(void* pointer) {
-  // First, or another thread could be given the address and record that before.
+  // Record before freeing. Otherwise another thread could be given the address,
+  // and record its allocation ahead of this free.
   if (pointer != nullptr) {
     record({.kind = EventType::kFree, .address = address_of(pointer)});
   }
@@ -96,18 +99,17 @@ struct Library {
 };
 
 std::array<Library, 2> libraries() {
-  return {{{"libc10.so",
+  return {{{frameworks::kC10Library,
             "CPU",
-            {hook("_ZN3c108free_cpuEPv", free, real_free),
-             hook("_ZN3c109alloc_cpuEm", allocate, real_allocate)},
-            {hook("_ZN3c1025ProfiledCPUMemoryReporter11OutOfMemoryEm",
-                  report_cpu_failure, real_cpu_failure)}},
-           {"libc10_cuda.so",
+            {hook(frameworks::kFreeCpu, free, real_free),
+             hook(frameworks::kAllocCpu, allocate, real_allocate)},
+            {hook(frameworks::kReportCpuOutOfMemory, report_cpu_failure,
+                  real_cpu_failure)}},
+           {frameworks::kC10CudaLibrary,
             "CUDA",
-            {hook("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
-                  report, real_report)},
-            {hook("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
-                  report_failure, real_report_failure)}}}};
+            {hook(frameworks::kReportMemoryUsage, report, real_report)},
+            {hook(frameworks::kReportOutOfMemory, report_failure,
+                  real_report_failure)}}}};
 }
 
 constinit std::array<std::atomic<bool>, 2> visited = {};
@@ -136,7 +138,7 @@ bool redirect(const std::string& path, const std::vector<Hook>& hooks) {
 
 void* find_in_c10(const char* name) {
   // RTLD_NEXT does not see it: Python loads it outside the global scope.
-  void* handle = ::dlopen("libc10.so", RTLD_NOLOAD | RTLD_LAZY);
+  void* handle = ::dlopen(frameworks::kC10Library, RTLD_NOLOAD | RTLD_LAZY);
   return handle == nullptr ? nullptr : ::dlsym(handle, name);
 }
 
@@ -150,12 +152,9 @@ void install_hooks() {
     if (paths.empty() || done.exchange(true)) continue;
     const bool hooked = redirect(paths.front(), library.hooks);
     if (hooked && redirect(paths.front(), library.failure_hooks)) continue;
-    journal::notify({std::string("this build of PyTorch has no hook for its ") +
-                         library.allocator + " allocator's " +
-                         (hooked ? "out-of-memory errors" : "allocations") +
-                         ", so they are missing",
-                     "use an official build of PyTorch 2.1 or later, or get a "
-                     "newer gpuprof"});
+    journal::notify({.code = hooked ? NoticeCode::kOutOfMemoryNotHooked
+                                    : NoticeCode::kAllocationsNotHooked,
+                     .name = library.allocator});
   }
 }
 

@@ -5,38 +5,16 @@
 #include <sys/prctl.h>
 
 #include <atomic>
-#include <cstdlib>
-#include <cstring>
 #include <memory>
 
+#include "agent/allocator/snapshot_reader.h"
 #include "agent/process/loaded_objects.h"
+#include "lib/frameworks/allocator_snapshot.h"
 
 namespace gpuprof::agent::allocator {
 namespace {
 
-// It neither imports PyTorch nor starts CUDA, and leaves the history's settings
-// alone.
-constexpr const char* kScript = R"(
-import json, sys
-def describe():
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized():
-        return {"error": "it has not used CUDA through PyTorch"}
-    stacks, segments = {}, []
-    for segment in torch.cuda.memory._snapshot()["segments"]:
-        blocks = []
-        for block in segment["blocks"]:
-            frames = tuple((f["name"], f["filename"], f["line"]) for f in block.get("frames", ()))
-            blocks.append((block["size"], block["requested_size"], block["state"], stacks.setdefault(frames, len(stacks))))
-        keys = "device", "address", "stream", "segment_type", "segment_pool_id", "is_expandable"
-        segments.append({"blocks": blocks, **{key: segment[key] for key in keys if key in segment}})
-    return {"segments": segments, "stacks": list(stacks)}
-try:
-    result = json.dumps(describe())
-except Exception as error:
-    result = json.dumps({"error": "PyTorch says: " + str(error)})
-)";
-constexpr int kFileInput = 257;
+constexpr int kFileInput = 257;  // Py_file_input
 
 struct Python {
   int (*is_initialized)();
@@ -48,7 +26,6 @@ struct Python {
   void* (*get_item)(void*, const char*);
   void (*clear_dict)(void*);
   void* (*run)(const char*, int, void*, void*, void*);
-  const char* (*as_utf8)(void*);
   void (*clear_error)();
   void (*release)(void*);
 };
@@ -65,86 +42,86 @@ bool bind() {
   find(python.get_item, "PyDict_GetItemString");
   find(python.clear_dict, "PyDict_Clear");
   find(python.run, "PyRun_StringFlags");
-  find(python.as_utf8, "PyUnicode_AsUTF8");
   find(python.clear_error, "PyErr_Clear");
   find(python.release, "Py_DecRef");
-  return find.found_all();
+  return find.found_all() && bind_snapshot_reader();
 }
 
-// There is one such thread at most. One that was left waiting can be wanted
-// again.
-enum class Step { kNone, kWaiting, kUnwanted, kRunning, kDone };
-std::atomic<Step> step = Step::kNone;
-std::atomic<char*> text = nullptr;
+// Of the thread that takes the GIL. There is one at most, and one that was left
+// waiting can serve a later request.
+enum class State { kNone, kWaiting, kUnwanted, kRunning, kDone };
+std::atomic<State> thread_state = State::kNone;
+std::atomic<Snapshot*> taken = nullptr;
 
 void run_script() {
   void* scope = python.new_dict();
   if (scope != nullptr &&
       python.set_item(scope, "__builtins__", python.builtins()) == 0) {
-    python.release(python.run(kScript, kFileInput, scope, scope, nullptr));
+    python.release(python.run(frameworks::kSnapshotScript, kFileInput, scope,
+                              scope, nullptr));
     python.clear_error();
     void* result = python.get_item(scope, "result");
-    const char* utf8 = result == nullptr ? nullptr : python.as_utf8(result);
-    std::free(text.exchange(utf8 == nullptr ? nullptr : ::strdup(utf8)));
+    delete taken.exchange(result == nullptr ? nullptr : read_snapshot(result));
     python.clear_dict(scope);
   }
   python.clear_error();
   python.release(scope);
 }
 
-// A Python that finalizes ends this thread by unwinding it, so it owns nothing.
+// A Python that finalizes ends this thread by unwinding it, so the thread must
+// own nothing.
 void* with_gil(void* /*unused*/) {
   ::pthread_detach(::pthread_self());
   ::prctl(PR_SET_NAME, "gpuprof-gil");
   const int state = python.take_gil();
-  Step seen = step;
-  while (!step.compare_exchange_weak(
-      seen, seen == Step::kWaiting ? Step::kRunning : Step::kNone)) {
+  State seen = thread_state;
+  while (!thread_state.compare_exchange_weak(
+      seen, seen == State::kWaiting ? State::kRunning : State::kNone)) {
   }
-  if (seen == Step::kWaiting) run_script();
+  if (seen == State::kWaiting) run_script();
   python.release_gil(state);
-  if (seen == Step::kWaiting) step = Step::kDone;
+  if (seen == State::kWaiting) thread_state = State::kDone;
   return nullptr;
 }
 
-bool advance(Step from, Step to) {
-  return step.compare_exchange_strong(from, to);
+bool advance(State from, State to) {
+  return thread_state.compare_exchange_strong(from, to);
 }
 
 }  // namespace
 
-std::optional<std::string> take_snapshot(
-    Nanos patience, const std::function<bool()>& pass_time) {
+std::optional<Snapshot> take_snapshot(Nanos timeout,
+                                      const std::function<bool()>& pump) {
   static const bool bound = bind();
   if (!bound || python.is_initialized() == 0) {
-    return R"({"error": "its Python cannot be called"})";
+    return Snapshot{.error = "its Python cannot be called"};
   }
-  advance(Step::kDone, Step::kNone);
-  if (!advance(Step::kUnwanted, Step::kWaiting) &&
-      advance(Step::kNone, Step::kWaiting)) {
+  advance(State::kDone, State::kNone);
+  if (!advance(State::kUnwanted, State::kWaiting) &&
+      advance(State::kNone, State::kWaiting)) {
     pthread_t thread{};
     if (::pthread_create(&thread, nullptr, with_gil, nullptr) != 0) {
-      step = Step::kNone;
-      return R"({"error": "it cannot start a thread"})";
+      thread_state = State::kNone;
+      return Snapshot{.error = "it cannot start a thread"};
     }
   }
 
   // The script may lose the GIL again, or wait for the allocator's lock.
   constexpr int kLongerOnceRunning = 4;
   const Nanos began = now();
-  while (!advance(Step::kDone, Step::kNone)) {
-    if (!pass_time() ||
-        now() - began >
-            patience * (step == Step::kWaiting ? 1 : kLongerOnceRunning)) {
-      advance(Step::kWaiting, Step::kUnwanted);
+  while (!advance(State::kDone, State::kNone)) {
+    if (!pump() || now() - began > timeout * (thread_state == State::kWaiting
+                                                  ? 1
+                                                  : kLongerOnceRunning)) {
+      advance(State::kWaiting, State::kUnwanted);
       return std::nullopt;
     }
   }
-  const std::unique_ptr<char, decltype(&std::free)> result(
-      text.exchange(nullptr), std::free);
-  return result ? result.get() : R"({"error": "the call was interrupted"})";
+  const std::unique_ptr<Snapshot> result(taken.exchange(nullptr));
+  if (!result) return Snapshot{.error = "the call was interrupted"};
+  return std::move(*result);
 }
 
-void abandon_snapshot() { step = Step::kNone; }
+void abandon_snapshot() { thread_state = State::kNone; }
 
 }  // namespace gpuprof::agent::allocator

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "agent/journal/journal.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
@@ -19,6 +20,16 @@ enum class Purpose : std::uint8_t {
   kBeginGraph,
   kEndGraph
 };
+
+// Whether such a call is an event of its own.
+constexpr bool is_event(Purpose purpose) {
+  return purpose != Purpose::kBeginGraph && purpose != Purpose::kEndGraph;
+}
+
+// Whether CUPTI's records of work or memory will have its correlation id.
+constexpr bool causes_records(Purpose purpose) {
+  return is_event(purpose) && purpose != Purpose::kSync;
+}
 
 struct Function {
   std::string name;
@@ -49,17 +60,18 @@ std::atomic<int> graph_captures = 0;
 std::atomic<void (*)()> waiting_task = nullptr;
 std::atomic<bool> task_done = false;
 
-// Notes whether all the values that it is given are one. Zero is none.
-class Unanimity {
+// Notes whether it has been given more than one distinct value. Zero stands for
+// "none yet".
+class DistinctValues {
  public:
   void add(std::uintptr_t value) {
-    if (only_.load(std::memory_order_relaxed) == value || is_broken()) return;
+    if (only_.load(std::memory_order_relaxed) == value || has_several()) return;
     if (std::uintptr_t none = 0;
         !only_.compare_exchange_strong(none, value) && none != value) {
       only_ = kSeveral;
     }
   }
-  bool is_broken() const { return only_ == kSeveral; }
+  bool has_several() const { return only_ == kSeveral; }
   void reset() { only_ = 0; }
 
  private:
@@ -67,22 +79,24 @@ class Unanimity {
   std::atomic<std::uintptr_t> only_ = 0;
 };
 
-constinit Unanimity calling_thread;
-constinit Unanimity calling_context;
+constinit DistinctValues calling_thread;
+constinit DistinctValues calling_context;
 std::atomic<bool> device_synchronized = false;
 
-// Those launch only while the thread that called backward() waits for them.
+// Autograd's threads launch only while the thread that called backward() waits
+// for them.
 bool is_autograd_thread() {
   thread_local constinit std::optional<bool> known;
   if (!known) {
     std::array<char, 16> name{};
     ::prctl(PR_GET_NAME, name.data());
-    known = std::string_view(name.data()).starts_with("pt_autograd");
+    known =
+        std::string_view(name.data()).starts_with(frameworks::kAutogradThread);
   }
   return *known;
 }
 
-// By name, so that the calls of later releases are covered too.
+// Classifies by name, so that the calls of later releases are covered too.
 Function classify(std::string_view name) {
   name = name.substr(0, name.find('_', name.find_first_not_of('_')));
   const auto has = [name](std::string_view part) {
@@ -132,11 +146,12 @@ void enter(Call& call, const Function& function, std::uint32_t domain,
            std::uint32_t id, const CallbackData& data) {
   const Purpose purpose = function.purpose;
   const std::uint32_t correlation = data.correlation;
-  // The runtime's own call of the driver. One from before the window never
-  // ends.
+  // A driver call within a runtime call is not an event of its own. An outer
+  // call from before the window does not count, since we may never have seen it
+  // end.
   if (call.start >= journal::opened_at() && call.domain == kRuntimeDomain &&
       domain == kDriverDomain) {
-    if (call.recorded && purpose < Purpose::kSync &&
+    if (call.recorded && causes_records(purpose) &&
         correlation != call.correlation) {
       journal::add_correlation(call.origin, correlation);
     }
@@ -156,14 +171,14 @@ void enter(Call& call, const Function& function, std::uint32_t domain,
     }
   }
   if (purpose == Purpose::kBeginGraph) ++graph_captures;
-  if (purpose > Purpose::kSync || !recording.load(std::memory_order_relaxed)) {
+  if (!is_event(purpose) || !recording.load(std::memory_order_relaxed)) {
     return;
   }
   if (correlation == 0) ids_missing = true;
   call.recorded = true;
   call.origin = journal::begin_call(
       call.start,
-      purpose < Purpose::kSync ? std::optional(correlation) : std::nullopt,
+      causes_records(purpose) ? std::optional(correlation) : std::nullopt,
       function.of_graph);
 }
 
@@ -181,7 +196,7 @@ void leave(Call& call, const Function& function, const CallbackData& data) {
   const bool failed = data.result != nullptr && *data.result != 0;
   if (function.purpose == Purpose::kEndGraph ||
       (function.purpose == Purpose::kBeginGraph && failed)) {
-    // It may have begun before the window.
+    // Never below zero: the graph capture may have begun before the window.
     for (int count = graph_captures;
          count > 0 &&
          !graph_captures.compare_exchange_weak(count, count - 1);) {
@@ -229,7 +244,7 @@ void enable_callbacks(const Functions& functions, Subscriber subscriber,
       }
     }
   }
-  // Older releases refuse this one.
+  // Older releases of CUPTI refuse this one, which does no harm.
   functions.enable_callback(on ? 1 : 0, subscriber, kStateDomain, kFatalError);
 }
 
@@ -247,8 +262,8 @@ bool lacks_correlation_ids() { return ids_missing; }
 bool had_fatal_error() { return fatal_error; }
 
 bool synchronizes_alone() {
-  return device_synchronized && !calling_thread.is_broken() &&
-         !calling_context.is_broken();
+  return device_synchronized && !calling_thread.has_several() &&
+         !calling_context.has_several();
 }
 
 bool run_after_device_synchronize(void (*task)(), std::int64_t timeout_ns,

@@ -1,4 +1,5 @@
 // CUPTI's callbacks around the CUDA calls that launch, copy, allocate and wait.
+// They run on the job's threads, and share only atomics with the rest.
 #pragma once
 
 #include "agent/cupti/abi.h"
@@ -8,8 +9,8 @@ namespace gpuprof::agent::cupti {
 void on_callback(void* unused, std::uint32_t domain, std::uint32_t id,
                  const void* data) noexcept;
 
-// One by one, since disabling a whole domain also disabled activities
-// until 12.6.
+// One by one, since disabling a whole domain also disabled activities until
+// 12.6.
 void enable_callbacks(const Functions& functions, Subscriber subscriber,
                       bool on);
 

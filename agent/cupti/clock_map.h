@@ -9,7 +9,8 @@
 namespace gpuprof::agent::cupti {
 
 // Converts from another clock to the monotonic one, by readings of both. The
-// other may drift, be set, and count in any unit.
+// other may drift, be set, and count in any unit. The tracer's clock mutex
+// guards it.
 class ClockMap {
  public:
   void add(Nanos other, Nanos monotonic);

@@ -7,11 +7,13 @@
 
 #include "agent/cupti/abi.h"
 #include "agent/process/loaded_objects.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
 
-// Whichever of these comes first. None has more than three arguments.
+// Kineto begins with one of these, depending on its release. None has more than
+// three arguments.
 constexpr std::array kNames = {
     "cuptiSubscribe", "cuptiActivityRegisterCallbacks",
     "cuptiActivityRegisterTimestampCallback", "cuptiActivitySetAttribute",
@@ -19,11 +21,11 @@ constexpr std::array kNames = {
 using Function = Result (*)(void*, void*, void*);
 
 std::array<Function, kNames.size()> real_functions;
-void (*before_rival)() = nullptr;
+void (*before_kineto)() = nullptr;
 
 template <std::size_t index>
 Result forward(void* first, void* second, void* third) {
-  before_rival();
+  before_kineto();
   return real_functions[index](first, second, third);
 }
 
@@ -35,10 +37,10 @@ std::array<Function, kNames.size()> forwarders(
 
 }  // namespace
 
-void watch_for_rivals(void* cupti_handle, void (*give_way)()) {
-  static bool watching = false;
-  if (watching) return;
-  before_rival = give_way;
+void intercept_kineto(void* cupti_handle, void (*hand_over)()) {
+  static bool intercepted = false;
+  if (intercepted) return;
+  before_kineto = hand_over;
   const auto ours = forwarders(std::make_index_sequence<kNames.size()>());
   std::vector<Import> imports;
   for (std::size_t i = 0; i < kNames.size(); ++i) {
@@ -48,9 +50,9 @@ void watch_for_rivals(void* cupti_handle, void (*give_way)()) {
       imports.push_back({kNames[i], reinterpret_cast<void*>(ours[i])});
     }
   }
-  for (const std::string& path : loaded_objects("libtorch_cpu")) {
+  for (const std::string& path : loaded_objects(frameworks::kTorchCpuLibrary)) {
     redirect_imports(path, imports);
-    watching = true;
+    intercepted = true;
   }
 }
 

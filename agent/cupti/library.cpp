@@ -7,6 +7,7 @@
 #include <set>
 
 #include "agent/process/loaded_objects.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
@@ -30,7 +31,7 @@ constexpr std::array kBesidePackages = {"nvidia/cu13/lib/",
 std::set<std::string> package_folders() {
   std::set<std::string> folders;
   for (const std::string& path : loaded_objects("")) {
-    for (const std::string_view name : {"/site-packages/", "/dist-packages/"}) {
+    for (const std::string_view name : frameworks::kPackageFolders) {
       if (const std::size_t at = path.rfind(name); at != path.npos) {
         folders.insert(path.substr(0, at + name.size()));
       }
@@ -40,7 +41,8 @@ std::set<std::string> package_folders() {
 }
 
 void* driver_function(const char* name) {
-  const std::vector<std::string> drivers = loaded_objects("libcuda.so");
+  const std::vector<std::string> drivers =
+      loaded_objects(frameworks::kCudaDriverLibrary);
   void* driver = drivers.empty() ? nullptr
                                  : ::dlopen(drivers.front().c_str(),
                                             RTLD_NOLOAD | RTLD_LAZY);
@@ -132,17 +134,11 @@ std::optional<Library> load_library(Notice& why_not) {
     if (library.handle != nullptr) break;
   }
   if (library.handle == nullptr) {
-    why_not = {"CUPTI was not found, so there are no GPU events",
-               "install NVIDIA's nvidia-cuda-cupti wheel for the job's CUDA "
-               "version, or put "
-               "libcupti on its LD_LIBRARY_PATH"};
+    why_not = {NoticeCode::kCuptiNotFound};
     return std::nullopt;
   }
   if (!bind(library)) {
-    why_not = {
-        library.path +
-            " is no CUPTI that gpuprof knows, so there are no GPU events",
-        "use CUDA 11.8 to 13.5, or get a newer gpuprof"};
+    why_not = {.code = NoticeCode::kCuptiLibraryUnknown, .name = library.path};
     return std::nullopt;
   }
   return library;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/cupti/abi.h"
-#include "agent/data/batch.h"
+#include "agent/data/notice.h"
 
 namespace gpuprof::agent::cupti {
 
@@ -13,7 +13,8 @@ struct Library : Functions {
   std::string path;
 };
 
-// False in the forked child of a process that had, where CUPTI can hang.
+// False in the forked child of a process that had initialised it, where CUPTI
+// can hang.
 bool has_initialized_cuda();
 
 // How many devices have, or may have, a primary context.

@@ -1,4 +1,5 @@
-// Lends CUPTI its buffers, and copies their records to the journal.
+// Lends CUPTI its buffers, and copies their records to the journal. CUPTI calls
+// back on a thread of its own, or on the one that flushes.
 #pragma once
 
 #include "agent/cupti/abi.h"

@@ -14,28 +14,18 @@ namespace {
 constexpr std::array kWorkKinds = {kKernel, kCopy, kPeerCopy, kMemset};
 
 Notice subscription_refusal(Result result) {
-  if (result == kOtherSubscriber) {
-    return {
-        "another tool holds CUPTI (torch.profiler, Nsight Systems, Nsight "
-        "Compute or "
-        "cuda-gdb), so there are only stacks",
-        "capture a job that does not use it; torch.profiler may keep CUPTI "
-        "after it has "
-        "stopped, unless TEARDOWN_CUPTI=1 is set"};
-  }
-  return {"CUPTI cannot attach to the CUDA driver (error " +
-              std::to_string(result) + "), so there are no GPU events",
-          "check with nvidia-smi that the driver works, and is no older than "
-          "the job's CUDA"};
+  if (result == kOtherSubscriber) return {NoticeCode::kCuptiInUse};
+  return {.code = NoticeCode::kCuptiCannotAttach, .number = result};
 }
 
 }  // namespace
 
-std::optional<Notice> Subscription::begin(bool memory, void (*give_way)()) {
+std::optional<Notice> Subscription::begin(bool memory, void (*hand_over)()) {
   Notice why_not;
   if (!library_) library_ = load_library(why_not);
   if (!library_) return why_not;
-  // First of all: without a driver, asking for the version has crashed.
+  // Subscribe first: without a driver, asking CUPTI for its version has
+  // crashed.
   const Library& cupti = *library_;
   if (const Result result = cupti.subscribe(&subscriber_, on_callback, nullptr);
       result != kSuccess) {
@@ -44,13 +34,11 @@ std::optional<Notice> Subscription::begin(bool memory, void (*give_way)()) {
   if (cupti.get_version(&version_) != kSuccess || version_ < kOldestVersion ||
       version_ >= kFirstUnknown) {
     cupti.unsubscribe(subscriber_);
-    return Notice{"gpuprof does not know version " + std::to_string(version_) +
-                      " of CUPTI, so there are no GPU events",
-                  "use CUDA 11.8 to 13.5, or get a newer gpuprof"};
+    return Notice{.code = NoticeCode::kCuptiVersionUnknown, .number = version_};
   }
   if (const auto first_use = std::exchange(on_first_use, nullptr)) first_use();
   hide_from_native_stacks(reinterpret_cast<const void*>(cupti.subscribe));
-  watch_for_rivals(cupti.handle, give_way);
+  intercept_kineto(cupti.handle, hand_over);
 
   // Callbacks before activities, so that all work has its launch.
   memory_ = memory;
@@ -61,9 +49,7 @@ std::optional<Notice> Subscription::begin(bool memory, void (*give_way)()) {
   if (result == kSuccess) result = cupti.enable(kKernel);
   if (result != kSuccess) {
     unsubscribe();
-    return Notice{
-        "CUPTI refuses to trace kernels (error " + std::to_string(result) + ")",
-        "check that this GPU and its virtualization allow tracing"};
+    return Notice{.code = NoticeCode::kCuptiCannotTrace, .number = result};
   }
   for (const Kind kind : std::span(kWorkKinds).subspan(1)) cupti.enable(kind);
   if (memory) cupti.enable(kMemory);
@@ -87,14 +73,12 @@ void Subscription::disable_activities() const {
   }
 }
 
-const char* Subscription::why_not_finalize() const {
-  if (version_ < kSafeToFinalize) {
-    return "before CUDA 12.6, detaching it can crash a job with CUDA graphs";
-  }
+std::optional<DetachObstacle> Subscription::why_not_finalize() const {
+  if (version_ < kSafeToFinalize) return DetachObstacle::kOldCuda;
   if (!synchronizes_alone() || active_devices() > 1) {
-    return "detaching it waits for the GPU, which could deadlock this job";
+    return DetachObstacle::kMayDeadlock;
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 void Subscription::finalize() const {

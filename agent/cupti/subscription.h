@@ -1,19 +1,20 @@
-// Our hold on CUPTI. Switching an activity on or off may wait for the device,
-// and so for ever if that is hung. Those calls are for threads that nothing
-// waits for, one at a time.
+// Our subscription to CUPTI. Switching an activity on or off may wait for the
+// device, and so for ever if that is hung. So those calls are made one at a
+// time, on threads that only a hand-over to torch.profiler waits for.
 #pragma once
 
 #include <optional>
 
 #include "agent/cupti/library.h"
-#include "agent/data/batch.h"
+#include "agent/data/notice.h"
 
 namespace gpuprof::agent::cupti {
 
 class Subscription {
  public:
-  // Empty on success. `give_way` is called before torch.profiler reaches CUPTI.
-  std::optional<Notice> begin(bool memory, void (*give_way)());
+  // Empty on success. `hand_over` is called before torch.profiler reaches
+  // CUPTI.
+  std::optional<Notice> begin(bool memory, void (*hand_over)());
 
   // NVIDIA's guide promises correlation ids only with these, which we do not
   // read.
@@ -22,8 +23,8 @@ class Subscription {
 
   void disable_activities() const;
 
-  // Why CUPTI must stay attached, or null if it may be finalized.
-  const char* why_not_finalize() const;
+  // Why CUPTI must stay attached, or nothing if it may be finalized.
+  std::optional<DetachObstacle> why_not_finalize() const;
   void finalize() const;  // It waits for every context.
   void unsubscribe() const;
 

@@ -18,16 +18,10 @@ namespace {
 
 constexpr Nanos kPollPeriod = 100 * kMillisecond;
 // The daemon gives an agent a second more than this.
-constexpr Nanos kAttachWait = 4 * kSecond;
-constexpr Nanos kDrainWait = kSecond;
-constexpr Nanos kFinalizeWait = 500 * kMillisecond;
-constexpr Nanos kCloseWait = 2 * kSecond;
-
-constexpr const char* kAfterOtherTool = "capture when that tool is not in use";
-constexpr const char* kIfHung =
-    "if the GPU is hung, the stacks show what waits for it; if it is only "
-    "busy, "
-    "capture for longer";
+constexpr Nanos kAttachTimeout = 4 * kSecond;
+constexpr Nanos kDrainTimeout = kSecond;
+constexpr Nanos kFinalizeTimeout = 500 * kMillisecond;
+constexpr Nanos kCloseTimeout = 2 * kSecond;
 
 // While it is switching on or off, a thread of its own has CUPTI. That thread
 // can outlast the window, and any number of later ones.
@@ -42,12 +36,12 @@ struct Tracer {
   // A window is open, and has neither been refused CUPTI nor given it up.
   std::atomic<bool> is_wanted = false;
   std::atomic<bool> is_disabled = false;
-  std::atomic<bool> rival_waits = false;
+  // Another profiler needs CUPTI, so switching off must not linger.
+  std::atomic<bool> handover_wanted = false;
   Subscription subscription;
 
   // Of the window.
-  std::optional<cpython::Runtime> python;
-  std::optional<CuptiUserWatch> python_users;
+  std::optional<JobProfilers> job_profilers;
   std::atomic<bool> memory = false;
   std::atomic<bool> has_traced = false;
   Nanos next_poll = 0;
@@ -91,7 +85,7 @@ void begin_switch(Tracer& t, Phase phase) {
 bool collect(Tracer& t, const std::function<bool()>& is_complete,
              const std::function<bool()>& wait) {
   const Library& cupti = t.subscription.library();
-  const Nanos deadline = now() + kDrainWait;
+  const Nanos deadline = now() + kDrainTimeout;
   bool all_ended = false;
   do {
     const bool may_be_all = is_complete();
@@ -111,26 +105,22 @@ void disable() {
 }
 
 void detach(Tracer& t, bool all_ended) {
-  const char* reason = all_ended ? t.subscription.why_not_finalize()
-                                 : "work on the GPU had not ended";
-  if (reason == nullptr) {
+  const std::optional<DetachObstacle> obstacle =
+      all_ended ? t.subscription.why_not_finalize()
+                : DetachObstacle::kWorkRemains;
+  if (!obstacle) {
     const auto keep_waiting = [] {
-      return !tracer().rival_waits && journal::is_open();
+      return !tracer().handover_wanted && journal::is_open();
     };
     if (run_after_device_synchronize([] { tracer().subscription.finalize(); },
-                                     kFinalizeWait, keep_waiting)) {
+                                     kFinalizeTimeout, keep_waiting)) {
       return;
     }
-    reason =
-        "the job did not synchronize again, which is when it can be detached";
   }
-  if (t.has_traced && !t.rival_waits) {
+  if (t.has_traced && !t.handover_wanted) {
     journal::notify(
-        {std::string("tracing is off, but CUPTI stays attached: ") + reason,
-         "launches may stay a little slower until the job ends; from CUDA "
-         "12.6, a "
-         "capture detaches it if one thread drives one GPU and keeps calling "
-         "torch.cuda.synchronize()"});
+        {.code = NoticeCode::kCuptiStaysAttached,
+         .obstacle = obstacle.value_or(DetachObstacle::kNoSynchronize)});
   }
   while (!t.is_disabled) sleep_for(kPollPeriod / 10);
   t.subscription.library().flush_all(kForcedFlush);
@@ -140,14 +130,15 @@ void detach(Tracer& t, bool all_ended) {
 void switch_off() {
   Tracer& t = tracer();
   t.is_disabled = false;
-  // Beside us, so that what has ended is collected even if it never returns.
+  // Disable on another thread, so that finished work is collected even if that
+  // call never returns.
   if (start_thread(disable) != 0) disable();
   try {
     detach(t, collect(
                   t, [&] { return t.is_disabled.load(); },
                   [&] {
                     sleep_for(kMillisecond);
-                    return !t.rival_waits;
+                    return !t.handover_wanted;
                   }));
   } catch (const std::bad_alloc&) {
     t.subscription.unsubscribe();
@@ -162,20 +153,18 @@ void begin_switching_off(Tracer& t) {
   if (start_thread(switch_off) != 0) switch_off();
 }
 
-// Runs on the rival's thread, before its first call reaches CUPTI. That is
-// about to switch activities itself, so it waits for nothing that it would not.
-void give_way() {
+// Runs on the thread that starts torch.profiler, before its first call reaches
+// CUPTI, and waits until we have let go. That thread is about to switch
+// activities itself, which would wait for the device just the same.
+void hand_over() {
   if (instance == nullptr) return;
   Tracer& t = tracer();
   std::unique_lock lock(t.mutex);
   if (t.phase == Phase::kOff) return;
   if (t.is_wanted.exchange(false)) {
-    journal::notify(
-        {"torch.profiler has started and was given CUPTI, so GPU events end "
-         "there",
-         kAfterOtherTool});
+    journal::notify({NoticeCode::kTorchProfilerStarted});
   }
-  t.rival_waits = true;
+  t.handover_wanted = true;
   if (t.phase == Phase::kOn) begin_switching_off(t);
   lock.unlock();
   while (t.phase != Phase::kOff) sleep_for(kMillisecond / 10);
@@ -187,10 +176,8 @@ void finish_switching_on(Tracer& t) {
   if (t.is_wanted) {
     t.phase = Phase::kOn;
     if (!t.has_traced.exchange(true) &&
-        now() - t.switching_since > kAttachWait) {
-      journal::notify(
-          {"GPU events begin late, because attaching CUPTI waited for the GPU",
-           kIfHung});
+        now() - t.switching_since > kAttachTimeout) {
+      journal::notify({NoticeCode::kCuptiAttachedLate});
     }
     return;
   }
@@ -208,7 +195,7 @@ void refuse(Tracer& t, Notice refusal) {
 void switch_on() {
   Tracer& t = tracer();
   try {
-    if (auto refusal = t.subscription.begin(t.memory, give_way)) {
+    if (auto refusal = t.subscription.begin(t.memory, hand_over)) {
       return refuse(t, std::move(*refusal));
     }
     finish_switching_on(t);
@@ -223,28 +210,18 @@ void switch_on_call_records() {
   finish_switching_on(tracer());
 }
 
-// It calls CUPTI through ctypes, where we cannot step aside in time.
-Notice monitor_notice(const char* outcome) {
-  return {std::string(
-              "the job has imported cupti-python, as PyTorch's own CUPTI "
-              "monitor does, which fails beside another user of CUPTI; so ") +
-              outcome,
-          "capture a job that does not use it"};
-}
-
 // Call it with the mutex. If it returns true, the caller must see to
 // switch_on().
 bool begin_switching_on(Tracer& t) {
   if (!t.is_wanted || t.phase != Phase::kOff) return false;
-  // Newer releases of it do not subscribe, and we would take their buffers.
-  if (t.python && torch_profiler_is_on(*t.python)) {
-    refuse(t, {"torch.profiler is recording and needs CUPTI, so there are only "
-               "stacks",
-               kAfterOtherTool});
-  } else if (t.python_users && t.python_users->has_one()) {
-    refuse(t, monitor_notice("there are only stacks"));
+  // Newer releases of torch.profiler do not subscribe, so CUPTI would not
+  // refuse us, and we would take their buffers.
+  if (t.job_profilers && t.job_profilers->torch_profiler_is_on()) {
+    refuse(t, {NoticeCode::kTorchProfilerRunning});
+  } else if (t.job_profilers && t.job_profilers->has_cupti_python()) {
+    refuse(t, {NoticeCode::kCuptiPythonRunning});
   } else {
-    t.rival_waits = false;
+    t.handover_wanted = false;
     begin_switch(t, Phase::kSwitchingOn);
   }
   return t.is_wanted;
@@ -252,8 +229,8 @@ bool begin_switching_on(Tracer& t) {
 
 bool still_traces(Tracer& t) {
   if (t.phase == Phase::kOn && had_fatal_error()) {
-    record_calls(false);  // It has finalized itself.
-    refuse(t, {"CUPTI met a fatal error, so GPU events end there"});
+    record_calls(false);  // CUPTI has finalized itself.
+    refuse(t, {NoticeCode::kCuptiFatalError});
   }
   return t.phase == Phase::kOn;
 }
@@ -265,8 +242,7 @@ void open_window(const std::optional<cpython::Runtime>& python, bool memory) {
   Tracer& t = tracer();
   const std::scoped_lock lock(t.mutex, t.clock_mutex);
   t.is_wanted = true;
-  t.python = python;
-  if (python) t.python_users.emplace(*python);
+  if (python) t.job_profilers.emplace(*python);
   t.memory = memory;
   t.has_traced = false;
   t.next_poll = 0;
@@ -277,10 +253,13 @@ void poll() {
   Tracer& t = tracer();
   const std::unique_lock lock(t.mutex, std::try_to_lock);
   if (!lock || initializing || !t.is_wanted) return;
-  if (t.phase == Phase::kOn && t.python_users && t.python_users->has_one()) {
+  // cupti-python calls CUPTI through ctypes, which we cannot intercept. So we
+  // let go as soon as it is imported.
+  if (t.phase == Phase::kOn && t.job_profilers &&
+      t.job_profilers->has_cupti_python()) {
     t.is_wanted = false;
-    t.rival_waits = true;
-    journal::notify(monitor_notice("GPU events end there"));
+    t.handover_wanted = true;
+    journal::notify({NoticeCode::kCuptiPythonStarted});
     return begin_switching_off(t);
   }
   if (now() < t.next_poll || t.phase == Phase::kSwitchingOn ||
@@ -290,8 +269,7 @@ void poll() {
   t.next_poll = now() + kPollPeriod;
   if (t.phase == Phase::kOff && has_initialized_cuda() &&
       begin_switching_on(t) && start_thread(switch_on) != 0) {
-    refuse(t, {"the agent cannot start a thread, so there are no GPU events",
-               "raise the job's limit on threads"});
+    refuse(t, {NoticeCode::kCuptiThreadFailed});
   }
   if (!still_traces(t)) return;
   t.subscription.library().flush_all(0);
@@ -307,7 +285,7 @@ bool has_started() {
   if (!t.is_wanted || t.phase == Phase::kOn || initializing) return true;
   // Off after a poll, it waits for the job to start CUDA.
   return t.phase == Phase::kOff ? t.next_poll != 0
-                                : now() - t.switching_since > kAttachWait;
+                                : now() - t.switching_since > kAttachTimeout;
 }
 
 void convert_times(Batch& batch) {
@@ -333,21 +311,19 @@ void convert_times(Batch& batch) {
   batch.events.erase(kept, batch.events.end());
 }
 
-void close_window(bool process_exits, const std::function<void()>& pass_time) {
+void close_window(bool process_exits, const std::function<void()>& pump) {
   Tracer& t = tracer();
   std::unique_lock lock(t.mutex);
   const bool is_on = still_traces(t);
   if (t.is_wanted.exchange(false) && !t.has_traced && t.phase != Phase::kOff) {
-    journal::notify(
-        {"there are no GPU events, because CUPTI is still waiting for the GPU",
-         kIfHung});
+    journal::notify({NoticeCode::kCuptiStillAttaching});
   }
-  t.python_users.reset();
+  t.job_profilers.reset();
   if (is_on && process_exits) {
     collect(
         t, [] { return true; },
         [&] {
-          pass_time();
+          pump();
           return true;
         });
     return;
@@ -355,8 +331,8 @@ void close_window(bool process_exits, const std::function<void()>& pass_time) {
   if (is_on) begin_switching_off(t);
   lock.unlock();
   // A thread that has long been in CUPTI is not about to return.
-  while (t.phase != Phase::kOff && now() - t.switching_since < kCloseWait) {
-    pass_time();
+  while (t.phase != Phase::kOff && now() - t.switching_since < kCloseTimeout) {
+    pump();
   }
 }
 

@@ -1,6 +1,8 @@
 // Takes CUPTI for a window, and gives it back. What goes wrong on the way
-// becomes a notice in the journal. No thread of the job, and not the agent's
-// own, is made to wait for the device.
+// becomes a notice in the journal. The agent's thread never waits for the
+// device. A thread of the job waits in one case: as it starts torch.profiler,
+// it is held until we have let go of CUPTI, and that may wait for the device,
+// as torch.profiler's own start would.
 #pragma once
 
 #include <functional>
@@ -18,8 +20,9 @@ void poll();
 bool has_started();
 // Puts the batch's GPU events on the monotonic clock.
 void convert_times(Batch& batch);
-// Waits a little for the work that is still queued. `pass_time` must send.
-void close_window(bool process_exits, const std::function<void()>& pass_time);
+// Waits a little for the work that is still queued. `pump` must send what is in
+// the journal, and sleep briefly.
+void close_window(bool process_exits, const std::function<void()>& pump);
 
 // For the thread that initialises CUDA. Between these two the agent's thread
 // leaves CUPTI alone, because attaching would wait for the driver's lock.

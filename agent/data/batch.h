@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/data/notice.h"
 #include "agent/data/tables.h"
 #include "lib/cpython/layout/version.h"
 #include "lib/os/clock.h"
@@ -16,6 +17,7 @@ struct Request {
   bool native_stacks = false;
   bool memory = false;
   bool snapshot = false;
+  bool reads_snapshot_pieces = false;  // Otherwise it goes as JSON.
   Address python_runtime = 0;
   cpython::Version python_version;
 };
@@ -37,11 +39,8 @@ struct Device {
   std::string name;
 };
 
-struct Notice {
-  std::string text;
-  std::string fix = {};
-};
-
+// The journal fills one under its lock, and then gives it to the agent's
+// thread.
 struct Batch {
   std::uint32_t generation = 0;
   Definitions definitions;
@@ -52,7 +51,6 @@ struct Batch {
   std::vector<Device> devices;
   std::vector<Notice> notices;
   bool started = false;
-  std::string_view snapshot;
 };
 
 }  // namespace gpuprof::agent

@@ -38,7 +38,8 @@ struct EventType {
     kAllocation,
     kFree,
     kOutOfMemory,
-    kTotals
+    kTotals,
+    kKindCount  // Not a kind: one more than the highest.
   };
 
   Kind kind = kKernel;
@@ -61,7 +62,7 @@ struct Definitions {
   std::vector<EventType> types;
 };
 
-// Interns what events refer to. Ids count from 1.
+// Interns what events refer to. Ids count from 1. The journal's lock guards it.
 class Tables {
  public:
   std::uint32_t string(std::string_view text);

@@ -17,21 +17,23 @@ namespace {
 // A fifth of a second at 500,000 events a second. There are two such buffers.
 constexpr std::size_t kMaxEvents = 96 << 10;
 constexpr std::size_t kMaxLaunches = 256 << 10;
-constexpr std::size_t kMaxRemarks = 256;  // Devices or notices in one batch.
-// Past the first size the tables start anew, as soon as they have been sent.
+constexpr std::size_t kMaxDevices = 256;  // In one batch.
+constexpr std::size_t kMaxNotices = 256;
+// Past this size the tables start anew, as soon as they have been sent.
 constexpr std::size_t kTableBytes = 3 << 20;
+// Past this one, events are dropped until then.
 constexpr std::size_t kMaxTableBytes = 4 << 20;
 
 // One of PyTorch's allocators on one device.
 struct Pool {
-  std::array<std::uint32_t, 4> types = {};  // From kAllocation on.
+  std::array<std::uint32_t, EventType::kKindCount> types = {};  // By kind.
   // What the daemon can work out from the events so far.
   std::optional<std::uint64_t> allocated;
   std::uint64_t reserved = 0;
 };
 
-struct Window {
-  explicit Window(const Request& request) : stacks(request) {
+struct OpenWindow {
+  explicit OpenWindow(const Request& request) : stacks(request) {
     batch.events.reserve(kMaxEvents);
   }
 
@@ -51,7 +53,7 @@ struct Window {
 // Never destroyed: hooks run until the process is gone.
 struct Shared {
   std::mutex mutex;
-  std::unique_ptr<Window> window;
+  std::unique_ptr<OpenWindow> window;
   std::uint32_t generation = 0;
   std::uint32_t first_generation = 0;  // Of this window.
 };
@@ -84,7 +86,7 @@ std::uint32_t stack_of(const Origin& origin) {
   return shared->generation - origin.generation <= 1 ? origin.stack : 0;
 }
 
-void begin_generation(Window& window) {
+void begin_generation(OpenWindow& window) {
   ++shared->generation;
   window.tables = {};
   window.stacks.forget();
@@ -99,7 +101,7 @@ void begin_generation(Window& window) {
 
 void open(const Request& request) {
   if (shared == nullptr) shared = new Shared;
-  auto window = std::make_unique<Window>(request);
+  auto window = std::make_unique<OpenWindow>(request);
   if (request.native_stacks) prepare_native_stacks();
   native_stacks = request.native_stacks;
   const std::lock_guard lock(shared->mutex);
@@ -114,11 +116,11 @@ void take(Batch& batch) {
   Batch empty;
   empty.events = std::move(batch.events);
   batch = {};
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     batch = std::exchange(window.batch, std::move(empty));
     batch.generation = shared->generation;
     batch.definitions = window.tables.take_new();
-    // A capture may begin to listen at any batch.
+    // Send the totals again in each batch, since a capture may join at any.
     for (Pool& pool : window.pools) pool.allocated.reset();
     if (window.tables.bytes() > kTableBytes) begin_generation(window);
   });
@@ -127,7 +129,7 @@ void take(Batch& batch) {
 void close() {
   if (shared == nullptr) return;
   window_start = 0;
-  std::unique_ptr<Window> window;
+  std::unique_ptr<OpenWindow> window;
   const std::lock_guard lock(shared->mutex);
   window = std::move(shared->window);
 }
@@ -143,10 +145,10 @@ bool is_open() { return opened_at() != 0; }
 Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
                   bool of_graph) {
   Origin origin{.of_graph = of_graph};
-  // Outside the lock, because unwinding is slow and may take the loader's.
+  // Outside the lock, because unwinding is slow and may take the loader's lock.
   NativeStack native;
   if (native_stacks.load(std::memory_order_relaxed)) native.capture();
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     origin.tid = current_tid();
     origin.generation = shared->generation;
     if (window.has_table_room()) {
@@ -161,7 +163,7 @@ Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
 }
 
 void add_correlation(const Origin& origin, std::uint32_t correlation) {
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     if (origin.generation < shared->first_generation) return;
     window.launches.add(
         {correlation, stack_of(origin), origin.tid, origin.of_graph});
@@ -171,7 +173,7 @@ void add_correlation(const Origin& origin, std::uint32_t correlation) {
 void end_call(const Origin& origin, EventType::Kind kind, const char* name,
               Nanos start, std::uint32_t correlation) {
   const Nanos end = now();
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     if (origin.generation < shared->first_generation) return;
     if (!window.has_room()) {
       ++window.batch.dropped_host;
@@ -192,7 +194,7 @@ void end_call(const Origin& origin, EventType::Kind kind, const char* name,
 }
 
 void add_gpu_records(std::span<const GpuRecord> records) {
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     for (const GpuRecord& record : records) {
       if (!window.has_room()) {
         ++window.batch.dropped_gpu;
@@ -229,7 +231,7 @@ void add_memory(const MemoryRecord& record) noexcept {
   if (!is_open()) return;
   NativeStack native;
   if (native_stacks.load(std::memory_order_relaxed)) native.capture();
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     // Python frees everything as it ends, which would hide what the job held.
     if (window.stacks.is_finalizing()) return;
     const bool on_cpu = record.device < 0;
@@ -243,7 +245,7 @@ void add_memory(const MemoryRecord& record) noexcept {
     Tables& tables = window.tables;
     const auto add = [&](EventType::Kind kind, std::uint32_t stack,
                          std::uint64_t id, std::uint64_t amount) {
-      std::uint32_t& type = pool.types[kind - EventType::kAllocation];
+      std::uint32_t& type = pool.types[kind];
       if (type == 0) {
         type = tables.type(
             {.kind = kind,
@@ -282,16 +284,16 @@ void add_memory(const MemoryRecord& record) noexcept {
 }
 
 void count_dropped_gpu(std::uint64_t count) {
-  in_window([&](Window& window) { window.batch.dropped_gpu += count; });
+  in_window([&](OpenWindow& window) { window.batch.dropped_gpu += count; });
 }
 
 void count_unfinished_gpu(std::uint64_t count) {
-  in_window([&](Window& window) { window.batch.unfinished_gpu += count; });
+  in_window([&](OpenWindow& window) { window.batch.unfinished_gpu += count; });
 }
 
 void add_range(std::span<const std::string> names, Nanos start, Nanos end,
                Nanos self) {
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     if (!window.has_room()) {
       ++window.batch.dropped_host;
       return;
@@ -314,16 +316,16 @@ void add_range(std::span<const std::string> names, Nanos start, Nanos end,
 }
 
 void add_device(Device device) {
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     auto& devices = window.batch.devices;
-    if (devices.size() < kMaxRemarks) devices.push_back(std::move(device));
+    if (devices.size() < kMaxDevices) devices.push_back(std::move(device));
   });
 }
 
 void notify(Notice notice) {
-  in_window([&](Window& window) {
+  in_window([&](OpenWindow& window) {
     auto& notices = window.batch.notices;
-    if (notices.size() < kMaxRemarks) notices.push_back(std::move(notice));
+    if (notices.size() < kMaxNotices) notices.push_back(std::move(notice));
   });
 }
 

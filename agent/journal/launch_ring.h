@@ -7,6 +7,7 @@ namespace gpuprof::agent {
 
 // The latest launches by correlation id, kept until the GPU's records of them
 // arrive. Nothing says when the last has, and a launch into a graph has none.
+// The journal's lock guards it.
 class LaunchRing {
  public:
   struct Launch {

@@ -1,5 +1,5 @@
-// NVTX ranges, straight from the program. By way of CUPTI, the first range
-// would attach it for good.
+// NVTX ranges, straight from the program. If we took them from CUPTI, the first
+// range would attach CUPTI for good.
 #include <pthread.h>
 
 #include <array>

@@ -38,14 +38,14 @@ Relro relro_of(const link_map& object) {
   return found;
 }
 
-bool overwrite(Address slot, void* function, const Relro& relro) {
-  const bool is_protected = slot >= relro.start && slot < relro.end;
-  void* page = pointer_to(slot & ~(arch::kPageSize - 1));
+bool overwrite(Address got_entry, void* function, const Relro& relro) {
+  const bool is_protected = got_entry >= relro.start && got_entry < relro.end;
+  void* page = pointer_to(got_entry & ~(arch::kPageSize - 1));
   if (is_protected &&
       ::mprotect(page, arch::kPageSize, PROT_READ | PROT_WRITE) != 0) {
     return false;
   }
-  std::atomic_ref(*pointer_to<void*>(slot)) = function;
+  std::atomic_ref(*pointer_to<void*>(got_entry)) = function;
   if (is_protected) ::mprotect(page, arch::kPageSize, PROT_READ);
   return true;
 }

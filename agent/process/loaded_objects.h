@@ -35,8 +35,8 @@ struct Import {
   void* function;
 };
 
-// Points the object's imports of these names at other functions, and returns
-// how many it changed. The object then stays loaded.
+// Points the object's GOT entries for these names at other functions, and
+// returns how many it changed. The object then stays loaded.
 std::size_t redirect_imports(const std::string& path,
                              std::span<const Import> imports);
 

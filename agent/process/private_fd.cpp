@@ -19,7 +19,7 @@ namespace {
 // Shells and job launchers name low descriptors, and dup2() over what is there.
 constexpr std::array kLowestNumbers = {200, 3};
 
-struct Slot {
+struct Entry {
   std::atomic<int> fd = 0;  // Zero when free.
   dev_t device = 0;
   ino_t inode = 0;
@@ -40,7 +40,7 @@ struct Slot {
   }
 };
 
-constinit std::array<Slot, 8> slots;
+constinit std::array<Entry, 8> entries;
 
 }  // namespace
 
@@ -53,30 +53,32 @@ PrivateFd::PrivateFd(int fd) {
   ::close(fd);
   struct stat status {};
   if (moved < 0 || ::fstat(moved, &status) != 0) return;
-  for (int i = 0; i < static_cast<int>(slots.size()); ++i) {
+  for (int i = 0; i < static_cast<int>(entries.size()); ++i) {
     int vacant = 0;
-    if (!slots[i].fd.compare_exchange_strong(vacant, moved)) continue;
-    slots[i].device = status.st_dev;
-    slots[i].inode = status.st_ino;
-    slot_ = i;
+    if (!entries[i].fd.compare_exchange_strong(vacant, moved)) continue;
+    entries[i].device = status.st_dev;
+    entries[i].inode = status.st_ino;
+    index_ = i;
     return;
   }
   ::close(moved);
 }
 
 PrivateFd::PrivateFd(PrivateFd&& other) noexcept
-    : slot_(std::exchange(other.slot_, -1)) {}
+    : index_(std::exchange(other.index_, -1)) {}
 
 PrivateFd& PrivateFd::operator=(PrivateFd&& other) noexcept {
-  std::swap(slot_, other.slot_);
+  std::swap(index_, other.index_);
   return *this;
 }
 
 PrivateFd::~PrivateFd() {
-  if (slot_ >= 0) slots[slot_].close();
+  if (index_ >= 0) entries[index_].close();
 }
 
-int PrivateFd::get() const { return slot_ < 0 ? -1 : slots[slot_].intact_fd(); }
+int PrivateFd::get() const {
+  return index_ < 0 ? -1 : entries[index_].intact_fd();
+}
 
 bool PrivateFd::has_room() {
   rlimit limit{};
@@ -90,7 +92,7 @@ bool PrivateFd::has_room() {
 }
 
 void PrivateFd::close_all_in_child() {
-  for (Slot& slot : slots) slot.close();
+  for (Entry& entry : entries) entry.close();
 }
 
 }  // namespace gpuprof::agent

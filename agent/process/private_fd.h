@@ -5,7 +5,8 @@
 namespace gpuprof::agent {
 
 // A descriptor of the agent's, in a process that does not know of it. It keeps
-// clear of the low numbers, and a forked child does not keep it.
+// clear of the low numbers, and a forked child does not keep it. Each is for
+// one thread at a time.
 class PrivateFd {
  public:
   PrivateFd() = default;
@@ -18,12 +19,12 @@ class PrivateFd {
   int get() const;
   explicit operator bool() const { return get() >= 0; }
 
-  // Whether the program can spare any.
+  // Whether the program has enough free descriptors to spare some.
   static bool has_room();
   static void close_all_in_child();
 
  private:
-  int slot_ = -1;
+  int index_ = -1;
 };
 
 }  // namespace gpuprof::agent

@@ -6,6 +6,7 @@
 
 #include "agent/stacks/frame_walker.h"
 #include "lib/capture/markers.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent {
 namespace {
@@ -14,9 +15,9 @@ using cpython::kAbsent;
 
 // Looking at the waiter takes several system calls, so a launch that follows
 // closely on another is taken to be of the same backward(). The Python between
-// two of those takes longer than the first time. It takes longer than the
-// second if the waiter wakes on another CPU, and otherwise this thread loses
-// its own.
+// two backward() calls always takes longer than kSurelySameCall. It takes
+// longer than kSameCallWithoutSwitch too, unless the waiter runs on this
+// thread's CPU, which shows as a context switch.
 constexpr Nanos kSurelySameCall = 10 * kMicrosecond;
 constexpr Nanos kSameCallWithoutSwitch = 50 * kMicrosecond;
 constexpr Nanos kSearchPeriod = 100 * kMillisecond;
@@ -51,7 +52,7 @@ BackwardWaiter::BackwardWaiter(const cpython::Runtime& runtime)
 
 void BackwardWaiter::forget() {
   stacks_.clear();
-  doubt();
+  invalidate();
 }
 
 std::uint32_t BackwardWaiter::intern(Tables& tables, Nanos time) {
@@ -68,8 +69,8 @@ std::uint32_t BackwardWaiter::intern(Tables& tables, Nanos time) {
 std::uint32_t BackwardWaiter::look(Tables& tables, Nanos time) {
   std::vector<std::pair<cpython::ThreadStateId, std::size_t>> waiting;
   const auto consider = [&](const cpython::ThreadStateId& thread) {
-    if (const auto print = fingerprint(thread)) {
-      waiting.emplace_back(thread, *print);
+    if (const auto hash = fingerprint(thread)) {
+      waiting.emplace_back(thread, *hash);
     }
   };
   std::ranges::for_each(callers_, consider);
@@ -84,19 +85,19 @@ std::uint32_t BackwardWaiter::look(Tables& tables, Nanos time) {
         if (thread.pthread != ::pthread_self()) consider(thread.id);
       }
     }
-    for (const auto& [thread, print] : waiting) callers_.push_back(thread);
+    for (const auto& [thread, hash] : waiting) callers_.push_back(thread);
     next_search_ =
         time + (waiting.empty() ? kFruitlessSearchPeriod : kSearchPeriod);
   }
   if (waiting.size() != 1) return 0;
 
   if (stacks_.size() > kMaxRemembered) stacks_.clear();
-  const auto& [thread, print] = waiting.front();
-  std::uint32_t& stack = stacks_[print];
+  const auto& [thread, hash] = waiting.front();
+  std::uint32_t& stack = stacks_[hash];
   if (stack != 0) return stack;
   cpython::StackReader reader(memory_, runtime_.layout, codes_, thread);
   reader.read(cpython::StackReader::Motion::kStill);
-  if (reader.stack().unsettled || fingerprint(thread) != print) return 0;
+  if (reader.stack().unsettled || fingerprint(thread) != hash) return 0;
   for (const cpython::Frame& frame : reader.stack().frames) {
     stack = push_python_frame(tables, stack, *frame.code, frame.line);
   }
@@ -118,27 +119,24 @@ std::optional<std::size_t> BackwardWaiter::fingerprint(
                                        layout.cframe_frame);
   std::array<std::byte, 256> bytes{};
   const cpython::FrameFields fields(bytes.data(), layout);
-  std::optional<std::size_t> print;
+  std::optional<std::size_t> hash;
   for (std::size_t depth = 0; frame != 0; ++depth, frame = fields.previous()) {
     if (depth == kMaxDepth ||
         !pages_.read(frame, std::span(bytes).first(layout.frame_size))) {
       return std::nullopt;
     }
     if (fields.is_entry_shim()) continue;
-    if (!print && !is_backward(fields.code())) return std::nullopt;
-    print = hash_of(print.value_or(0), fields.code(), fields.instruction());
+    if (!hash && !is_backward(fields.code())) return std::nullopt;
+    hash = hash_of(hash.value_or(0), fields.code(), fields.instruction());
   }
-  return print;
+  return hash;
 }
 
 bool BackwardWaiter::is_backward(Address code) {
   if (backward_codes_.size() > kMaxRemembered) backward_codes_.clear();
   const auto [entry, added] = backward_codes_.try_emplace(code);
   if (const auto read = added ? codes_.read(code) : nullptr) {
-    // Before PyTorch 2.3, the last two called the engine themselves.
-    entry->second = read->file.find("torch/autograd/") != std::string::npos &&
-                    (read->name == "_engine_run_backward" ||
-                     read->name == "backward" || read->name == "grad");
+    entry->second = frameworks::calls_autograd_engine(read->file, read->name);
   }
   return entry->second;
 }

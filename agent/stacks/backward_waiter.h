@@ -9,7 +9,8 @@
 namespace gpuprof::agent {
 
 // Finds the thread that is waiting in PyTorch's backward(), on whose behalf the
-// autograd threads launch their kernels.
+// autograd threads launch their kernels. It runs on whichever thread holds the
+// journal's lock.
 class BackwardWaiter {
  public:
   // `runtime` must outlive it.
@@ -19,7 +20,7 @@ class BackwardWaiter {
   std::uint32_t intern(Tables& tables, Nanos time);
 
   // Another thread has run Python, and so the waiter may have moved on.
-  void doubt() { last_used_ = 0; }
+  void invalidate() { last_used_ = 0; }
 
   // To be called when the tables start anew.
   void forget();

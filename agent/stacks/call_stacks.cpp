@@ -6,6 +6,7 @@
 #include "agent/stacks/native_stack.h"
 #include "agent/stacks/python.h"
 #include "lib/capture/markers.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent {
 namespace {
@@ -21,9 +22,10 @@ thread_local constinit ThisThread this_thread;
 Role find_role(FrameWalker::Found found) {
   std::array<char, 16> name{};
   ::prctl(PR_GET_NAME, name.data());
-  // Older releases do not name these threads, but each has a Python thread
-  // state that it runs nothing in.
-  return std::string_view(name.data()).starts_with("pt_autograd") ||
+  // Older releases of PyTorch do not name these threads, but each has a Python
+  // thread state that it runs nothing in.
+  return std::string_view(name.data())
+                     .starts_with(frameworks::kAutogradThread) ||
                  (found == FrameWalker::Found::kNoFrames &&
                   current_tid() != static_cast<std::uint32_t>(::getpid()))
              ? Role::kAutograd
@@ -57,7 +59,7 @@ std::uint32_t CallStacks::intern_current(Tables& tables,
     if (thread.role == Role::kAutograd) {
       stack = waiter_->intern(tables, time);
     } else if (found == FrameWalker::Found::kFrames) {
-      waiter_->doubt();
+      waiter_->invalidate();
     }
     if (found == FrameWalker::Found::kFrames) {
       stack = walker_->intern(tables, stack);

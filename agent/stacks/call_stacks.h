@@ -9,8 +9,8 @@
 namespace gpuprof::agent {
 
 // Puts together the stack of an event: the waiter's frames on an autograd
-// thread, then the thread's own, then the native ones. For one thread at a
-// time.
+// thread, then the thread's own, then the native ones. It runs on whichever
+// thread holds the journal's lock.
 class CallStacks {
  public:
   explicit CallStacks(const Request& request);

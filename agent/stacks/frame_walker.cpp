@@ -22,23 +22,24 @@ constexpr std::size_t kMaxCodeBytes = 2 << 20;
 // type's destructor counts its calls by address, and the count is the version.
 using Destructor = void (*)(void*);
 std::atomic<Destructor> real_destructor = nullptr;
-constinit std::array<std::atomic<std::uint32_t>, 1024> code_deaths = {};
+constinit std::array<std::atomic<std::uint32_t>, 1024> code_destructions = {};
 
-std::atomic<std::uint32_t>& deaths_at(Address code) {
-  return code_deaths[code / 16 % code_deaths.size()];
+std::atomic<std::uint32_t>& destructions_at(Address code) {
+  return code_destructions[code / 16 % code_destructions.size()];
 }
 
 void counting_destructor(void* code) {
-  deaths_at(reinterpret_cast<Address>(code))
+  destructions_at(reinterpret_cast<Address>(code))
       .fetch_add(1, std::memory_order_relaxed);
   real_destructor.load(std::memory_order_relaxed)(code);
 }
 
-std::atomic_ref<Destructor> destructor_at(Address slot) {
-  return std::atomic_ref(*pointer_to<Destructor>(slot));
+std::atomic_ref<Destructor> destructor_at(Address address) {
+  return std::atomic_ref(*pointer_to<Destructor>(address));
 }
 
-// Both halves of a full product, so that every bit counts.
+// A hash step. It folds both halves of a full product, so that every bit
+// counts.
 std::uint64_t mix(std::uint64_t hash, std::uint64_t first,
                   std::uint64_t second) {
   __extension__ using Wide = unsigned __int128;
@@ -75,22 +76,21 @@ FrameWalker::FrameWalker(const cpython::Runtime& runtime)
   if (thread_state_ == nullptr || layout_.code_version != kAbsent) return;
 
   // tp_dealloc comes after tp_basicsize and tp_itemsize.
-  destructor_slot_ = code_type + layout_.type_basic_size + 2 * sizeof(Address);
+  tp_dealloc_ = code_type + layout_.type_basic_size + 2 * sizeof(Address);
   if (real_destructor == nullptr) {
-    real_destructor = destructor_at(destructor_slot_).load();
-    destructor_at(destructor_slot_) = counting_destructor;
+    real_destructor = destructor_at(tp_dealloc_).load();
+    destructor_at(tp_dealloc_) = counting_destructor;
   } else if (Destructor real = real_destructor; real != nullptr) {
-    destructor_at(destructor_slot_)
+    destructor_at(tp_dealloc_)
         .compare_exchange_strong(real, counting_destructor);
   }
 }
 
 FrameWalker::~FrameWalker() {
-  if (destructor_slot_ == 0) return;
+  if (tp_dealloc_ == 0) return;
   // If another tool has put its own in front, ours stays behind it.
   Destructor ours = counting_destructor;
-  destructor_at(destructor_slot_)
-      .compare_exchange_strong(ours, real_destructor);
+  destructor_at(tp_dealloc_).compare_exchange_strong(ours, real_destructor);
 }
 
 // Innermost first. Returns false if there are more than it has visited.
@@ -102,11 +102,12 @@ bool FrameWalker::visit_frames(Visit visit) const {
     const cpython::FrameFields fields(pointer_to(frame), layout);
     if (const Address code = fields.code();
         code != 0 && !fields.is_entry_shim()) {
-      visit(frame, Step{code, fields.instruction(),
-                        layout.code_version == kAbsent
-                            ? deaths_at(code).load(std::memory_order_relaxed)
-                            : load<std::uint32_t>(pointer_to(code),
-                                                  layout.code_version)});
+      visit(frame,
+            FrameKey{code, fields.instruction(),
+                     layout.code_version == kAbsent
+                         ? destructions_at(code).load(std::memory_order_relaxed)
+                         : load<std::uint32_t>(pointer_to(code),
+                                               layout.code_version)});
     }
     frame = fields.previous();
   }
@@ -130,10 +131,11 @@ FrameWalker::Found FrameWalker::walk() {
                 pointer_to(load<Address>(state, layout_.thread_cframe)),
                 layout_.cframe_frame);
   std::uint64_t hash = 0;
-  const bool whole = visit_frames([&hash](Address /*frame*/, const Step& step) {
-    hash = mix(hash, step.instruction ^ std::uint64_t{step.version} << 32,
-               step.code);
-  });
+  const bool whole =
+      visit_frames([&hash](Address /*frame*/, const FrameKey& key) {
+        hash = mix(hash, key.instruction ^ std::uint64_t{key.version} << 32,
+                   key.code);
+      });
   fingerprint_ = whole ? hash : ~hash;
   return hash == 0 ? Found::kNoFrames : Found::kFrames;
 }
@@ -155,24 +157,25 @@ bool FrameWalker::is_collecting() const {
 // A program has some thousands of stacks, so 64 bits are enough to tell them
 // apart.
 std::uint32_t FrameWalker::intern(Tables& tables, std::uint32_t base) {
-  if (std::max(whole_stacks_.size(), steps_.size()) > kMaxRemembered) forget();
+  if (std::max(whole_stacks_.size(), frames_.size()) > kMaxRemembered) forget();
   const auto [entry, added] = whole_stacks_.try_emplace(fingerprint_ + base);
   if (added) entry->second = intern_each(tables, base);
   return entry->second;
 }
 
 std::uint32_t FrameWalker::intern_each(Tables& tables, std::uint32_t base) {
-  std::vector<std::pair<Address, Step>> frames;
-  const bool whole = visit_frames([&frames](Address frame, const Step& step) {
-    frames.emplace_back(frame, step);
-  });
+  std::vector<std::pair<Address, FrameKey>> frames;
+  const bool whole =
+      visit_frames([&frames](Address frame, const FrameKey& key) {
+        frames.emplace_back(frame, key);
+      });
   std::uint32_t stack =
       whole ? base : tables.with_marker(base, capture::kTruncated);
   for (auto at = frames.rbegin(); at != frames.rend(); ++at) {
-    auto& [frame, step] = *at;
-    step.caller = stack;
-    const auto [entry, added] = steps_.try_emplace(step);
-    if (added) entry->second = resolve(tables, step, frame);
+    auto& [frame, key] = *at;
+    key.caller = stack;
+    const auto [entry, added] = frames_.try_emplace(key);
+    if (added) entry->second = resolve(tables, key, frame);
     stack = entry->second;
   }
   return stack;
@@ -180,30 +183,30 @@ std::uint32_t FrameWalker::intern_each(Tables& tables, std::uint32_t base) {
 
 void FrameWalker::forget() {
   whole_stacks_.clear();
-  steps_.clear();
+  frames_.clear();
 }
 
-// Not by way of the reader's own cache. That checks an entry by reading its
+// This avoids the reader's own cache, which checks an entry by reading its
 // strings where they were, and they may be unmapped by now.
-const cpython::Code* FrameWalker::code_of(const Step& step) {
+const cpython::Code* FrameWalker::code_of(const FrameKey& key) {
   if (code_bytes_ > kMaxCodeBytes) {
     codes_.clear();
     code_bytes_ = 0;
   }
-  auto& [version, code] = codes_[step.code];
-  if (!code || version != step.version) {
-    version = step.version;
-    code = reader_.read(step.code);
+  auto& [version, code] = codes_[key.code];
+  if (!code || version != key.version) {
+    version = key.version;
+    code = reader_.read(key.code);
     code_bytes_ += code ? cpython::footprint(*code) : 0;
   }
   return code.get();
 }
 
-std::uint32_t FrameWalker::resolve(Tables& tables, const Step& step,
+std::uint32_t FrameWalker::resolve(Tables& tables, const FrameKey& key,
                                    Address frame) {
   const cpython::FrameFields fields(pointer_to(frame), layout_);
-  const std::uint32_t caller = step.caller;
-  const cpython::Code* code = code_of(step);
+  const std::uint32_t caller = key.caller;
+  const cpython::Code* code = code_of(key);
   const auto offset =
       code != nullptr ? fields.bytecode_offset(memory_, *code) : std::nullopt;
   if (!offset) return tables.with_marker(caller, capture::kUnsettled);

@@ -10,7 +10,8 @@
 namespace gpuprof::agent {
 
 // Interns the Python stack of the calling thread. No other thread changes its
-// frames, so this is exact and needs no GIL. For one thread at a time.
+// frames, so this is exact and needs no GIL. It runs on whichever thread holds
+// the journal's lock.
 class FrameWalker {
  public:
   // `runtime` must outlive the walker.
@@ -36,31 +37,31 @@ class FrameWalker {
 
  private:
   // One frame on top of a stack.
-  struct Step {
+  struct FrameKey {
     Address code = 0;
     Address instruction = 0;
     std::uint32_t version = 0;  // Tells code objects at one address apart.
     std::uint32_t caller = 0;
 
-    bool operator==(const Step&) const = default;
+    bool operator==(const FrameKey&) const = default;
   };
-  struct StepHash {
-    std::size_t operator()(const Step& step) const {
-      return hash_of(step.code + step.instruction, step.caller);
+  struct FrameKeyHash {
+    std::size_t operator()(const FrameKey& key) const {
+      return hash_of(key.code + key.instruction, key.caller);
     }
   };
 
   template <typename Visit>
   bool visit_frames(Visit visit) const;
   std::uint32_t intern_each(Tables& tables, std::uint32_t base);
-  const cpython::Code* code_of(const Step& step);
-  std::uint32_t resolve(Tables& tables, const Step& step, Address frame);
+  const cpython::Code* code_of(const FrameKey& key);
+  std::uint32_t resolve(Tables& tables, const FrameKey& key, Address frame);
 
   const cpython::Runtime& runtime_;
   const cpython::Layout& layout_;
   void* (*thread_state_)() = nullptr;
   int (*is_finalizing_)() = nullptr;
-  Address destructor_slot_ = 0;
+  Address tp_dealloc_ = 0;
   DirectMemory memory_;
   cpython::CodeCache reader_;
   std::unordered_map<
@@ -70,9 +71,9 @@ class FrameWalker {
   Address state_ = 0;
   Address innermost_ = 0;
   std::uint64_t fingerprint_ = 0;
-  std::unordered_map<std::uint64_t, std::uint32_t>
-      whole_stacks_;  // By fingerprint.
-  std::unordered_map<Step, std::uint32_t, StepHash> steps_;
+  // By fingerprint.
+  std::unordered_map<std::uint64_t, std::uint32_t> whole_stacks_;
+  std::unordered_map<FrameKey, std::uint32_t, FrameKeyHash> frames_;
 };
 
 std::uint32_t push_python_frame(Tables& tables, std::uint32_t caller,

@@ -1,6 +1,9 @@
 #include "agent/stacks/python.h"
 
+#include <utility>
+
 #include "lib/cpython/interpreters.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agent {
 
@@ -19,33 +22,36 @@ std::optional<cpython::Runtime> runtime_of(const Request& request) {
   return runtime;
 }
 
-bool torch_profiler_is_on(const cpython::Runtime& runtime) {
-  CheckedMemory memory;
-  const cpython::Objects objects(memory, runtime.layout);
-  const auto interpreters = cpython::list_interpreters(memory, runtime);
+bool JobProfilers::find_interpreter() {
+  if (interpreter_ != 0) return true;
+  const auto interpreters =
+      cpython::list_interpreters(memory_.emplace(), runtime_);
   if (!interpreters || interpreters->empty()) return false;
+  interpreter_ = interpreters->front().address;
+  return true;
+}
+
+bool JobProfilers::torch_profiler_is_on() {
+  if (!find_interpreter()) return false;
+  const cpython::Objects objects(*memory_, runtime_.layout);
   const Address module =
-      objects.module(interpreters->front().address, "torch.autograd.profiler");
+      objects.module(interpreter_, frameworks::kProfilerEnabledFlag.module);
   const Address flag =
-      module == 0 ? 0 : objects.attribute(module, "_is_profiler_enabled");
+      module == 0
+          ? 0
+          : objects.attribute(module, frameworks::kProfilerEnabledFlag.name);
   return flag != 0 && objects.natural_number(flag) == 1;
 }
 
-bool CuptiUserWatch::has_one() {
-  if (!memory_) {
-    const auto interpreters =
-        cpython::list_interpreters(memory_.emplace(), runtime_);
-    if (interpreters && !interpreters->empty()) {
-      interpreter_ = interpreters->front().address;
-    }
-  }
-  if (has_one_ || interpreter_ == 0) return has_one_;
+bool JobProfilers::has_cupti_python() {
+  if (has_cupti_python_ || !find_interpreter()) return has_cupti_python_;
   const cpython::Objects objects(*memory_, runtime_.layout);
   const std::uint64_t modules = objects.module_count(interpreter_);
   if (std::exchange(modules_, modules) != modules) {
-    has_one_ = objects.module(interpreter_, "cupti.cupti") != 0;
+    has_cupti_python_ =
+        objects.module(interpreter_, frameworks::kCuptiPythonModule) != 0;
   }
-  return has_one_;
+  return has_cupti_python_;
 }
 
 }  // namespace gpuprof::agent

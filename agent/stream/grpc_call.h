@@ -12,7 +12,8 @@ struct nghttp2_session;
 namespace gpuprof::agent {
 
 // The serving end of one streaming gRPC call, over a connection of its own. It
-// never blocks, and HTTP/2's flow control decides how fast it sends.
+// never blocks, and HTTP/2's flow control decides how fast it sends. It belongs
+// to the agent's thread.
 class GrpcCall {
  public:
   enum Status { kOk = 0, kDenied = 7, kUnimplemented = 12 };
@@ -22,7 +23,7 @@ class GrpcCall {
   GrpcCall& operator=(const GrpcCall&) = delete;
   ~GrpcCall();
 
-  // Reads and writes for this long, or until something changes below.
+  // Reads and writes for this long, or until one of the getters below changes.
   void exchange(Nanos timeout);
 
   std::optional<std::string> take_message();

@@ -16,7 +16,7 @@
 namespace gpuprof::agent {
 namespace {
 
-// A container with a read-only root still has the first.
+// A container with a read-only root can still write to /dev/shm.
 constexpr std::array kFolders = {"/dev/shm", "/tmp", "/run",
                                  "/var/tmp", "/dev", "."};
 

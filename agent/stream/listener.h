@@ -6,6 +6,7 @@ namespace gpuprof::agent {
 
 // A Unix socket whose name is gone at once. It leaves nothing behind, and can
 // be reached only through /proc, but that from any mount or network namespace.
+// It belongs to the agent's thread.
 class Listener {
  public:
   Listener();

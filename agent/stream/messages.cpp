@@ -4,6 +4,8 @@
 #include <protozero/pbf_writer.hpp>
 #include <utility>
 
+#include "agent/stream/notice_wording.h"
+
 namespace gpuprof::agent {
 namespace {
 
@@ -114,6 +116,9 @@ std::optional<Request> decode_request(std::string_view bytes) {
         case tag_and_type(9, Wire::varint):
           request.snapshot = message.get_uint64() != 0;
           break;
+        case tag_and_type(10, Wire::varint):
+          request.reads_snapshot_pieces = message.get_uint64() != 0;
+          break;
         default:
           message.skip();
       }
@@ -155,13 +160,12 @@ void encode_batch(const Batch& batch, std::string& bytes) {
   }
   for (const Notice& notice : batch.notices) {
     pbf_writer record(message, 8);
-    record.add_string(1, ascii(notice.text));
-    record.add_string(2, ascii(notice.fix));
+    const Wording wording = word(notice);
+    record.add_string(1, ascii(wording.text));
+    record.add_string(2, ascii(wording.fix));
+    record.add_enum(4, static_cast<std::int32_t>(notice.code));
   }
   add_number(message, 9, batch.started ? 1 : 0);
-  if (!batch.snapshot.empty()) {
-    message.add_bytes(10, batch.snapshot.data(), batch.snapshot.size());
-  }
 }
 
 }  // namespace gpuprof::agent

@@ -6,6 +6,7 @@
 #include "daemon/agents/injection/hazards.h"
 #include "daemon/agents/injection/injection.h"
 #include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agents {
 namespace {
@@ -65,8 +66,9 @@ TargetAgent::Needs TargetAgent::needs_of(const sampling::Target& target) {
   if (has_events && !is_fork_) is_fork_ = target.process().is_fork();
   // A fork has its parent's libraries, whether or not it uses them. But once it
   // starts CUDA, it has the driver's threads.
-  const bool runs_cuda = !is_settled_ && agent.uses_cuda() &&
-                         target.threads().has_thread_named("cuda");
+  const bool runs_cuda =
+      !is_settled_ && agent.uses_cuda() &&
+      target.threads().has_thread_named(frameworks::kCudaDriverThread);
   return {has_events, runs_cuda,
           has_events && (!*is_fork_ || is_requested_ || runs_cuda)};
 }

@@ -1,6 +1,7 @@
 #include "daemon/discovery/agent_presence.h"
 
 #include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 #include "lib/os/loaded_elf.h"
 
 namespace gpuprof::discovery {
@@ -9,8 +10,8 @@ void AgentPresence::find_copies() {
   copies_.clear();
   for (const os::Mapping& mapping : process_.mappings()) {
     const std::string_view name = base_name(mapping.path);
-    uses_cuda_ = uses_cuda_ || name.starts_with("libcuda.so");
-    uses_pytorch_ = uses_pytorch_ || name.starts_with("libc10.so");
+    uses_cuda_ = uses_cuda_ || name.starts_with(frameworks::kCudaDriverLibrary);
+    uses_pytorch_ = uses_pytorch_ || name.starts_with(frameworks::kC10Library);
     if (mapping.offset != 0 ||
         name.find(control::kAgentFileStem) == name.npos) {
       continue;

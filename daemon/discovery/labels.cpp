@@ -7,6 +7,7 @@
 #include "daemon/discovery/job.h"
 #include "daemon/discovery/rank.h"
 #include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::discovery {
 namespace {
@@ -14,22 +15,6 @@ namespace {
 constexpr auto kLaunchVariables = std::to_array<std::string_view>(
     {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHOME", "PYTHONPATH",
      "CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"});
-
-struct RoleFrame {
-  std::string_view file;
-  std::string_view function;
-  std::string_view role;
-};
-
-constexpr auto kRoleFrames = std::to_array<RoleFrame>({
-    {"torch/utils/data/_utils/worker.py", "_worker_loop",
-     capture::kDataLoaderWorker},
-    {"torch/multiprocessing/spawn.py", "_wrap", capture::kRank},
-    {"torch/multiprocessing/spawn.py", "start_processes", capture::kLauncher},
-    {"torch/distributed/launcher/api.py", "launch_agent", capture::kLauncher},
-    {"accelerate/commands/launch.py", "launch_command", capture::kLauncher},
-    {"deepspeed/launcher/launch.py", "main", capture::kLauncher},
-});
 
 constexpr std::size_t kLongest = 256;  // Of a name or a value.
 constexpr std::size_t kMaxVariables = 4096;
@@ -124,12 +109,9 @@ std::string_view role_from_stack(const cpython::Stack& stack) {
   // A forked child still has its parent's frames, so the innermost one counts.
   for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend();
        ++frame) {
-    for (const RoleFrame& known : kRoleFrames) {
-      if (frame->code->name == known.function &&
-          frame->code->file.ends_with(known.file)) {
-        return known.role;
-      }
-    }
+    const std::string_view role =
+        frameworks::role_of(frame->code->file, frame->code->name);
+    if (!role.empty()) return role;
   }
   return {};
 }

@@ -21,9 +21,9 @@ constexpr Nanos kLongestJobWait = 5 * kSecond;
 
 }  // namespace
 
-ProcessTree::ProcessTree(const Query& query, Listener& listener)
+ProcessTree::ProcessTree(const Query& query, Observer& observer)
     : query_(query),
-      listener_(listener),
+      observer_(observer),
       selection_(query),
       load_average_(os::open_at(AT_FDCWD, "/proc/loadavg")) {}
 
@@ -295,8 +295,8 @@ void ProcessTree::attach(Node& node, Nanos time) {
         !selection_.admits(node.process, *node.image, *search.runtime)) {
       return;
     }
-    node.dormant = true;  // In case the listener finds no thread in it yet.
-    if (!listener_.attach({node.process, *node.image, *search.runtime})) return;
+    node.dormant = true;  // In case the observer finds no thread in it yet.
+    if (!observer_.attach({node.process, *node.image, *search.runtime})) return;
     node.attached = true;
     node.parent = status->parent;
     selection_.take(node.process.pid());
@@ -310,7 +310,7 @@ void ProcessTree::attach(Node& node, Nanos time) {
 }
 
 void ProcessTree::detach(Node& node) {
-  if (std::exchange(node.attached, false)) listener_.detach(node.process.pid());
+  if (std::exchange(node.attached, false)) observer_.detach(node.process.pid());
 }
 
 void ProcessTree::release(pid_t pid) {

@@ -25,9 +25,9 @@ struct PythonProgram {
 class ProcessTree {
  public:
   // Takes the Python programs that the tree finds.
-  class Listener {
+  class Observer {
    public:
-    virtual ~Listener() = default;
+    virtual ~Observer() = default;
 
     // Returns false, or throws Error, to decline; it is then offered again
     // later. The program's references last until detach().
@@ -36,7 +36,7 @@ class ProcessTree {
   };
 
   // The arguments must outlive the tree.
-  ProcessTree(const Query& query, Listener& listener);
+  ProcessTree(const Query& query, Observer& observer);
 
   // Finds the requested processes. Throws Error if none can be sampled; if only
   // some cannot, adds notices. A job has `until_window` to start Python, and if
@@ -47,10 +47,10 @@ class ProcessTree {
   // now and then anyway. Returns whether it looked.
   bool discover_if_due(Nanos time);
 
-  // Offers the listener each program whose next attempt is due.
+  // Offers the observer each program whose next attempt is due.
   void attach_due(Nanos time, notices::Notices& notices);
 
-  // For the listener to call when an attached program has ended, since the tree
+  // For the observer to call when an attached program has ended, since the tree
   // does not watch those. Its process may then run another.
   void release(pid_t pid);
 
@@ -104,7 +104,7 @@ class ProcessTree {
   static bool is_starting(const Node& node);
 
   const Query& query_;
-  Listener& listener_;
+  Observer& observer_;
   Selection selection_;
   std::map<pid_t, Node> nodes_;
   std::vector<pid_t> seen_pids_;

@@ -3,13 +3,14 @@
 #include <climits>
 
 #include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::discovery {
 namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-// By the first of these variables that is set.
+// The value of the first of these variables that is set.
 std::optional<int> number_in(const Environment& environment, Names names) {
   for (const std::string_view name : names) {
     const auto found = environment.find(name);
@@ -32,7 +33,8 @@ std::optional<int> task_count(const Environment& environment) {
                    {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"});
 }
 
-// Of the process with index `local` among those of the `node`th launcher.
+// The rank of the process with index `local` among those of the `node`th
+// launcher.
 std::optional<int> global_rank(const Environment& environment, int node,
                                int local) {
   if (node == 0) return local;
@@ -64,9 +66,10 @@ std::optional<int> rank_argument(const cpython::Objects& objects,
                         "_current_process");
   const Address target = objects.attribute(child, "_target");
   if (target == 0) return std::nullopt;
-  if (target == objects.attribute(
-                    objects.module(interpreter, "torch.multiprocessing.spawn"),
-                    "_wrap")) {
+  if (target ==
+      objects.attribute(
+          objects.module(interpreter, frameworks::kSpawnTarget.module),
+          frameworks::kSpawnTarget.name)) {
     const auto arguments =
         objects.tuple_items(objects.attribute(child, "_args"));
     if (arguments.size() > 1) return small_number(objects, arguments[1]);
@@ -79,7 +82,7 @@ std::optional<int> rank_argument(const cpython::Objects& objects,
 // to put "[rank3]" before each line, and that text is in the wrapper's closure.
 std::optional<int> process_group_rank(const cpython::Objects& objects,
                                       Address interpreter) {
-  constexpr std::string_view kPrefix = "[rank";
+  constexpr std::string_view kPrefix = frameworks::kTracebackRankPrefix;
   for (const Address value : objects.closure_values(objects.attribute(
            objects.module(interpreter, "sys"), "excepthook"))) {
     const auto text = objects.type_name(value) == "str" ? objects.string(value)

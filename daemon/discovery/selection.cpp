@@ -5,6 +5,7 @@
 #include "daemon/discovery/rank.h"
 #include "lib/base/text.h"
 #include "lib/cpython/interpreters.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::discovery {
 namespace {
@@ -79,8 +80,8 @@ ForeignProcesses inspect_foreign_processes(const Query& query) {
          os::open_at(process->directory(), "environ"))) {
       continue;
     }
-    foreign.run_python |=
-        status->name.starts_with("python") || status->name.starts_with("pt_");
+    foreign.run_python |= status->name.starts_with("python") ||
+                          status->name.starts_with(frameworks::kPytorchProcess);
     foreign.have_job |=
         std::ranges::any_of(query.job_ids, [&](const std::string& id) {
           return is_publicly_in_job(*process, id);

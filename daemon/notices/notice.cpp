@@ -7,6 +7,7 @@
 
 #include "lib/base/text.h"
 #include "lib/control/agent_endpoint.h"
+#include "lib/control/limits.h"
 #include "lib/os/descriptors.h"
 
 namespace gpuprof::notices {
@@ -231,7 +232,8 @@ std::string cause_of(const SnapshotFailed& notice) {
     case SnapshotFailed::Reason::kAgentError:
       return notice.agent_error.substr(0, kLongestSnapshotError);
     case SnapshotFailed::Reason::kTooLarge:
-      return "it is larger than 32 MiB";
+      return fmt::format("it is larger than {} MiB",
+                         control::kMaxSnapshotBytes >> 20);
     case SnapshotFailed::Reason::kInvalid:
       break;
   }

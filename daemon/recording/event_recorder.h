@@ -3,10 +3,14 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <optional>
 
+#include "daemon/recording/snapshot_recorder.h"
 #include "daemon/sampling/batch.h"
 #include "daemon/symbols/symbolizer.h"
 #include "lib/capture/chunk_builder.h"
+#include "lib/capture/events.h"
+#include "lib/capture/tables.h"
 
 namespace gpuprof::recording {
 
@@ -28,7 +32,6 @@ class EventRecorder {
 
   void record(const sampling::AgentEvents& events);
 
-  // How many the current chunk has.
   std::size_t events_in_chunk() const {
     return chunk_ == builder_.chunk().sequence() ? events_in_chunk_ : 0;
   }
@@ -40,48 +43,41 @@ class EventRecorder {
   void forget();
 
  private:
-  // An agent's tables. The ids beside them are ours, and zero until needed.
+  // What an agent has defined since it last started its tables anew.
   struct Generation {
-    struct Stack {
-      std::uint32_t caller = 0;
-      std::uint32_t frame = 0;
-      capture::StackId id = 0;
-    };
     struct Type {
       v1::EventType record;
-      std::string name = {};  // Demangled.
-      int place = 0;          // In the current chunk, plus one.
+      std::string demangled = {};
+      int place =
+          0;  // Among the current chunk's types, plus one. Zero: not there.
       bool used = false;
     };
 
     std::uint32_t number = 0;
-    std::size_t bytes = 0;
-    std::vector<std::string> strings = {""};
-    std::vector<v1::Frame> frames = {{}};
-    std::vector<Stack> stacks = {{}};
+    capture::Tables tables = {};
+    capture::StackTranslator translator = {};
     std::vector<Type> types = {{}};
+    std::size_t type_bytes = 0;
   };
   struct Stream {
     std::array<Generation, 2> generations;
     std::map<std::uint32_t, v1::Device> devices;
-    std::string snapshot;
+    SnapshotRecorder snapshot;
     int notices = 0;
     bool broken = false;
-
-    v1::Events* output = nullptr;  // In the current chunk.
-    std::uint64_t last_start = 0;
-    std::uint64_t last_id = 0;
+    std::optional<capture::EventWriter> output;  // In the current chunk.
   };
 
-  static bool extend(Generation& tables, const v1::AgentBatch& batch);
-  void demangle_kernels(Generation& tables, const v1::Events& events);
+  static bool extend(Generation& generation, const v1::AgentBatch& batch);
+  void demangle_kernels(Generation& generation, const v1::Events& events);
   void begin_chunk();
   bool add_events(Stream& stream, const sampling::AgentEvents& events);
-  void add_snapshot(Stream& stream, const sampling::AgentEvents& events);
-  void add_remarks(Stream& stream, const sampling::AgentEvents& events);
-  capture::StackId intern_stack(Generation& tables, std::uint32_t index,
+
+  void add_devices_and_notices(Stream& stream,
+                               const sampling::AgentEvents& events);
+  capture::StackId intern_stack(Generation& generation, std::uint32_t index,
                                 std::uint32_t process);
-  int place_of_type(Generation& tables, std::uint32_t index,
+  int place_of_type(Generation& generation, std::uint32_t index,
                     v1::Events& output);
 
   capture::ChunkBuilder& builder_;

@@ -82,9 +82,7 @@ void Recorder::record(sampling::SampleBatch& batch) {
     if (tick == batch.ticks.size()) break;
 
     const auto [weight, unsampled] = batch.ticks[tick];
-    v1::Samples& samples = *builder_.chunk().mutable_samples();
-    samples.add_weight_ns(weight);
-    samples.add_unsampled_ns(unsampled);
+    builder_.samples().add_tick(weight, unsampled);
     time_ += weight + unsampled;
     if (chunk_is_due()) finish_chunk();
   }
@@ -241,21 +239,14 @@ void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
           ? 0
           : builder_.string(arch::syscall_name(condition.syscall));
 
-  v1::Samples& samples = *builder_.chunk().mutable_samples();
-  const int tick = samples.weight_ns_size();
-  samples.add_tick_delta(tick - std::exchange(last_change_tick_, tick));
-  samples.add_thread(id);
-  samples.add_stack(stack);
-  samples.add_activity(condition.activity);
-  samples.add_holds_gil(condition.holds_gil);
-  samples.add_syscall(syscall);
+  builder_.samples().add_change(
+      {id, stack, condition.activity, condition.holds_gil, syscall});
 }
 
 bool Recorder::chunk_is_due() {
   const v1::Chunk& chunk = builder_.chunk();
   return time_ - chunk.begin_ns() >= kChunkPeriod ||
-         chunk.samples().weight_ns_size() + chunk.samples().thread_size() >=
-             kMaxChunkEntries ||
+         capture::entries_of(chunk.samples()) >= kMaxChunkEntries ||
          events_.events_in_chunk() >= kMaxChunkEntries ||
          builder_.new_table_bytes() >= kMaxChunkTableBytes;
 }
@@ -282,7 +273,6 @@ void Recorder::reset_tables() {
 void Recorder::finish_chunk() {
   output_(builder_.finish(time_));
   chunk_opened_ = now();
-  last_change_tick_ = 0;
 
   // Events go on while ticks are put off, so both clocks count.
   if (builder_.table_bytes() > kMaxTableBytes ||

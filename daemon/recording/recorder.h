@@ -48,7 +48,6 @@ class Recorder {
   void apply(sampling::Change& change, sampling::SampleBatch& batch,
              Unwound& unwound);
   void end_process(std::uint32_t process);
-
   void write_sample(std::uint32_t id, ThreadState& thread);
   void add_losses(const v1::Losses& losses);
   bool chunk_is_due();
@@ -66,7 +65,6 @@ class Recorder {
   Nanos reset_time_;  // What that was at the last reset.
   Nanos reset_at_ = now();
   Nanos chunk_opened_ = now();
-  int last_change_tick_ = 0;
 };
 
 }  // namespace gpuprof::recording

@@ -1,18 +1,27 @@
 #include "daemon/recording/snapshot_recorder.h"
 
-#include <simdjson.h>
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
 
-#include "lib/base/error.h"
-#include "lib/base/text.h"
+#include "daemon/notices/notice.h"
+#include "lib/control/limits.h"
 
 namespace gpuprof::recording {
 namespace {
 
-// Its conversions throw where the type is another.
-using Json = simdjson::dom::element;
+// An empty message takes two bytes on the wire, but far more in memory.
+constexpr std::size_t kBytesPerMessage = 8;
 
-constexpr std::size_t kMaxNesting = 8;
-constexpr std::size_t kLongestError = 300;
+std::size_t size_of(const v1::AgentSnapshot& piece) {
+  std::size_t messages = 1;
+  for (const auto& stack : piece.stacks()) messages += 1 + stack.frames_size();
+  for (const auto& segment : piece.segments()) {
+    messages += 1 + segment.blocks_size();
+  }
+  return piece.ByteSizeLong() + kBytesPerMessage * messages;
+}
 
 // PyTorch mixes C++ frames in, and does not say which they are.
 bool is_native_file(std::string_view file) {
@@ -24,90 +33,82 @@ bool is_native_file(std::string_view file) {
          });
 }
 
-capture::StackId intern(simdjson::dom::array innermost_first,
+capture::StackId intern(const v1::AgentSnapshot::Stack& innermost_first,
                         capture::ChunkBuilder& builder) {
-  std::vector<capture::FrameId> frames;
-  for (const Json frame : innermost_first) {
-    const std::string_view file = frame.at(1);
-    const bool is_python = !is_native_file(file);
-    v1::Frame record;
-    record.set_kind(is_python ? v1::Frame::PYTHON : v1::Frame::NATIVE);
-    record.set_name(builder.string(frame.at(0).get_string()));
-    record.set_qualified_name(is_python ? record.name() : 0);
-    record.set_file(builder.string(file));
-    record.set_line(std::max<std::int64_t>(frame.at(2).get_int64(), 0));
-    frames.push_back(builder.frame(record));
-  }
+  const auto& frames = innermost_first.frames();
   capture::StackId stack = capture::kEmptyStack;
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    stack = builder.stack(stack, *frame);
+    const bool is_python = !is_native_file(frame->file());
+    v1::Frame record;
+    record.set_kind(is_python ? v1::Frame::PYTHON : v1::Frame::NATIVE);
+    record.set_name(builder.string(frame->name()));
+    record.set_qualified_name(is_python ? record.name() : 0);
+    record.set_file(builder.string(frame->file()));
+    record.set_line(frame->line());
+    stack = builder.stack(stack, builder.frame(record));
   }
   return stack;
 }
 
-void add_block(Json fields, const std::vector<capture::StackId>& stacks,
-               v1::Snapshot::Segment& segment) {
-  v1::Snapshot::Block& block = *segment.add_blocks();
-  block.set_size(fields.at(0).get_uint64());
-  block.set_requested_size(fields.at(1).get_uint64());
-  const std::string_view state = fields.at(2);
-  block.set_state(state == "active_allocated" ? v1::Snapshot::Block::ALLOCATED
-                  : state == "inactive"       ? v1::Snapshot::Block::FREE
-                                        : v1::Snapshot::Block::PENDING_FREE);
-  block.set_stack(stacks.at(fields.at(3).get_uint64()));
-}
-
-v1::Snapshot to_snapshot(Json json, capture::ChunkBuilder& builder) {
-  std::vector<capture::StackId> stacks;
-  for (const Json frames : json["stacks"].get_array()) {
-    stacks.push_back(intern(frames, builder));
-  }
-  v1::Snapshot snapshot;
-  for (const Json theirs : json["segments"].get_array()) {
-    v1::Snapshot::Segment& segment = *snapshot.add_segments();
-    segment.set_device(theirs["device"].get_uint64());
-    segment.set_address(theirs["address"].get_uint64());
-    segment.set_stream(theirs["stream"].get_uint64());
-    segment.set_small(theirs["segment_type"].get_string().value() == "small");
-    // Older releases of PyTorch lack these two.
-    const auto expandable = theirs["is_expandable"];
-    segment.set_expandable(expandable.is_bool() &&
-                           expandable.get_bool().value());
-    const auto pool = theirs["segment_pool_id"];
-    for (const std::size_t part : {0, 1}) {
-      segment.add_pool_id(pool.is_array() ? pool.at(part).get_uint64().value()
-                                          : 0);
-    }
-    for (const Json fields : theirs["blocks"].get_array()) {
-      add_block(fields, stacks, segment);
-    }
-  }
-  return snapshot;
-}
-
 }  // namespace
 
-void record_snapshot(std::string_view json, std::uint32_t process,
-                     capture::ChunkBuilder& builder) {
-  std::string cause = "its agent sent nonsense";
-  try {
-    simdjson::dom::parser parser;
-    if (parser.allocate(json.size(), kMaxNesting) != simdjson::SUCCESS) {
-      throw std::bad_alloc();
+void SnapshotRecorder::add(const v1::AgentSnapshot& piece) {
+  bytes_ += size_of(piece);
+  if (bytes_ > control::kMaxSnapshotBytes) return;
+  whole_.mutable_stacks()->MergeFrom(piece.stacks());
+  bool continues = piece.continues_segment() && !whole_.segments().empty();
+  for (const v1::Snapshot::Segment& segment : piece.segments()) {
+    if (std::exchange(continues, false)) {
+      whole_.mutable_segments()->rbegin()->mutable_blocks()->MergeFrom(
+          segment.blocks());
+    } else {
+      *whole_.add_segments() = segment;
     }
-    const Json parsed = parser.parse(json.data(), json.size());
-    const auto error = parsed["error"];
-    if (!error.is_string()) {
-      v1::Snapshot snapshot = to_snapshot(parsed, builder);
-      snapshot.set_process(process);
-      *builder.chunk().add_snapshots() = std::move(snapshot);
-      return;
-    }
-    cause = valid_utf8(error.get_string().value().substr(0, kLongestError));
-  } catch (const std::exception&) {
-    // The cause stands.
   }
-  throw Error(ErrorCode::kFailed, cause);
+  whole_.set_is_last(piece.is_last());
+  whole_.set_error(piece.error());
+}
+
+bool SnapshotRecorder::is_valid() const {
+  const auto is_valid_block = [this](const v1::Snapshot::Block& block) {
+    return v1::Snapshot::Block::State_IsValid(block.state()) &&
+           std::cmp_less(block.stack(), whole_.stacks_size());
+  };
+  return whole_.is_last() &&
+         std::all_of(whole_.segments().begin(), whole_.segments().end(),
+                     [&](const auto& segment) {
+                       return segment.pool_id_size() == 2 &&
+                              std::all_of(segment.blocks().begin(),
+                                          segment.blocks().end(),
+                                          is_valid_block);
+                     });
+}
+
+void SnapshotRecorder::finish(pid_t pid, std::uint32_t process,
+                              capture::ChunkBuilder& builder) const {
+  using Reason = notices::SnapshotFailed::Reason;
+  const auto fail = [&](Reason reason) {
+    *builder.chunk().add_notices() = notices::to_message(
+        notices::SnapshotFailed{pid, reason, whole_.error()});
+  };
+  if (bytes_ == 0) return;
+  if (bytes_ > control::kMaxSnapshotBytes) return fail(Reason::kTooLarge);
+  if (!whole_.error().empty()) return fail(Reason::kAgentError);
+  if (!is_valid()) return fail(Reason::kInvalid);
+
+  std::vector<capture::StackId> stacks;
+  for (const auto& stack : whole_.stacks()) {
+    stacks.push_back(intern(stack, builder));
+  }
+  v1::Snapshot& snapshot = *builder.chunk().add_snapshots();
+  snapshot.set_process(process);
+  *snapshot.mutable_segments() = whole_.segments();
+  snapshot.DiscardUnknownFields();
+  for (v1::Snapshot::Segment& segment : *snapshot.mutable_segments()) {
+    for (v1::Snapshot::Block& block : *segment.mutable_blocks()) {
+      block.set_stack(stacks[block.stack()]);
+    }
+  }
 }
 
 }  // namespace gpuprof::recording

@@ -159,8 +159,7 @@ void AddressSpace::copy_stack(const arch::Registers& registers,
   const Address sp = registers.sp();
   const os::Mapping* mapping = os::find_range(mappings_, sp);
   // A new thread's stack, or one that has grown. Copy a guessed amount, and
-  // read
-  // the mappings again soon.
+  // read the mappings again soon.
   if (mapping == nullptr || !mapping->writable) stale_ = true;
   const bool known = mapping != nullptr && mapping->writable;
   const Address wanted = known ? mapping->end - sp : kBlindStackCopy;

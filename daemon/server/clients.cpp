@@ -199,7 +199,8 @@ void Clients::serve_remote(Client& client, os::Fd socket,
   introspection.stop_serving();
 }
 
-// The oldest gives way, so that holding connections open shuts nobody out.
+// The oldest handshake is dropped, so that holding connections open shuts
+// nobody out.
 void Clients::make_room_for_handshake() {
   const auto is_shaking_hands = [](const Client& client) {
     return client.owner.empty() && !client.evicted && !client.done;

@@ -59,7 +59,8 @@ Server::Server(ConfigSource source)
   prepare_state_directory(first_.state_directory);
   if (!inherits_local) fixed_listeners_.emplace_back(first_.socket);
   listen_on_tcp(first_.tcp);
-  // Only now, so that a second daemon fails before it touches the store.
+  // The service starts after the listeners, so that a second daemon fails
+  // before it touches the store.
   service_.emplace(first_.state_directory);
   service_->configure(first_.settings);
   clients_.emplace(*service_, policy_);
@@ -68,7 +69,7 @@ Server::Server(ConfigSource source)
 void Server::listen_on_tcp(const std::optional<TcpConfig>& tcp) {
   const auto wanted = tcp ? std::optional(tcp->endpoint) : std::nullopt;
   if (inherits_tcp_ || wanted == tcp_endpoint_) return;
-  // First, since the two may share a port.
+  // Close the old listener first, since the two may share a port.
   tcp_listener_.reset();
   const auto previous = std::exchange(tcp_endpoint_, std::nullopt);
   try {
@@ -152,7 +153,7 @@ void Server::serve(int signals) {
   Nanos next_sign_of_life = 0;
   while (true) {
     if (watchdog && now() >= next_sign_of_life) {
-      // Hangs, and so has systemd restart us, if the store is stuck.
+      // If the store is stuck, this hangs, and systemd then restarts us.
       service_->list_captures(service::Caller::self());
       notify_alive();
       next_sign_of_life = now() + *watchdog;

@@ -48,8 +48,8 @@ void keep_arenas_small() {
 }
 
 // malloc_trim() locks every arena in turn, and a thread that holds a target
-// stopped may need one. If a stop is under
-// way, a capture has begun, and its end will bring us here again.
+// stopped may need one. If a stop is under way, a capture has begun, and its
+// end will bring us here again.
 void return_free_memory() {
   const os::ThreadStopper::Inhibitor no_stops(0);
   if (no_stops.all_have_ended()) ::malloc_trim(0);

@@ -10,7 +10,7 @@
 namespace gpuprof::store {
 namespace {
 
-// Each one costs memory and a row in a list, however small it is.
+// Each capture costs memory and a row in a list, however small it is.
 constexpr std::size_t kMostCapturesPerUser = 1000;
 
 Eviction refuse(const std::string& whose, std::uint64_t quota) {

@@ -8,7 +8,8 @@
 namespace gpuprof::store {
 namespace {
 
-// For its meta file, its last block on the disk and a closing chunk.
+// Charged to each capture for its meta file, its last block on the disk and a
+// closing chunk.
 constexpr std::uint64_t kOverhead = 8 << 10;
 
 // The wall clock can be set, which a sleeper does not notice.
@@ -83,8 +84,8 @@ Eviction Store::plan_room_for(const Entry& entry) const {
   std::vector<Usage> usages;
   usages.reserve(entries_.size());
   for (const auto& other : entries_) {
-    // Of two that fill the quota together, the second to notice would
-    // otherwise remove the first at once.
+    // Keep a capture that hit the quota while this one ran. Otherwise, of two
+    // that fill it together, the second would remove the first at once.
     const bool ran_out_beside = other->hit_quota &&
                                 other->ended >= entry.record.created_ns() &&
                                 other->record.uid() == entry.record.uid();

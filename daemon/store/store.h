@@ -19,9 +19,8 @@ inline bool may_see(uid_t user, uid_t owner) {
 }
 
 // The captures in the state directory, within their quotas and age limit. Safe
-// from any thread; its own thread, "expiry", removes old ones.
-// An id from a client is only ever compared with those that
-// are here. Failures throw Error.
+// from any thread; its own thread, "expiry", removes old ones. An id from a
+// client is only ever compared with those that are here. Failures throw Error.
 class Store {
  public:
   class Writer;

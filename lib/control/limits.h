@@ -21,4 +21,7 @@ inline constexpr Limits kPausePercents = {0.01, 100};
 // A longer command line is cut when it is recorded.
 inline constexpr std::size_t kLongestCommand = 4096;
 
+// The daemon refuses a larger snapshot from an agent.
+inline constexpr std::size_t kMaxSnapshotBytes = 32 << 20;
+
 }  // namespace gpuprof::control

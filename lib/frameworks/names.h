@@ -32,6 +32,8 @@ inline constexpr const char* kMemoryProfilingEnabled =
 
 // The beginnings of threads' names.
 inline constexpr std::string_view kAutogradThread = "pt_autograd";
+// Also of a process, whose main thread is "pt_main_thread" or "pt_data_worker".
+inline constexpr std::string_view kPytorchProcess = "pt_";
 inline constexpr std::string_view kCudaDriverThread = "cuda";
 inline constexpr auto kNcclThreads =
     std::to_array<std::string_view>({"pt_nccl", "NCCL"});
@@ -55,6 +57,8 @@ struct ModuleAttribute {
 // True while torch.profiler records.
 inline constexpr ModuleAttribute kProfilerEnabledFlag = {
     "torch.autograd.profiler", "_is_profiler_enabled"};
+// NVIDIA's bindings of CUPTI, which PyTorch's own CUPTI monitor imports.
+inline constexpr std::string_view kCuptiPythonModule = "cupti.cupti";
 // What a child of torch.multiprocessing.spawn() runs, with its index.
 inline constexpr ModuleAttribute kSpawnTarget = {"torch.multiprocessing.spawn",
                                                  "_wrap"};

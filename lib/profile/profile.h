@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 
+#include "lib/capture/notices.h"
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
 #include "lib/profile/stack_tree.h"
@@ -136,6 +137,9 @@ struct Notice {
   std::string text;
   std::string fix = {};
   bool target_failed = false;
+  // What logic may branch on. Only the notices stored in a capture have these.
+  capture::NoticeCode code = capture::NoticeCode::kUnspecified;
+  int pid = 0;  // The process that it is about, if there is one.
 };
 
 // Of the sampler's ticks, for whole captures whatever the time range.

@@ -2,6 +2,7 @@
 // the kind of name and its two parts, with tabs between.
 #include <iostream>
 
+#include "lib/frameworks/allocator_snapshot.h"
 #include "lib/frameworks/frame_rules.h"
 
 namespace {
@@ -36,6 +37,9 @@ int main() {
                                      kMemoryProfilingEnabled});
   print_all("text", std::array{kAutogradThread, kTracebackRankPrefix,
                                kFxGraphFile, kInductorCacheFolder.substr(1)});
+  print_all("text", std::array{kPytorchProcess, kCuptiPythonModule,
+                               kSmallSegment, kLargeSegment, kAllocatedBlock,
+                               kFreeBlock, kPendingFreeBlock});
   print_all("text", kNcclThreads);
   print_all("text", kCommunicationThreads);
   print_all("text", kOldAnnotationPrefixes);

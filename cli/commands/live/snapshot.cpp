@@ -4,6 +4,7 @@
 #include "cli/commands/flags/sampling.h"
 #include "cli/commands/flags/targets.h"
 #include "cli/commands/live/recording.h"
+#include "lib/capture/notices.h"
 #include "lib/report/text/text_report.h"
 #include "lib/report/words/words.h"
 
@@ -70,7 +71,7 @@ int snapshot_main(const SnapshotFlags& flags) {
   return recording.conclude({[](const profile::Profile& profile) {
     const bool gil_was_kept =
         std::ranges::any_of(profile.notices, [](const profile::Notice& notice) {
-          return notice.text.find("GIL") != std::string::npos;
+          return notice.code == capture::NoticeCode::kSnapshotTimedOut;
         });
     if (gil_was_kept) explain_missing_snapshots(profile);
     if (profile.snapshots == 0 && profile.notices.empty()) {

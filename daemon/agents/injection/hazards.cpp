@@ -6,6 +6,7 @@
 
 #include "daemon/discovery/labels.h"
 #include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::agents {
 namespace {
@@ -64,8 +65,10 @@ bool has_several_ranks_or_gpus(const sampling::Target& target) {
       split(environment["CUDA_VISIBLE_DEVICES"], ",").size();
   return (target.record().has_rank() && environment["WORLD_SIZE"] != "1") ||
          parse_integer<int>(environment["WORLD_SIZE"]).value_or(1) > 1 ||
-         target.threads().has_thread_named("pt_nccl") ||
-         target.threads().has_thread_named("NCCL") ||
+         std::ranges::any_of(frameworks::kNcclThreads,
+                             [&](std::string_view name) {
+                               return target.threads().has_thread_named(name);
+                             }) ||
          (visible > 0 ? visible : open_gpus(target.process())) > 1;
 }
 

@@ -31,10 +31,7 @@ class Injection {
  public:
   Injection(sampling::Target& target,
             const symbols::SymbolizerSettings& symbolizer)
-      : target_(target),
-        process_(target.process()),
-
-        symbolizer_(symbolizer) {}
+      : target_(target), process_(target.process()), symbolizer_(symbolizer) {}
 
   void run();
 
@@ -50,7 +47,6 @@ class Injection {
 
   sampling::Target& target_;
   const os::Process& process_;
-
   const symbols::SymbolizerSettings& symbolizer_;
   std::vector<os::Mapping> mappings_;
   CLibrary library_;
@@ -132,8 +128,7 @@ bool Injection::try_thread(pid_t tid, sampling::AddressSpace& space,
         }
         space.copy_stack(registers, copy);
         // is_current() comes last: access was granted to this program, and not
-        // to
-        // one that the process has exec'd since.
+        // to one that the process has exec'd since.
         diverted = finder.is_safe(*point, copy, library_) &&
                    target_.image().is_current() &&
                    arch::divert(tid, loader_address_, code_);

@@ -34,10 +34,10 @@ AgentHub::AgentHub(const AgentAddress& agent, const WindowRequest& request,
       has_native_stacks_(request.native_stacks),
       clock_offset_(os::Process::self().clock_offset() -
                     agent.process.clock_offset()) {
-  const Interest interest{.from = request.opens == 0
-                                      ? Interest::kAlways
-                                      : request.opens - clock_offset_};
-  first = inboxes_.insert(inboxes_.end(), {interest, request.deadline});
+  const EventFilter filter{.from = request.opens == 0
+                                       ? EventFilter::kAlways
+                                       : request.opens - clock_offset_};
+  first = inboxes_.insert(inboxes_.end(), {filter, request.deadline});
   link_.emplace(agent, request, static_cast<Reader&>(*this));
 }
 
@@ -48,7 +48,7 @@ std::optional<AgentHub::Subscription> AgentHub::subscribe(
   Inbox inbox{
       {.from = std::max(request.opens, now()) - clock_offset_,
        .without_memory = has_memory_ && !request.memory,
-       .without_native_frames = has_native_stacks_ && !request.native_stacks},
+       .without_native_stacks = has_native_stacks_ && !request.native_stacks},
       request.deadline};
   for (v1::AgentBatch& batch : history_.replay()) put(inbox, std::move(batch));
   const auto subscription = inboxes_.insert(inboxes_.end(), std::move(inbox));
@@ -61,11 +61,12 @@ void AgentHub::update_window() {
   std::optional<Nanos> latest;
   for (const Inbox& inbox : inboxes_) {
     if (inbox.closed_at != 0 || inbox.is_done) continue;
-    latest = std::max(latest.value_or(0),
-                      inbox.deadline == 0 ? Interest::kNever : inbox.deadline);
+    latest =
+        std::max(latest.value_or(0),
+                 inbox.deadline == 0 ? EventFilter::kNever : inbox.deadline);
   }
   if (latest) {
-    link_->move_deadline(*latest == Interest::kNever ? 0 : *latest);
+    link_->move_deadline(*latest == EventFilter::kNever ? 0 : *latest);
   } else {
     is_ending_ = true;
     link_->ask_to_end();
@@ -93,8 +94,8 @@ void AgentHub::take(v1::AgentBatch batch) {
 }
 
 void AgentHub::deliver(Inbox& inbox, v1::AgentBatch batch) {
-  history_.narrow(batch, inbox.interest);
-  if (batch.has_events() && now() - clock_offset_ < inbox.interest.from) {
+  history_.narrow(batch, inbox.filter);
+  if (batch.has_events() && now() - clock_offset_ < inbox.filter.from) {
     batch.mutable_events()->clear_dropped_gpu();
     batch.mutable_events()->clear_dropped_host();
   }
@@ -108,7 +109,7 @@ void AgentHub::deliver(Inbox& inbox, v1::AgentBatch batch) {
 void AgentHub::finish_if_complete(Inbox& inbox, bool batch_was_quiet) {
   if (inbox.closed_at == 0 || is_ending_) return;
   const AgentHistory::Progress& progress = history_.progress();
-  const Nanos to = inbox.interest.to;
+  const Nanos to = inbox.filter.to;
   // The first quiet batch may have been on its way already.
   inbox.quiet_batches += batch_was_quiet ? 1 : 0;
   const bool has_calls = progress.last_call > to || inbox.quiet_batches >= 2;
@@ -147,7 +148,7 @@ void AgentHub::close(Subscription subscription) {
   subscription->closed_at = now();
   update_window();
   if (!is_ending_)
-    subscription->interest.to = subscription->closed_at - clock_offset_;
+    subscription->filter.to = subscription->closed_at - clock_offset_;
 }
 
 void AgentHub::cut_off(Subscription subscription) {

@@ -10,16 +10,16 @@
 
 namespace gpuprof::agents {
 
-// Shares one agent's window among the captures that overlap with it. The
-// window lasts until the last of them has ended. The stream is read as fast as
-// the fastest takes it, and a slower one loses events of its own only. Safe
-// from any thread: its link's thread fills the inboxes, each capture's feed
-// thread empties one, and its sampling thread makes the other calls.
+// Shares one agent's window among the captures that overlap with it. The window
+// lasts until the last of them has ended. The stream is read as fast as the
+// fastest takes it, and a slower one loses events of its own only. Safe from
+// any thread: its link's thread fills the inboxes, each capture's feed thread
+// empties one, and its sampling thread makes the other calls.
 class AgentHub final : private AgentLink::Reader {
  public:
   // One capture's queue. Outside the hub, only `failure` may be read.
   struct Inbox {
-    Interest interest;
+    EventFilter filter;
     Nanos deadline = 0;
     std::deque<v1::AgentBatch> queue = {};
     std::size_t bytes = 0;

@@ -10,6 +10,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "daemon/agents/stream/released_agent.h"
 #include "lib/base/text.h"
 #include "proto/agent.grpc.pb.h"
 
@@ -64,6 +65,7 @@ v1::WatchRequest request_for(const AgentAddress& agent,
   request.set_native_stacks(window.native_stacks);
   request.set_memory(window.memory);
   request.set_snapshot(window.snapshot);
+  request.set_reads_snapshot_pieces(true);
   request.set_python_runtime(python.address);
   request.set_python_minor(python.version.minor);
   request.set_python_patch(python.version.patch);
@@ -130,6 +132,8 @@ AgentLink::~AgentLink() {
 void AgentLink::receive(Reader& reader) {
   ::pthread_setname_np(::pthread_self(), "agent-link");
   bool had_events = false;
+  ReleasedAgentAdapter adapter(pid_, call_->request.snapshot());
+  std::optional<notices::Notice> bad_snapshot;
   try {
     const auto stream = call_->stub->Watch(&*call_->context);
     std::jthread writer([&] { call_->write(*stream); });
@@ -137,9 +141,15 @@ void AgentLink::receive(Reader& reader) {
       for (v1::AgentBatch batch; stream->Read(&batch);) {
         had_events = had_events || batch.events().type_size() > 0;
         listening_since_ = 0;
+        adapter.adapt(batch);
         reader.take(std::exchange(batch, {}));
         listening_since_ = now();
       }
+      listening_since_ = 0;
+      auto [snapshot, why_not] = adapter.finish();
+      if (snapshot) reader.take(std::move(*snapshot));
+      bad_snapshot = std::move(why_not);
+      listening_since_ = now();
     } catch (const std::exception&) {
       call_->context->TryCancel();  // Or the writer might never end.
     }
@@ -154,7 +164,8 @@ void AgentLink::receive(Reader& reader) {
     call_->context.reset();
     call_->stub.reset();
   }
-  reader.take_end(failure(had_events));
+  const auto broken = failure(had_events);
+  reader.take_end(broken ? broken : bad_snapshot);
 }
 
 Nanos AgentLink::silence() const {

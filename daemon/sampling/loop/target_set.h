@@ -11,7 +11,7 @@ namespace gpuprof::sampling {
 
 // A target for each Python program that discovery finds, for as long as that
 // runs and may be sampled. It belongs to the sampling thread.
-class TargetSet final : private discovery::ProcessTree::Listener {
+class TargetSet final : private discovery::ProcessTree::Observer {
  public:
   explicit TargetSet(CaptureContext& capture);
 

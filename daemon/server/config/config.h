@@ -1,4 +1,4 @@
-// gpuprofd.toml.
+// The contents of gpuprofd.toml, as plain values.
 #pragma once
 
 #include <map>

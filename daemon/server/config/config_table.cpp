@@ -248,7 +248,7 @@ std::optional<std::uint64_t> ConfigTable::bytes(Key key) const {
 
 std::optional<Nanos> ConfigTable::duration(Key key) const {
   if (!has(key)) return std::nullopt;
-  // By case, since "1M" is a month to systemd.
+  // Units are case-sensitive, since "1M" is a month to systemd.
   const auto seconds =
       parse_quantity(table_[key].value_or(""), kTimeUnits, ::strcmp);
   if (!seconds || !(*seconds >= 1 && *seconds <= 36500.0 * 86400)) {

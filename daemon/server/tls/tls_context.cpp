@@ -77,7 +77,7 @@ TlsContext::TlsContext(const TcpConfig& config)
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_alpn_select_cb(context, choose_http2, nullptr);
-  // Otherwise OpenSSL would ask the terminal.
+  // Otherwise OpenSSL would ask the terminal for a key's password.
   SSL_CTX_set_default_passwd_cb(context,
                                 [](char*, int, int, void*) { return 0; });
 

@@ -16,7 +16,7 @@ namespace gpuprof::server {
 namespace {
 
 constexpr Nanos kHandshakeTime = 20 * kSecond;
-// For a peer to take our last bytes.
+// How long a peer has to read our last bytes.
 constexpr Nanos kPartingTime = 2 * kSecond;
 constexpr std::size_t kRecordBytes = 16 << 10;
 
@@ -125,7 +125,7 @@ std::string TlsStream::explain_failure() {
 }
 
 // Closing with bytes unread would reset the connection, and the peer could
-// lose our last words, such as the reason for a refusal.
+// lose our last bytes, such as the reason for a refusal.
 TlsStream::~TlsStream() {
   ::shutdown(socket_.get(), SHUT_WR);
   const Nanos deadline = now() + kPartingTime;

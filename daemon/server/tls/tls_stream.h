@@ -13,8 +13,8 @@ namespace gpuprof::server {
 // reaches gRPC's parsers.
 class TlsStream {
  public:
-  // Once `dismissed` is readable, it waits no longer for a handshake or for
-  // the peer to hang up.
+  // Once `dismissed` is readable, it waits no longer for a handshake or for the
+  // peer to hang up.
   TlsStream(const TlsContext& context, os::Fd socket, int dismissed);
   TlsStream(const TlsStream&) = delete;
   TlsStream& operator=(const TlsStream&) = delete;

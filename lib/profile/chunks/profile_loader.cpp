@@ -35,7 +35,8 @@ void add_descriptions(const v1::Chunk& chunk, Producer& producer,
   for (const v1::Notice& notice : chunk.notices()) {
     profile.notices.push_back(
         {remote.empty() ? notice.text() : remote + ": " + notice.text(),
-         notice.fix(), notice.target_failed()});
+         notice.fix(), notice.target_failed(),
+         capture::code_of_notice(notice.code(), notice.text()), notice.pid()});
   }
   if (const v1::CountedSteps& steps = chunk.steps(); chunk.has_steps()) {
     CountedSteps& counted = profile.captures[producer.capture()].steps = {

@@ -70,29 +70,34 @@ TEST_CASE("whatever delays and pauses there were, the reader takes it all",
   }
 }
 
-TEST_CASE(
-    "a snapshot is read only if it was asked for, and nonsense is refused") {
-  const auto load = [](const std::string& json, bool is_wanted) {
+TEST_CASE("a snapshot is recorded only if it was asked for") {
+  const auto load = [](bool is_wanted, bool is_whole) {
     sampling::Options options;
     options.snapshot = is_wanted;
     v1::AgentBatch message;
-    message.set_snapshot(json);
+    message.mutable_snapshot_piece()->set_is_last(is_whole);
     return load_bytes(SampleCapture(options).add(message, true).finish());
   };
-  const std::string segment =
-      R"({"device": 0, "address": 4096, "stream": 0, "segment_type": "large",)"
-      R"( "blocks": [[512, 500, "active_allocated", 0]]})";
-  const std::string json =
-      R"({"stacks": [[["f", "own.py", 3]]], "segments": [)" + segment + "]}";
-  CHECK(load(json, true).snapshots == 1);
-  CHECK(load(json, false).snapshots == 0);
-  CHECK(load("[", false).notices.empty());
-  for (const std::string& nonsense :
-       {std::string(100'000, '['), json.substr(0, 70),
-        std::string(R"({"stacks": 1})")}) {
-    CHECK_THAT(load(nonsense, true).notices.at(0).text,
-               Catch::Contains("nonsense"));
+  CHECK(load(true, true).snapshots == 1);
+  CHECK(load(false, true).snapshots == 0);
+  CHECK(load(false, false).notices.empty());
+  CHECK_THAT(load(true, false).notices.at(0).text, Catch::Contains("nonsense"));
+}
+
+TEST_CASE("a notice keeps its code, or gets it if a released daemon wrote it") {
+  const bool has_code = GENERATE(true, false);
+  v1::AgentBatch message;
+  v1::Notice& notice = *message.add_notices();
+  if (has_code) {
+    notice.set_code(v1::Notice::SNAPSHOT_TIMED_OUT);
+  } else {
+    notice.set_text(
+        "there is no snapshot, because the GIL or the allocator's lock did not "
+        "come in time");
   }
+  CHECK(load_bytes(SampleCapture().add(message, true).finish())
+            .notices.at(0)
+            .code == capture::NoticeCode::kSnapshotTimedOut);
 }
 
 }  // namespace gpuprof
