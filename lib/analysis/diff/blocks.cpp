@@ -1,6 +1,7 @@
 #include "lib/analysis/diff/blocks.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_map>
 

@@ -2,6 +2,7 @@
 // string, function and location is written when it is first needed.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <protozero/pbf_builder.hpp>
 #include <unordered_map>
 

@@ -1,6 +1,7 @@
 // How things are put in text for a terminal. Every result is printable.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "lib/analysis/query/view.h"

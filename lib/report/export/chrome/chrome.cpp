@@ -2,6 +2,7 @@
 #include <fmt/compile.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "lib/report/export/chrome/names.h"
