@@ -28,9 +28,12 @@ endif()
 
 # pip and a plain cmake install nothing, so name all that is needed before the first search fails.
 find_package(PkgConfig)
-pkg_check_modules(all QUIET CLI11 grpc++ libdw libnghttp2 libsystemd libunwind-generic libzstd ncursesw openssl
-                  protobuf simdjson spdlog tomlplusplus)
-if(NOT all_FOUND)
+# Not pkg_check_modules, which takes seconds to work out gRPC's flags.
+execute_process(
+  COMMAND ${PKG_CONFIG_EXECUTABLE} --exists CLI11 grpc++ libdw libnghttp2 libsystemd libunwind-generic libzstd ncursesw
+          openssl protobuf simdjson spdlog tomlplusplus
+  RESULT_VARIABLE missing)
+if(NOT missing EQUAL 0)
   file(READ tools/requirements/build-packages.txt packages)
   string(REPLACE "\n" " " packages ${packages})
   message(FATAL_ERROR "Libraries are missing. On Debian 12, as root:\n apt-get install ${packages}")
