@@ -8,13 +8,17 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <tuple>
+#include <vector>
 
 #include "daemon/symbols/file_rights.h"
 #include "daemon/symbols/worker/worker_error.h"
 #include "lib/arch/syscalls.h"
 #include "lib/base/text.h"
+#include "lib/os/file.h"
 
 namespace gpuprof::symbols::worker {
 namespace {
