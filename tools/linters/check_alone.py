@@ -77,14 +77,16 @@ def main() -> int:
     parser.add_argument("root", type=Path)
     parser.add_argument("build", type=Path, help="holds compile_commands.json and the generated headers")
     parser.add_argument("--compiler", required=True, help="a clang++")
+    parser.add_argument("--record", type=Path, required=True, help="remembers which files have passed")
     arguments = parser.parse_args()
     tree = SourceTree(arguments.root)
     command = [arguments.compiler, "-w", *flags_of_all_targets(arguments.build)]
 
-    record = arguments.build / "compiled_alone.txt"
+    record = arguments.record
     passed = set(record.read_text().split()) if record.exists() else set()
     schemas = [(tree.root / name).read_text() for name in tree.files if name.endswith(".proto")]
-    salt = "\0".join([*command, *schemas])
+    # Without the checkout's path, so that checkouts can share a record.
+    salt = "\0".join([*command, *schemas]).replace(str(tree.root.resolve()), "")
     digests = {name: digest(tree, name, salt) for name in files_to_compile(tree)}
     slow_headers = {
         name: ALWAYS_PRECOMPILED | set(filter(SLOW_HEADER.fullmatch, tree.reached_from([name])))

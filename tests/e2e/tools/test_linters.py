@@ -68,7 +68,15 @@ def check_alone(status):
     """Returns the files that fail."""
     Path("build").mkdir(exist_ok=True)
     Path("build/compile_commands.json").write_text(json.dumps([{"command": f"c++ -std=c++20 -I{Path.cwd()} -c x"}]))
-    printed = run(DEBIAN, ROOT / "tools/linters/check_alone.py", ".", "build", "--compiler", "clang++", status=status)
+    printed = run(
+        DEBIAN,
+        ROOT / "tools/linters/check_alone.py",
+        ".",
+        "build",
+        "--compiler=clang++",
+        "--record=passed",
+        status=status,
+    )
     return [line.split()[0] for line in printed.stdout.splitlines() if line.endswith("does not compile alone:")]
 
 
