@@ -32,7 +32,8 @@ TEST_CASE("Slurm's ranges are expanded") {
 TEST_CASE("what is no list of hosts is refused") {
   for (const char* text :
        {"", ",", "n[1-", "n[]", "n[3-1]", "n[a-b]", "n]", "-n", "n:0",
-        "n:70000", "n:", "a/b", "n[0-4000000000]", "n[1-999][1-999]"}) {
+        "n:70000", "n:", "a/b", "n[0-4000000000]", "n[1-999][1-999]",
+        "fe80::2%\x1B"}) {
     INFO(text);
     CHECK_THROWS_AS(parse_hosts(text), Error);
   }

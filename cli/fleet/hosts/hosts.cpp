@@ -21,6 +21,8 @@ Error bad_host(std::string_view text, std::string_view why) {
 }
 
 bool is_ipv6(std::string_view text) {
+  // inet_pton() would stop at a NUL, and is not shown the zone.
+  if (text != printable(text)) return false;
   in6_addr address{};
   const std::string without_zone(text.substr(0, text.find('%')));
   return ::inet_pton(AF_INET6, without_zone.c_str(), &address) == 1;
