@@ -3,7 +3,6 @@ project(gpuprof VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GPUPROF_TESTS "Build the unit tests" OFF)
 option(GPUPROF_WERROR "Treat compiler warnings as errors" OFF)
-option(GPUPROF_SANITIZE "Build with ASan and UBSan" OFF)
 set(GPUPROF_CUDA_HEADERS "" CACHE PATH "NVIDIA's headers, a folder for each release; the tests need them")
 if(GPUPROF_TESTS AND NOT EXISTS "${GPUPROF_CUDA_HEADERS}/13.0/cupti.h")
   message(FATAL_ERROR "NVIDIA's headers are missing. Run tools/test, which fetches them.")
@@ -21,10 +20,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-fstack-protector-strong -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
 add_link_options(LINKER:--as-needed)
-if(GPUPROF_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
-endif()
+include(cmake/sanitizers.cmake)
 
 # pip and a plain cmake install nothing, so name all that is needed before the first search fails.
 find_package(PkgConfig)

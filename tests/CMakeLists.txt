@@ -1,6 +1,8 @@
 find_package(Catch2 2 REQUIRED)
 
+add_subdirectory(fuzz)
 add_subdirectory(programs)
+add_subdirectory(sanitizers)
 if(NOT GPUPROF_SANITIZE)
   add_subdirectory(fakecuda)
 endif()

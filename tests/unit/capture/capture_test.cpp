@@ -1,10 +1,7 @@
-#include <zstd.h>
-
 #include <catch2/catch.hpp>
 
 #include "lib/capture/format.h"
 #include "tests/unit/capture/sample_capture.h"
-#include "tests/unit/fuzzing.h"
 
 namespace gpuprof {
 namespace {
@@ -15,20 +12,6 @@ struct Fixture {
   std::string bytes =
       capture.add("a;b", 5, kSecond / 10).add("a;c", 10, kSecond / 10).finish();
 };
-
-void analyse(const std::string& bytes) {
-  const profile::Profile profile = load_bytes(bytes);
-  const analysis::View view(profile, {});
-  for (const auto grouping :
-       {analysis::Grouping::kFunction, analysis::Grouping::kStack,
-        analysis::Grouping::kThread}) {
-    std::uint64_t self = 0;
-    for (const analysis::Row& row : group(view, view.samples(), grouping)) {
-      self += row.self;
-    }
-    REQUIRE(self == sum(view.samples()));
-  }
-}
 
 }  // namespace
 
@@ -131,40 +114,6 @@ TEST_CASE_METHOD(Fixture, "other files and later formats are refused") {
                     Catch::Contains("not a gpuprof capture"));
   bytes[capture::kMagic.size()] = 2;
   CHECK_THROWS_WITH(load_bytes(bytes), Catch::Contains("format version 2"));
-}
-
-TEST_CASE_METHOD(Fixture,
-                 "damaged bytes never give samples that were not taken",
-                 "[fuzz]") {
-  std::mt19937_64 random(1);
-  for (int round = 0; round < fuzz_rounds(1000); ++round) {
-    std::string damaged = bytes;
-    damage(std::span(damaged).subspan(capture.pieces[0].size()), random);
-    const profile::Profile profile = load_bytes(damaged);
-    REQUIRE((profile.notices.empty() ? samples_in(profile) == 15
-                                     : samples_in(profile) <= 15));
-  }
-}
-
-TEST_CASE_METHOD(Fixture, "nonsense under a valid checksum is analysed safely",
-                 "[fuzz]") {
-  constexpr std::size_t kChunkHeader = 8;
-  const google::protobuf::LogSilencer quiet;
-  std::mt19937_64 random(2);
-  for (int round = 0; round < fuzz_rounds(2000); ++round) {
-    std::string file = capture.pieces[0];
-    for (const std::string& piece : std::span(capture.pieces).subspan(1)) {
-      std::string plain(1 << 12, '\0');
-      plain.resize(ZSTD_decompress(plain.data(), plain.size(),
-                                   &piece[kChunkHeader],
-                                   piece.size() - kChunkHeader));
-      if (random() % 3 == 0) damage(plain, random);
-      v1::Chunk chunk;
-      file +=
-          chunk.ParseFromString(plain) ? capture::encode_chunk(chunk) : piece;
-    }
-    analyse(file);
-  }
 }
 
 }  // namespace gpuprof

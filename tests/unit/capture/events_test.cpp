@@ -1,13 +1,11 @@
-#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/text_format.h>
 
 #include <catch2/catch.hpp>
 #include <numeric>
+#include <random>
 
-#include "lib/analysis/memory/memory_findings.h"
 #include "lib/profile/chunks/pool_replay.h"
 #include "tests/unit/capture/sample_capture.h"
-#include "tests/unit/fuzzing.h"
 
 namespace gpuprof {
 namespace {
@@ -54,38 +52,6 @@ TEST_CASE("an agent's events reach the report") {
   REQUIRE(profile.gpus.size() == 1);
   CHECK(profile.gpus[0].uuid == "GPU-1");
   CHECK(profile.gpus[0].time.idle == 3000);
-}
-
-TEST_CASE("whatever an agent sends, the capture stays whole", "[fuzz]") {
-  const google::protobuf::LogSilencer quiet;
-  v1::AgentBatch of_memory = sample_batch();
-  of_memory.mutable_events()->mutable_types(0)->set_kind(
-      v1::EventType::ALLOCATION);
-  of_memory.mutable_events()->mutable_types(1)->set_kind(
-      v1::EventType::OUT_OF_MEMORY);
-  of_memory.mutable_events()->set_amount(1, 1 << 30);
-  const std::array sound = {sample_batch().SerializeAsString(),
-                            of_memory.SerializeAsString()};
-  std::mt19937_64 random(3);
-  int refused = 0;
-  for (int round = 0; round < fuzz_rounds(3000); ++round) {
-    std::string bytes = sound[round % 2];
-    damage(bytes, random);
-    v1::AgentBatch batch;
-    if (!batch.ParseFromString(bytes)) continue;
-    const profile::Profile profile = load_bytes(
-        SampleCapture().add(batch).add("a", 2, kSecond).add(batch).finish());
-    REQUIRE(samples_in(profile) == 2);
-    for (const profile::Notice& notice : profile.notices) {
-      REQUIRE(notice.text.find("damaged") == std::string::npos);
-      refused +=
-          static_cast<int>(notice.text.find("nonsense") != std::string::npos);
-    }
-    const analysis::View view(profile, on_gpu());
-    group(view, view.samples(), analysis::Grouping::kKernel);
-    memory_findings(view);
-  }
-  CHECK(refused > 0);
 }
 
 TEST_CASE("a pool's peak and end are those of a plain replay") {

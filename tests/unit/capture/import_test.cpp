@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include <catch2/catch.hpp>
+#include <random>
 
 #include "lib/analysis/diagnosis.h"
 #include "lib/analysis/query/rows.h"
@@ -11,7 +12,6 @@
 #include "lib/profile/open.h"
 #include "lib/profile/time_limits.h"
 #include "lib/profile/traces/json/json_text.h"
-#include "tests/unit/fuzzing.h"
 
 namespace gpuprof {
 namespace {
@@ -76,40 +76,6 @@ void analyse(const profile::Profile& profile) {
   diagnose(view);
 }
 
-// Changes that leave JSON more or less whole, and so reach past the parser.
-void edit(std::string& text, std::mt19937_64& random) {
-  constexpr std::array kPieces = {"9",
-                                  "99999999999999",
-                                  "4611686018427386",
-                                  "-",
-                                  "e18",
-                                  ".",
-                                  "\"",
-                                  "\\",
-                                  "\\ud800",
-                                  "[",
-                                  "]",
-                                  "{",
-                                  "}",
-                                  ",",
-                                  ":",
-                                  "\n",
-                                  "null"};
-  const std::size_t at = random() % text.size();
-  switch (random() % 4) {
-    case 0:
-      text.erase(at, random() % 20);
-      break;
-    case 1:
-      text.insert(at, text.substr(random() % text.size(), random() % 200));
-      break;
-    default:
-      text.insert(
-          std::min(text.find_first_of("0123456789", at), at + 20) % text.size(),
-          kPieces[random() % kPieces.size()]);
-  }
-}
-
 }  // namespace
 
 TEST_CASE("microseconds are read to the nanosecond") {
@@ -163,36 +129,12 @@ TEST_CASE("a trace cut anywhere opens with a warning, or is refused") {
   CHECK(opened > whole.size() / 3);
 }
 
-TEST_CASE("damaged traces are analysed safely, or refused", "[fuzz]") {
-  std::mt19937_64 random(1);
-  const std::string packed = gzipped(std::string(kTrace));
-  const int rounds = fuzz_rounds(2000);
-  int opened = 0;
-  for (int round = 0; round < rounds; ++round) {
-    std::string bytes(round % 8 == 0 ? packed : kTrace);
-    if (round % 4 == 0) {
-      damage(bytes, random);
-    } else {
-      for (auto edits = 1 + random() % 4; edits > 0; --edits) {
-        edit(bytes, random);
-      }
-    }
-    try {
-      analyse(open_bytes(bytes));
-      ++opened;
-    } catch (const Error& error) {
-      REQUIRE_FALSE(error.fix().empty());
-    }
-  }
-  CHECK(opened > rounds / 2);
-}
-
-TEST_CASE("a capture's times may jump anywhere", "[fuzz]") {
+TEST_CASE("a capture's times may jump anywhere") {
   constexpr Nanos kMost = std::numeric_limits<Nanos>::max();
   constexpr std::array<Nanos, 5> kTimes = {0, 1, kSecond, kMost / 2, kMost};
   std::mt19937_64 random(2);
   const auto any_time = [&] { return kTimes[random() % kTimes.size()]; };
-  for (int round = 0; round < fuzz_rounds(200); ++round) {
+  for (int round = 0; round < 200; ++round) {
     std::string file = capture::file_header();
     for (int sequence = 0; sequence < 4; ++sequence) {
       v1::Chunk chunk;

@@ -1,8 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "lib/cpython/async_tasks.h"
 #include "tests/unit/cpython/fake_python.h"
-#include "tests/unit/fuzzing.h"
 
 namespace gpuprof::cpython {
 namespace {
@@ -115,49 +113,6 @@ TEST_CASE_METHOD(Fixture,
   CHECK(reader.stack().frames.front().line == 24);
 }
 
-TEST_CASE_METHOD(
-    Fixture,
-    "garbage in the target never crashes, hangs or exhausts the readers",
-    "[fuzz]") {
-  constexpr std::size_t kMostBytesRead = 256 << 20;
-  std::mt19937_64 random(release.since.minor);
-  const std::vector<char> sound = python.bytes;
-  const Objects objects(python, layout);
-  const std::size_t first_word =
-      (python.thread.address - FakePython::kBase) / 8;
-  const auto any_word = [&] {
-    return FakePython::kBase +
-           8 * (first_word + random() % (sound.size() / 8 - first_word));
-  };
-
-  for (int round = 0; round < fuzz_rounds(300); ++round) {
-    python.bytes = sound;
-    python.bytes_read = 0;
-    for (std::size_t hits = 1 + random() % 40; hits > 0; --hits) {
-      const std::array<Address, 5> values = {any_word(), any_word(), random(),
-                                             random() % 64, ~Address{0}};
-      python.put(any_word(), 0, values[random() % values.size()]);
-    }
-    read(round % 2 == 0 ? Motion::kMoving : Motion::kStill);
-    list_interpreters(python, python.runtime);
-    objects.attribute(any_word(), "name");
-    objects.dict_items(any_word());
-    objects.set_items(any_word());
-    objects.natural_number(any_word());
-    const Interpreter anywhere{
-        any_word(), any_word(), any_word(), {{.id = {any_word(), 0, 0}}}};
-    suspended_tasks(objects, codes, anywhere);
-    gc_callback_code(objects, anywhere);
-    REQUIRE(python.bytes_read < kMostBytesRead);
-  }
-  python.bytes = sound;
-  python.recompile(middle_code, "middle");
-  CodeCache fresh_codes(python, python.runtime);
-  StackReader fresh(python, layout, fresh_codes, python.thread);
-  fresh.read(Motion::kMoving);
-  CHECK(fresh.stack().frames.size() == 3);
-}
-
 TEST_CASE("line tables of each generation") {
   using namespace std::string_literals;
   const LineTable lnotab("\x04\x01\x00\x7F\x00\x01\x06\xFE"s, 10, 9);
@@ -172,18 +127,6 @@ TEST_CASE("line tables of each generation") {
   const LineTable locations("\x81\x00\xF8\xE8\x49\x03"s, 200, 11);
   CHECK(std::array{locations.line_at(3), locations.line_at(4),
                    locations.line_at(6)} == std::array{200, 0, 100});
-}
-
-TEST_CASE("any bytes decode to a line table no larger than they are",
-          "[fuzz]") {
-  std::mt19937_64 random(1);
-  for (int round = 0; round < fuzz_rounds(3000); ++round) {
-    std::string bytes(random() % 200, '\0');
-    for (char& byte : bytes) byte = static_cast<char>(random());
-    const LineTable table(bytes, static_cast<int>(random()), 9 + round % 3);
-    REQUIRE(table.size() <= bytes.size() + 1);
-    REQUIRE(table.line_at(random() % 300) >= 0);
-  }
 }
 
 TEST_CASE(

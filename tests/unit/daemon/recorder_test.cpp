@@ -1,8 +1,8 @@
 #include <catch2/catch.hpp>
+#include <random>
 
 #include "daemon/sampling/loop/pacer.h"
 #include "tests/unit/capture/sample_capture.h"
-#include "tests/unit/fuzzing.h"
 
 namespace gpuprof {
 
@@ -31,13 +31,12 @@ TEST_CASE("tables that grow too large start anew, and nothing is lost by it") {
   CHECK_FALSE(rest.notices.empty());
 }
 
-TEST_CASE("whatever delays and pauses there were, the reader takes it all",
-          "[fuzz]") {
+TEST_CASE("whatever delays and pauses there were, the reader takes it all") {
   std::mt19937_64 random(3);
   const auto up_to = [&](Nanos most) {
     return std::uniform_int_distribution<Nanos>(0, most)(random);
   };
-  for (int round = 0; round < fuzz_rounds(60); ++round) {
+  for (int round = 0; round < 60; ++round) {
     const double rate = std::array{1, 100, 1000, 100'000}[round % 4];
     const auto period = static_cast<Nanos>(kSecond / rate);
     sampling::Pacer pacer(0, rate, round % 3 == 0 ? 0.001 : 0.02, round);

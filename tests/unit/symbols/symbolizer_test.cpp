@@ -1,7 +1,6 @@
 #include <catch2/catch.hpp>
 
 #include "daemon/symbols/elf/module.h"
-#include "tests/unit/fuzzing.h"
 #include "tests/unit/symbols/specimens.h"
 
 namespace gpuprof::symbols {
@@ -74,29 +73,6 @@ TEST_CASE("a file that is empty, cut, missing or shrinking gives no name") {
   Module shrinking("/shrinking.so", file_with(bytes), {});
   REQUIRE(::ftruncate(shrinking.elf().file().get(), 0) == 0);
   CHECK(shrinking.locate(address).at(0).function.empty());
-}
-
-TEST_CASE("a damaged file never crashes the symbolizer", "[fuzz]") {
-  const auto* name = GENERATE("gcc-dwarf4", "gcc-dwarf5", "clang-dwarf5",
-                              "compressed", "linked");
-  const std::string sound = os::read_file(specimen_path(name)).value();
-  const Address address = call_through(name).address;
-  const ElfFile layout(file_with(sound));
-  std::mt19937_64 random(1);
-  for (int round = 0; round < fuzz_rounds(600); ++round) {
-    // One section at a time, or else the headers and the padding too.
-    std::string bytes = sound;
-    const auto& section =
-        layout.sections()[random() % layout.sections().size()];
-    damage(section.bytes.empty()
-               ? std::span(bytes)
-               : std::span(bytes).subspan(section.header.sh_offset,
-                                          section.bytes.size()),
-           random);
-    Module module(specimen_path(name), file_with(bytes), specimen_roots());
-    REQUIRE_FALSE(module.locate(address).empty());
-    module.import_at(0x1000 + random() % 0x100);
-  }
 }
 
 TEST_CASE("only ELF files are handed to a worker") {

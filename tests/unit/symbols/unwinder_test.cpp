@@ -1,38 +1,12 @@
-#include <ucontext.h>
-
 #include <catch2/catch.hpp>
 
-#include "daemon/sampling/address_space.h"
 #include "daemon/symbols/unwind/merge.h"
-#include "tests/unit/fuzzing.h"
-#include "tests/unit/symbols/specimens.h"
+#include "tests/unit/symbols/own_stack.h"
 
 namespace gpuprof::symbols {
 namespace {
 
-// This thread's own stack, copied from within a specimen.
-struct Fixture {
-  StackCopy stack;
-  std::shared_ptr<const CodeMap> code;
-
-  Fixture() {
-    call_through("symbols-only", [this] {
-      const os::Process self = os::Process::self();
-      os::RemoteMemory memory(self.pid());
-      sampling::ModuleCache modules;
-      sampling::AddressSpace space(self, memory, modules, 0);
-      space.refresh({}, 0);
-      code = space.code();
-
-      ucontext_t context{};
-      ::getcontext(&context);
-      const auto& values = context.uc_mcontext.gregs;
-      arch::Registers registers(values[REG_RSP], values[REG_RIP]);
-      registers.set(arch::Registers::kFramePointer, values[REG_RBP]);
-      space.copy_stack(registers, stack);
-    });
-  }
-
+struct Fixture : OwnStack {
   std::vector<std::string> names(const NativeStack& unwound) const {
     std::vector<std::string> result;
     for (const NativeFrame& frame : unwound.frames) {
@@ -76,35 +50,6 @@ TEST_CASE_METHOD(Fixture,
 TEST_CASE_METHOD(Fixture, "zeros on the stack are not a root") {
   std::ranges::fill(stack.bytes, std::byte{0});
   CHECK_FALSE(Unwinder(code).unwind(stack).reached_root);
-}
-
-TEST_CASE_METHOD(
-    Fixture,
-    "damaged stacks and unwind entries never crash or hang the unwinder",
-    "[fuzz]") {
-  const std::string sound =
-      os::read_file(specimen_path("symbols-only")).value();
-  const ElfFile layout(file_with(sound));
-  std::mt19937_64 random(1);
-  for (int round = 0; round < fuzz_rounds(300); ++round) {
-    std::string bytes = sound;
-    const GElf_Shdr& section =
-        layout.section(round % 4 == 0 ? ".eh_frame_hdr" : ".eh_frame")->header;
-    damage(std::span(bytes).subspan(section.sh_offset, section.sh_size),
-           random);
-    CodeMap damaged_code = *code;
-    for (CodeRange& range : damaged_code) {
-      if (range.module && range.module->path().ends_with("symbols-only.so")) {
-        range.module =
-            std::make_shared<Module>("/damaged.so", file_with(bytes), nullptr);
-      }
-    }
-    StackCopy damaged_stack = stack;
-    damage({reinterpret_cast<char*>(damaged_stack.bytes.data()), 4096}, random);
-    REQUIRE_FALSE(Unwinder(std::make_shared<CodeMap>(damaged_code))
-                      .unwind(damaged_stack)
-                      .frames.empty());
-  }
 }
 
 TEST_CASE("Python frames follow the native frame that holds their anchor") {

@@ -7,7 +7,6 @@
 
 #include "daemon/symbols/worker/channel.h"
 #include "daemon/symbols/worker/protocol.h"
-#include "tests/unit/fuzzing.h"
 
 namespace gpuprof::symbols::worker {
 namespace {
@@ -100,35 +99,6 @@ TEST_CASE("a worker's requests are refused if out of bounds") {
   CHECK(read_paths(request).size() == 8);
   add_string("/x", *request.mutable_paths());
   CHECK_THROWS_AS(read_paths(request), WorkerError);
-}
-
-TEST_CASE("a damaged answer is read within bounds or refused", "[fuzz]") {
-  const bool of_symbols = GENERATE(true, false);
-  wire::FromWorker answer;
-  if (of_symbols) {
-    *answer.mutable_symbols() = two_symbols();
-  } else {
-    *answer.mutable_stacks() = two_stacks();
-  }
-  const std::string sound = answer.SerializeAsString();
-  std::mt19937_64 random(1);
-  int refused = 0;
-  for (int round = 0; round < fuzz_rounds(2000); ++round) {
-    std::string bytes = sound;
-    damage(bytes, random);
-    if (!answer.ParseFromString(bytes)) continue;
-    try {
-      if (of_symbols) {
-        const Symbol last = read_symbols(answer.symbols(), 2).at(1);
-        REQUIRE_FALSE(last.locations.empty());
-      } else {
-        read_two_stacks(answer.stacks());
-      }
-    } catch (const WorkerError&) {
-      ++refused;
-    }
-  }
-  CHECK(refused > 0);
 }
 
 TEST_CASE("stack copies and files cross a channel") {
