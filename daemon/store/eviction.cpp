@@ -11,7 +11,7 @@ namespace gpuprof::store {
 namespace {
 
 // Each capture costs memory and a row in a list, however small it is.
-constexpr std::size_t kMostCapturesPerUser = 1000;
+constexpr std::size_t kMaxCapturesPerUser = 1000;
 
 Eviction refuse(const std::string& whose, std::uint64_t quota) {
   return {{},
@@ -39,7 +39,7 @@ Eviction plan_eviction(std::vector<Usage> usages, uid_t user,
   Eviction eviction;
   while (true) {
     const bool over_own =
-        used[user] > limits.quota_per_user || count > kMostCapturesPerUser;
+        used[user] > limits.quota_per_user || count > kMaxCapturesPerUser;
     if (!over_own && total <= limits.quota) return eviction;
 
     // A reader protects a capture only from its owner. Otherwise anyone could

@@ -15,18 +15,18 @@ constexpr std::uint64_t kMaxPiece = 128 << 10;
 
 // Every record stays in memory, so a client must not choose its size.
 v1::Targets abridged(const v1::Targets& targets) {
-  constexpr int kMostPids = 128;
-  constexpr int kMostJobs = 8;
+  constexpr int kMaxListedPids = 128;
+  constexpr int kMaxJobs = 8;
   constexpr std::size_t kLongestJob = 128;
   v1::Targets kept;
   kept.set_all(targets.all());
   kept.set_no_subprocesses(targets.no_subprocesses());
   kept.set_starting(targets.starting());
   kept.set_limit(targets.limit());
-  for (int i = 0; i < std::min(targets.pids_size(), kMostPids); ++i) {
+  for (int i = 0; i < std::min(targets.pids_size(), kMaxListedPids); ++i) {
     kept.add_pids(targets.pids(i));
   }
-  for (int i = 0; i < std::min(targets.job_ids_size(), kMostJobs); ++i) {
+  for (int i = 0; i < std::min(targets.job_ids_size(), kMaxJobs); ++i) {
     kept.add_job_ids(valid_utf8(targets.job_ids(i).substr(0, kLongestJob)));
   }
   return kept;

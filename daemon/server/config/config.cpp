@@ -11,7 +11,7 @@
 namespace gpuprof::server {
 namespace {
 
-constexpr int kMostCaptures = 4096;
+constexpr int kMaxCaptures = 4096;
 
 const ConfigTable::Schema kSchema = {
     {"",
@@ -74,9 +74,9 @@ service::Settings read_settings(const ConfigTable& top) {
   set(settings.store.quota_per_user, store.bytes("quota_per_user"));
   set(settings.store.max_age, store.duration("max_age"));
   const ConfigTable limits = top.table("limits");
-  set(settings.max_captures, limits.integer("captures", 1, kMostCaptures));
+  set(settings.max_captures, limits.integer("captures", 1, kMaxCaptures));
   set(settings.max_captures_per_user,
-      limits.integer("captures_per_user", 1, kMostCaptures));
+      limits.integer("captures_per_user", 1, kMaxCaptures));
   read_symbols(top.table("symbols"), settings.symbolizer);
   return settings;
 }

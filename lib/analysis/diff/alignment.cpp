@@ -16,7 +16,7 @@ constexpr double kForSameShare = 0.5;
 constexpr double kForEdit = 0.6;
 // A line seen fewer times may be missing from the other capture by chance.
 constexpr double kSureTimes = 8;
-constexpr std::size_t kMostPairs = 1'000'000;
+constexpr std::size_t kMaxPairs = 1'000'000;
 
 struct Line {
   std::int64_t number;
@@ -59,7 +59,7 @@ std::vector<std::pair<int, int>> align(const Sightings& before,
   std::vector<std::pair<int, int>> pairs;
   const std::vector<Line> old_lines = listed(before);
   const std::vector<Line> new_lines = listed(after);
-  if (before.size() * after.size() > kMostPairs) {
+  if (before.size() * after.size() > kMaxPairs) {
     for (const Line& line : old_lines) {
       const auto moved = static_cast<int>(line.number + shift);
       if (after.contains(moved)) pairs.emplace_back(line.number, moved);

@@ -14,7 +14,7 @@ using profile::Profile;
 
 // Fewer would judge the noise poorly, and more would be short enough to
 // resemble their neighbours.
-constexpr std::size_t kMostBlocks = 20;
+constexpr std::size_t kMaxBlocks = 20;
 constexpr std::size_t kFewestTicksInBlock = 5;
 
 // Which block each moment belongs to, if any.
@@ -51,7 +51,7 @@ class Calendar {
 
 Calendar divide_steps(const std::vector<Period>& steps, Blocks& blocks) {
   Calendar calendar;
-  blocks.steps.resize(std::min(kMostBlocks, steps.size()));
+  blocks.steps.resize(std::min(kMaxBlocks, steps.size()));
   for (std::size_t step = 0; step < steps.size(); ++step) {
     const std::size_t block = step * blocks.steps.size() / steps.size();
     calendar.add(steps[step], block, blocks);
@@ -64,7 +64,7 @@ Calendar divide_time(const std::vector<Period>& observed, Nanos length,
                      Blocks& blocks) {
   const auto shortest =
       static_cast<Nanos>(kFewestTicksInBlock * blocks.tick_ns) + 1;
-  const Nanos count = std::clamp<Nanos>(length / shortest, 1, kMostBlocks);
+  const Nanos count = std::clamp<Nanos>(length / shortest, 1, kMaxBlocks);
   const Nanos each = length / count + 1;
   Calendar calendar;
   Nanos done = 0;
@@ -88,8 +88,8 @@ class Sums {
   void add(std::size_t source, Period period, const Amount& whole) {
     calendar_.share_out(
         period, [&](std::uint32_t block, double share, bool starts_here) {
-          const auto [entry, added] = places_.try_emplace(
-              source * kMostBlocks + block, amounts_.size());
+          const auto [entry, added] =
+              places_.try_emplace(source * kMaxBlocks + block, amounts_.size());
           if (added) {
             amounts_.push_back(
                 {whole.thread, whole.stack, block, whole.is_waiting});

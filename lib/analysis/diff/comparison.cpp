@@ -18,8 +18,8 @@ using analysis::View;
 constexpr std::size_t kFewestSteps = 3;
 // A change must be this much of its row, and this much of one thread's time or
 // of all events. Runs of the same code differ by less.
-constexpr double kLeastOfRow = 0.05;
-constexpr double kLeastOfWhole = 0.005;
+constexpr double kMinOfRow = 0.05;
+constexpr double kMinOfWhole = 0.005;
 // A line whose variance is more than this share of its square says too little
 // about the pace.
 constexpr double kVaguestLine = 0.0625;
@@ -67,9 +67,9 @@ Comparison::Comparison(const Both<const View*>& views)
       whole = lanes_.empty() ? 0 : lanes_.front().amounts[side];
     }
     least_per_unit_ =
-        std::max(least_per_unit_, kLeastOfWhole * whole / total(work[side]));
+        std::max(least_per_unit_, kMinOfWhole * whole / total(work[side]));
     least_per_second_ =
-        std::max(least_per_second_, kLeastOfWhole * whole / seconds(side));
+        std::max(least_per_second_, kMinOfWhole * whole / seconds(side));
   }
   if (unit_ != Unit::kSecond) return;
   for (std::uint32_t lane = 0; lane < lanes_.size(); ++lane) find_pace(lane);
@@ -236,7 +236,7 @@ Change Comparison::judge(const Both<Estimate>& estimates, double least,
                          std::size_t tests) const {
   Change change{estimates[kBefore].value, estimates[kAfter].value};
   change.detectable = std::max(
-      {least, kLeastOfRow * change.before,
+      {least, kMinOfRow * change.before,
        unit_ == Unit::kNone
            ? 0
            : noise(estimates, {seconds(kBefore), seconds(kAfter)}, tests)});
@@ -258,9 +258,9 @@ Change Comparison::judge(const Measure& measure, std::size_t tests) const {
             ? plain.detectable * change.difference() / plain.difference()
             : noise_as_factor(measure.per_unit,
                               {seconds(kBefore), seconds(kAfter)}, tests);
-    change.detectable = std::min(
-        change.detectable,
-        std::max({least_per_unit_, kLeastOfRow * change.before, noise}));
+    change.detectable =
+        std::min(change.detectable,
+                 std::max({least_per_unit_, kMinOfRow * change.before, noise}));
     change.is_real = std::abs(change.difference()) > change.detectable;
   }
   return change;

@@ -93,7 +93,7 @@ double resemblance(const File& a, const File& b) {
 // The same path, else the same name in the most similar folder, else one of the
 // user's files under a new name.
 std::vector<std::pair<File*, File*>> pair_files(Both<Files>& files) {
-  constexpr std::size_t kMostRenamed = 200;
+  constexpr std::size_t kMaxRenamed = 200;
   using Entry = Files::value_type;
   std::vector<std::pair<File*, File*>> pairs;
   Both<std::vector<Entry*>> unpaired;
@@ -133,7 +133,7 @@ std::vector<std::pair<File*, File*>> pair_files(Both<Files>& files) {
                : 0;
   });
   if (std::max(unpaired[kBefore].size(), unpaired[kAfter].size()) <=
-      kMostRenamed) {
+      kMaxRenamed) {
     pair_best([](const Entry& a, const Entry& b) {
       return resemblance(a.second, b.second);
     });

@@ -12,7 +12,7 @@ namespace {
 constexpr double kFalseAlarms = 0.01;
 constexpr std::size_t kFewestBlocks = 3;
 // From a few blocks, a higher estimate is mostly chance.
-constexpr double kMostCorrelation = 0.7;
+constexpr double kMaxCorrelation = 0.7;
 
 double squares(const Series& errors) {
   return std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0);
@@ -27,7 +27,7 @@ double inflation(const Series& errors) {
       std::clamp(std::inner_product(errors.begin() + 1, errors.end(),
                                     errors.begin(), 0.0) /
                      all,
-                 0.0, kMostCorrelation);
+                 0.0, kMaxCorrelation);
   return (1 + correlation) / (1 - correlation);
 }
 

@@ -10,7 +10,7 @@ constexpr double kDeviations = 2.5;
 // Unchanged code still varies by this share from run to run.
 constexpr double kSlack = 0.02;
 // The set must have this many lines more than any other.
-constexpr double kLeastLead = 0.5;
+constexpr double kMinLead = 0.5;
 
 // The logarithm of a line's factor.
 struct Factor {
@@ -52,7 +52,7 @@ std::vector<std::size_t> in_proportion(
   for (const Factor& factor : factors) {
     if (factor.distance_to(best) <= kDeviations) {
       kept.push_back(factor.line);
-    } else if (factor.support > best.support - kLeastLead) {
+    } else if (factor.support > best.support - kMinLead) {
       return {};
     }
   }

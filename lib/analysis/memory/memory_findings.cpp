@@ -10,11 +10,11 @@
 namespace gpuprof::analysis {
 namespace {
 
-constexpr std::uint64_t kLeastLeak = 32 << 10;
-constexpr std::size_t kLeastLeakedBlocks = 6;
+constexpr std::uint64_t kMinLeak = 32 << 10;
+constexpr std::size_t kMinLeakedBlocks = 6;
 constexpr Nanos kShortestLeak = kSecond;
-constexpr std::uint64_t kLeastCycle = 1 << 20;
-constexpr std::uint64_t kLeastPeak = 16 << 20;
+constexpr std::uint64_t kMinCycle = 1 << 20;
+constexpr std::uint64_t kMinPeak = 16 << 20;
 constexpr std::size_t kLinesOfOneKind = 3;
 
 // The user's line in a stack, or failing that any line. Null if it has none.
@@ -133,7 +133,7 @@ void PoolFindings::find_failure() {
 // only late ones.
 bool PoolFindings::is_leak(const BlockTally& tally) const {
   constexpr Nanos kParts = 4;
-  if (tally.survivors.size() < kLeastLeakedBlocks || tally.collections > 0) {
+  if (tally.survivors.size() < kMinLeakedBlocks || tally.collections > 0) {
     return false;
   }
   const Nanos end = pool_.last_allocation;
@@ -148,7 +148,7 @@ bool PoolFindings::is_leak(const BlockTally& tally) const {
     late_blocks += static_cast<int>(block.born > end - span / 2);
   }
   const std::uint64_t kept = bytes_of(tally.survivors);
-  if (kept < kLeastLeak ||
+  if (kept < kMinLeak ||
       3 * std::ranges::min(parts) < std::ranges::max(parts)) {
     return false;
   }
@@ -188,7 +188,7 @@ void PoolFindings::find_leaks() {
 
 void PoolFindings::find_cycles() {
   for (const auto& [line, tally] : lines_) {
-    if (tally.collected < kLeastCycle ||
+    if (tally.collected < kMinCycle ||
         2 * tally.collected < tally.allocated - tally.live) {
       continue;
     }
@@ -199,7 +199,7 @@ void PoolFindings::find_cycles() {
 // What makes a peak is the part that comes and goes. What is live at the end
 // does not tell which that is, because a window may end on the peak.
 void PoolFindings::find_peak() {
-  if (pool_.peak.allocated < kLeastPeak) return;
+  if (pool_.peak.allocated < kMinPeak) return;
   const auto& [line, tally] =
       *std::ranges::max_element(lines_, {}, [](const auto& entry) {
         const BlockTally& held = entry.second;

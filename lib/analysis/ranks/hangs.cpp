@@ -10,15 +10,15 @@ namespace {
 
 // A standstill that fills the capture must last this long; one that begins in
 // it must last longer, and far longer than any wait before it.
-constexpr Nanos kLeastStandstill = 1500 * kMillisecond;
-constexpr Nanos kLeastLateStandstill = 3 * kSecond;
+constexpr Nanos kMinStandstill = 1500 * kMillisecond;
+constexpr Nanos kMinLateStandstill = 3 * kSecond;
 constexpr Nanos kMinRatioToEarlierWait = 3;
 // A job that is killed moves once more, as it dies.
 constexpr Nanos kMaxExitTime = 300 * kMillisecond;
 // Fewer samples than this can fall on one line by chance, when --max-pause has
 // lowered the rate.
-constexpr std::ptrdiff_t kLeastSamplesOfAStay = 5;
-constexpr std::size_t kMostFindings = 3;
+constexpr std::ptrdiff_t kMinSamplesOfAStay = 5;
+constexpr std::size_t kMaxFindings = 3;
 
 // A thread's last stay in one wait, or else in one function.
 struct Stay {
@@ -113,7 +113,7 @@ Stay HangFinder::last_stay(const Rank& rank) const {
 
 bool HangFinder::is_well_sampled(const Rank& rank, const Stay& stay) const {
   return ticks_between(evidence_.evidence().capture_of(rank.thread), stay.start,
-                       stay.end) >= kLeastSamplesOfAStay;
+                       stay.end) >= kMinSamplesOfAStay;
 }
 
 // Returns whether every rank stood still at the end. If so, sets each rank's
@@ -123,8 +123,8 @@ bool HangFinder::find_standstill() {
   Nanos shortest = std::numeric_limits<Nanos>::max();
   for (const Rank& rank : job_.ranks) {
     const Stay stay = last_stay(rank);
-    if (stay.duration() < (stay.is_whole ? kLeastStandstill
-                                         : std::max(kLeastLateStandstill,
+    if (stay.duration() < (stay.is_whole ? kMinStandstill
+                                         : std::max(kMinLateStandstill,
                                                     kMinRatioToEarlierWait *
                                                         stay.earlier_wait)) ||
         !is_well_sampled(rank, stay)) {
@@ -232,7 +232,7 @@ Finding HangFinder::finding_of(Hang hang, bool blames) {
 
 Finding HangFinder::stuck_ranks(const RanksAt& stuck,
                                 std::vector<RanksAt> waiting) {
-  waiting.resize(std::min(waiting.size(), kMostFindings));
+  waiting.resize(std::min(waiting.size(), kMaxFindings));
   waiting.push_back(stuck);
   return finding_of({Hang::Shape::kSomeAreStuck, std::move(waiting), stuck},
                     true);
@@ -267,14 +267,14 @@ std::optional<Finding> HangFinder::all_waiting(
         is_stray || fewest.ranks.size() < groups[0].ranks.size();
     return finding_of({Hang::Shape::kDifferentCalls, groups, fewest}, blames);
   }
-  constexpr int kMostMissing = 1 << 16;
+  constexpr int kMaxMissing = 1 << 16;
   std::vector<int> missing;
   int next = 0;
   for (const Rank& rank : job_.ranks) {
-    for (; next < std::min(rank.number, kMostMissing); ++next) {
+    for (; next < std::min(rank.number, kMaxMissing); ++next) {
       missing.push_back(next);
     }
-    next = std::min(rank.number, kMostMissing) + 1;
+    next = std::min(rank.number, kMaxMissing) + 1;
   }
   return finding_of(
       {Hang::Shape::kSameCall, groups, groups[0], std::move(missing)}, false);
@@ -282,7 +282,7 @@ std::optional<Finding> HangFinder::all_waiting(
 
 std::vector<Finding> HangFinder::find() {
   const auto is_instant = [&](const Rank& rank) {
-    return rank.span < kLeastStandstill && !rank.moments.empty() &&
+    return rank.span < kMinStandstill && !rank.moments.empty() &&
            std::ranges::all_of(rank.moments, [&](const Moment& moment) {
              return evidence_.position(moment) == rank.position;
            });
@@ -309,7 +309,7 @@ std::vector<Finding> HangFinder::find() {
   if (stuck.empty()) {
     if (auto finding = all_waiting(waiting)) findings.push_back(*finding);
   }
-  stuck.resize(std::min(stuck.size(), kMostFindings));
+  stuck.resize(std::min(stuck.size(), kMaxFindings));
   for (const RanksAt& group : stuck) {
     findings.push_back(stuck_ranks(group, waiting));
   }

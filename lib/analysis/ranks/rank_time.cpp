@@ -11,7 +11,7 @@ namespace {
 constexpr Nanos kMaxDeschedule = 100 * kMillisecond;
 
 constexpr std::size_t kDifferencesKept = 3;
-constexpr double kLeastDifference = 0.02;
+constexpr double kMinDifference = 0.02;
 
 void note_lines(const RankEvidence& evidence, StackId stack, Rank& rank) {
   const Wait& wait = evidence.wait(stack);
@@ -221,7 +221,7 @@ void measure(const RankEvidence& evidence, std::span<const IdleTime> idle,
   for (Rank& rank : job.ranks) {
     for (const Difference& difference : differences_of(rank.uses, usual)) {
       if (rank.differences.size() == kDifferencesKept ||
-          difference.excess() < kLeastDifference) {
+          difference.excess() < kMinDifference) {
         break;
       }
       rank.differences.push_back(difference);

@@ -8,16 +8,16 @@ namespace gpuprof::analysis {
 namespace {
 
 // Shares of the time. The gap is how much less a rank waits than its peers.
-constexpr double kLeastGap = 0.15;
-constexpr double kLeastMeasuredGap = 0.10;
-constexpr double kLeastGapWithoutALine = 0.25;
-constexpr double kLeastShareOfPipeline = 0.05;
+constexpr double kMinGap = 0.15;
+constexpr double kMinMeasuredGap = 0.10;
+constexpr double kMinGapWithoutALine = 0.25;
+constexpr double kMinShareOfPipeline = 0.05;
 
 // A line stands out if it takes this many times as long as on the peers.
-constexpr double kLeastRatio = 3;
-constexpr Nanos kLeastDelay = 5 * kMillisecond;
-constexpr double kLeastSamplesOfARole = 20;
-constexpr std::size_t kMostStragglerFindings = 3;
+constexpr double kMinRatio = 3;
+constexpr Nanos kMinDelay = 5 * kMillisecond;
+constexpr double kMinSamplesOfARole = 20;
+constexpr std::size_t kMaxStragglerFindings = 3;
 
 using RankGroup = std::vector<const Rank*>;
 
@@ -43,7 +43,7 @@ double total(const Uses& uses) {
 // The stages of a pipeline differ by design, so each is compared with its like.
 std::vector<RankGroup> comparable(const Job& job) {
   const bool is_pipeline = std::ranges::any_of(job.ranks, [](const Rank& rank) {
-    return rank.share(rank.waiting_for_peers) >= kLeastShareOfPipeline;
+    return rank.share(rank.waiting_for_peers) >= kMinShareOfPipeline;
   });
   std::map<decltype(Rank::exchanges), RankGroup> by_stage;
   for (const Rank& rank : job.ranks) {
@@ -101,7 +101,7 @@ bool Peers::has_another_role(const Rank& rank) const {
                         evidence_.evidence().capture_of(rank.thread).is_trace;
   return missing > total(usual_) / 2 &&
          (is_exact ||
-          missing * static_cast<double>(rank.samples) >= kLeastSamplesOfARole);
+          missing * static_cast<double>(rank.samples) >= kMinSamplesOfARole);
 }
 
 // The largest difference, of the cause that differs most.
@@ -121,8 +121,8 @@ std::optional<SlowRank> Peers::judge(const Rank& rank) const {
   const double gap =
       std::min(waiting(&median()) - waiting(&rank),
                in_collectives(&median()) - in_collectives(&rank));
-  if (gap < (rank.gpu != nullptr ? kLeastMeasuredGap : kLeastGap) ||
-      gap * to_seconds(rank.span) < to_seconds(kLeastDelay) ||
+  if (gap < (rank.gpu != nullptr ? kMinMeasuredGap : kMinGap) ||
+      gap * to_seconds(rank.span) < to_seconds(kMinDelay) ||
       has_another_role(rank)) {
     return std::nullopt;
   }
@@ -143,19 +143,19 @@ std::optional<SlowRank> Peers::judge(const Rank& rank) const {
     const bool may_be_queuing = one.use.cause == Cause::kPython &&
                                 median().position.waits() &&
                                 one.use.place == median().position.place;
-    if (may_be_queuing || one.share < kLeastRatio * one.usual_share) continue;
+    if (may_be_queuing || one.share < kMinRatio * one.usual_share) continue;
     striking.push_back(one);
     excess = {excess.share + one.excess(), excess.variance + variance};
     usual_share += one.usual_share;
   }
-  const bool has_line = excess.share >= std::max(kLeastGap, gap / 2) &&
+  const bool has_line = excess.share >= std::max(kMinGap, gap / 2) &&
                         is_beyond_chance(excess.share, excess.variance);
   if (has_line && usual_share <= total(usual_) / 2) {
     return SlowRank{&rank, std::min(gap, excess.share), top_of(striking)};
   }
   // A crowded scheduler also slows ranks unevenly, but leaves each of them
   // waiting for much of the time.
-  if (gap < kLeastGapWithoutALine || waiting(&rank) > waiting(&median()) / 4 ||
+  if (gap < kMinGapWithoutALine || waiting(&rank) > waiting(&median()) / 4 ||
       !is_beyond_chance(gap, all_variance)) {
     return std::nullopt;
   }
@@ -262,7 +262,7 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
       if (added) kinds.emplace_back();
       kinds[entry->second].push_back(*straggler);
     }
-    kinds.resize(std::min(kinds.size(), kMostStragglerFindings));
+    kinds.resize(std::min(kinds.size(), kMaxStragglerFindings));
     for (const std::vector<SlowRank>& alike : kinds) {
       findings.push_back(
           straggler_finding(evidence, alike, others, peers.median()));

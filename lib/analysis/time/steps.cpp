@@ -13,7 +13,7 @@ namespace {
 // No steps were found, yet the optimizer or the step function was entered this
 // often: then the steps are too short for the samples, rather than absent.
 constexpr std::size_t kMinEntriesOfShortSteps = 3;
-constexpr std::size_t kLeastStepsToCompare = 5;
+constexpr std::size_t kMinStepsToCompare = 5;
 
 // What one thread was seen to do, by its samples or by its launches.
 struct Observations {
@@ -348,7 +348,7 @@ void find_slow_steps(const Evidence& evidence, Steps& result) {
   std::vector<Step> sorted = result.steps;
   std::ranges::sort(sorted, {}, &Step::duration);
   result.median = sorted[sorted.size() / 2].duration();
-  if (sorted.size() < kLeastStepsToCompare) return;
+  if (sorted.size() < kMinStepsToCompare) return;
 
   std::array<Charges, 2> charges;  // Of the usual steps, and of the slow.
   std::array<Nanos, 2> counts = {};

@@ -30,8 +30,8 @@ constexpr double least_share(Cause cause) {
   return 0;
 }
 
-constexpr Nanos kLeastLoss = 5 * kMillisecond;
-constexpr Nanos kLeastSamples = 10;
+constexpr Nanos kMinLoss = 5 * kMillisecond;
+constexpr Nanos kMinSamples = 10;
 
 // What is known of a process, in its own capture and the view's time range.
 struct Coverage {
@@ -42,12 +42,11 @@ struct Coverage {
 
   // What a cause must have of `whole`, by the samples that were taken.
   Nanos least_loss(Nanos whole, Nanos count) const {
-    if (capture.is_trace) return kLeastLoss;
-    return std::max(kLeastLoss,
-                    kLeastSamples * whole / std::max<Nanos>(1, count));
+    if (capture.is_trace) return kMinLoss;
+    return std::max(kMinLoss, kMinSamples * whole / std::max<Nanos>(1, count));
   }
   bool has_too_few_samples() const {
-    return samples > 0 && samples < kLeastSamples * kLeastSamples &&
+    return samples > 0 && samples < kMinSamples * kMinSamples &&
            2 * static_cast<double>(capture.tick_count) <
                capture.asked_rate_hz * to_seconds(capture.duration);
   }
@@ -95,7 +94,7 @@ std::vector<Loss> losses_in(const Charges& charges, const Loss& blank,
     const double share = least_share(loss.cause);
     const bool is_measured =
         loss.cause == Cause::kSync || loss.cause == Cause::kLaunch;
-    if (share > 0 && loss.time >= (is_measured ? kLeastLoss : least) &&
+    if (share > 0 && loss.time >= (is_measured ? kMinLoss : least) &&
         to_seconds(loss.time) >= share * to_seconds(loss.whole)) {
       losses.push_back(std::move(loss));
     }

@@ -22,8 +22,8 @@ using profile::Thread;
 // With more ranks than this, processes are counted rather than listed, and only
 // so many stacks are shown.
 constexpr std::size_t kFewRanks = 8;
-constexpr std::size_t kMostStacks = 12;
-constexpr std::size_t kMostLines = 8;
+constexpr std::size_t kMaxStacks = 12;
+constexpr std::size_t kMaxLines = 8;
 
 void print_frames(const profile::StackTree& stacks, profile::StackId stack,
                   Output& output) {
@@ -51,11 +51,11 @@ std::size_t ranks_in_view(const View& view, const Diagnosis& diagnosis) {
 
 void print_at_most(const std::vector<std::string>& lines, Output& output) {
   for (const std::string& line :
-       std::span(lines).first(std::min(lines.size(), kMostLines))) {
+       std::span(lines).first(std::min(lines.size(), kMaxLines))) {
     output.print("{}\n", line);
   }
-  if (lines.size() > kMostLines) {
-    output.print("and {} more\n", lines.size() - kMostLines);
+  if (lines.size() > kMaxLines) {
+    output.print("and {} more\n", lines.size() - kMaxLines);
   }
 }
 
@@ -68,16 +68,15 @@ void print_tasks(const View& view, bool merges_processes, Output& output) {
   }
   std::size_t printed = 0;
   for (const auto& [key, tasks] : groups) {
-    if (merges_processes && printed++ == kMostStacks) {
+    if (merges_processes && printed++ == kMaxStacks) {
       return output.write("\nFor the other tasks, see --json.\n");
     }
     std::vector<std::string> names;
     std::set<std::size_t> owners;
     for (const profile::Task* task : tasks) {
       owners.insert(task->process);
-      if (names.size() > kMostLines) continue;
-      names.push_back(names.size() < kMostLines ? printable(task->name)
-                                                : "...");
+      if (names.size() > kMaxLines) continue;
+      names.push_back(names.size() < kMaxLines ? printable(task->name) : "...");
     }
     output.print(
         "\n{} of {}: {}\n", counted(tasks.size(), "suspended task"),
@@ -250,7 +249,7 @@ void print_dump(const View& view, Output& output) {
     }
   } else if (const std::size_t left =
                  print_by_interest(view, diagnosis, Interest::kOther,
-                                   is_large ? kMostStacks : SIZE_MAX, output)) {
+                                   is_large ? kMaxStacks : SIZE_MAX, output)) {
     output.print("\nand {}; --json has them all.\n",
                  counted(left, "more stack"));
   }
@@ -260,7 +259,7 @@ void print_dump(const View& view, Output& output) {
 void print_standstill(const View& view, const Diagnosis& diagnosis,
                       Output& output) {
   if (const std::size_t left = print_by_interest(
-          view, diagnosis, Interest::kOdd, kMostStacks / 2, output)) {
+          view, diagnosis, Interest::kOdd, kMaxStacks / 2, output)) {
     output.print("\nand {}; see `gpuprof report --by stack`.\n",
                  counted(left, "more stack"));
   }

@@ -62,12 +62,12 @@ void Scope::find_horizon() {
   };
   std::size_t count = 0;
   for_each_start([&](Nanos) { ++count; });
-  if (count <= kMostTimelineItems) return;
+  if (count <= kMaxTimelineItems) return;
 
   std::vector<Nanos> starts;
   starts.reserve(count);
   for_each_start([&](Nanos start) { starts.push_back(start); });
-  const auto first_left_out = starts.begin() + kMostTimelineItems;
+  const auto first_left_out = starts.begin() + kMaxTimelineItems;
   std::nth_element(starts.begin(), first_left_out, starts.end());
   horizon_ = *first_left_out;
 }

@@ -7,7 +7,7 @@ namespace gpuprof::report::viewer {
 
 // Of spans, events, allocations and frees together. Each costs the browser
 // about 60 bytes.
-inline constexpr std::size_t kMostTimelineItems = 5'000'000;
+inline constexpr std::size_t kMaxTimelineItems = 5'000'000;
 
 class Scope {
  public:

@@ -67,13 +67,13 @@ std::vector<std::string_view> identifiers_in(std::string_view name) {
 // would pick another. Each demangler spells the arguments in its own way, but
 // the mangled name has their identifiers in order.
 std::string kernel_filter(std::string_view name) {
-  constexpr std::size_t kMostWords = 4;
+  constexpr std::size_t kMaxWords = 4;
   std::vector<std::string_view> words = identifiers_in(name);
   if (words.empty()) return "--kernel-name " + shell_word(name);
   if (name.find('<') == name.npos || words.size() == 1) {
     return "--kernel-name " + shell_word(words.front());
   }
-  words.resize(std::min(words.size(), kMostWords));
+  words.resize(std::min(words.size(), kMaxWords));
   return "--kernel-name-base mangled --kernel-name " +
          shell_word(fmt::format("regex:{}", fmt::join(words, ".*")));
 }

@@ -177,7 +177,7 @@ void patch_word(FakePython& python, const Patch& patch) {
 // The first patch chooses the layout, and the last ones what is taken for an
 // object.
 Verdict walk_interpreter(std::string_view input) {
-  constexpr std::size_t kMostBytesRead = 256 << 20;
+  constexpr std::size_t kMaxBytesRead = 256 << 20;
   const std::vector<Patch> patches = patches_in(input);
   const FakePython& sound = sound_interpreters().at(
       patches.empty() ? 0 : patches[0].area % sound_interpreters().size());
@@ -214,7 +214,7 @@ Verdict walk_interpreter(std::string_view input) {
       any_word(), any_word(), any_word(), {{.id = {any_word(), 0, 0}}}};
   suspended_tasks(objects, codes, anywhere);
   gc_callback_code(objects, anywhere);
-  FUZZ_REQUIRE(python.bytes_read < kMostBytesRead);
+  FUZZ_REQUIRE(python.bytes_read < kMaxBytesRead);
 
   python.bytes = sound.bytes;
   cpython::CodeCache fresh_codes(python, python.runtime);

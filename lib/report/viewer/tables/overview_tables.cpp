@@ -91,7 +91,7 @@ void write_warnings(const Scope& scope, std::span<const Notice> withheld,
         {fmt::format("the timeline and the memory chart end {:.3f} s into the "
                      "capture, because a page holds {} million events; with no "
                      "range selected, all sums are of the whole capture",
-                     to_seconds(*horizon), kMostTimelineItems / 1'000'000),
+                     to_seconds(*horizon), kMaxTimelineItems / 1'000'000),
          "pass --from and --to for another part, or --rank or --thread"});
   }
   Table(output, "warnings", notices)
