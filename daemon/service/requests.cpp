@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "lib/base/error.h"
 #include "lib/control/limits.h"
 
 namespace gpuprof::service {
