@@ -22,8 +22,9 @@ CaptureFile::CaptureFile(std::string path) : path_(std::move(path)) {
     file_ = os::open_at(AT_FDCWD, path_, O_WRONLY | O_CREAT, 0666);
   }
   struct stat status {};
-  if (!file_ || ::fstat(file_.get(), &status) != 0)
+  if (!file_ || ::fstat(file_.get(), &status) != 0) {
     throw report::write_error(path_);
+  }
   is_regular_ = S_ISREG(status.st_mode);
 }
 

@@ -96,6 +96,7 @@ void Daemons::connect() {
   const Credentials credentials = read_credentials(options_);
   os::raise_descriptor_limit();
   std::vector<std::pair<Host, std::vector<Daemon>>> found;
+  found.reserve(options_.hosts.size());
   for (const Host& host : options_.hosts) {
     found.emplace_back(host, std::vector<Daemon>());
   }

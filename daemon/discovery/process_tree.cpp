@@ -247,6 +247,7 @@ void ProcessTree::discover(Nanos time) {
     }
   }
   std::vector<pid_t> parents;
+  parents.reserve(nodes_.size());
   for (const auto& [pid, node] : nodes_) parents.push_back(pid);
   while (!parents.empty()) {
     const pid_t parent = parents.back();

@@ -12,8 +12,8 @@ namespace gpuprof::frameworks {
 //
 //   result  = ((stack...), (segment...))
 //   stack   = ((name, file, line)...), innermost first
-//   segment = (device, address, stream, type, is_expandable, pool_id,
-//   (block...)) block   = (size, requested_size, state, the index of its stack)
+//   segment = (device, address, stream, type, expandable, pool, (block...))
+//   block   = (size, requested_size, state, the index of its stack)
 //
 // Older releases of PyTorch lack `is_expandable` and `segment_pool_id`.
 inline constexpr const char* kSnapshotScript = R"(

@@ -19,8 +19,9 @@ void print_all(std::string_view kind, const auto& names) {
 }
 
 void print_python_rules(const auto& rules) {
-  for (const auto& rule : rules)
+  for (const auto& rule : rules) {
     print("function prefix", rule.module, rule.prefix);
+  }
 }
 
 void print_name_rules(std::string_view kind, const auto& rules) {
@@ -43,12 +44,15 @@ int main() {
   print_all("text", kNcclThreads);
   print_all("text", kCommunicationThreads);
   print_all("text", kOldAnnotationPrefixes);
-  for (const auto& [module, name] : {kProfilerEnabledFlag, kSpawnTarget})
+  for (const auto& [module, name] : {kProfilerEnabledFlag, kSpawnTarget}) {
     print("attribute", module, name);
-  for (const auto& [file, name] : kAutogradEngineCallers)
+  }
+  for (const auto& [file, name] : kAutogradEngineCallers) {
     print("function", file, name);
-  for (const auto& [function, role] : kRoleFunctions)
+  }
+  for (const auto& [function, role] : kRoleFunctions) {
     print("function", function.file, function.name);
+  }
 
   print_all("module", kPyTorchModules);
   print_all("module", kDistributedModules);
@@ -66,6 +70,7 @@ int main() {
   print_all("frame", kDispatcherPrefixes);
   print_all("frame", std::array{kDistributedNamespace, kAccumulateGrad});
   for (const auto& [prefix, suffix] :
-       {kOperatorCall, kOperatorRedispatch, kBackwardNode})
+       {kOperatorCall, kOperatorRedispatch, kBackwardNode}) {
     print("frame", prefix, suffix);
+  }
 }

@@ -49,6 +49,7 @@ TEST_CASE("one unreadable range does not hold back the others") {
   const std::vector<int> source(3000, 42);
   std::vector<int> copy(source.size());
   std::vector<ReadRequest> requests;
+  requests.reserve(source.size());
   for (std::size_t i = 0; i < source.size(); ++i) {
     requests.push_back(
         {i % 700 == 1 ? 8 : reinterpret_cast<Address>(&source[i]),

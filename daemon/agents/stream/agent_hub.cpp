@@ -147,8 +147,9 @@ void AgentHub::close(Subscription subscription) {
   const std::lock_guard lock(mutex_);
   subscription->closed_at = now();
   update_window();
-  if (!is_ending_)
+  if (!is_ending_) {
     subscription->filter.to = subscription->closed_at - clock_offset_;
+  }
 }
 
 void AgentHub::cut_off(Subscription subscription) {

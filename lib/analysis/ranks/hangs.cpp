@@ -219,8 +219,9 @@ bool HangFinder::looks_stuck(const Rank& rank) const {
 }
 
 Finding HangFinder::finding_of(Hang hang, bool blames) {
-  for (const int number : hang.subject.ranks)
+  for (const int number : hang.subject.ranks) {
     job_.rank(number).is_blamed = blames;
+  }
   const Frame* place = hang.subject.position.place;
   const std::size_t process = job_.rank(hang.subject.ranks.front()).process;
   return {.details = std::move(hang),

@@ -11,8 +11,9 @@ namespace {
 
 Position blocked_at(const Frame* line, const State& state) {
   if (state.syscall.starts_with("futex")) return {Position::Kind::kLock, line};
-  if (state.syscall.ends_with("nanosleep"))
+  if (state.syscall.ends_with("nanosleep")) {
     return {Position::Kind::kSleep, line};
+  }
   return {.kind = Position::Kind::kBlocked,
           .place = line,
           .syscall = state.syscall};
@@ -159,8 +160,9 @@ Position RankEvidence::position(const Moment& moment) const {
                       call.kind == Wait::Kind::kSync};
   }
   const State& state = profile().states[cell.state];
-  if (state.activity == Activity::kStopped)
+  if (state.activity == Activity::kStopped) {
     return {Position::Kind::kStopped, line};
+  }
   const Cause cause = state.activity == Activity::kGilWait
                           ? Cause::kGil
                           : evidence_.facts(cell.stack).cause;

@@ -222,8 +222,9 @@ Finding straggler_finding(const RankEvidence& evidence,
                     .reason = reason_of(worst, median),
                     .differs_at = worst.top.use.place,
                     .loads_at = loading_line(evidence, worst)};
-  for (const Rank* other : others)
+  for (const Rank* other : others) {
     details.held_up_ranks.push_back(other->number);
+  }
   for (const SlowRank& other : alike.subspan(1)) {
     details.similar_ranks.push_back(other.rank->number);
   }

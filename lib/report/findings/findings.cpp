@@ -53,8 +53,9 @@ std::vector<profile::Notice> notices_of(
     std::span<const analysis::Withheld> withheld) {
   std::vector<profile::Notice> notices;
   notices.reserve(withheld.size());
-  for (const analysis::Withheld& one : withheld)
+  for (const analysis::Withheld& one : withheld) {
     notices.push_back(notice_of(one));
+  }
   return notices;
 }
 

@@ -24,8 +24,9 @@ std::string holders_text(const analysis::FailedAllocation& failure) {
   }
   std::vector<std::pair<std::uint64_t, std::string>> largest;
   largest.reserve(by_place.size());
-  for (const auto& [place, bytes] : by_place)
+  for (const auto& [place, bytes] : by_place) {
     largest.emplace_back(bytes, place);
+  }
   std::ranges::sort(largest, std::greater());
   std::vector<std::string> parts;
   for (const auto& [bytes, place] : largest) {

@@ -34,8 +34,9 @@ void print_captures(const Result& result, Output& output) {
     }
     if (comparison.unit() != Unit::kNone) {
       output.print("{:.1f} s", comparison.seconds(side));
-      if (profile.rate_hz > 0)
+      if (profile.rate_hz > 0) {
         output.print(" at {}", report::rate_text(profile));
+      }
       output.write(", ");
     }
     output.print("{}\n",

@@ -16,8 +16,9 @@ using profile::Activity;
 
 std::string doing(const profile::State& state) {
   if (state.activity == Activity::kGilWait) return "waiting for the GIL";
-  if (state.syscall.empty())
+  if (state.syscall.empty()) {
     return std::string(analysis::name_of(state.activity));
+  }
   return fmt::format("{} in {}", analysis::name_of(state.activity),
                      printable(state.syscall));
 }

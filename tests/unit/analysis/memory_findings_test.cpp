@@ -56,10 +56,12 @@ TEST_CASE("a leak is told from a warm-up and from a cache that evicts") {
   for (int step = 1; step <= 40; ++step) {
     pool.allocate(100 * step, 1000, 1024, 5);
     pool.free(100 * step, 1000);
-    if (pattern == Pattern::kCache && step > 15)
+    if (pattern == Pattern::kCache && step > 15) {
       pool.free(100 * step, step - 15);
-    if (pattern != Pattern::kWarmUp || step <= 10)
+    }
+    if (pattern != Pattern::kWarmUp || step <= 10) {
       pool.allocate(100 * step, step, kMiB / 4, 7);
+    }
   }
   const Diagnosis diagnosis = pool.diagnose();
   CHECK(places(diagnosis) ==
@@ -74,8 +76,9 @@ TEST_CASE("a leak is told from a warm-up and from a cache that evicts") {
 TEST_CASE("a dropped event may have been a free, so a leak is withheld") {
   PoolBuilder pool;
   pool.process().dropped.host = 3;
-  for (int step = 1; step <= 40; ++step)
+  for (int step = 1; step <= 40; ++step) {
     pool.allocate(100 * step, step, kMiB / 4, 7);
+  }
   const Diagnosis diagnosis = pool.diagnose();
   CHECK(diagnosis.findings.empty());
   REQUIRE(diagnosis.withheld.size() == 1);

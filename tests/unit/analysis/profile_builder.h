@@ -110,8 +110,9 @@ class ProfileBuilder {
 
   StackId stack(const Stack& frames) {
     StackId id = kEmptyStack;
-    for (const Frame& frame : frames)
+    for (const Frame& frame : frames) {
       id = profile_.stacks.push(id, profile_.stacks.intern(frame));
+    }
     return id;
   }
   Profile& profile() { return profile_; }
@@ -120,8 +121,9 @@ class ProfileBuilder {
   Diagnosis diagnose(const ViewOptions& options = {}) {
     Capture& capture = profile_.captures.emplace_back();
     capture.duration = profile_.duration;
-    for (Nanos tick = kPeriod; tick <= capture.duration; tick += kPeriod)
+    for (Nanos tick = kPeriod; tick <= capture.duration; tick += kPeriod) {
       capture.ticks.push_back(tick);
+    }
     capture.tick_count = capture.ticks.size();
     capture.asked_rate_hz = asked_rate_hz;
     for (auto& [process, intervals] : work_) {

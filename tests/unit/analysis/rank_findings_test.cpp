@@ -67,8 +67,9 @@ TEST_CASE("an instant shows a hang only in a wait that nothing will end") {
   const Diagnosis diagnosis =
       with_one_rank_in(job, 1, {own("save", 35)}, blocked(syscall));
   CHECK(places(diagnosis) == (is_hang ? Places{"hang train.py:35"} : Places{}));
-  if (is_hang)
+  if (is_hang) {
     CHECK_THAT(first_text(diagnosis), Catch::StartsWith("Rank 1 may be stuck"));
+  }
 }
 
 TEST_CASE("a folder named like PyTorch does not hide a hang") {
@@ -102,8 +103,9 @@ TEST_CASE("a rank in another collective is the odd one out") {
 TEST_CASE(
     "where all ranks wait alike, none is blamed, and a missing one is named") {
   ProfileBuilder job;
-  for (const int rank : {0, 1, 3})
+  for (const int rank : {0, 1, 3}) {
     job.spend(job.process(rank), 300, collective("all_reduce", 49), blocked());
+  }
   const Diagnosis diagnosis = job.diagnose();
   CHECK(places(diagnosis) == Places{"hang train.py:49"});
   CHECK_FALSE(diagnosis.findings.at(0).blames_process);
@@ -176,9 +178,10 @@ TEST_CASE("a GPU with more kernels is told from a slower one") {
       const Nanos compute = (rank == 0 ? 80 : 40) * kMillisecond;
       const Nanos kernels = rank == 0 && has_more ? 2 : 1;
       const Nanos start = (100 * step + 1) * kMillisecond;
-      for (Nanos i = 0; i < kernels; ++i)
+      for (Nanos i = 0; i < kernels; ++i) {
         job.kernel(main, {own("forward", 20)}, start + i * compute / kernels,
                    compute / kernels);
+      }
       job.kernel(main, collective("all_reduce", 49), start + compute,
                  100 * kMillisecond - compute, "ncclDevKernel_AllReduce");
     }

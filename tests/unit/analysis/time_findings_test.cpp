@@ -103,9 +103,10 @@ TEST_CASE("a wait for the GIL is blamed on its holder, if there is one") {
 TEST_CASE("garbage collection counts, unless an import sets it off") {
   const bool in_import = GENERATE(false, true);
   Stack stack = {own("build", 8), marker(capture::kGc)};
-  if (in_import)
+  if (in_import) {
     stack.insert(stack.begin() + 1,
                  python("<frozen importlib._bootstrap>", "_find_and_load"));
+  }
   ProfileBuilder job;
   train(job, job.process(), 3, stack);
   CHECK(places(job.diagnose()) ==
@@ -135,8 +136,9 @@ TEST_CASE("a warm-up is told from a line that keeps recompiling") {
 
 TEST_CASE("one finding stands for all the processes that have it") {
   ProfileBuilder job;
-  for (const int ticks : {3, 6, 4})
+  for (const int ticks : {3, 6, 4}) {
     train(job, job.process(), ticks, {own("build", 8), marker(capture::kGc)});
+  }
   const Diagnosis diagnosis = job.diagnose();
   CHECK(places(diagnosis) == Places{"gc train.py:8"});
   CHECK(diagnosis.findings.at(0).process->pid == 200);
@@ -178,8 +180,9 @@ TEST_CASE("tiny kernels are a finding only where they leave the GPU idle") {
   ProfileBuilder job;
   const std::uint32_t main = job.process();
   job.spend(main, 20, {own("train", 20)});
-  for (Nanos i = 1; i <= 1900; ++i)
+  for (Nanos i = 1; i <= 1900; ++i) {
     job.kernel(main, {own("train", 20)}, i * 100 * kMicrosecond, length);
+  }
   const Diagnosis diagnosis = job.diagnose();
   if (length > 50 * kMicrosecond) {
     CHECK(diagnosis.findings.empty());
@@ -217,8 +220,9 @@ TEST_CASE("a library in a trace is blamed only where no line is the user's") {
   ProfileBuilder job;
   const std::uint32_t main = job.process();
   job.spend(main, 100, stack);
-  for (Nanos step = 0; step < 10; ++step)
+  for (Nanos step = 0; step < 10; ++step) {
     job.kernel(main, stack, (100 * step + 1) * kMillisecond, kMillisecond);
+  }
   CHECK(places(job.diagnose()) ==
         Places{has_own_line ? "python train.py:10" : "python trainer.py:500"});
 }

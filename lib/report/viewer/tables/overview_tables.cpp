@@ -20,6 +20,7 @@ using profile::Thread;
 
 std::string filters_of(const analysis::ViewOptions& options) {
   std::vector<std::string> flags;
+  flags.reserve(options.threads.size());
   for (const std::string& thread : options.threads) {
     flags.push_back("--thread " + thread);
   }
@@ -44,7 +45,9 @@ void write_job(const Scope& scope, const ExportOptions& options,
   const View& view = scope.view();
   const profile::Profile& profile = view.profile();
   const std::array one_row = {0};
-  const auto just = [](auto value) { return [value](int) { return value; }; };
+  const auto just = [](const auto& value) {
+    return [value](int) { return value; };
+  };
   Table(output, "job", one_row)
       .column("duration", just(profile.duration))
       .column("rate", just(profile.rate_hz > 0 ? rate_text(profile) : ""))

@@ -44,7 +44,8 @@ class Table {
 
   // `field` gives a row's text, integer or enumerator.
   template <typename Field>
-  Table& column(std::string_view name, Field field, bool deltas = false) {
+  Table& column(std::string_view name, const Field& field,
+                bool deltas = false) {
     using Value = std::remove_cvref_t<
         std::invoke_result_t<Field, const typename Rows::value_type&>>;
     constexpr bool kIsText = std::is_convertible_v<Value, std::string_view>;
@@ -64,7 +65,7 @@ class Table {
 
   // For numbers that lie close to the row's before.
   template <typename Field>
-  Table& rising_column(std::string_view name, Field field) {
+  Table& rising_column(std::string_view name, const Field& field) {
     return column(name, field, true);
   }
 
