@@ -6,7 +6,6 @@ again until it, or a header that it reaches, changes.
 """
 
 import argparse
-import hashlib
 import json
 import os
 import re
@@ -18,6 +17,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pass_record import PassRecord
 from source_tree import SourceTree, source_of
 
 ALWAYS_PRECOMPILED = frozenset(["bits/stdc++.h", "fmt/format.h"])
@@ -67,11 +67,6 @@ def files_to_compile(tree: SourceTree) -> list[str]:
     return [name for name in tree.texts if tree.includes.get(source_of(name), [])[:1] != [name]]
 
 
-def digest(tree: SourceTree, name: str, salt: str) -> str:
-    texts = [tree.texts.get(reached, reached) for reached in [name, *sorted(tree.reached_from([name]))]]
-    return hashlib.sha256("\0".join([salt, name, *texts]).encode()).hexdigest()
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
@@ -82,16 +77,12 @@ def main() -> int:
     tree = SourceTree(arguments.root)
     command = [arguments.compiler, "-w", *flags_of_all_targets(arguments.build)]
 
-    record = arguments.record
-    passed = set(record.read_text().split()) if record.exists() else set()
-    schemas = [(tree.root / name).read_text() for name in tree.files if name.endswith(".proto")]
-    # Without the checkout's path, so that checkouts can share a record.
-    salt = "\0".join([*command, *schemas]).replace(str(tree.root.resolve()), "")
-    digests = {name: digest(tree, name, salt) for name in files_to_compile(tree)}
+    record = PassRecord(arguments.record, tree, command)
+    digests = {name: record.digest([name]) for name in files_to_compile(tree)}
     slow_headers = {
         name: ALWAYS_PRECOMPILED | set(filter(SLOW_HEADER.fullmatch, tree.reached_from([name])))
         for name in digests
-        if digests[name] not in passed
+        if digests[name] not in record.passed
     }
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -102,7 +93,7 @@ def main() -> int:
         results = pool.map(lambda name: compiler.errors(tree.root / name, slow_headers[name]), slow_headers)
         failures = {name: errors for name, errors in zip(slow_headers, results, strict=True) if errors}
 
-    record.write_text("".join(f"{digests[name]}\n" for name in digests if name not in failures))
+    record.save(digest for name, digest in digests.items() if name not in failures)
     print("".join(failures.values()), end="")
     return 1 if failures else 0
 

@@ -91,3 +91,25 @@ def test_a_missing_include_is_found_and_not_forgotten():
     # The source that breaks has not changed since it passed.
     write({"lib/os/other.cpp": "", "lib/os/other.h": "", "lib/os/file.h": "int size();"})
     assert check_alone(1) == ["lib/os/file.cpp"]
+
+
+def check_tidy(status):
+    """On a unity build of lib/os. Returns what it prints."""
+    unit = Path("build/Unity/unity.cxx").absolute()
+    unit.parent.mkdir(parents=True, exist_ok=True)
+    unit.write_text(f'#include "{Path.cwd()}/lib/os/file.cpp"\n')
+    entry = {"directory": str(Path.cwd()), "file": str(unit), "command": f"c++ -std=c++20 -I{Path.cwd()} -c {unit}"}
+    Path("build/compile_commands.json").write_text(json.dumps([entry]))
+    linter = ROOT / "tools/linters/check_tidy.py"
+    return run(DEBIAN, linter, ".", "build", "--program=clang-tidy", "--record=passed", status=status).stdout
+
+
+def test_clang_tidy_runs_again_on_what_has_changed():
+    write(SOUND | {".clang-tidy": (ROOT / ".clang-tidy").read_text()})
+    assert "checked 1 of 1" in check_tidy(0)
+    assert "checked 0 of 1" in check_tidy(0)
+
+    # The header is two includes away from the unit.
+    write({"lib/base/text.h": "inline int length() { int sizes[1] = {1}; return sizes[0]; }"})
+    for _ in range(2):
+        assert "modernize-avoid-c-arrays" in check_tidy(1)
