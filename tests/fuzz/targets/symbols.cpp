@@ -1,6 +1,7 @@
 // What the symbolizer reads: a target's libraries and copies of its stacks.
 #include <array>
 
+#include "daemon/symbols/unwind/unwinder.h"
 #include "tests/fuzz/mutators.h"
 #include "tests/unit/symbols/own_stack.h"
 #include "tests/unit/symbols/specimens.h"
