@@ -10,7 +10,7 @@ from support import DEBIAN, ROOT, run
 
 CHECK = ROOT / "tools/gpu-check"
 
-pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("torch_python")]
+pytestmark = pytest.mark.usefixtures("torch_python")
 
 
 def simulate(*arguments, status, **variables):
@@ -27,6 +27,7 @@ def statuses(cases):
     return {name: case["status"] for name, case in cases.items()}
 
 
+@pytest.mark.alone
 def test_the_simulated_check_passes():
     machine, cases = simulate(status=0)
     assert machine["GPU"] == "2 x Fake GPU" and "fakecuda" in machine["CUPTI"]
@@ -53,6 +54,7 @@ def test_a_bug_is_known_only_in_the_releases_that_have_it(version, status):
     assert statuses(cases) == {"graph-reattach": status}
 
 
+@pytest.mark.alone
 def test_a_hanging_case_does_not_stop_the_next():
     # At 0.1 s a kernel, the first has five minutes of work, and the second has three kernels.
     _, cases = simulate("correlation", "nvtx", "--timeout", 15, status=1, FAKECUDA_KERNEL_NS="100000000")
