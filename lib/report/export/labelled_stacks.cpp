@@ -25,6 +25,7 @@ LabelledStacks label_stacks(const analysis::View& view,
   };
   const profile::StackTree& tree = view.stacks();
   std::vector<std::uint32_t> frame_labels;
+  frame_labels.reserve(tree.frame_count());
   for (profile::FrameId id = 0; id < tree.frame_count(); ++id) {
     frame_labels.push_back(id_of(analysis::label(tree.frame(id), options.lines),
                                  tree.frame(id).kind));

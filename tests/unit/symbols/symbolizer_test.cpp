@@ -103,7 +103,7 @@ TEST_CASE("a name that expands exponentially or nests deeply is cut off") {
   }
   const std::string cut = demangle(doubling + "Evv");
   CHECK(cut.starts_with("f<A<int, int>"));
-  CHECK(cut.size() < 20'000);
+  CHECK(std::ssize(cut) < 20'000);
   CHECK(demangle("_Z1fI" + std::string(16'000, 'P') + "iEvv").size() < 20'000);
 }
 
