@@ -158,7 +158,8 @@ def stacks() -> Iterator[Cost]:
     small_size, large_size = (file.stat().st_size / 1e6 for file in files)
     text = f"the time to report 60 s of new_code.py at 20 kHz ({large_size:.1f} MB) over 6 s ({small_size:.1f} MB)"
     yield text, large.seconds / small.seconds, Limit(False, round(1.3 * large_size / small_size, 1))
-    yield "the peak memory for the larger, MB", large.megabytes, Limit(False, 300)
+    # The limit is 300 MB for a capture of 17 MB. How many stacks a minute yields depends on the machine.
+    yield "the peak memory for the larger, MB", large.megabytes, Limit(False, round(300 * large_size / 17))
 
 
 def page() -> Iterator[Cost]:
