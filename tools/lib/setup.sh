@@ -154,7 +154,8 @@ install_last_release() {
   rm -rf "$release"
   mkdir -p "$release/source"
   git -C "$root" archive "$commit" | tar -x -C "$release/source"
-  cmake -S "$release/source" -B "$release/source/build" -G Ninja --log-level=WARNING >/dev/null
+  cmake -S "$release/source" -B "$release/source/build" -G Ninja --log-level=WARNING \
+    -DGPUPROF_CUDA_HEADERS="$cache/cuda-headers" >/dev/null
   cmake --build "$release/source/build" --parallel "$(nproc)" --target gpuprof gpuprofd gpuprof_agent >&2
   install -D -t "$release/bin" "$release"/source/build/bin/{gpuprof,gpuprofd}
   install -D -t "$release/lib" "$release/source/build/lib/libgpuprof_agent.so"
