@@ -19,7 +19,7 @@ gpuprof_library(capture FOLDERS capture LINKS gpuprof_base gpuprof_proto PkgConf
 
 gpuprof_library(control FOLDERS control LINKS gpuprof_os)
 
-gpuprof_library(frameworks FOLDERS frameworks)
+gpuprof_library(frameworks FOLDERS frameworks LINKS gpuprof_base)
 gpuprof_library(profile FOLDERS profile LINKS gpuprof_frameworks gpuprof_capture simdjson::simdjson Threads::Threads ZLIB::ZLIB)
 add_subdirectory(analysis)
 add_subdirectory(report)

@@ -55,13 +55,13 @@ bool Feed::has_update() {
   return recent_.chunks_seen() > chunks_taken_;
 }
 
-profile::Profile Feed::take() {
+profile::Profile Feed::take(const profile::LoadOptions& options) {
   std::unique_lock lock(mutex_);
   chunks_taken_ = recent_.chunks_seen();
   const std::vector<v1::Chunk> window = recent_.window();
   const std::deque<profile::Notice> notices = recent_.notices();
   lock.unlock();
-  profile::ProfileLoader loader;
+  profile::ProfileLoader loader(options);
   for (const v1::Chunk& chunk : window) loader.add(chunk);
   profile::Profile profile = std::move(loader).finish();
   profile.notices.insert(profile.notices.end(), notices.begin(), notices.end());

@@ -31,7 +31,7 @@ class Feed {
   bool has_update();
 
   // The last seconds, with the notices of the whole capture.
-  profile::Profile take();
+  profile::Profile take(const profile::LoadOptions& options);
 
   // Stops the capture and waits for its end. Throws the Error that ended it.
   void finish();

@@ -192,12 +192,13 @@ Lines Display::layout(Screen::Size size) {
 }
 
 // Returns whether the capture ended by itself.
-bool follow(Feed& feed, Display& display, Nanos interval) {
+bool follow(Feed& feed, Display& display, const ShowOptions& options) {
+  const Nanos interval = options.interval;
   Screen screen;
   for (Nanos due = now() + interval; !feed.was_stopped();) {
     if (feed.has_ended()) return true;
     if (now() >= due && !display.is_paused() && feed.has_update()) {
-      display.show(feed.take());
+      display.show(feed.take(options.view.loading()));
       due = std::max(due + interval, now());
     }
     screen.draw(display.layout(screen.size()));
@@ -213,12 +214,12 @@ bool follow(Feed& feed, Display& display, Nanos interval) {
 
 void show_on_screen(Feed& feed, const ShowOptions& options) {
   if (!feed.wait_for_update(now())) return;
-  profile::Profile first = feed.take();
+  profile::Profile first = feed.take(options.view.loading());
   static_cast<void>(analysis::View(first, options.view));
   Display display(options.view);
   display.show(std::move(first));
-  const bool ended = follow(feed, display, options.interval);
-  const profile::Profile last = feed.take();
+  const bool ended = follow(feed, display, options);
+  const profile::Profile last = feed.take(options.view.loading());
   // The screen has gone, and with it what the job did last.
   if (ended) print_frame(last, options.view);
   report::print_warnings(last.notices);

@@ -6,7 +6,6 @@
 
 #include "lib/capture/markers.h"
 #include "lib/control/agent_endpoint.h"
-#include "lib/frameworks/python_files.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::top {
@@ -120,7 +119,7 @@ bool belongs_on_page(const Row& row, Grouping grouping) {
   // PyTorch's native threads have no Python lines, and their marker would top
   // the table of lines.
   return !row.frame.is_marker(capture::kNoPythonFrames) &&
-         (row.self > 0 || frameworks::is_own_code(row.frame.file));
+         (row.self > 0 || row.frame.traits.is_own);
 }
 
 std::string why_empty(const View& view, Grouping grouping) {

@@ -52,7 +52,7 @@ void show_as_text(Feed& feed, const ShowOptions& options) {
   Nanos due = now() + options.interval;
   for (bool first = true; feed.wait_for_update(due); first = false) {
     due = std::max(due + options.interval, now());
-    const profile::Profile profile = feed.take();
+    const profile::Profile profile = feed.take(options.view.loading());
     for (const profile::Notice& notice : profile.notices) {
       if (std::ranges::count(printed, notice.text, &profile::Notice::text) ==
           0) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/frameworks/frame_rules.h"
 
 namespace gpuprof::frameworks {
@@ -12,15 +13,21 @@ Landmark or_none(const Landmark* landmark) {
 }
 
 FrameClass classify_python(std::string_view name, std::string_view file) {
-  return {.wait = first_match(waits::kInPython, file, name),
-          .landmark = or_none(first_match(kPythonLandmarks, file, name)),
-          .is_own = is_own_code(file),
-          .is_pytorch = is_pytorch_file(file),
-          .is_traced_library = is_traced_library(file),
-          .is_distributed = std::ranges::any_of(
-              kDistributedModules, [file](std::string_view module) {
-                return is_in_module(file, module);
-              })};
+  const Origin origin = origin_of(file, name);
+  return {
+      .wait = first_match(waits::kInPython, file, name),
+      .landmark = or_none(first_match(kPythonLandmarks, file, name)),
+      .is_own = origin == Origin::kProject,
+      .is_pytorch = origin == Origin::kPyTorch,
+      .is_library = origin == Origin::kLibrary,
+      .is_distributed = std::ranges::any_of(kDistributedModules,
+                                            [file](std::string_view module) {
+                                              return is_in_module(file, module);
+                                            }),
+      .short_path_start = start_of_ending(
+          file, origin == Origin::kProject && file.starts_with('/')
+                    ? base_name(file)
+                    : without_install_folder(file))};
 }
 
 FrameClass classify_by_name(FrameKind kind, std::string_view name) {

@@ -71,10 +71,18 @@ struct FrameClass {
   const WaitingCall* wait = nullptr;
   Landmark landmark = Landmark::kNone;
   GpuWork work = GpuWork::kCompute;  // Of an event's frame.
-  bool is_own = false;               // Python code of the user's.
-  bool is_pytorch = false;           // Python code of PyTorch's.
-  bool is_traced_library = false;    // See python_files.h.
-  bool is_distributed = false;       // It shows that ranks work together.
+  // These three are of Python code. By its path, a file is the user's own
+  // unless it is installed; lib/profile/code/ownership.h then corrects that.
+  bool is_own = false;
+  bool is_pytorch = false;
+  bool is_library = false;  // Installed, but neither PyTorch nor Python's own.
+  bool is_distributed = false;  // It shows that ranks work together.
+  // Where the part of the file's path begins that is shown.
+  std::uint16_t short_path_start = 0;
+
+  // Whose line tells most about a stack: the user's, then a library's, and only
+  // then PyTorch's or Python's.
+  int relevance() const { return is_own ? 2 : is_library ? 1 : 0; }
 };
 
 FrameClass classify(FrameKind kind, std::string_view name,

@@ -34,6 +34,14 @@ inline constexpr auto kPyTorchModules = std::to_array<std::string_view>(
      "torch/distributed/", "torch/futures/", "torch/multiprocessing/",
      "torch/nn/", "torch/optim/", "torch/serialization.py", "torch/utils/"});
 
+// Likewise for the frameworks whose loops run the user's code, which people
+// often install from a checkout.
+inline constexpr auto kTrainerModules = std::to_array<std::string_view>(
+    {"accelerate/accelerator.py", "accelerate/data_loader.py",
+     "accelerate/optimizer.py", "accelerate/utils/", "lightning/fabric/",
+     "lightning/pytorch/", "pytorch_lightning/", "transformers/trainer.py",
+     "transformers/trainer_callback.py"});
+
 inline constexpr auto kDistributedModules = std::to_array<std::string_view>(
     {"torch/distributed/", "torch/nn/parallel/distributed.py"});
 inline constexpr std::string_view kDistributedNamespace = "c10d::";

@@ -1,6 +1,7 @@
 #include "lib/frameworks/python_files.h"
 
 #include <algorithm>
+#include <span>
 
 #include "lib/frameworks/frame_rules.h"
 
@@ -8,9 +9,26 @@ namespace gpuprof::frameworks {
 namespace {
 
 // Parts of the paths of the standard library, and of generated code.
-constexpr auto kNotOwnParts = std::to_array<std::string_view>(
+constexpr auto kPythonParts = std::to_array<std::string_view>(
     {"/lib/python3", "/lib64/python3", "<frozen ", kFxGraphFile,
      kInductorCacheFolder});
+
+constexpr auto kLauncherPackages =
+    std::to_array<std::string_view>({"IPython",     "_pytest",
+                                     "accelerate",  "celery",
+                                     "composer",    "coverage",
+                                     "debugpy",     "deepspeed",
+                                     "distributed", "django",
+                                     "fastapi",     "fastapi_cli",
+                                     "flask",       "granian",
+                                     "gunicorn",    "hypercorn",
+                                     "ipykernel",   "ipykernel_launcher.py",
+                                     "lightning",   "mpi4py",
+                                     "pytest",      "pytorch_lightning",
+                                     "ray",         "rq",
+                                     "streamlit",   "submitit",
+                                     "torch",       "transformers",
+                                     "uvicorn"});
 
 // PyTorch's traces name a file from its entry of sys.path onwards, so installed
 // code is known only by its first name. These are common in training jobs.
@@ -68,13 +86,11 @@ std::string_view first_name(std::string_view path) {
   return path.substr(0, path.find('/'));
 }
 
-}  // namespace
-
-bool is_pytorch_file(std::string_view path) {
-  return without_install_folder(path).starts_with("torch/") ||
-         std::ranges::any_of(kPyTorchModules, [path](std::string_view module) {
-           return is_in_module(path, module);
-         });
+bool is_in_any(std::string_view path,
+               std::span<const std::string_view> modules) {
+  return std::ranges::any_of(modules, [path](std::string_view module) {
+    return is_in_module(path, module);
+  });
 }
 
 bool is_traced_library(std::string_view path) {
@@ -84,20 +100,54 @@ bool is_traced_library(std::string_view path) {
          });
 }
 
-bool is_own_code(std::string_view path) {
+}  // namespace
+
+Origin origin_of(std::string_view path, std::string_view function) {
+  if (without_install_folder(path).starts_with("torch/") ||
+      is_in_any(path, kPyTorchModules)) {
+    return Origin::kPyTorch;
+  }
+  if (!installed_package(path).empty() || is_traced_library(path) ||
+      is_in_any(path, kTrainerModules)) {
+    return Origin::kLibrary;
+  }
+  // As the methods of a dataclass are.
+  const bool is_generated = path == "<string>" && function.starts_with("__");
   const auto has = [path](std::string_view part) {
     return path.find(part) != path.npos;
   };
-  return std::ranges::none_of(kPackageFolders, has) &&
-         std::ranges::none_of(kNotOwnParts, has) &&
-         !path.starts_with("torch/") && !is_traced_library(path) &&
-         std::ranges::count(kStandardModules, first_name(path)) == 0;
+  return is_generated || std::ranges::any_of(kPythonParts, has) ||
+                 std::ranges::count(kStandardModules, first_name(path)) > 0
+             ? Origin::kPython
+             : Origin::kProject;
+}
+
+std::string_view installed_package(std::string_view path) {
+  for (const std::string_view folder : kPackageFolders) {
+    if (const std::size_t at = path.rfind(folder); at != path.npos) {
+      return first_name(path.substr(at + folder.size()));
+    }
+  }
+  return {};
+}
+
+bool is_launcher_package(std::string_view package) {
+  return std::ranges::count(kLauncherPackages, package) > 0;
 }
 
 std::string_view without_install_folder(std::string_view path) {
   for (const std::string_view folder : {"-packages", "/python3"}) {
     const std::size_t at = path.rfind(folder);
     if (at != path.npos) return path.substr(path.find('/', at + 1) + 1);
+  }
+  // A framework's checkout.
+  for (const std::span<const std::string_view> modules :
+       {std::span<const std::string_view>(kPyTorchModules),
+        std::span<const std::string_view>(kTrainerModules)}) {
+    for (const std::string_view module : modules) {
+      if (path.starts_with('/') && is_in_module(path, module))
+        return path.substr(path.rfind(module));
+    }
   }
   return path;
 }

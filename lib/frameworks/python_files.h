@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string_view>
 
 namespace gpuprof::frameworks {
@@ -21,18 +22,30 @@ constexpr bool is_in_module(std::string_view path, std::string_view module) {
   return false;
 }
 
-// Whether the file is part of the package `torch`. A project or an environment
-// of that name is not.
-bool is_pytorch_file(std::string_view path);
+enum class Origin : std::uint8_t {
+  kProject,  // Not installed, and so probably the user's.
+  kLibrary,
+  kPyTorch,  // The package `torch`, and no project or environment of that name.
+  kPython,   // The standard library, and generated code.
+};
 
-// Whether the file is neither an installed package nor the standard library.
-bool is_own_code(std::string_view path);
+Origin origin_of(std::string_view path, std::string_view function = {});
 
-// Whether a trace's path is of a well-known package other than PyTorch, such as
-// transformers or vllm.
-bool is_traced_library(std::string_view path);
+// The top-level package or module of an installed file, as "numpy" or "six.py".
+// Empty for any other file.
+std::string_view installed_package(std::string_view path);
+
+// Whether the package's commands exist to start other people's code.
+bool is_launcher_package(std::string_view package);
 
 // The path of an installed file from its package onwards.
 std::string_view without_install_folder(std::string_view path);
+
+// For FrameClass::short_path_start. An absurdly long path is shown whole.
+constexpr std::uint16_t start_of_ending(std::string_view path,
+                                        std::string_view ending) {
+  const std::size_t start = path.size() - ending.size();
+  return start > UINT16_MAX ? 0 : start;
+}
 
 }  // namespace gpuprof::frameworks

@@ -61,8 +61,9 @@ Profile load_profile(const std::vector<std::string>& paths,
   return std::move(loader).finish();
 }
 
-Profile load_profile(std::istream& input, const std::string& name) {
-  ProfileLoader loader;
+Profile load_profile(std::istream& input, const std::string& name,
+                     const LoadOptions& options) {
+  ProfileLoader loader(options);
   loader.read(input, name);
   return std::move(loader).finish();
 }

@@ -192,12 +192,15 @@ struct LoadOptions {
   TimeRange range = {};
   bool memory_events = false;  // Keep each one, rather than only sums.
   bool timeline = true;  // Without it, size follows the distinct stacks alone.
+  // The packages and folders that are the user's. Empty: the entry point tells.
+  std::vector<std::string> own = {};
 };
 
 // These throw Error for what is no capture. Damage becomes a notice.
 Profile load_profile(const std::vector<std::string>& paths,
                      const LoadOptions& options = {});
-Profile load_profile(std::istream& input, const std::string& name);
+Profile load_profile(std::istream& input, const std::string& name,
+                     const LoadOptions& options = {});
 
 Process to_process(const v1::Process& record);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -27,7 +28,8 @@ struct Frame {
   bool inlined = false;
   bool interpreter = false;
 
-  // Set by StackTree::intern(). It follows from the fields above.
+  // Set by StackTree::intern() from the fields above, and corrected by what the
+  // whole profile shows once it is loaded.
   frameworks::FrameClass traits = {};
 
   auto identity() const {
@@ -39,6 +41,12 @@ struct Frame {
   }
   auto operator<=>(const Frame& other) const {
     return identity() <=> other.identity();
+  }
+
+  // From its package onwards, or from the folder of the job's script.
+  std::string_view short_path() const {
+    return std::string_view(file).substr(
+        std::min<std::size_t>(file.size(), traits.short_path_start));
   }
 
   bool is_marker(std::string_view marker) const {
@@ -77,6 +85,9 @@ class StackTree {
     return frames_.insert(std::move(frame)).first;
   }
   StackId push(StackId caller, FrameId frame);
+  void set_traits(FrameId id, const frameworks::FrameClass& traits) {
+    frames_.set_traits(id, traits);
+  }
 
   std::size_t size() const { return nodes_.size(); }
   std::size_t frame_count() const { return frames_.size(); }

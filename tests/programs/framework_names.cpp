@@ -55,6 +55,7 @@ int main() {
   }
 
   print_all("module", kPyTorchModules);
+  print_all("module", kTrainerModules);
   print_all("module", kDistributedModules);
   print_all("module", kDatasetsModules);
   print_python_rules(kPythonLandmarks);

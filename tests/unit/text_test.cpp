@@ -3,7 +3,6 @@
 #include <catch2/catch.hpp>
 
 #include "cli/commands/flags/values.h"
-#include "lib/report/words/words.h"
 
 namespace gpuprof {
 
@@ -36,16 +35,6 @@ TEST_CASE("lists of ids") {
   CHECK(cli::parse_ranks("--rank", "2147483647") == std::vector{2147483647});
   const auto* bad = GENERATE("", "0", "-1", "1-2", "12x", "99999999999");
   CHECK_THROWS_AS(cli::parse_pids("-p", bad), Error);
-}
-
-TEST_CASE("paths lose the part that installed modules share") {
-  CHECK(report::short_path(
-            "/env/lib/python3.12/site-packages/torch/nn/module.py") ==
-        "torch/nn/module.py");
-  CHECK(report::short_path("/usr/lib/python3.12/json/decoder.py") ==
-        "json/decoder.py");
-  CHECK(report::short_path("/home/me/train.py") == "train.py");
-  CHECK(report::short_path("<frozen runpy>") == "<frozen runpy>");
 }
 
 }  // namespace gpuprof

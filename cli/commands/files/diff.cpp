@@ -136,8 +136,8 @@ int diff_main(const DiffFlags& flags) {
   check_usage(flags);
   const std::vector<std::string>& files = flags.input.files;
   analysis::ViewOptions options = flags.input.view;
-  const profile::LoadOptions loading{options.range,
-                                     options.metric == Metric::kAlloc};
+  const profile::LoadOptions loading =
+      options.loading(options.metric == Metric::kAlloc);
   const diff::Both<Profile> profiles = {
       profile::open_files({files[kBefore]}, loading),
       profile::open_files({files[kAfter]}, loading)};

@@ -27,8 +27,8 @@ int export_main(const ExportCommandFlags& flags) {
         "pass --format, or -o with an extension such as .svg, .json or .pprof");
   }
   const profile::Profile profile = profile::open_files(
-      flags.input.files, {flags.input.view.range, format->needs_memory_events,
-                          format->needs_timeline});
+      flags.input.files, flags.input.view.loading(format->needs_memory_events,
+                                                  format->needs_timeline));
   report::print_warnings(profile.notices);
   const analysis::View view(profile, flags.input.view);
   report::warn_if_no_events(view);

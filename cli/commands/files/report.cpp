@@ -21,7 +21,7 @@ struct ReportFlags {
 
 int report_main(const ReportFlags& flags) {
   const profile::Profile profile =
-      profile::open_files(flags.input.files, {flags.input.view.range});
+      profile::open_files(flags.input.files, flags.input.view.loading());
   report::print_warnings(profile.notices);
   const analysis::View view(profile, flags.input.view);
   report::warn_if_no_events(view);

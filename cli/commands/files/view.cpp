@@ -93,8 +93,7 @@ int view_main(const ViewFlags& flags) {
   }
 
   const profile::Profile profile = profile::open_files(
-      flags.input.files,
-      {.range = flags.input.view.range, .memory_events = true});
+      flags.input.files, flags.input.view.loading(/*memory_events=*/true));
   report::print_warnings(profile.notices);
   const analysis::View view(profile, flags.input.view);
   report::warn_if_no_events(view);

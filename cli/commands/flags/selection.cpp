@@ -30,6 +30,19 @@ void declare_metric(FlagSet& set, analysis::ViewOptions& view,
       .group(kPySpyGroup);
 }
 
+void declare_own(FlagSet& set, analysis::ViewOptions& view) {
+  set.option(
+      "--own", "PACKAGE|FOLDER",
+      "Your own code, which findings and summaries point at; may be repeated "
+      "(default: the entry point's package, and what is not installed)",
+      [&view](const std::string& text) {
+        if (text.empty())
+          throw Error(ErrorCode::kUsage, "--own is empty",
+                      "name a package or a folder");
+        view.own.push_back(text);
+      });
+}
+
 void declare_filters(FlagSet& set, analysis::ViewOptions& view) {
   set.option(
       "--thread", "THREAD",
@@ -41,6 +54,7 @@ void declare_filters(FlagSet& set, analysis::ViewOptions& view) {
                  view.ranks.push_back(rank);
                }
              });
+  declare_own(set, view);
   set.flag("--all-frames", "Show CPython's and the dispatcher's own frames too",
            view.all_frames);
 }

@@ -13,7 +13,8 @@ namespace gpuprof::cli {
 // one, is set when a flag names the metric.
 void declare_metric(FlagSet& set, analysis::ViewOptions& view,
                     bool* was_given = nullptr);
-// --thread, --rank and --all-frames.
+void declare_own(FlagSet& set, analysis::ViewOptions& view);
+// --thread, --rank, --own and --all-frames.
 void declare_filters(FlagSet& set, analysis::ViewOptions& view);
 void declare_step_function(FlagSet& set, analysis::ViewOptions& view);
 

@@ -44,7 +44,8 @@ int dump_main(const DumpFlags& flags) {
         .dump(request);
   }
 
-  const profile::Profile profile = profile::load_profile(bytes, "the dump");
+  const profile::Profile profile =
+      profile::load_profile(bytes, "the dump", flags.view.loading());
   const bool partial = report::print_warnings(profile.notices);
   if (profile.processes.empty()) return kFailed;
   const analysis::View view(profile, flags.view);

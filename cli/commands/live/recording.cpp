@@ -42,6 +42,7 @@ void RecordingFlags::declare(FlagSet& set,
       .excludes("--no-agent");
   set.trailing_command(command);
   declare_metric(set, view);
+  declare_own(set, view);
   output.declare(
       set,
       "The capture (default: a generated name), or the export if it has a "
@@ -151,8 +152,8 @@ int Recording::conclude(const Ending& ending) {
 
   const profile::Profile profile = profile::load_profile(
       {file_->path()},
-      {.memory_events = format_ != nullptr ? format_->needs_memory_events
-                                           : ending.needs_memory_events});
+      flags_.view.loading(format_ != nullptr ? format_->needs_memory_events
+                                             : ending.needs_memory_events));
   const bool partial = report::print_warnings(profile.notices);
   if (profile.stopped_early && recorded_here_ && !stopping_) {
     report::print_warnings(

@@ -123,7 +123,8 @@ std::vector<std::pair<File*, File*>> pair_files(Both<Files>& files) {
     }
     for (std::vector<Entry*>& rest : unpaired) {
       std::erase_if(rest, [](const Entry* entry) {
-        return entry == nullptr || !frameworks::is_own_code(entry->first);
+        return entry == nullptr || frameworks::origin_of(entry->first) !=
+                                       frameworks::Origin::kProject;
       });
     }
   };

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "lib/capture/markers.h"
-#include "lib/frameworks/python_files.h"
 
 namespace gpuprof::diff {
 namespace {
@@ -96,9 +95,7 @@ class Sorter {
     for (StackId at = part.stack; at != kEmptyStack; at = stacks.caller(at)) {
       const Frame& frame = stacks.top(at);
       if (!has_own_row(frame, grouping_)) continue;
-      if (grouping_ != Grouping::kOwnLine ||
-          (frame.kind == Frame::Kind::kPython &&
-           frameworks::is_own_code(frame.file))) {
+      if (grouping_ != Grouping::kOwnLine || frame.traits.is_own) {
         return at;
       }
       if (innermost == kEmptyStack) innermost = at;

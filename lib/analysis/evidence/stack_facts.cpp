@@ -107,10 +107,8 @@ void move_place(const Frame& frame, StackFacts& facts) {
     return;
   }
   if (facts.place_is_own) return;
-  // A server's trace may have no line of the user's. The library that called
-  // PyTorch then says more than PyTorch's own innermost line.
-  if (facts.place != nullptr && facts.place->traits.is_traced_library &&
-      !frame.traits.is_traced_library) {
+  if (facts.place != nullptr && facts.place->traits.is_library &&
+      !frame.traits.is_library) {
     return;
   }
   const bool has_line =

@@ -35,7 +35,7 @@ inline constexpr std::size_t kCompilePhases = 4;
 using CompilePhaseTimes = std::array<Nanos, kCompilePhases>;
 
 struct StackFacts {
-  // The user's innermost line; failing that, any; failing that, an operator.
+  // The innermost of the most relevant lines, or else an operator.
   const Frame* place = nullptr;
   bool place_is_own = false;
 

@@ -2,6 +2,7 @@
 // are made last, in lib/report/findings.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <tuple>
 #include <variant>
@@ -51,8 +52,10 @@ struct Finding {
   // The line to change: the user's own, where the stack has one. May be null.
   const Frame* place = nullptr;
   const Process* process = nullptr;
-  std::uint64_t bytes = 0;     // Its cost is either this,
-  Nanos lost = 0;              // or this.
+  std::uint64_t bytes = 0;  // Its cost is either this,
+  Nanos lost = 0;           // or this.
+  Nanos whole = 0;          // The sampled time that `lost` is a share of.
+  std::optional<Nanos> time = {};  // When, if it is about a single event.
   bool blames_process = true;  // Otherwise that is only one of those affected.
   std::size_t other_processes = 0;  // That have the same finding.
 

@@ -8,9 +8,8 @@
 
 namespace gpuprof::analysis {
 
-// Who lost a finding's time, and out of how much.
+// Who lost a finding's time.
 struct LostTime {
-  Nanos whole = 0;
   std::optional<std::uint32_t> idle_gpu = {};  // Either this,
   const Thread* thread = nullptr;              // or this.
 };

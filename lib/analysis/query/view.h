@@ -34,6 +34,11 @@ struct ViewOptions {
   std::string step_function = {};  // Empty: steps are found from the optimizer.
   bool all_frames = false;
   bool native = true;
+  std::vector<std::string> own = {};  // Like `range`, it applies as files load.
+
+  LoadOptions loading(bool memory_events = false, bool timeline = true) const {
+    return {range, memory_events, timeline, own};
+  }
 };
 
 struct Sample {

@@ -228,6 +228,7 @@ Finding HangFinder::finding_of(Hang hang, bool blames) {
           .place = place,
           .process = &profile_.processes[process],
           .lost = standstill_,
+          .whole = job_.ranks.front().span,
           .blames_process = blames};
 }
 

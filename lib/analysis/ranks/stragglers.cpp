@@ -233,7 +233,8 @@ Finding straggler_finding(const RankEvidence& evidence,
   return {.details = std::move(details),
           .place = place,
           .process = &evidence.profile().processes[rank.process],
-          .lost = std::llround(worst.cost * static_cast<double>(rank.span))};
+          .lost = std::llround(worst.cost * static_cast<double>(rank.span)),
+          .whole = rank.span};
 }
 
 }  // namespace

@@ -9,8 +9,7 @@ constexpr std::uint64_t kMinRepeats = 3;
 constexpr std::uint64_t kMinTinyKernels = 50;
 
 LostTime lost_time_of(const Loss& loss) {
-  return {loss.whole,
-          loss.idle == nullptr ? std::nullopt : loss.idle->gpu->ordinal,
+  return {loss.idle == nullptr ? std::nullopt : loss.idle->gpu->ordinal,
           loss.thread};
 }
 
@@ -130,6 +129,7 @@ std::optional<Finding> finding_of(const Loss& loss, const Evidence& evidence,
   if (finding) {
     finding->process = &evidence.profile().processes[loss.process];
     finding->lost = loss.time;
+    finding->whole = loss.whole;
   }
   return finding;
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/capture/reader.h"
+#include "lib/profile/code/ownership.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -50,7 +51,8 @@ void add_descriptions(const v1::Chunk& chunk, Producer& producer,
   if (chunk.end().reason() == v1::End::STOPPED) profile.stopped_early = true;
 }
 
-Profile complete(Profile profile, EventLoader events) {
+Profile complete(Profile profile, EventLoader events,
+                 std::span<const std::string> own) {
   // A cut may have taken a thread's record, and left its samples.
   const std::size_t nameless = profile.processes.size();
   for (Thread& thread : profile.threads) {
@@ -60,6 +62,7 @@ Profile complete(Profile profile, EventLoader events) {
   }
   std::move(events).finish(profile);
   profile.timeline.spans.resize(profile.threads.size());
+  find_own_code(profile, own);
   return profile;
 }
 
@@ -82,10 +85,12 @@ void ProfileLoader::read(std::istream& input, const std::string& name) {
   }
 }
 
-Profile ProfileLoader::current() const { return complete(profile_, events_); }
+Profile ProfileLoader::current() const {
+  return complete(profile_, events_, own_);
+}
 
 Profile ProfileLoader::finish() && {
-  return complete(std::move(profile_), std::move(events_));
+  return complete(std::move(profile_), std::move(events_), own_);
 }
 
 Process to_process(const v1::Process& record) {

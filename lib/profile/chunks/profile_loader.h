@@ -4,6 +4,7 @@
 #include <istream>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "lib/profile/chunks/event_loader.h"
 #include "lib/profile/chunks/producer.h"
@@ -17,7 +18,7 @@ namespace gpuprof::profile {
 class ProfileLoader {
  public:
   explicit ProfileLoader(const LoadOptions& options = {})
-      : samples_(options), events_(options) {}
+      : samples_(options), events_(options), own_(options.own) {}
 
   // The chunk must come from one of lib/capture's readers or builders, and in
   // its order: its ids are not checked again.
@@ -38,6 +39,7 @@ class ProfileLoader {
   Profile profile_;
   SampleLoader samples_;
   EventLoader events_;
+  std::vector<std::string> own_;
   std::unordered_map<std::uint64_t, Producer> producers_;
 };
 

@@ -36,17 +36,23 @@ profile::Notice notice_of(const analysis::Withheld& withheld) {
 
 }  // namespace
 
-std::string text_of(const analysis::Finding& finding) {
-  std::string text =
+Wording wording_of(const analysis::Finding& finding) {
+  Wording words =
       std::visit([&](const auto& details) { return wording(finding, details); },
                  finding.details);
   if (const std::size_t others = finding.other_processes) {
-    text += fmt::format(" The same holds for {}.",
-                        finding.process->rank ? counted(others, "other rank")
-                                              : counted(others, "other process",
-                                                        "other processes"));
+    words.cause +=
+        fmt::format(" The same holds for {}.",
+                    finding.process->rank
+                        ? counted(others, "other rank")
+                        : counted(others, "other process", "other processes"));
   }
-  return text;
+  return words;
+}
+
+std::string text_of(const analysis::Finding& finding) {
+  const auto [cause, advice] = wording_of(finding);
+  return advice.empty() ? cause : cause + " " + advice;
 }
 
 std::vector<profile::Notice> notices_of(

@@ -9,8 +9,15 @@
 
 namespace gpuprof::report {
 
-// The cost, the line and what to try. Names from the job are in it as they are,
-// so it is not yet printable.
+// Names from the job are in these as they are, so they are not yet printable.
+struct Wording {
+  std::string cause;        // What is wrong, at which line, and its cost.
+  std::string advice = {};  // Empty without evidence for a remedy.
+};
+
+Wording wording_of(const analysis::Finding& finding);
+
+// The cause, and then the advice.
 std::string text_of(const analysis::Finding& finding);
 
 // Each with what would give the evidence.

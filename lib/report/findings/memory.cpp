@@ -53,21 +53,20 @@ std::string reserve_text(const analysis::FailedAllocation::Reserve& reserve) {
 
 }  // namespace
 
-std::string wording(const analysis::Finding& finding,
-                    const analysis::FailedAllocation& failure) {
+Wording wording(const analysis::Finding& finding,
+                const analysis::FailedAllocation& failure) {
   const std::uint64_t count = failure.pool->failure_count;
-  return fmt::format(
+  return {fmt::format(
       "{} asked for {} of {}, and there was no room{}.{}{}",
       allocator_text(finding.place), bytes_text(finding.bytes),
       pool_text(*failure.pool),
       count > 1 ? fmt::format(" (the last of {} failures)", count) : "",
       holders_text(failure),
-      failure.reserve ? reserve_text(*failure.reserve) : "");
+      failure.reserve ? reserve_text(*failure.reserve) : "")};
 }
 
-std::string wording(const analysis::Finding& finding,
-                    const analysis::Leak& leak) {
-  return fmt::format(
+Wording wording(const analysis::Finding& finding, const analysis::Leak& leak) {
+  return {fmt::format(
       "{}{} keeps adding to {}: {} in {} blocks over {:.1f} s, still held. "
       "Look for a list or dict that collects them, and bound it, or keep only "
       ".item() of each.",
@@ -76,26 +75,26 @@ std::string wording(const analysis::Finding& finding,
           ? ""
           : fmt::format(", called from {},", place_text(*leak.caller)),
       pool_text(*leak.pool), bytes_text(finding.bytes), leak.blocks,
-      to_seconds(leak.duration));
+      to_seconds(leak.duration))};
 }
 
-std::string wording(const analysis::Finding& finding,
-                    const analysis::ReferenceCycle& cycle) {
-  return fmt::format(
+Wording wording(const analysis::Finding& finding,
+                const analysis::ReferenceCycle& cycle) {
+  return {fmt::format(
       "{} makes tensors that only the garbage collector frees: {} of {} in {} "
       "blocks. A reference cycle holds them; break it, or delete them when "
       "they are done.",
       allocator_text(finding.place), bytes_text(finding.bytes),
-      pool_text(*cycle.pool), cycle.blocks);
+      pool_text(*cycle.pool), cycle.blocks)};
 }
 
-std::string wording(const analysis::Finding& finding,
-                    const analysis::MemoryPeak& peak) {
+Wording wording(const analysis::Finding& finding,
+                const analysis::MemoryPeak& peak) {
   const profile::MemoryLevel& level = peak.pool->peak;
-  return fmt::format("{} holds {} when {} peaks at {}, {:.1f} s in.",
-                     allocator_text(finding.place), bytes_text(finding.bytes),
-                     pool_text(*peak.pool), bytes_text(level.allocated),
-                     to_seconds(level.time));
+  return {fmt::format("{} holds {} when {} peaks at {}, {:.1f} s in.",
+                      allocator_text(finding.place), bytes_text(finding.bytes),
+                      pool_text(*peak.pool), bytes_text(level.allocated),
+                      to_seconds(level.time))};
 }
 
 }  // namespace gpuprof::report

@@ -36,23 +36,25 @@ std::string_view advice_on_stuck(Position::Kind kind) {
   }
 }
 
-std::string stuck_ranks_text(const analysis::Finding& finding,
-                             const Hang& hang) {
+Wording stuck_ranks_wording(const analysis::Finding& finding,
+                            const Hang& hang) {
   const auto& [position, ranks] = hang.subject;
   const std::string who = subject_text(ranks, *finding.process);
   if (finding.lost == 0) {
-    return fmt::format(
-        "{} may be stuck{}, while the others wait ({}). {} So short a look "
-        "cannot show that this lasts; `gpuprof capture -d 5` can.",
-        who, in_place(position.place), positions_text(hang.positions),
-        advice_on_stuck(position.kind));
+    return {
+        fmt::format("{} may be stuck{}, while the others wait ({}).", who,
+                    in_place(position.place), positions_text(hang.positions)),
+        fmt::format("{} So short a look cannot show that this lasts; `gpuprof "
+                    "capture -d 5` can.",
+                    advice_on_stuck(position.kind))};
   }
-  return fmt::format(
-      "{} {} {}{}, and the others wait: no rank moved on in {} ({}). {}", who,
-      ranks.size() == 1 ? "is" : "are",
-      position.kind == Position::Kind::kRunning ? "spinning" : "stuck",
-      in_place(position.place), time_text(finding.lost),
-      positions_text(hang.positions), advice_on_stuck(position.kind));
+  return {fmt::format(
+              "{} {} {}{}, and the others wait: no rank moved on in {} ({}).",
+              who, ranks.size() == 1 ? "is" : "are",
+              position.kind == Position::Kind::kRunning ? "spinning" : "stuck",
+              in_place(position.place), time_text(finding.lost),
+              positions_text(hang.positions)),
+          std::string(advice_on_stuck(position.kind))};
 }
 
 std::string_view advice_on_straggler(Cause cause) {
@@ -80,71 +82,76 @@ struct StragglerReason {
                : ", most of all from " + place_text(*straggler.differs_at);
   }
 
-  std::string operator()(Straggler::NoLineSeen /*reason*/) const {
-    return "No line shows what it does instead; record it with Python stacks.";
+  Wording operator()(Straggler::NoLineSeen /*reason*/) const {
+    return {"No line shows what it does instead.",
+            "Record it with Python stacks."};
   }
-  std::string operator()(Straggler::MoreKernels more) const {
-    return fmt::format(
-        "Its GPU has more work: {} kernels against {}{}. Spread that work over "
-        "the ranks.",
-        more.kernels, more.usual_kernels, kernels_place());
+  Wording operator()(Straggler::MoreKernels more) const {
+    return {fmt::format("Its GPU has more work: {} kernels against {}{}.",
+                        more.kernels, more.usual_kernels, kernels_place()),
+            "Spread that work over the ranks."};
   }
-  std::string operator()(Straggler::SlowerGpu slower) const {
-    return fmt::format(
-        "Its GPU is slower: about as many kernels take {:.2f} times as long{}. "
+  Wording operator()(Straggler::SlowerGpu slower) const {
+    return {
+        fmt::format("Its GPU is slower: about as many kernels take {:.2f} "
+                    "times as long{}.",
+                    slower.ratio, kernels_place()),
         "Check that GPU's clocks, temperature and other users, and whether its "
-        "batches are larger.",
-        slower.ratio, kernels_place());
+        "batches are larger."};
   }
-  std::string operator()(const Straggler::MoreHostTime& more) const {
-    return fmt::format(
-        "{} {} of the time{}{}, against {} on the others. {}",
-        straggler.is_measured_on_gpu ? "Its GPU is idle for" : "It spends",
-        share_text(more.share),
-        more.cause == Cause::kPython ? ""
-        : more.cause == Cause::kGc   ? " on garbage collection"
-                                   : fmt::format(" {}", phrase_of(more.cause)),
-        in_place(straggler.differs_at), share_text(more.usual_share),
-        more.is_slow_everywhere
-            ? "It runs the same code, only slower: check its host's load and "
-              "its CPU affinity, and whether its batches are larger."
-            : advice_on_straggler(more.cause));
+  Wording operator()(const Straggler::MoreHostTime& more) const {
+    return {
+        fmt::format(
+            "{} {} of the time{}{}, against {} on the others.",
+            straggler.is_measured_on_gpu ? "Its GPU is idle for" : "It spends",
+            share_text(more.share),
+            more.cause == Cause::kPython ? ""
+            : more.cause == Cause::kGc
+                ? " on garbage collection"
+                : fmt::format(" {}", phrase_of(more.cause)),
+            in_place(straggler.differs_at), share_text(more.usual_share)),
+        std::string(
+            more.is_slow_everywhere
+                ? "It runs the same code, only slower: check its host's load "
+                  "and "
+                  "its CPU affinity, and whether its batches are larger."
+                : advice_on_straggler(more.cause))};
   }
 };
 
 }  // namespace
 
-std::string wording(const analysis::Finding& finding, const Hang& hang) {
+Wording wording(const analysis::Finding& finding, const Hang& hang) {
   const std::string standstill =
       fmt::format("No rank moved on in {} ({}).", time_text(finding.lost),
                   positions_text(hang.positions));
   switch (hang.shape) {
     case Hang::Shape::kSomeAreStuck:
-      return stuck_ranks_text(finding, hang);
+      return stuck_ranks_wording(finding, hang);
     case Hang::Shape::kDifferentCalls:
-      return fmt::format(
-          "{} They wait in different calls{}. Look for a branch that only some "
-          "ranks take; TORCH_DISTRIBUTED_DEBUG=DETAIL checks each collective.",
-          standstill,
-          finding.blames_process
-              ? ", and the odd one out is " + ranks_text(hang.subject.ranks)
-              : "");
+      return {fmt::format("{} They wait in different calls{}.", standstill,
+                          finding.blames_process
+                              ? ", and the odd one out is " +
+                                    ranks_text(hang.subject.ranks)
+                              : ""),
+              "Look for a branch that only some ranks take; "
+              "TORCH_DISTRIBUTED_DEBUG=DETAIL checks each collective."};
     case Hang::Shape::kSameCall:
       break;
   }
   if (hang.missing_ranks.empty()) {
-    return standstill +
-           " If the job has more ranks, capture those too; if not, suspect the "
-           "network, or calls that do not match.";
+    return {standstill,
+            "If the job has more ranks, capture those too; if not, suspect the "
+            "network, or calls that do not match."};
   }
-  return fmt::format(
-      "{} The capture lacks {}, so look there first: a rank may be stuck, or "
-      "dead.",
-      standstill, ranks_text(hang.missing_ranks));
+  return {fmt::format("{} The capture lacks {}.", standstill,
+                      ranks_text(hang.missing_ranks)),
+          "Look there first: a rank may be stuck, or dead."};
 }
 
-std::string wording(const analysis::Finding& finding,
-                    const Straggler& straggler) {
+Wording wording(const analysis::Finding& finding, const Straggler& straggler) {
+  const Wording reason =
+      std::visit(StragglerReason{straggler}, straggler.reason);
   std::string text = fmt::format(
       "{} holds up {}, at a cost of {} of {}: {} {} of the time, against its "
       "{}. {}",
@@ -157,7 +164,7 @@ std::string wording(const analysis::Finding& finding,
                         position_text(straggler.usual_position))
           : "they wait for",
       share_text(straggler.usual_waiting), share_text(straggler.waiting),
-      std::visit(StragglerReason{straggler}, straggler.reason));
+      reason.cause);
   if (straggler.loads_at != nullptr) {
     text += fmt::format(" The loading is mostly in {}.",
                         place_text(*straggler.loads_at));
@@ -166,7 +173,7 @@ std::string wording(const analysis::Finding& finding,
     text += fmt::format(" The same holds for {}.",
                         ranks_text(straggler.similar_ranks));
   }
-  return text;
+  return {text, reason.advice};
 }
 
 }  // namespace gpuprof::report

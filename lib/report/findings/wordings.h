@@ -1,38 +1,35 @@
 // The words for each kind of finding.
 #pragma once
 
-#include <string>
-
 #include "lib/analysis/findings/finding.h"
+#include "lib/report/findings/findings.h"
 
 namespace gpuprof::report {
 
-// One for each kind of finding. text_of() does not compile without it.
-std::string wording(const analysis::Finding& finding,
-                    const analysis::FailedAllocation& failure);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::Leak& leak);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::ReferenceCycle& cycle);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::MemoryPeak& peak);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::Hang& hang);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::Straggler& straggler);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::DataLoaderWait& wait);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::GilWait& wait);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::GarbageCollection& collection);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::Compilation& compilation);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::FrequentSync& sync);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::TinyKernels& kernels);
-std::string wording(const analysis::Finding& finding,
-                    const analysis::SlowHostCode& code);
+// One for each kind of finding. wording_of() does not compile without it.
+Wording wording(const analysis::Finding& finding,
+                const analysis::FailedAllocation& failure);
+Wording wording(const analysis::Finding& finding, const analysis::Leak& leak);
+Wording wording(const analysis::Finding& finding,
+                const analysis::ReferenceCycle& cycle);
+Wording wording(const analysis::Finding& finding,
+                const analysis::MemoryPeak& peak);
+Wording wording(const analysis::Finding& finding, const analysis::Hang& hang);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Straggler& straggler);
+Wording wording(const analysis::Finding& finding,
+                const analysis::DataLoaderWait& wait);
+Wording wording(const analysis::Finding& finding,
+                const analysis::GilWait& wait);
+Wording wording(const analysis::Finding& finding,
+                const analysis::GarbageCollection& collection);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Compilation& compilation);
+Wording wording(const analysis::Finding& finding,
+                const analysis::FrequentSync& sync);
+Wording wording(const analysis::Finding& finding,
+                const analysis::TinyKernels& kernels);
+Wording wording(const analysis::Finding& finding,
+                const analysis::SlowHostCode& code);
 
 }  // namespace gpuprof::report

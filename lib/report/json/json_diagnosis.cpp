@@ -126,7 +126,13 @@ Json to_json(const std::vector<analysis::Finding>& all) {
          {"text", text_of(finding)},
          {"pid", finding.process->pid},
          {"bytes", finding.bytes},
-         {"lost_us", microseconds(finding.lost)}});
+         {"lost_us", microseconds(finding.lost)},
+         {"share", finding.whole == 0
+                       ? Json()
+                       : Json(std::min(1.0, to_seconds(finding.lost) /
+                                                to_seconds(finding.whole)))},
+         {"advice", wording_of(finding).advice},
+         {"time_us", finding.time ? microseconds(*finding.time) : Json()}});
   }
   return findings;
 }

@@ -5,7 +5,6 @@
 #include "lib/base/text.h"
 #include "lib/capture/roles.h"
 #include "lib/control/agent_endpoint.h"
-#include "lib/frameworks/python_files.h"
 #include "lib/report/text/diagnosis.h"
 #include "lib/report/text/gpu_summary.h"
 #include "lib/report/text/memory_summary.h"
@@ -152,14 +151,14 @@ void print_libraries(const View& view, const std::vector<Sample>& samples,
                      Output& output) {
   const std::uint64_t total = sum(samples);
   const Row top = group(view, samples, Grouping::kOwnLine).front();
-  if (top.self < total / 4 * 3 || !frameworks::is_own_code(top.frame.file)) {
+  if (top.self < total / 4 * 3 || !top.frame.traits.is_own) {
     return;
   }
   std::size_t printed = 0;
   for (const Row& row : group(view, samples, Grouping::kLine)) {
     if (printed == kSummaryRows || row.self <= total / 20) break;
     if (row.frame.kind == profile::Frame::Kind::kPython &&
-        !frameworks::is_own_code(row.frame.file)) {
+        !row.frame.traits.is_own) {
       output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? "libraries" : "",
                    percent(row.self, total), describe(row.frame));
     }

@@ -49,8 +49,7 @@ CauseWords words_of(analysis::Cause cause) {
 
 std::string place_text(const profile::Frame& place) {
   if (place.kind != profile::Frame::Kind::kPython) return place.name;
-  return fmt::format("{} ({}:{})", place.name, base_name(place.file),
-                     place.line);
+  return fmt::format("{} ({}:{})", place.name, place.short_path(), place.line);
 }
 
 std::string in_place(const profile::Frame* place) {

@@ -6,7 +6,6 @@
 
 #include "lib/base/text.h"
 #include "lib/frameworks/gpu_names.h"
-#include "lib/frameworks/python_files.h"
 #include "lib/os/file.h"
 
 namespace gpuprof::report {
@@ -72,19 +71,13 @@ std::string short_name(const profile::Process& process) {
              : fmt::format("process {}{}", process.pid, on_host(process));
 }
 
-std::string short_path(std::string_view path) {
-  return printable(frameworks::is_own_code(path)
-                       ? base_name(path)
-                       : frameworks::without_install_folder(path));
-}
-
 std::string describe(const profile::Frame& frame) {
   if (frame.kind == profile::Frame::Kind::kPython) {
     return fmt::format(
         "{} ({}:{})",
         printable(frame.qualified_name.empty() ? frame.name
                                                : frame.qualified_name),
-        short_path(frame.file), frame.line);
+        printable(frame.short_path()), frame.line);
   }
   if (frame.kind == profile::Frame::Kind::kGpu) {
     return short_kernel_name(frame.name);

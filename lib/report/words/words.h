@@ -21,9 +21,6 @@ std::string counted(std::uint64_t count, std::string_view one,
 // "rank 3" or "process 4242".
 std::string short_name(const profile::Process& process);
 
-// A path without the part that every installed module shares.
-std::string short_path(std::string_view path);
-
 // Like label(), with qualified names and short paths.
 std::string describe(const profile::Frame& frame);
 

@@ -22,6 +22,9 @@ ELSEWHERE = {
 }
 
 
+OTHER_PACKAGES = {"accelerate", "datasets", "lightning", "pytorch_lightning", "transformers"}
+
+
 class Wheels:
     """What is installed in one environment."""
 
@@ -98,7 +101,7 @@ def torches():
 def is_in_a_wheel(torches):
     others = Wheels("frameworks")
     return lambda *name: any(
-        wheels.has(*name) for wheels in ([others] if name[1].startswith(("accelerate/", "datasets/")) else torches)
+        wheels.has(*name) for wheels in ([others] if name[1].split("/")[0] in OTHER_PACKAGES else torches)
     )
 
 

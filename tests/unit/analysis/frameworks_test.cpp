@@ -11,7 +11,7 @@ TEST_CASE("installed code is known without its folder too") {
        {"train.py", "/job/typing.py", "/job/transformers/model.py",
         "datasets/coco.py", "torchy/model.py"}) {
     CAPTURE(path);
-    CHECK(is_own_code(path));
+    CHECK(origin_of(path) == Origin::kProject);
   }
   for (const char* path :
        {"/usr/lib/python3.11/typing.py", "typing.py",
@@ -19,7 +19,7 @@ TEST_CASE("installed code is known without its folder too") {
         "transformers/models/llama/modeling_llama.py",
         "datasets/arrow_dataset.py", "asyncio/events.py"}) {
     CAPTURE(path);
-    CHECK_FALSE(is_own_code(path));
+    CHECK(origin_of(path) != Origin::kProject);
   }
 }
 

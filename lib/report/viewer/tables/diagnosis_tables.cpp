@@ -24,7 +24,11 @@ void write_findings(const Diagnosis& diagnosis, Output& output) {
       .column("text", text_of)
       .column("file", &Finding::file)
       .column("line", &Finding::line)
-      .column("place", [](const Finding& f) { return short_path(f.file()); })
+      .column("place",
+              [](const Finding& f) {
+                return f.place == nullptr ? ""
+                                          : printable(f.place->short_path());
+              })
       .column("process", [](const Finding& f) {
         return f.blames_process ? short_name(*f.process) : "";
       });
