@@ -52,6 +52,7 @@ Recorder::Recorder(const sampling::Options& options, Nanos start, Output output)
       output_(std::move(output)),
       time_(start),
       reset_time_(start) {
+  if (options.source) sources_.emplace();
   output_(capture::file_header());
 }
 
@@ -155,6 +156,9 @@ void Recorder::describe(const sampling::Descriptions& descriptions) {
     processes_[process].code = code;
     events_.forget_stacks(process);
   }
+  for (const auto& [process, origin] : descriptions.source_origins) {
+    if (sources_) sources_->add_process(process, origin);
+  }
 }
 
 void Recorder::add_losses(const v1::Losses& losses) {
@@ -211,7 +215,12 @@ void Recorder::end_process(std::uint32_t process) {
     return entry.second.process == process;
   });
   processes_[process].ended = true;
-  if (!processes_[process].streaming) processes_.erase(process);
+  if (!processes_[process].streaming) forget_process(process);
+}
+
+void Recorder::forget_process(std::uint32_t process) {
+  processes_.erase(process);
+  if (sources_) sources_->end_process(process);
 }
 
 void Recorder::record(const sampling::AgentEvents& events) {
@@ -224,7 +233,7 @@ void Recorder::record(const sampling::AgentEvents& events) {
   ProcessState& process = processes_[events.process];
   process.streaming = !events.is_last;
   if (events.is_last && (process.ended || process.record.id() == 0)) {
-    processes_.erase(events.process);
+    forget_process(events.process);
   }
   end_batch(false);
 }
@@ -239,6 +248,7 @@ void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
           ? 0
           : builder_.string(arch::syscall_name(condition.syscall));
 
+  if (sources_) sources_->note_stack(thread.process, stack);
   builder_.samples().add_change(
       {id, stack, condition.activity, condition.holds_gil, syscall});
 }
@@ -271,6 +281,7 @@ void Recorder::reset_tables() {
 }
 
 void Recorder::finish_chunk() {
+  if (sources_) sources_->complete(builder_.chunk());
   output_(builder_.finish(time_));
   chunk_opened_ = now();
 

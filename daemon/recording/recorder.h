@@ -2,8 +2,10 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "daemon/recording/event_recorder.h"
+#include "daemon/recording/source_recorder.h"
 #include "daemon/recording/stack_interner.h"
 #include "daemon/sampling/options.h"
 
@@ -48,6 +50,7 @@ class Recorder {
   void apply(sampling::Change& change, sampling::SampleBatch& batch,
              Unwound& unwound);
   void end_process(std::uint32_t process);
+  void forget_process(std::uint32_t process);
   void write_sample(std::uint32_t id, ThreadState& thread);
   void add_losses(const v1::Losses& losses);
   bool chunk_is_due();
@@ -58,6 +61,7 @@ class Recorder {
   std::unique_ptr<symbols::Symbolizer> symbolizer_;
   StackInterner interner_;
   EventRecorder events_;
+  std::optional<SourceRecorder> sources_;
   Output output_;
   std::map<std::uint32_t, ProcessState> processes_;
   std::map<std::uint32_t, ThreadState> threads_;

@@ -21,17 +21,6 @@ bool same_file(const os::Mapping& a, const os::Mapping& b) {
   return a.inode == b.inode && a.device == b.device && a.path == b.path;
 }
 
-symbols::FileRights rights_of(const os::Process& process) {
-  auto rights = symbols::FileRights::parse(
-      os::read_file("status", process.directory()).value_or(""));
-  // Anyone can have every capability in a user namespace of their own.
-  if (process.namespace_id("user") !=
-      os::Process::self().namespace_id("user")) {
-    rights.capabilities = 0;
-  }
-  return rights;
-}
-
 }  // namespace
 
 AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
@@ -40,7 +29,7 @@ AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
       memory_(memory),
       modules_(modules),
       interpreter_(interpreter),
-      rights_(rights_of(process)) {}
+      rights_(symbols::FileRights::of(process)) {}
 
 std::shared_ptr<const symbols::TargetFiles> AddressSpace::files() {
   if (auto kept = files_.lock()) return kept;

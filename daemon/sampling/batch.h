@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/notices/notice.h"
+#include "daemon/symbols/source/source_origin.h"
 #include "daemon/symbols/unwind/cfi_stepper.h"
 #include "lib/cpython/async_tasks.h"
 #include "proto/agent.pb.h"
@@ -57,6 +58,9 @@ struct Descriptions {
   std::vector<v1::Thread> threads;
   std::vector<std::pair<std::uint32_t, std::shared_ptr<const symbols::CodeMap>>>
       code_maps;
+  std::vector<
+      std::pair<std::uint32_t, std::shared_ptr<const symbols::SourceOrigin>>>
+      source_origins;
 
   std::size_t bytes() const { return sizeof *this; }
 };

@@ -20,6 +20,7 @@ struct Options {
   Nanos duration = 0;  // Zero: until the targets exit.
   double rate_hz = 100;
   bool native = true;
+  bool source = false;      // Store the lines that Python frames refer to.
   double max_pause = 0.02;  // The share of its time that a thread may lose.
 
   symbols::SymbolizerSettings symbolizer;

@@ -67,6 +67,7 @@ sampling::Options options_for(const Caller& caller,
   options.duration = request.duration_ns();
   options.start = request.start_ns();
   options.delay = request.delay_ns();
+  options.source = !request.no_source();
   options.native = !request.no_native();
   if (request.has_clock_offset()) options.clock_offset = request.clock_offset();
   options.agent = !request.no_agent();
@@ -101,6 +102,7 @@ sampling::Options options_for(const Caller& caller,
                               const v1::DumpRequest& request) {
   sampling::Options options = options_for(caller, request.targets());
   options.single_sample = true;
+  options.source = !request.no_source();
   options.snapshot = request.snapshot();
   options.async_tasks = !options.snapshot;
   options.inject = request.inject();

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 
 #include "lib/base/text.h"
-#include "lib/os/proc/process.h"
 
 namespace gpuprof::symbols {
 namespace {
@@ -68,6 +67,17 @@ FileRights FileRights::of_this_thread() {
   if (::getgroups(count, own.groups.data()) != count) own.groups.clear();
   std::ranges::sort(own.groups);
   return own;
+}
+
+FileRights FileRights::of(const os::Process& process) {
+  FileRights rights =
+      parse(os::read_file("status", process.directory()).value_or(""));
+  // Anyone can have every capability in a user namespace of their own.
+  if (process.namespace_id("user") !=
+      os::Process::self().namespace_id("user")) {
+    rights.capabilities = 0;
+  }
+  return rights;
 }
 
 FileRights FileRights::parse(std::string_view status) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/os/proc/process.h"
+
 namespace gpuprof::symbols {
 
 // The credentials that the kernel checks when a thread opens a file.
@@ -17,6 +19,7 @@ struct FileRights {
   std::uint64_t capabilities = 0;  // The effective ones.
 
   static FileRights of_this_thread();
+  static FileRights of(const os::Process& process);
   // From the text of /proc/PID/status.
   static FileRights parse(std::string_view status);
 };

@@ -18,6 +18,18 @@ inline const Process* parent_of(const Profile& profile, const Process& child) {
   return parent;
 }
 
+// Not only a child, since a fork server may stand between.
+inline bool is_worker_of(const Profile& profile, const Process& worker,
+                         const Process& owner) {
+  if (worker.role != capture::kDataLoaderWorker ||
+      worker.capture != owner.capture) {
+    return false;
+  }
+  const Process* parent = parent_of(profile, worker);
+  return parent == &owner ||
+         (parent != nullptr && parent_of(profile, *parent) == &owner);
+}
+
 // Its time matters only as far as another process waits for it.
 inline bool is_helper(const Process& process) {
   return process.role == capture::kDataLoaderWorker ||

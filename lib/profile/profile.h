@@ -8,6 +8,7 @@
 #include "lib/capture/notices.h"
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
+#include "lib/profile/sources/source_text.h"
 #include "lib/profile/stack_tree.h"
 #include "lib/profile/timeline.h"
 
@@ -171,6 +172,7 @@ struct Profile {
   // Still queued or running after the window, and so not missing from it.
   std::uint64_t unfinished_gpu_events = 0;
   std::vector<Task> tasks;
+  Sources sources;
   std::vector<Notice> notices;
   Timing timing;
   Nanos duration = 0;        // Of the longest capture.

@@ -60,12 +60,17 @@ v1::CaptureRequest SamplingFlags::to_proto(bool counts_steps) const {
   request.set_no_agent(no_agent);
   request.set_inject(inject);
   request.set_native_events(native_events);
+  request.set_no_source(no_source);
   return request;
 }
 
 Flag declare_inject(FlagSet& set, bool& inject) {
   return set.flag("--inject", "Load the agent into a job that has none",
                   inject);
+}
+
+void declare_no_source(FlagSet& set, bool& no_source) {
+  set.flag("--no-source", "Read and store no lines of source", no_source);
 }
 
 }  // namespace gpuprof::cli

@@ -22,6 +22,7 @@ struct SamplingFlags {
   bool no_agent = false;
   bool inject = false;
   bool native_events = false;
+  bool no_source = false;  // Declared by the commands that store a capture.
   StackFlags stacks;
 
   void declare(FlagSet& set);
@@ -31,5 +32,6 @@ struct SamplingFlags {
 };
 
 Flag declare_inject(FlagSet& set, bool& inject);
+void declare_no_source(FlagSet& set, bool& no_source);
 
 }  // namespace gpuprof::cli

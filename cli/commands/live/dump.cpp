@@ -18,6 +18,7 @@ namespace {
 struct DumpFlags {
   TargetFlags targets;
   StackFlags stacks;
+  bool no_source = false;
   analysis::ViewOptions view;
   bool json = false;
   ConnectionFlags connection;
@@ -25,6 +26,7 @@ struct DumpFlags {
   void declare(FlagSet& set) {
     targets.declare(set);
     stacks.declare(set);
+    declare_no_source(set, no_source);
     declare_filters(set, view);
     declare_json(set, json);
     connection.declare_fleet(set, &targets.job_ids);
@@ -36,6 +38,7 @@ int dump_main(const DumpFlags& flags) {
   *request.mutable_targets() =
       flags.targets.to_proto(flags.stacks.no_subprocesses);
   request.set_no_native(!flags.stacks.native);
+  request.set_no_source(flags.no_source);
   std::stringstream bytes;
   {
     const SignalWatcher signals;

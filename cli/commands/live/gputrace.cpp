@@ -61,6 +61,7 @@ void GputraceFlags::declare(FlagSet& set) {
   set.flag("--fail-on-no-process", "Exit with 1 if nothing matches",
            fail_on_no_process);
   declare_inject(set, recording.sampling.inject);
+  declare_no_source(set, recording.sampling.no_source);
   connection.declare_local(set);
   connection.declare_tcp(set);
 }
@@ -147,6 +148,7 @@ std::vector<int> find_processes(const GputraceFlags& flags) {
   *request.mutable_targets() =
       targets_in_job(flags.job_id, flags.pids, /*no_subprocesses=*/false);
   request.set_no_native(true);
+  request.set_no_source(true);
   std::stringstream bytes;
   Daemons daemons = flags.connection.connect();
   try {

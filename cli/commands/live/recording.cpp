@@ -38,6 +38,7 @@ void RecordingFlags::declare(FlagSet& set,
   schedule.declare(set, default_duration);
   declare_step_function(set, view);
   sampling.declare(set);
+  declare_no_source(set, sampling.no_source);
   set.flag("--memory", "Record every allocation and free too", memory)
       .excludes("--no-agent");
   set.trailing_command(command);

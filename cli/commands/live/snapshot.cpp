@@ -14,6 +14,7 @@ namespace {
 struct SnapshotFlags {
   TargetFlags targets;
   bool inject = false;
+  bool no_source = false;
   bool no_subprocesses = false;
   ExportFlags output;
   ConnectionFlags connection;
@@ -21,6 +22,7 @@ struct SnapshotFlags {
   void declare(FlagSet& set) {
     targets.declare(set);
     declare_inject(set, inject);
+    declare_no_source(set, no_source);
     declare_no_subprocesses(set, no_subprocesses);
     set.option(
         "-o,--output", "FILE",
@@ -56,6 +58,7 @@ int snapshot_main(const SnapshotFlags& flags) {
   v1::DumpRequest request;
   *request.mutable_targets() = flags.targets.to_proto(flags.no_subprocesses);
   request.set_no_native(true);
+  request.set_no_source(flags.no_source);
   request.set_snapshot(true);
   request.set_inject(flags.inject);
   RecordingFlags saving{.output = flags.output};

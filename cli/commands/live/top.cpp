@@ -43,6 +43,7 @@ int top_main(const TopFlags& flags) {
   v1::CaptureRequest request = flags.sampling.to_proto();
   *request.mutable_targets() =
       flags.targets.to_proto(flags.sampling.stacks.no_subprocesses);
+  request.set_no_source(true);
   request.set_duration_ns(flags.duration.value_or(0));
 
   const bool on_screen = top::prepare_terminal();

@@ -1,6 +1,7 @@
 #include "daemon/sampling/loop/target_set.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "lib/os/descriptors.h"
 
@@ -19,15 +20,22 @@ void TargetSet::start(SampleBatch& batch) {
   const Options& options = capture_.options;
   tree_.start(options.delay + (options.start == 0 ? 0 : options.start - now()),
               batch.notices);
+  report_origins(batch);
   list_live();
 }
 
 bool TargetSet::attach(const discovery::PythonProgram& program) {
   auto target = std::make_unique<Target>(
       capture_, program, program.process.status().value_or(os::Status{}));
+  // Before the image is checked, or it could have another program's rights.
+  auto origin =
+      capture_.options.source ? origins_.of(program.process) : nullptr;
   // A vfork() child sees its parent's interpreter, but has no thread in it.
   if (!target->threads().has_python_thread() || !program.image.is_current()) {
     return false;
+  }
+  if (origin) {
+    new_origins_.emplace_back(target->record().id(), std::move(origin));
   }
   targets_[program.process.pid()] = std::move(target);
   return true;
@@ -40,6 +48,12 @@ void TargetSet::release_ended() {
     const auto entry = next++;  // The release erases it.
     if (entry->second->has_ended()) tree_.release(entry->first);
   }
+}
+
+void TargetSet::report_origins(SampleBatch& batch) {
+  std::ranges::move(new_origins_,
+                    std::back_inserter(batch.descriptions.source_origins));
+  new_origins_.clear();
 }
 
 void TargetSet::list_live() {
@@ -59,6 +73,7 @@ void TargetSet::follow(SampleBatch& batch, Nanos time) {
       time + std::clamp(4 * cost, kShortestFollowPeriod, kLongestFollowPeriod);
   release_ended();
   tree_.attach_due(time, batch.notices);
+  report_origins(batch);
   list_live();
 }
 

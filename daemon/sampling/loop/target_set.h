@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/discovery/process_tree.h"
+#include "daemon/sampling/loop/source_origins.h"
 #include "daemon/sampling/target/target.h"
 
 namespace gpuprof::sampling {
@@ -39,11 +40,14 @@ class TargetSet final : private discovery::ProcessTree::Observer {
   void review(Target& target, SampleBatch& batch, Nanos time);
   void release_ended();
   void list_live();
+  void report_origins(SampleBatch& batch);
 
   CaptureContext& capture_;
   discovery::ProcessTree tree_;
   std::map<pid_t, std::unique_ptr<Target>> targets_;  // They refer to the tree.
   std::vector<Target*> live_;
+  SourceOrigins origins_;
+  decltype(Descriptions::source_origins) new_origins_;
   Nanos next_follow_ = 0;
   // Never with a duration: such a capture waits for the jobs' next step.
   bool jobs_ended_ = false;

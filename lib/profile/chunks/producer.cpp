@@ -77,6 +77,12 @@ std::size_t Producer::process(std::uint32_t id, Profile& profile) {
   return entry->second;
 }
 
+std::optional<std::size_t> Producer::known_process(std::uint32_t id) const {
+  const auto found = processes_.find(id);
+  if (found == processes_.end()) return std::nullopt;
+  return found->second;
+}
+
 std::uint32_t Producer::thread(std::uint32_t id, Profile& profile) {
   const auto [entry, added] = threads_.try_emplace(id, profile.threads.size());
   if (added) profile.threads.emplace_back().process = kNoProcess;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -38,6 +39,7 @@ class Producer {
   // record may come later than the first samples that refer to it.
   std::size_t process(std::uint32_t id, Profile& profile);
   std::uint32_t thread(std::uint32_t id, Profile& profile);
+  std::optional<std::size_t> known_process(std::uint32_t id) const;
 
  private:
   Nanos start_;

@@ -51,6 +51,23 @@ void add_descriptions(const v1::Chunk& chunk, Producer& producer,
   if (chunk.end().reason() == v1::End::STOPPED) profile.stopped_early = true;
 }
 
+void add_sources(const v1::Chunk& chunk, const Producer& producer,
+                 Sources& sources) {
+  constexpr std::size_t kLongestQuote = 1024;
+  for (const v1::Source& source : chunk.sources()) {
+    for (const std::uint32_t id : source.processes()) {
+      if (const auto process = producer.known_process(id)) {
+        sources.assign(*process, source.path(), source.digest());
+      }
+    }
+    for (int i = 0; i < std::min(source.line_size(), source.text_size()); ++i) {
+      const auto number = static_cast<int>(source.line(i));
+      if (number <= 0 || source.text(i).size() > kLongestQuote) continue;
+      sources.add_line(source.path(), source.digest(), number, source.text(i));
+    }
+  }
+}
+
 Profile complete(Profile profile, EventLoader events,
                  std::span<const std::string> own) {
   // A cut may have taken a thread's record, and left its samples.
@@ -73,6 +90,7 @@ void ProfileLoader::add(const v1::Chunk& chunk) {
       producers_.try_emplace(chunk.producer(), chunk, profile_).first->second;
   producer.add_tables(chunk, profile_.stacks);
   add_descriptions(chunk, producer, profile_);
+  add_sources(chunk, producer, profile_.sources);
   samples_.add(chunk, producer, profile_);
   events_.add(chunk, producer, profile_);
 }
