@@ -67,6 +67,9 @@ void Recorder::record(sampling::SampleBatch& batch) {
   for (const v1::DeviceReading& reading : batch.readings) {
     *builder_.chunk().add_readings() = reading;
   }
+  builder_.chunk().mutable_usage()->Add(batch.usage.begin(), batch.usage.end());
+  builder_.chunk().mutable_page_counts()->Add(batch.page_counts.begin(),
+                                              batch.page_counts.end());
   add_losses(batch.losses);
 
   std::vector<symbols::NativeStack> stacks = unwind(batch);

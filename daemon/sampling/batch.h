@@ -89,6 +89,8 @@ struct SampleBatch {
   std::vector<EndedProcess> ended_processes;
   std::vector<std::pair<std::uint32_t, cpython::AsyncTask>> tasks;
   std::vector<v1::DeviceReading> readings;
+  std::vector<v1::Usage> usage;
+  std::vector<v1::PageCount> page_counts;
   notices::Notices notices;
   v1::Losses losses;
 

@@ -9,6 +9,8 @@
 #include "lib/analysis/ranks/hangs.h"
 #include "lib/analysis/ranks/stragglers.h"
 #include "lib/analysis/time/time_findings.h"
+#include "lib/analysis/usage/resident_memory.h"
+#include "lib/analysis/usage/starvation.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -70,6 +72,22 @@ void append(Detected detected, Diagnosis& diagnosis) {
   std::ranges::move(detected.withheld, std::back_inserter(diagnosis.withheld));
 }
 
+// A severe lack of CPUs goes before other findings of time, since it causes
+// them. A mild one must not hide them.
+void add_starvation(const Evidence& evidence, std::vector<Finding>& findings) {
+  auto first_of_time =
+      std::ranges::find_if(findings,
+                           [](const Finding& one) {
+                             return one.lost > 0 && !one.kind().shows_in_dump;
+                           }) -
+      findings.begin();
+  for (Finding& finding : starvation_findings(evidence)) {
+    const bool leads = std::get<CpuStarvation>(finding.details).is_severe;
+    findings.insert(leads ? findings.begin() + first_of_time++ : findings.end(),
+                    std::move(finding));
+  }
+}
+
 }  // namespace
 
 Diagnosis diagnose(const View& view) {
@@ -78,11 +96,13 @@ Diagnosis diagnose(const View& view) {
                       compile_time(evidence)};
   // Memory comes first: it is recorded only when asked for, and ends jobs.
   append(memory_findings(view), diagnosis);
+  append(resident_memory_findings(evidence), diagnosis);
   compare_ranks(evidence, diagnosis);
   Detected of_time = time_findings(evidence, diagnosis.idle, diagnosis.steps,
                                    diagnosis.compiles);
   of_time.findings = without_repeats(std::move(of_time.findings));
   append(std::move(of_time), diagnosis);
+  add_starvation(evidence, diagnosis.findings);
   return diagnosis;
 }
 

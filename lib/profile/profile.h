@@ -11,6 +11,7 @@
 #include "lib/profile/sources/source_text.h"
 #include "lib/profile/stack_tree.h"
 #include "lib/profile/timeline.h"
+#include "lib/profile/usage/usage.h"
 
 namespace gpuprof::v1 {
 class Process;
@@ -46,6 +47,7 @@ struct Process {
   std::string directory = {};
   std::vector<std::string> variables = {};  // As NAME=VALUE.
   DroppedEvents dropped = {};
+  Usage usage = {};
 };
 
 struct Thread {

@@ -29,6 +29,7 @@ struct Capture {
   std::uint64_t tick_count = 0;
   double asked_rate_hz = 0;
   bool is_trace = false;
+  bool has_allocations = false;  // They were asked for.
   CountedSteps steps = {};
   // Of a host in a fleet: its name, and how far off `start_realtime` may be.
   std::string remote_host = {};

@@ -4,6 +4,7 @@
 
 #include "lib/frameworks/allocator_snapshot.h"
 #include "lib/frameworks/frame_rules.h"
+#include "lib/frameworks/thread_pools.h"
 
 namespace {
 
@@ -52,6 +53,10 @@ int main() {
   }
   for (const auto& [function, role] : kRoleFunctions) {
     print("function", function.file, function.name);
+  }
+
+  for (const auto& [prefix, pool] : kThreadPoolLibraries) {
+    print("bundled library", prefix);
   }
 
   print_all("module", kPyTorchModules);

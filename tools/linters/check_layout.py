@@ -25,8 +25,8 @@ MAY_INCLUDE = {
 # where "." stands for all of the folder's own files. In any other, the parts may not form a cycle.
 ORDER = {
     "lib": "base arch os control cpython capture frameworks profile analysis report".split(),
-    "daemon": "notices symbols discovery sampling recording devices agents store service server .".split(),
-    "lib/analysis": "query evidence findings time memory ranks diff .".split(),
+    "daemon": "notices symbols discovery sampling recording devices usage agents store service server .".split(),
+    "lib/analysis": "query evidence findings time memory usage ranks diff .".split(),
     "lib/report": ". words findings text json export viewer".split(),
 }
 

@@ -57,10 +57,10 @@ std::shared_ptr<const symbols::SourceRoot> SourceOrigins::root_of(
 
 std::shared_ptr<const symbols::SourceOrigin> SourceOrigins::of(
     const os::Process& process) {
-  // The kernel rounds a start time down to this.
-  const Nanos tick = kSecond / ::sysconf(_SC_CLK_TCK);
   const std::optional<Nanos> age = age_of_code(process);
-  const Nanos started = now(CLOCK_REALTIME) - age.value_or(0) + tick;
+  // The kernel rounds a start time down.
+  const Nanos started =
+      now(CLOCK_REALTIME) - age.value_or(0) + os::clock_tick();
   auto root = age ? root_of(process) : nullptr;
   if (!root) return nullptr;
   return std::make_shared<const symbols::SourceOrigin>(symbols::SourceOrigin{

@@ -2,6 +2,7 @@
 
 #include "daemon/agents/agent_source.h"
 #include "daemon/devices/device_source.h"
+#include "daemon/usage/usage_source.h"
 #include "lib/os/scheduling.h"
 
 namespace gpuprof::service {
@@ -14,6 +15,10 @@ sampling::EventSources sources_for(const sampling::Options& options,
   // NVML first, so that it starts up while we wait for the agents.
   sources.push_back(std::make_unique<devices::DeviceSource>());
   sources.push_back(std::make_unique<agents::AgentSource>(options, sink));
+  // Last, so that its first reading is at the start of the window.
+  if (!options.single_sample) {
+    sources.push_back(std::make_unique<usage::UsageSource>(options));
+  }
   return sources;
 }
 

@@ -10,6 +10,7 @@
 #include "lib/analysis/findings/memory_details.h"
 #include "lib/analysis/findings/rank_details.h"
 #include "lib/analysis/findings/time_details.h"
+#include "lib/analysis/findings/usage_details.h"
 
 namespace gpuprof::analysis {
 
@@ -29,8 +30,10 @@ inline constexpr std::tuple kFindingKinds = {
     KindOf<Leak>{{"leak"}},
     KindOf<ReferenceCycle>{{"cycle"}},
     KindOf<MemoryPeak>{{"peak"}},
+    KindOf<CopyOnWrite>{{"copy_on_write"}},
     KindOf<Hang>{
         {.name = "hang", .compares_ranks = true, .shows_in_dump = true}},
+    KindOf<CpuStarvation>{{"cpu_starved"}},
     KindOf<Straggler>{{.name = "straggler", .compares_ranks = true}},
     KindOf<DataLoaderWait>{{"data_loader"}},
     KindOf<GilWait>{{"gil"}},
@@ -82,6 +85,8 @@ struct Withheld {
     kDroppedGpuEvents,     // So nothing is said on why `gpu` was idle.
     kDroppedMemoryEvents,  // So nothing is said of leaks in `pool`.
     kTooFewSamples,
+    kNoAllocations,  // Resident memory grew by `count` bytes, from no known
+                     // line.
   };
 
   Reason reason = Reason::kTooFewSamples;

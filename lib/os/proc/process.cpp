@@ -50,6 +50,8 @@ std::optional<Status> read_status(const std::string& path, int directory) {
 
 }  // namespace
 
+Nanos clock_tick() { return kSecond / ::sysconf(_SC_CLK_TCK); }
+
 Status parse_status(std::string_view text) {
   Status status;
   while (!text.empty()) {
@@ -166,26 +168,33 @@ std::vector<std::string> Process::environment() const {
   return read_list("environ");
 }
 
-std::optional<std::int64_t> Process::stat_field(std::size_t after_name) const {
-  const std::string stat = read_proc("stat", directory()).value_or("");
+Nanos Stat::age() const {
+  return now(CLOCK_BOOTTIME) - start_ticks * clock_tick();
+}
+
+std::optional<Stat> Process::stat() const {
+  constexpr std::int64_t kForkedWithoutExec = 0x40;
+  const std::string text = read_proc("stat", directory()).value_or("");
   const auto fields =
-      split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
-  if (fields.size() <= after_name) return std::nullopt;
-  return number<std::int64_t>(fields[after_name]);
+      split(std::string_view(text).substr(text.rfind(')') + 1), " ");
+  // Numbered as in proc(5), where the name is the second.
+  const auto field = [&fields](std::size_t place) {
+    return number<std::int64_t>(fields[place - 3]);
+  };
+  if (fields.size() < 20) return std::nullopt;
+  return Stat{.start_ticks = field(22),
+              .cpu_time = (field(14) + field(15)) * clock_tick(),
+              .minor_faults = static_cast<std::uint64_t>(field(10)),
+              .threads = static_cast<int>(field(20)),
+              .is_fork = (field(9) & kForkedWithoutExec) != 0};
 }
 
 std::optional<Nanos> Process::age() const {
-  constexpr std::size_t kStartTime = 19;
-  const auto start = stat_field(kStartTime);
-  if (!start) return std::nullopt;
-  return now(CLOCK_BOOTTIME) - *start * (kSecond / ::sysconf(_SC_CLK_TCK));
+  const auto found = stat();
+  return found ? std::optional(found->age()) : std::nullopt;
 }
 
-bool Process::is_fork() const {
-  constexpr std::size_t kFlags = 6;
-  constexpr std::int64_t kForkedWithoutExec = 0x40;
-  return (stat_field(kFlags).value_or(0) & kForkedWithoutExec) != 0;
-}
+bool Process::is_fork() const { return stat().value_or(Stat{}).is_fork; }
 
 std::string Process::cgroups() const {
   return read_proc("cgroup", directory()).value_or("");
@@ -201,8 +210,8 @@ Nanos Process::clock_offset() const {
 
 bool Process::dumpable() const {
   // The kernel hands the files of an undumpable process to root.
-  struct stat file {};
-  struct stat folder {};
+  struct ::stat file {};
+  struct ::stat folder {};
   return ::fstatat(directory(), "mem", &file, 0) == 0 &&
          ::fstat(directory(), &folder) == 0 && file.st_uid == folder.st_uid;
 }

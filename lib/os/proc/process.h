@@ -40,6 +40,20 @@ struct Status {
 
 Status parse_status(std::string_view text);
 
+// The unit of times in /proc.
+Nanos clock_tick();
+
+// From /proc/PID/stat.
+struct Stat {
+  std::int64_t start_ticks = 0;  // With the pid, it tells one process for good.
+  Nanos cpu_time = 0;            // To a hundredth of a second.
+  std::uint64_t minor_faults = 0;
+  int threads = 0;
+  bool is_fork = false;  // It has not called exec since its fork.
+
+  Nanos age() const;
+};
+
 struct Mapping {
   Address start = 0;
   Address end = 0;
@@ -83,6 +97,7 @@ class Process {
   Process duplicate() const { return {pid_, directory_.duplicate()}; }
 
   std::optional<Status> status() const;
+  std::optional<Stat> stat() const;
   std::optional<Status> thread_status(pid_t tid) const;
   std::vector<pid_t> threads() const;
   std::vector<Mapping> mappings() const;
@@ -106,7 +121,6 @@ class Process {
       : pid_(pid), directory_(std::move(directory)) {}
 
   std::vector<std::string> read_list(const std::string& file) const;
-  std::optional<std::int64_t> stat_field(std::size_t after_name) const;
 
   pid_t pid_;
   Fd directory_;

@@ -68,7 +68,7 @@ void add_sources(const v1::Chunk& chunk, const Producer& producer,
   }
 }
 
-Profile complete(Profile profile, EventLoader events,
+Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
                  std::span<const std::string> own) {
   // A cut may have taken a thread's record, and left its samples.
   const std::size_t nameless = profile.processes.size();
@@ -78,6 +78,7 @@ Profile complete(Profile profile, EventLoader events,
     profile.processes.resize(nameless + 1);
   }
   std::move(events).finish(profile);
+  usage.finish(profile);
   profile.timeline.spans.resize(profile.threads.size());
   find_own_code(profile, own);
   return profile;
@@ -93,6 +94,7 @@ void ProfileLoader::add(const v1::Chunk& chunk) {
   add_sources(chunk, producer, profile_.sources);
   samples_.add(chunk, producer, profile_);
   events_.add(chunk, producer, profile_);
+  usage_.add(chunk, producer);
 }
 
 void ProfileLoader::read(std::istream& input, const std::string& name) {
@@ -104,11 +106,11 @@ void ProfileLoader::read(std::istream& input, const std::string& name) {
 }
 
 Profile ProfileLoader::current() const {
-  return complete(profile_, events_, own_);
+  return complete(profile_, events_, usage_, own_);
 }
 
 Profile ProfileLoader::finish() && {
-  return complete(std::move(profile_), std::move(events_), own_);
+  return complete(std::move(profile_), std::move(events_), usage_, own_);
 }
 
 Process to_process(const v1::Process& record) {

@@ -9,6 +9,7 @@
 #include "lib/profile/chunks/event_loader.h"
 #include "lib/profile/chunks/producer.h"
 #include "lib/profile/chunks/sample_loader.h"
+#include "lib/profile/chunks/usage_loader.h"
 #include "lib/profile/profile.h"
 #include "proto/capture.pb.h"
 
@@ -18,7 +19,10 @@ namespace gpuprof::profile {
 class ProfileLoader {
  public:
   explicit ProfileLoader(const LoadOptions& options = {})
-      : samples_(options), events_(options), own_(options.own) {}
+      : samples_(options),
+        events_(options),
+        usage_(options),
+        own_(options.own) {}
 
   // The chunk must come from one of lib/capture's readers or builders, and in
   // its order: its ids are not checked again.
@@ -39,6 +43,7 @@ class ProfileLoader {
   Profile profile_;
   SampleLoader samples_;
   EventLoader events_;
+  UsageLoader usage_;
   std::vector<std::string> own_;
   std::unordered_map<std::uint64_t, Producer> producers_;
 };

@@ -157,6 +157,7 @@ void SampleLoader::add_timing(const v1::Chunk& chunk, const Producer& producer,
   profile.duration = std::max(profile.duration, end);
   if (chunk.reset()) {
     capture.asked_rate_hz = chunk.info().rate_hz();
+    capture.has_allocations = chunk.info().memory();
     profile.rate_hz = std::max(profile.rate_hz, capture.asked_rate_hz);
   }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "lib/base/text.h"
 #include "lib/report/findings/wordings.h"
 #include "lib/report/words/words.h"
 
@@ -25,6 +26,12 @@ profile::Notice notice_of(const analysis::Withheld& withheld) {
                           "withheld, since {} of its events were dropped",
                           withheld.pool->name, pid, withheld.count),
               kFewerDrops};
+    case Reason::kNoAllocations:
+      return {fmt::format("the resident memory of process {} grew steadily, by "
+                          "{}; findings of leaks are withheld, since no "
+                          "allocations were recorded",
+                          pid, bytes_text(withheld.count)),
+              "capture with --inject --memory, which gives the line"};
     case Reason::kTooFewSamples:
       break;
   }

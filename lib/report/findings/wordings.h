@@ -14,6 +14,10 @@ Wording wording(const analysis::Finding& finding,
                 const analysis::ReferenceCycle& cycle);
 Wording wording(const analysis::Finding& finding,
                 const analysis::MemoryPeak& peak);
+Wording wording(const analysis::Finding& finding,
+                const analysis::CopyOnWrite& copying);
+Wording wording(const analysis::Finding& finding,
+                const analysis::CpuStarvation& starvation);
 Wording wording(const analysis::Finding& finding, const analysis::Hang& hang);
 Wording wording(const analysis::Finding& finding,
                 const analysis::Straggler& straggler);

@@ -3,6 +3,7 @@
 #include "lib/analysis/ranks/merged_stacks.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/json/json_diagnosis.h"
+#include "lib/report/json/json_usage.h"
 #include "lib/report/words/ncu_command.h"
 #include "lib/report/words/quality.h"
 
@@ -58,6 +59,14 @@ Json to_json(const std::vector<profile::Process>& processes) {
                     {"cuda", process.cuda},
                     {"agent", process.agent},
                     {"host", process.host}});
+  }
+  return list;
+}
+
+Json processes_of(const profile::Profile& profile) {
+  Json list = to_json(profile.processes);
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    list[i].update(usage_of(profile, profile.processes[i]));
   }
   return list;
 }
@@ -186,7 +195,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
                                                        : "us"},
          {"total", view.shown(sum(view.samples()))},
          {"duration_us", view.profile().duration / kMicrosecond},
-         {"processes", to_json(view.profile().processes)},
+         {"processes", processes_of(view.profile())},
          {"hosts", hosts_of(view.profile())},
          {"rows", std::move(rows)},
          {"gpus", gpus_of(view, diagnosis.idle)},
@@ -195,7 +204,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"ncu_command", to_json(ncu_command(view))},
          {"memory", memory_of(view)},
          {"ranks", ranks_of(view, diagnosis.jobs)},
-         {"findings", to_json(diagnosis.findings)},
+         {"findings", findings_of(view, diagnosis.findings)},
          {"quality", quality_of(view)},
          {"warnings", warnings_of(view.profile(), diagnosis)}},
         output);
@@ -234,7 +243,7 @@ void print_dump_json(const analysis::View& view, Output& output) {
          {"stacks", std::move(stacks)},
          {"tasks", std::move(tasks)},
          {"odd_threads", std::move(odd)},
-         {"findings", to_json(diagnosis.findings)},
+         {"findings", findings_of(view, diagnosis.findings)},
          {"warnings", warnings_of(view.profile(), diagnosis)}},
         output);
 }

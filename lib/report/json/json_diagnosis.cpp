@@ -1,5 +1,6 @@
 #include "lib/report/json/json_diagnosis.h"
 
+#include "lib/profile/sources/quote.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/ranks.h"
@@ -114,7 +115,8 @@ Json gpus_of(const analysis::View& view,
   return gpus;
 }
 
-Json to_json(const std::vector<analysis::Finding>& all) {
+Json findings_of(const analysis::View& view,
+                 std::span<const analysis::Finding> all) {
   Json findings = Json::array();
   for (const analysis::Finding& finding : all) {
     findings.push_back(
@@ -123,6 +125,7 @@ Json to_json(const std::vector<analysis::Finding>& all) {
          {"line", finding.line()},
          {"rank",
           finding.blames_process ? to_json(finding.process->rank) : Json()},
+         {"source", quote(view.profile(), *finding.process, finding.place)},
          {"text", text_of(finding)},
          {"pid", finding.process->pid},
          {"bytes", finding.bytes},

@@ -21,7 +21,8 @@ Json to_json(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json to_json(const std::vector<analysis::Finding>& all);
+Json findings_of(const analysis::View& view,
+                 std::span<const analysis::Finding> all);
 Json steps_of(const analysis::View& view, std::span<const analysis::Steps> all);
 Json compiles_of(const analysis::View& view,
                  std::span<const analysis::CompileTime> all);

@@ -10,6 +10,7 @@
 #include "lib/report/text/memory_summary.h"
 #include "lib/report/text/rank_summary.h"
 #include "lib/report/text/stack_dump.h"
+#include "lib/report/text/usage_line.h"
 #include "lib/report/words/ncu_command.h"
 #include "lib/report/words/words.h"
 
@@ -285,6 +286,9 @@ void print_threads(const View& view, const std::vector<bool>& represented,
 
 void print_summary(const View& view, Output& output) {
   print_heading(view, output);
+  if (const std::string usage = usage_line(view); !usage.empty()) {
+    output.print("{}\n", usage);
+  }
   const analysis::Diagnosis diagnosis = diagnose(view);
   print_findings(view, diagnosis, output);
   print_withheld(diagnosis, output);

@@ -16,6 +16,7 @@ ELSEWHERE = {
     "Ascend": r"hccl",
     "MPI": r"PMPI_",
     "DeepSpeed, which has no wheel": r"deepspeed/",
+    "Intel's and LLVM's OpenMP, as from conda": r"libi?omp",
     "CPython": r"<frozen ",
     "always inlined, so only in builds with debug information": r"at::redispatch::",
     "PyTorch 2.11, which a long test checks": r"pt_nccl",
@@ -82,6 +83,8 @@ class Wheels:
                 )
             case "library":
                 return any(file.name.startswith(first) for file in self.libraries) or self.has_text(first)
+            case "bundled library":
+                return any(any(self.folder.glob(f"{folder}/{first}*")) for folder in ("torch/lib", "*.libs"))
             case "text":
                 return self.has_text(first)
             case "method":
