@@ -13,7 +13,7 @@ constexpr std::size_t kLineOverhead = 8;
 // Of a capture's distinct lines. Past half of it, lines come without context.
 constexpr std::size_t kMaxLineBytes = 1 << 20;
 constexpr std::size_t kMaxFilesOfProcess = 4096;
-constexpr std::size_t kMaxUnwrittenLines = 1024;  // Of a file that hangs.
+constexpr std::size_t kMaxUnwrittenLines = 16384;  // Of a file that hangs.
 constexpr Nanos kReadTimeout = 20 * kMillisecond;
 constexpr Nanos kLastReadTimeout = kSecond;
 

@@ -28,7 +28,7 @@ def serve(records: object, first: int) -> None:
             sum(len(records[index * SIZE : (index + 1) * SIZE]) for index in indices)
         if mode == "own":
             kept.append(b"x" * (BATCH * SIZE))
-        if mode in ("collector", "frozen") and start == 220 * BATCH:
+        if mode in ("collector", "frozen") and start == 300 * BATCH:
             gc.collect()
         if first:
             print("step" if start else "ready", flush=True)

@@ -4,13 +4,12 @@ import json
 import os
 import signal
 import socket
-import struct
 from concurrent import futures
 from pathlib import Path
 
 import grpc
 import pytest
-import zstandard
+from chunks import chunks
 from namespaces import Network
 from support import (
     DEBIAN,
@@ -24,7 +23,6 @@ from support import (
     report,
     wait_until,
 )
-from synthetic import chunk_class
 from tls_support import Authority, TlsDaemon
 
 FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1"
@@ -33,13 +31,10 @@ NAP = "import time; print('ready', flush=True); time.sleep(1000)"
 
 def window_starts(file):
     """By host, on its own monotonic clock."""
-    data, at, starts = Path(file).read_bytes(), 12, {}
-    while at < len(data):
-        (length,) = struct.unpack_from("<I", data, at + 4)
-        chunk = chunk_class().FromString(zstandard.decompress(data[at + 8 : at + 8 + length]))
+    starts = {}
+    for chunk in chunks(file):
         if chunk.info.clock_offset.host:
             starts.setdefault(chunk.info.clock_offset.host, chunk.begin_ns)
-        at += 8 + length
     return starts
 
 
