@@ -1,6 +1,6 @@
 #include "lib/report/json/json_diagnosis.h"
 
-#include "lib/profile/sources/quote.h"
+#include "lib/profile/code/quote.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/ranks.h"

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "daemon/recording/source_recorder.h"
-#include "lib/profile/sources/quote.h"
+#include "lib/profile/code/quote.h"
 
 namespace gpuprof {
 namespace {

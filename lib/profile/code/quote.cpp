@@ -1,4 +1,4 @@
-#include "lib/profile/sources/quote.h"
+#include "lib/profile/code/quote.h"
 
 #include <algorithm>
 #include <vector>
