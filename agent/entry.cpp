@@ -12,6 +12,7 @@
 #include "agent/cupti/subscription.h"
 #include "agent/cupti/tracer.h"
 #include "agent/environment.h"
+#include "agent/process/fork_guard.h"
 #include "agent/process/thread.h"
 #include "agent/stream/listener.h"
 #include "agent/window.h"
@@ -62,8 +63,10 @@ void disarm_in_child() {
       .loaded = control::AgentEndpoint::kLoaded,
       .revision = control::AgentEndpoint::kNeverWaitsInLaunch};
   has_thread = false;
-  abandon_window();
+  const int error = errno;
   PrivateFd::close_all_in_child();
+  abandon_window(ForkGuard::after_fork(/*in_child=*/true));
+  errno = error;
 }
 
 void flush_at_exit() { std::atexit(end_window_for_exit); }
@@ -73,7 +76,9 @@ void start_serving() {
   publish(gpuprof_agent_door.socket, control::AgentEndpoint::kStarting);
   static std::atomic<bool> registered = false;
   if (!registered.exchange(true)) {
-    ::pthread_atfork(nullptr, nullptr, disarm_in_child);
+    ::pthread_atfork(
+        ForkGuard::before_fork,
+        [] { ForkGuard::after_fork(/*in_child=*/false); }, disarm_in_child);
     flush_at_exit();
     // Register it again once CUPTI has, so that it runs before CUPTI's
     // handlers.
@@ -105,6 +110,10 @@ void await_expected_capture() {
   // So the driver tells us when CUDA is first used, however it was linked.
   offer_agent("CUDA_INJECTION64_PATH");
   offer_agent("NVTX_INJECTION64_PATH");
+  // The pool "host" is also for jobs that never call PyTorch or CUDA.
+  if (memory_capture_awaits_python() && !fork_warning_is_fatal()) {
+    start_serving();
+  }
   errno = error;
 }
 

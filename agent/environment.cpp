@@ -9,6 +9,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "lib/control/agent_endpoint.h"
+#include "lib/os/clock.h"
 #include "lib/os/file.h"
 
 // Neither getenv() nor setenv() is used here. Bash has its own, which do not
@@ -35,6 +37,13 @@ const char* value_of(std::string_view variable) {
   return nullptr;
 }
 
+// Leaves no error behind for the program's own dlerror().
+void* find_symbol(const char* name) {
+  void* symbol = ::dlsym(RTLD_DEFAULT, name);
+  if (symbol == nullptr) ::dlerror();
+  return symbol;
+}
+
 }  // namespace
 
 bool was_preloaded() {
@@ -46,10 +55,17 @@ bool was_preloaded() {
              std::string_view::npos;
 }
 
+bool memory_capture_awaits_python() {
+  const char* until = value_of(control::kCaptureUntilVariable);
+  return until != nullptr &&
+         value_of(control::kCaptureMemoryVariable) != nullptr &&
+         now() < std::atoll(until) && find_symbol("Py_Initialize") != nullptr;
+}
+
 bool fork_warning_is_fatal() {
   constexpr unsigned long kFirstToRaise = 0x030F0000;
   const auto* version =
-      static_cast<const unsigned long*>(::dlsym(RTLD_DEFAULT, "Py_Version"));
+      static_cast<const unsigned long*>(find_symbol("Py_Version"));
   if (version == nullptr || *version < kFirstToRaise) return false;
   const char* filters = value_of("PYTHONWARNINGS");
   if (filters != nullptr && std::strstr(filters, "error") != nullptr) {

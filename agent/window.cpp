@@ -2,10 +2,12 @@
 
 #include <atomic>
 #include <limits>
+#include <optional>
 
 #include "agent/allocator/hooks.h"
 #include "agent/allocator/snapshot.h"
 #include "agent/cupti/tracer.h"
+#include "agent/host/host_pool.h"
 #include "agent/journal/journal.h"
 #include "agent/stacks/call_stacks.h"
 #include "agent/stacks/python.h"
@@ -45,7 +47,10 @@ class Window {
     const auto python = runtime_of(request);
     journal::open(request);
     cupti::open_window(python, memory_);
-    if (memory_) allocator::install_hooks();
+    if (memory_) {
+      allocator::install_hooks();
+      host_.emplace(python.has_value());
+    }
     if (!python) journal::notify({NoticeCode::kPythonUnknown});
     ready = true;
   }
@@ -78,12 +83,16 @@ class Window {
  private:
   void close(const std::function<void()>& pump) {
     allocator::remove_hooks();
+    host_.reset();
     cupti::close_window(exiting, pump);
     closed_ = true;
   }
   // While the last batch is still on its way, the journal fills and then drops.
   void pump(Nanos time) {
-    if (!call_.has_unsent()) send_batch();
+    if (!call_.has_unsent()) {
+      send_batch();
+      if (host_) host_->poll();
+    }
     call_.exchange(time);
   }
 
@@ -106,6 +115,7 @@ class Window {
 
   GrpcCall& call_;
   bool memory_;
+  std::optional<host::HostPool> host_;
   Batch batch_;
   Nanos last_sent_ = 0;
   bool said_started_ = false;
@@ -190,12 +200,13 @@ void end_window_for_exit() {
   while (serving && now() < deadline) sleep_for(kMillisecond);
 }
 
-void abandon_window() {
+void abandon_window(bool had_guard) {
   serving = ready = exiting = false;
   journal::abandon();
   cupti::abandon();
   allocator::abandon_hooks();
   allocator::abandon_snapshot();
+  host::HostPool::abandon(had_guard);
   forget_current_tid();
 }
 

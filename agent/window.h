@@ -17,7 +17,7 @@ bool window_is_ready();
 // events.
 void end_window_for_exit();
 
-// In a forked child.
-void abandon_window();
+// In a forked child. `had_guard` is whether the fork had the ForkGuard.
+void abandon_window(bool had_guard);
 
 }  // namespace gpuprof::agent

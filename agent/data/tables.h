@@ -39,6 +39,10 @@ struct EventType {
     kFree,
     kOutOfMemory,
     kTotals,
+    kSampledAllocation,
+    kSampledFree,
+    kGraphNode,
+    kProcessSize,
     kKindCount  // Not a kind: one more than the highest.
   };
 

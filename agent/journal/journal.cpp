@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/journal/launch_ring.h"
+#include "agent/process/agent_code.h"
 #include "agent/stacks/call_stacks.h"
 #include "agent/stacks/native_stack.h"
 #include "lib/capture/markers.h"
@@ -16,6 +17,9 @@ namespace {
 
 // A fifth of a second at 500,000 events a second. There are two such buffers.
 constexpr std::size_t kMaxEvents = 96 << 10;
+// The pool "host" may go on into this much more. It samples less and less while
+// the journal is not drained, so it has no need to drop events.
+constexpr std::size_t kEventCapacity = kMaxEvents + (8 << 10);
 constexpr std::size_t kMaxLaunches = 256 << 10;
 constexpr std::size_t kMaxDevices = 256;  // In one batch.
 constexpr std::size_t kMaxNotices = 256;
@@ -24,7 +28,7 @@ constexpr std::size_t kTableBytes = 3 << 20;
 // Past this one, events are dropped until then.
 constexpr std::size_t kMaxTableBytes = 4 << 20;
 
-// One of PyTorch's allocators on one device.
+// One allocator on one device.
 struct Pool {
   std::array<std::uint32_t, EventType::kKindCount> types = {};  // By kind.
   // What the daemon can work out from the events so far.
@@ -34,7 +38,7 @@ struct Pool {
 
 struct OpenWindow {
   explicit OpenWindow(const Request& request) : stacks(request) {
-    batch.events.reserve(kMaxEvents);
+    batch.events.reserve(kEventCapacity);
   }
 
   bool has_table_room() const { return tables.bytes() < kMaxTableBytes; }
@@ -46,6 +50,7 @@ struct OpenWindow {
   CallStacks stacks;
   std::unordered_map<const char*, std::uint32_t> call_types;
   std::array<Pool, 129> pools;  // The CPU's, then by device.
+  Pool host;
   LaunchRing launches{kMaxLaunches};
   Batch batch;
 };
@@ -65,6 +70,7 @@ std::atomic<bool> native_stacks = false;
 template <typename Action>
 void in_window(Action action) noexcept {
   if (!is_open()) return;
+  const AgentCode agent_code;
   const std::lock_guard lock(shared->mutex);
   if (!shared->window) return;
   try {
@@ -92,6 +98,7 @@ void begin_generation(OpenWindow& window) {
   window.stacks.forget();
   window.call_types.clear();
   for (Pool& pool : window.pools) pool.types = {};
+  window.host.types = {};
   for (LaunchRing::Launch& launch : window.launches.all()) {
     if ((launch.stack & 1) == (shared->generation & 1)) launch.stack = 0;
   }
@@ -112,7 +119,7 @@ void open(const Request& request) {
 
 void take(Batch& batch) {
   batch.events.clear();
-  batch.events.reserve(kMaxEvents);
+  batch.events.reserve(kEventCapacity);
   Batch empty;
   empty.events = std::move(batch.events);
   batch = {};
@@ -280,6 +287,44 @@ void add_memory(const MemoryRecord& record) noexcept {
       add(EventType::kTotals, 0, record.allocated, record.reserved);
     }
     if (failed) add(record.kind, stack, 0, record.size);
+  });
+}
+
+void add_host_memory(EventType::Kind kind, std::uint64_t id,
+                     std::uint64_t amount) noexcept {
+  if (!is_open()) return;
+  const AgentCode agent_code;
+  const bool has_stack = kind == EventType::kSampledAllocation;
+  NativeStack native;
+  if (has_stack && native_stacks.load(std::memory_order_relaxed)) {
+    native.capture();
+  }
+  in_window([&](OpenWindow& window) {
+    if (window.stacks.is_finalizing()) return;
+    if (window.batch.events.size() >= kEventCapacity) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    const Nanos time = now();
+    Tables& tables = window.tables;
+    std::uint32_t& type = window.host.types[kind];
+    if (type == 0) {
+      type = tables.type(
+          {.kind = kind, .name = tables.string(capture::kHostPool)});
+    }
+    const std::uint32_t stack =
+        !has_stack ? 0
+        : window.has_table_room()
+            ? window.stacks.intern_current(tables, native.frames(), time,
+                                           CallStacks::Caller::kAnyCode)
+            : tables.with_marker(0, capture::kTruncated);
+    window.batch.events.push_back({.type = type,
+                                   .stack = in_this_generation(stack),
+                                   .tid = has_stack ? current_tid() : 0,
+                                   .start = time,
+                                   .end = time,
+                                   .id = id,
+                                   .amount = amount});
   });
 }
 

@@ -66,6 +66,10 @@ void count_unfinished_gpu(std::uint64_t count);
 
 // Walks the calling thread's stack.
 void add_memory(const MemoryRecord& record) noexcept;
+// An event of the pool "host". It walks the stack only for an allocation, since
+// Python frees the parts of a frame while that is still linked.
+void add_host_memory(EventType::Kind kind, std::uint64_t id,
+                     std::uint64_t amount) noexcept;
 
 // `names` ends with the range itself.
 void add_range(std::span<const std::string> names, Nanos start, Nanos end,

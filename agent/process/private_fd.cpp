@@ -40,7 +40,7 @@ struct Entry {
   }
 };
 
-constinit std::array<Entry, 8> entries;
+constinit std::array<Entry, 10> entries;
 
 }  // namespace
 

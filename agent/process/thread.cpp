@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "agent/process/agent_code.h"
 #include "lib/control/agent_endpoint.h"
 
 namespace gpuprof::agent {
@@ -14,6 +15,7 @@ constexpr std::size_t kStackBytes = 8 << 20;  // CUPTI runs on it too.
 
 void* run(void* body) {
   ::prctl(PR_SET_NAME, control::kAgentThreadName);
+  in_agent_code = true;
   reinterpret_cast<void (*)()>(body)();
   return nullptr;
 }

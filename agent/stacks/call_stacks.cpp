@@ -50,15 +50,18 @@ CallStacks::CallStacks(const Request& request) : runtime_(runtime_of(request)) {
 
 std::uint32_t CallStacks::intern_current(Tables& tables,
                                          std::span<const Address> native,
-                                         Nanos time) {
+                                         Nanos time, Caller caller) {
   std::uint32_t stack = 0;
   if (walker_) {
     const FrameWalker::Found found = walker_->walk();
     ThisThread& thread = this_thread;
-    if (thread.role == Role::kUnknown) thread.role = find_role(found);
+    if (thread.role == Role::kUnknown && caller == Caller::kFramework) {
+      thread.role = find_role(found);
+    }
     if (thread.role == Role::kAutograd) {
       stack = waiter_->intern(tables, time);
-    } else if (found == FrameWalker::Found::kFrames) {
+    } else if (found == FrameWalker::Found::kFrames &&
+               caller == Caller::kFramework) {
       waiter_->invalidate();
     }
     if (found == FrameWalker::Found::kFrames) {

@@ -15,8 +15,13 @@ class CallStacks {
  public:
   explicit CallStacks(const Request& request);
 
+  // A thread that calls PyTorch or CUDA shows whether it is autograd's. One
+  // that allocates may only be starting, and not yet have its name or its
+  // frames.
+  enum class Caller : std::uint8_t { kFramework, kAnyCode };
+
   std::uint32_t intern_current(Tables& tables, std::span<const Address> native,
-                               Nanos time);
+                               Nanos time, Caller caller = Caller::kFramework);
 
   bool is_finalizing() const { return walker_ && walker_->is_finalizing(); }
   // Of the thread whose stack was last interned.

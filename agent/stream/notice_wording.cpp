@@ -54,6 +54,11 @@ Wording word(const Notice& notice) {
       return missing_hook(notice.name, "allocations");
     case NoticeCode::kOutOfMemoryNotHooked:
       return missing_hook(notice.name, "out-of-memory errors");
+    case NoticeCode::kPythonObjectsNotHooked:
+      return {
+          "another tool has replaced Python's allocator, so the pool host "
+          "lacks small Python objects",
+          "stop tracemalloc, or that other tool, before the capture"};
     case NoticeCode::kSnapshotTimedOut:
       // A released daemon drops the code, and the CLI then goes by this text.
       return {

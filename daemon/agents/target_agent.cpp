@@ -61,8 +61,12 @@ void TargetAgent::update(sampling::Target& target, notices::Notices& notices) {
 
 TargetAgent::Needs TargetAgent::needs_of(const sampling::Target& target) {
   const discovery::AgentPresence& agent = target.agent();
+  // Any Python has the pool "host", but a job's small helpers are not worth an
+  // injection.
   const bool has_events =
-      agent.uses_cuda() || (context_.options.memory && agent.uses_pytorch());
+      agent.uses_cuda() ||
+      (context_.options.memory &&
+       (agent.uses_pytorch() || is_requested_ || agent.is_ready()));
   if (has_events && !is_fork_) is_fork_ = target.process().is_fork();
   // A fork has its parent's libraries, whether or not it uses them. But once it
   // starts CUDA, it has the driver's threads.

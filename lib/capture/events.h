@@ -34,6 +34,10 @@ constexpr EventCategory category_of(v1::EventType::Kind kind) {
     case v1::EventType::FREE:
     case v1::EventType::OUT_OF_MEMORY:
     case v1::EventType::TOTALS:
+    case v1::EventType::SAMPLED_ALLOCATION:
+    case v1::EventType::SAMPLED_FREE:
+    case v1::EventType::GRAPH_NODE:
+    case v1::EventType::PROCESS_SIZE:
       return EventCategory::kMemory;
     // No `default`, so that the compiler reports a kind that is missing here.
     case v1::EventType::KIND_UNSPECIFIED:
@@ -50,6 +54,12 @@ constexpr bool is_gpu_work(v1::EventType::Kind kind) {
 
 constexpr bool is_memory_event(v1::EventType::Kind kind) {
   return category_of(kind) == EventCategory::kMemory;
+}
+
+// What a job asked of an allocator whose every call is recorded.
+constexpr bool is_exact_request(v1::EventType::Kind kind) {
+  return kind == v1::EventType::ALLOCATION || kind == v1::EventType::FREE ||
+         kind == v1::EventType::OUT_OF_MEMORY;
 }
 
 // One row of the columns, with the deltas added up. capture.proto says what

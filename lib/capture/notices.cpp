@@ -43,6 +43,8 @@ static_assert(is_same(NoticeCode::kCuptiPythonRunning,
                       v1::Notice::CUPTI_PYTHON_RUNNING));
 static_assert(is_same(NoticeCode::kCuptiPythonStarted,
                       v1::Notice::CUPTI_PYTHON_STARTED));
+static_assert(is_same(NoticeCode::kPythonObjectsNotHooked,
+                      v1::Notice::PYTHON_OBJECTS_NOT_HOOKED));
 
 // The daemon puts "process N: " before an agent's text.
 constexpr std::string_view kReleasedSnapshotTimeout =

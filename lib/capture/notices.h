@@ -29,6 +29,7 @@ enum class NoticeCode : std::int32_t {
   kTorchProfilerStarted = 17,
   kCuptiPythonRunning = 18,
   kCuptiPythonStarted = 19,
+  kPythonObjectsNotHooked = 20,
 };
 
 // The code of a notice as it was read. gpuprof 0.1.0 gave its notices none, so

@@ -20,11 +20,12 @@ inline constexpr const char* kAgentStartSymbol = "gpuprof_agent_start";
 // for agents. One that starts by then waits for it, so as to miss no launch.
 inline constexpr const char* kCaptureUntilVariable = "GPUPROF_CAPTURE_UNTIL";
 
-// Set if that capture wants allocations, so that the first of them waits too.
+// Set if that capture wants allocations. The agent then starts with Python, and
+// PyTorch's first allocation waits too.
 inline constexpr const char* kCaptureMemoryVariable = "GPUPROF_CAPTURE_MEMORY";
 
-// The agent takes up to six descriptors, and CUPTI and the loader some more. A
-// job must have this many free, so that none of its own files fails to open.
+// The agent takes up to eight descriptors, and CUPTI and the loader some more.
+// A job must have this many free, so that none of its own files fails to open.
 inline constexpr int kFreeDescriptorsNeeded = 32;
 
 // The agent's thread writes it, and the daemon reads it from outside.

@@ -22,14 +22,32 @@ struct MemorySite {
   std::uint64_t largest_fall = 0;  // From its highest so far.
   std::uint64_t collections = 0;   // How many the garbage collector freed,
   std::uint64_t collected = 0;     // and their bytes.
+  std::uint64_t largest = 0;       // Of its blocks.
+  Nanos last_allocation = 0;
 };
 
 // A block that outlived the pool's last allocation. What is freed after that is
 // the program tidying up.
 struct Survivor {
   std::uint32_t site = 0;
+  bool is_graph_node = false;  // Of autograd. Known only in a sampled pool.
   Nanos born = 0;
   std::uint64_t size = 0;
+};
+
+// The free of a block that had lived for a while.
+struct Eviction {
+  static constexpr Nanos kShortestLife = 300 * kMillisecond;
+
+  Survivor block;
+  Nanos time = 0;
+};
+
+// The least that the whole process had, from `time` until the next of these.
+struct ProcessSize {
+  Nanos time = 0;
+  std::uint64_t mapped = 0;
+  std::uint64_t resident = 0;
 };
 
 struct MemoryLevel {
@@ -82,6 +100,8 @@ struct MemoryPool {
   std::string name;  // See lib/capture/pools.h.
   std::uint32_t device = 0;
   bool is_snapshot = false;
+  // Its blocks are samples, and their sizes the bytes that they stand for.
+  bool is_sampled = false;
 
   // Memory from before the window is one site too, where its size is known.
   std::vector<MemorySite> sites = {};
@@ -95,8 +115,17 @@ struct MemoryPool {
   std::vector<Survivor> survivors = {};
   std::vector<Nanos> old_frees =
       {};  // Of blocks from before the window; the latest.
+  std::vector<Eviction> evictions = {};  // The latest.
+  // For each large block that was its site's largest yet: by how much.
+  std::vector<Survivor> enlargements = {};
+  std::vector<Survivor> at_failure = {};    // The blocks at the last failure.
+  std::vector<Nanos> backward_passes = {};  // When the latest began.
   Nanos first_allocation = 0;
   Nanos last_allocation = 0;
+
+  // Only of a sampled pool.
+  std::vector<ProcessSize> process_sizes = {};
+  std::uint64_t peak_resident = 0;
 
   std::vector<Segment> segments = {};    // Of a snapshot.
   std::vector<MemoryEvent> events = {};  // Only if asked for.

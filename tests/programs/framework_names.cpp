@@ -4,6 +4,7 @@
 
 #include "lib/frameworks/allocator_snapshot.h"
 #include "lib/frameworks/frame_rules.h"
+#include "lib/frameworks/memory_names.h"
 #include "lib/frameworks/thread_pools.h"
 
 namespace {
@@ -58,6 +59,11 @@ int main() {
   for (const auto& [prefix, pool] : kThreadPoolLibraries) {
     print("bundled library", prefix);
   }
+  print("text", kCuptiLibrary);
+  print_all("library", kAutogradLibraries);
+  print_all("text", kAutogradNodeTypes);
+  print("function", kModuleCall.file, kModuleCall.name);
+  for (const auto& [file, name] : kModelLoaders) print("function", file, name);
 
   print_all("module", kPyTorchModules);
   print_all("module", kTrainerModules);

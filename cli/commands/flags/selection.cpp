@@ -13,8 +13,8 @@ void declare_metric(FlagSet& set, analysis::ViewOptions& view,
   };
   set.option(
       "--pool", "POOL",
-      "Whose bytes count: cuda, driver or cpu (default: the first that "
-      "there is)",
+      "Whose bytes count: cuda, driver, cpu or host (default: the first "
+      "that there is)",
       [&view](const std::string& text) { view.pool = parse_pool(text); });
   set.option(
       "--metric", "METRIC",

@@ -167,11 +167,13 @@ analysis::Metric parse_metric(std::string_view text) {
 }
 
 std::string parse_pool(std::string_view text) {
-  using capture::kCpuPool, capture::kCudaPool, capture::kDriverPool;
+  using capture::kCpuPool, capture::kCudaPool, capture::kDriverPool,
+      capture::kHostPool;
   return std::string(choose<std::string_view>("--pool", text,
                                               {{kCudaPool, kCudaPool},
                                                {kDriverPool, kDriverPool},
-                                               {kCpuPool, kCpuPool}}));
+                                               {kCpuPool, kCpuPool},
+                                               {kHostPool, kHostPool}}));
 }
 
 analysis::Grouping parse_grouping(std::string_view text) {

@@ -84,6 +84,9 @@ struct Withheld {
   enum class Reason : std::uint8_t {
     kDroppedGpuEvents,     // So nothing is said on why `gpu` was idle.
     kDroppedMemoryEvents,  // So nothing is said of leaks in `pool`.
+    // `place` still holds `count` bytes of `pool`, but its process did not
+    // grow.
+    kNoGrowth,
     kTooFewSamples,
     kNoAllocations,  // Resident memory grew by `count` bytes, from no known
                      // line.
@@ -94,6 +97,7 @@ struct Withheld {
   std::uint64_t count = 0;  // Of those events or samples.
   const Gpu* gpu = nullptr;
   const MemoryPool* pool = nullptr;
+  const Frame* place = nullptr;
 };
 
 // What a detector returns.

@@ -8,6 +8,20 @@
 
 namespace gpuprof::analysis {
 
+struct Leak {
+  enum class Form : std::uint8_t {
+    kBlocks,        // More and more of them.
+    kGrowingBlock,  // One, which is replaced by a larger again and again.
+    kGraph,         // Of autograd. Its place is the last line that extends it.
+  };
+
+  const MemoryPool* pool = nullptr;
+  const Frame* caller = nullptr;  // If one line of the user's called the place.
+  std::size_t blocks = 0;
+  Nanos duration = 0;
+  Form form = Form::kBlocks;
+};
+
 // The last allocation that failed.
 struct FailedAllocation {
   struct Holder {
@@ -17,21 +31,27 @@ struct FailedAllocation {
   };
   // Of the memory that PyTorch had reserved.
   struct Reserve {
+    enum class Verdict : std::uint8_t {
+      kTooLittleFree,
+      kStillGrowing,  // Much was free, but nothing shows that it was enough.
+      kFragmented,    // What was free would have lasted.
+    };
+
     std::uint64_t in_use = 0;
     std::uint64_t free = 0;
-    bool is_fragmented = false;  // What was free would have been enough.
+    Verdict verdict = Verdict::kTooLittleFree;
+  };
+  // The finding's place is then the leak's.
+  struct ByLeak {
+    Leak leak;
+    std::uint64_t bytes = 0;
+    const Frame* requester = nullptr;
   };
 
   const MemoryPool* pool = nullptr;
   std::vector<Holder> holders = {};
   std::optional<Reserve> reserve = {};
-};
-
-struct Leak {
-  const MemoryPool* pool = nullptr;
-  const Frame* caller = nullptr;  // If one line of the user's called the place.
-  std::size_t blocks = 0;
-  Nanos duration = 0;
+  std::optional<ByLeak> by_leak = {};
 };
 
 // Blocks that only the garbage collector frees.
@@ -42,6 +62,8 @@ struct ReferenceCycle {
 
 struct MemoryPeak {
   const MemoryPool* pool = nullptr;
+  std::optional<std::uint64_t> limit =
+      {};  // The device's, if the peak is near.
 };
 
 }  // namespace gpuprof::analysis

@@ -213,8 +213,8 @@ View::View(const Profile& profile, const ViewOptions& options)
 
 void View::choose_pool() {
   const std::vector<const MemoryPool*> present = pools();
-  for (const std::string_view name :
-       {capture::kCudaPool, capture::kDriverPool, capture::kCpuPool}) {
+  for (const std::string_view name : {capture::kCudaPool, capture::kDriverPool,
+                                      capture::kCpuPool, capture::kHostPool}) {
     if (options_.pool.empty() &&
         std::ranges::count(present, name, &MemoryPool::name) > 0) {
       options_.pool = name;

@@ -137,7 +137,7 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
     const Type& type = types[event.type];
     if (type.pool != nullptr) {
       const auto kind = events.types(static_cast<int>(event.type)).kind();
-      if (kind != v1::EventType::TOTALS && is_in_range(start)) {
+      if (capture::is_exact_request(kind) && is_in_range(start)) {
         ++profile.memory_events;
       }
       memory_.add(*type.pool,

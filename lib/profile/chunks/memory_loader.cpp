@@ -4,6 +4,7 @@
 
 #include "lib/capture/markers.h"
 #include "lib/capture/pools.h"
+#include "lib/frameworks/names.h"
 
 namespace gpuprof::profile {
 namespace {
@@ -29,7 +30,10 @@ MemoryLoader::Pool& MemoryLoader::pool(std::size_t process,
   if (const auto found = pools_.find(key); found != pools_.end()) {
     return found->second;
   }
-  PoolReplay replay({.process = process, .name = name, .device = device},
+  PoolReplay replay({.process = process,
+                     .name = name,
+                     .device = device,
+                     .is_sampled = name == capture::kHostPool},
                     unattributed(stacks), options_.memory_events);
   return pools_
       .emplace(key, Pool{std::move(replay), name != capture::kDriverPool})
@@ -37,13 +41,24 @@ MemoryLoader::Pool& MemoryLoader::pool(std::size_t process,
 }
 
 void MemoryLoader::add(Pool& pool, const Event& event,
-                       const StackTree& stacks) const {
+                       const StackTree& stacks) {
   if (!pool.in_order) return pool.to_sort.push_back(event);
   play(pool.replay, event, stacks);
 }
 
+bool MemoryLoader::is_in_backward(StackId stack, const StackTree& stacks) {
+  while (in_backward_.size() <= stack) {
+    const auto next = static_cast<StackId>(in_backward_.size());
+    const Frame& top = stacks.top(next);
+    in_backward_.push_back(
+        in_backward_[stacks.caller(next)] ||
+        frameworks::calls_autograd_engine(top.file, top.name));
+  }
+  return in_backward_[stack];
+}
+
 void MemoryLoader::play(PoolReplay& replay, const Event& event,
-                        const StackTree& stacks) const {
+                        const StackTree& stacks) {
   if (event.time >= options_.range.to) return;
   const Nanos time = std::max<Nanos>(event.time, 0);
   const std::uint64_t size = std::min(event.amount, kLargestSize);
@@ -57,12 +72,20 @@ void MemoryLoader::play(PoolReplay& replay, const Event& event,
     }
   } else if (event.kind == Type::TOTALS) {
     replay.set_totals(time, std::min(event.id, kLargestSize), size);
-  } else if (event.kind == Type::ALLOCATION) {
+  } else if (event.kind == Type::ALLOCATION ||
+             event.kind == Type::SAMPLED_ALLOCATION) {
+    replay.set_in_backward(time, is_in_backward(event.stack, stacks));
     replay.allocate(time, event.id, size, event.tid, event.stack);
   } else if (event.kind == Type::FREE) {
     replay.free(time, event.id, size, event.stack,
                 event.stack != kEmptyStack &&
                     stacks.top(event.stack).is_marker(capture::kGc));
+  } else if (event.kind == Type::SAMPLED_FREE) {
+    replay.free(time, event.id, 0, kEmptyStack, false);
+  } else if (event.kind == Type::GRAPH_NODE) {
+    replay.mark_graph_node(event.id);
+  } else if (event.kind == Type::PROCESS_SIZE) {
+    replay.set_process_size({time, std::min(event.id, kLargestSize), size});
   } else {
     replay.fail(time, size, event.stack);
   }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <tuple>
+#include <vector>
 
 #include "lib/profile/chunks/pool_replay.h"
 #include "lib/profile/chunks/producer.h"
@@ -33,16 +34,17 @@ class MemoryLoader {
 
   Pool& pool(std::size_t process, const std::string& name, std::uint32_t device,
              StackTree& stacks);
-  void add(Pool& pool, const Event& event, const StackTree& stacks) const;
+  void add(Pool& pool, const Event& event, const StackTree& stacks);
 
   // A site's `thread` is still a tid afterwards.
   void finish(Profile& profile) &&;
 
  private:
-  void play(PoolReplay& replay, const Event& event,
-            const StackTree& stacks) const;
+  void play(PoolReplay& replay, const Event& event, const StackTree& stacks);
+  bool is_in_backward(StackId stack, const StackTree& stacks);
 
   LoadOptions options_;
+  std::vector<bool> in_backward_ = {false};  // By stack.
   std::map<std::tuple<std::size_t, std::string, std::uint32_t>, Pool> pools_;
 };
 

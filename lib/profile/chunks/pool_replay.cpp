@@ -8,7 +8,13 @@ namespace {
 
 constexpr std::size_t kMaxLevels = 256;
 constexpr std::size_t kMaxFailures = 4;
-constexpr std::size_t kMaxOldFrees = 1 << 16;
+constexpr std::size_t kMaxKept = 1 << 16;  // Of frees and of passes.
+constexpr std::size_t kMaxProcessSizes = 1024;
+constexpr std::uint64_t kMinEnlargedBlock = 1 << 20;
+// A program that ends still allocates a little host memory after it has freed
+// its data.
+constexpr Nanos kLongestExit = 250 * kMillisecond;
+constexpr std::uint64_t kMaxExitBytes = 4 << 20;
 constexpr std::uint32_t kUnattributedSite = 0;
 
 using Action = MemoryEvent::Action;
@@ -22,6 +28,22 @@ void add_level(std::vector<MemoryLevel>& levels, const MemoryLevel& level,
   highest.allocated = std::max(highest.allocated, level.allocated);
   highest.reserved = std::max(highest.reserved, level.reserved);
   highest.allocated_after = level.allocated_after;
+}
+
+void add_size(std::vector<ProcessSize>& sizes, const ProcessSize& size,
+              Nanos period) {
+  if (sizes.empty() || size.time / period > sizes.back().time / period) {
+    return sizes.push_back(size);
+  }
+  ProcessSize& least = sizes.back();
+  least.mapped = std::min(least.mapped, size.mapped);
+  least.resident = std::min(least.resident, size.resident);
+}
+
+template <typename Value>
+void keep_latest(std::deque<Value>& values, const Value& value) {
+  if (values.size() == kMaxKept) values.pop_front();
+  values.push_back(value);
 }
 
 }  // namespace
@@ -69,6 +91,23 @@ void PoolReplay::release(const Survivor& block) {
   attributed_ -= block.size;
 }
 
+void PoolReplay::note_eviction(const Eviction& free) {
+  if (free.time - free.block.born >= Eviction::kShortestLife) {
+    keep_latest(evictions_, free);
+  }
+}
+
+void PoolReplay::forget_recent_frees(Nanos time) {
+  for (; !recent_frees_.empty(); recent_frees_.pop_front()) {
+    const auto& [free, allocated_then] = recent_frees_.front();
+    if (pool_.is_sampled && time - free.time < kLongestExit &&
+        ever_allocated_ - allocated_then < kMaxExitBytes) {
+      break;
+    }
+    note_eviction(free);
+  }
+}
+
 void PoolReplay::allocate(Nanos time, std::uint64_t address, std::uint64_t size,
                           std::uint32_t tid, StackId stack) {
   const auto [site, is_new] =
@@ -80,15 +119,23 @@ void PoolReplay::allocate(Nanos time, std::uint64_t address, std::uint64_t size,
   }
   const auto [block, was_free] = blocks_.try_emplace(address);
   if (!was_free) release(block->second);  // Its free was dropped.
-  block->second = {site->second, time, size};
+  block->second = {.site = site->second, .born = time, .size = size};
 
   MemorySite& changed = change(site->second);
   ++changed.allocations;
   changed.allocated += size;
   changed.live += size;
+  changed.last_allocation = time;
+  if (size > changed.largest && changed.largest >= kMinEnlargedBlock) {
+    pool_.enlargements.push_back(
+        {.site = site->second, .born = time, .size = size - changed.largest});
+  }
+  changed.largest = std::max(changed.largest, size);
   attributed_ += size;
+  ever_allocated_ += size;
+  ++allocations_since_failure_;
   pool_.last_allocation = time;
-  freed_lately_.clear();
+  forget_recent_frees(time);
   if (keep_events_) {
     pool_.events.push_back({time, address, size, stack, Action::kAllocation});
   }
@@ -106,8 +153,10 @@ void PoolReplay::free(Nanos time, std::uint64_t address, std::uint64_t size,
       ++pool_.sites[block.site].collections;
       pool_.sites[block.site].collected += size;
     } else {
-      freed_lately_.push_back(block);
+      recent_frees_.push_back({{block, time}, ever_allocated_});
     }
+  } else if (pool_.is_sampled) {
+    return;
   } else {
     // Without totals, nothing says how much there was, and so it was never
     // counted.
@@ -115,14 +164,36 @@ void PoolReplay::free(Nanos time, std::uint64_t address, std::uint64_t size,
       unattributed_ =
           static_cast<std::int64_t>(allocated() - attributed_ - size);
     }
-    if (old_frees_.size() == kMaxOldFrees) old_frees_.pop_front();
-    old_frees_.push_back(time);
+    keep_latest(old_frees_, time);
   }
   if (keep_events_ && size > 0) {
     pool_.events.push_back({time, address, size, stack, Action::kFree});
   }
   level_is_peak_ = false;
   note_level(time);
+}
+
+void PoolReplay::mark_graph_node(std::uint64_t address) {
+  if (const auto found = blocks_.find(address); found != blocks_.end()) {
+    found->second.is_graph_node = true;
+  }
+}
+
+void PoolReplay::set_process_size(const ProcessSize& size) {
+  pool_.peak_resident = std::max(pool_.peak_resident, size.resident);
+  add_size(pool_.process_sizes, size, size_period_);
+  while (pool_.process_sizes.size() > kMaxProcessSizes) {
+    size_period_ *= 2;
+    for (const ProcessSize& one : std::exchange(pool_.process_sizes, {})) {
+      add_size(pool_.process_sizes, one, size_period_);
+    }
+  }
+}
+
+void PoolReplay::set_in_backward(Nanos time, bool in_backward) {
+  if (!std::exchange(in_backward_, in_backward) && in_backward) {
+    keep_latest(backward_passes_, time);
+  }
 }
 
 void PoolReplay::set_totals(Nanos time, std::uint64_t allocated,
@@ -143,6 +214,15 @@ void PoolReplay::fail(Nanos time, std::uint64_t size, StackId stack) {
   for (const MemorySite& site : pool_.sites) {
     if (site.live > 0) failure.holders.push_back({site.stack, site.live});
   }
+  // A job may fail again and again, so copy only after enough has changed.
+  if (pool_.failure_count == 1 ||
+      8 * allocations_since_failure_ >= blocks_.size()) {
+    allocations_since_failure_ = 0;
+    pool_.at_failure.clear();
+    for (const auto& [address, block] : blocks_) {
+      pool_.at_failure.push_back(block);
+    }
+  }
   if (keep_events_) {
     pool_.events.push_back({time, 0, size, stack, Action::kOutOfMemory});
   }
@@ -152,9 +232,15 @@ MemoryPool PoolReplay::finish() && {
   for (std::uint32_t site = 0; site < pool_.sites.size(); ++site) change(site);
   pool_.sites[kUnattributedSite].live = allocated() - attributed_;
   pool_.sites[kUnattributedSite].at_peak = unattributed_at_peak_;
-  pool_.survivors = std::move(freed_lately_);
+  pool_.survivors.reserve(recent_frees_.size() + blocks_.size());
+  for (const RecentFree& recent : recent_frees_) {
+    pool_.survivors.push_back(recent.free.block);
+  }
   for (const auto& [address, block] : blocks_) pool_.survivors.push_back(block);
   pool_.old_frees.assign(old_frees_.begin(), old_frees_.end());
+  pool_.evictions.assign(evictions_.begin(), evictions_.end());
+  pool_.backward_passes.assign(backward_passes_.begin(),
+                               backward_passes_.end());
   return std::move(pool_);
 }
 

@@ -19,6 +19,10 @@ class PoolReplay {
   void free(Nanos time, std::uint64_t address, std::uint64_t size,
             StackId stack, bool by_collector);
   void fail(Nanos time, std::uint64_t size, StackId stack);
+  void mark_graph_node(std::uint64_t address);
+  void set_process_size(const ProcessSize& size);
+  // To be called before each allocation.
+  void set_in_backward(Nanos time, bool in_backward);
   // What the allocator itself says, as of the last event.
   void set_totals(Nanos time, std::uint64_t allocated, std::uint64_t reserved);
   // For events before the range that is asked for.
@@ -35,6 +39,13 @@ class PoolReplay {
   MemoryPool finish() &&;
 
  private:
+  struct RecentFree {
+    Eviction free;
+    std::uint64_t ever_allocated = 0;  // By the pool, until then.
+  };
+
+  void note_eviction(const Eviction& free);
+  void forget_recent_frees(Nanos time);
   MemorySite& change(std::uint32_t site);
   void release(const Survivor& block);
   void note_level(Nanos time);
@@ -44,8 +55,14 @@ class PoolReplay {
   bool keep_events_;
   std::unordered_map<std::uint64_t, std::uint32_t> sites_;
   std::unordered_map<std::uint64_t, Survivor> blocks_;  // By address.
-  std::vector<Survivor> freed_lately_;  // Since the last allocation.
+  std::deque<RecentFree> recent_frees_;  // They may be the program tidying up.
   std::deque<Nanos> old_frees_;
+  std::deque<Eviction> evictions_;
+  std::deque<Nanos> backward_passes_;
+  bool in_backward_ = false;
+  std::uint64_t ever_allocated_ = 0;
+  std::size_t allocations_since_failure_ = 0;  // Since `at_failure` was copied.
+  Nanos size_period_ = 10 * kMillisecond;
 
   std::uint64_t attributed_ = 0;
   std::int64_t unattributed_ = 0;

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/report/findings/wordings.h"
+#include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -32,6 +33,14 @@ profile::Notice notice_of(const analysis::Withheld& withheld) {
                           "allocations were recorded",
                           pid, bytes_text(withheld.count)),
               "capture with --inject --memory, which gives the line"};
+    case Reason::kNoGrowth:
+      return {fmt::format("about {} that process {} allocated{} is still held, "
+                          "but is not called a leak, since the process did not "
+                          "grow by it",
+                          bytes_text(withheld.count), pid,
+                          in_place(withheld.place)),
+              "a queue that drops older items looks the same; capture for "
+              "longer to tell"};
     case Reason::kTooFewSamples:
       break;
   }

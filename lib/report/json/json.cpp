@@ -139,6 +139,7 @@ Json memory_of(const analysis::View& view) {
     pools.push_back({{"rank", to_json(process.rank)},
                      {"pid", process.pid},
                      {"pool", pool->name},
+                     {"sampled", pool->is_sampled},
                      {"device", pool->device},
                      {"end", to_json(pool->end)},
                      {"peak", pool->is_snapshot ? Json() : to_json(pool->peak)},

@@ -67,9 +67,10 @@ void print_pools(const analysis::View& view, Output& output) {
   // The lines that follow are of the pool in view, so that comes last.
   std::ranges::stable_sort(listed, std::greater(), is_other);
   for (const profile::MemoryPool* pool : listed) {
-    output.print("{}, {}: {}",
+    output.print("{}, {}: {}{}",
                  short_name(view.profile().processes[pool->process]),
-                 printable(pool_text(*pool)), bytes_text(pool->end.allocated));
+                 printable(pool_text(*pool)), pool->is_sampled ? "about " : "",
+                 bytes_text(pool->end.allocated));
     if (!pool->is_snapshot) {
       output.print(" at the end, {} at the peak",
                    bytes_text(pool->peak.allocated));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/capture/pools.h"
 #include "lib/capture/roles.h"
 #include "lib/control/agent_endpoint.h"
 #include "lib/report/text/diagnosis.h"
@@ -72,7 +73,8 @@ void print_heading(const View& view, Output& output) {
   }
   output.print("; metric: {}", name_of(view.options().metric));
   if (is_of_memory(view.options().metric) && !view.pool_name().empty()) {
-    output.print(", in the pool {}", view.pool_name());
+    output.print(", in the pool {}{}", view.pool_name(),
+                 view.pool_name() == capture::kHostPool ? " (estimates)" : "");
   }
   output.write("\n");
 }

@@ -58,6 +58,7 @@ std::string in_place(const profile::Frame* place) {
 
 std::string pool_text(const profile::MemoryPool& pool) {
   if (pool.name == capture::kCpuPool) return "CPU memory";
+  if (pool.is_sampled) return "host memory (sampled)";
   return fmt::format("GPU {}'s {}memory", pool.device,
                      pool.name == capture::kCudaPool ? "" : pool.name + " ");
 }

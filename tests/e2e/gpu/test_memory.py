@@ -3,6 +3,7 @@
 import os
 import signal
 
+import fakecuda
 import interpreters
 import pytest
 from gpu_support import Job, environment, warnings_of
@@ -74,7 +75,7 @@ def test_a_healthy_job_does_not_leak(torch_python, device):
     command = [torch_python, WORKLOADS / "train_transformer.py", "--seconds", 3]
     gpuprof("run", "--memory", "-o", "job.gpuprof", "--", command, env=environment(None) if device == "cuda" else None)
     result = report("job.gpuprof")
-    assert {finding["kind"] for finding in findings_of("job.gpuprof")} <= {"peak"}
+    assert findings_of("job.gpuprof") == []
     assert result["quality"]["memory_events"] > 1000 and result["quality"]["dropped_events"] == 0
 
 
@@ -87,12 +88,12 @@ def test_a_window_that_ends_on_the_peak_names_the_temporary(processes, torch_pyt
         for step in range(3):
             small = scratch = None
             small = [torch.empty(1 << 20, dtype=torch.uint8) for _ in range(3 - step)]
-            scratch = torch.empty((40 + 2 * step) << 20, dtype=torch.uint8)
+            scratch = torch.empty((140 + 2 * step) << 20, dtype=torch.uint8)
             torch.empty(1 << 20, dtype=torch.uint8)
     """)
     interrupt(profiler)
     (peak,) = findings_of("capture.gpuprof", "peak")
-    assert peak["bytes"] == 44 * MIB
+    assert peak["bytes"] == 144 * MIB
 
 
 @pytest.mark.alone
@@ -210,6 +211,36 @@ def test_a_job_that_dies_of_oom_leaves_its_cause(folder, torch_python, state, ho
     first = findings_of("job.gpuprof")[0]
     assert (first["kind"], first["line"], first["bytes"]) == ("oom", 10, 200 * MIB)
     assert holder in first["text"] and ("Fragmentation is the cause" in first["text"]) == (state == "fragmented")
+
+
+@pytest.mark.long
+def test_expandable_segments_cure_fragmentation(folder, torch_python):
+    (folder / "job.py").write_text(RUNS_OUT)
+    variables = environment(None, memory_mb=1024) | {
+        "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+        "LD_LIBRARY_PATH": str(fakecuda.FOLDER / "nvml"),
+    }
+    gpuprof("run", "--memory", "-o", "job.gpuprof", "--", torch_python, "job.py", "fragmented", env=variables)
+    assert findings_of("job.gpuprof", "oom") == []
+
+
+LEAKS_UNTIL_IT_FAILS = """
+import torch
+model, kept = torch.nn.Linear(1024, 1024, device="cuda"), []
+for step in range(200):
+    out = model(torch.empty(2048, 1024, device="cuda"))
+    out.sum().backward()
+    kept.append(out)
+"""
+
+
+def test_a_leak_that_fills_the_device_at_once_is_the_cause(folder, torch_python):
+    (folder / "job.py").write_text(LEAKS_UNTIL_IT_FAILS)
+    variables = environment(None, memory_mb=1024)
+    gpuprof("run", "--memory", "-o", "job.gpuprof", "--", torch_python, "job.py", env=variables, status=1)
+    oom, leak = findings_of("job.gpuprof")
+    assert (oom["kind"], oom["line"], leak["kind"], leak["line"]) == ("oom", 5, "leak", 5)
+    assert "because of a leak" in oom["text"] and "ragmentation" not in oom["text"] and leak["bytes"] > 800 * MIB
 
 
 @pytest.mark.parametrize("torch", ["torch", "torch-2.1"])

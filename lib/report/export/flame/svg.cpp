@@ -1,5 +1,6 @@
 #include <array>
 
+#include "lib/capture/pools.h"
 #include "lib/report/export/flame/flame_graph.h"
 #include "lib/report/export/writers.h"
 
@@ -25,7 +26,10 @@ std::string legend_of(const analysis::View& view,
   }
   std::string legend = "Callers are above. Width is the share of ";
   legend += is_of_memory(view.options().metric)
-                ? fmt::format("the pool '{}'.", view.pool_name())
+                ? fmt::format("the pool '{}'{}.", view.pool_name(),
+                              view.pool_name() == capture::kHostPool
+                                  ? ", as estimated from samples"
+                                  : "")
                 : "all threads' total.";
   constexpr auto kColours = std::to_array<std::pair<Kind, const char*>>({
       {Kind::kPython, " Orange: Python."},

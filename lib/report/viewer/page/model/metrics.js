@@ -93,7 +93,7 @@ function memoryMetric(name, title, poolName) {
       });
     }
   };
-  return { name, title: `${title} (${poolName})`, poolName, weigh, text: bytesText };
+  return { name, title: `${title} (${poolName === "host" ? "host, estimated" : poolName})`, poolName, weigh, text: bytesText };
 }
 
 // Those for which the capture has something.

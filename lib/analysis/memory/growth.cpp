@@ -1,0 +1,103 @@
+#include "lib/analysis/memory/growth.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <limits>
+
+namespace gpuprof::analysis {
+namespace {
+
+constexpr std::size_t kQuarters = 4;
+
+// `blocks` is in order of birth.
+std::optional<BlockGrowth> even_growth(std::span<const Survivor> blocks,
+                                       Nanos end) {
+  const Stretch stretch{blocks.front().born, end};
+  std::array<std::uint64_t, kQuarters> bytes{};
+  std::size_t early_blocks = 0;
+  for (const Survivor& block : blocks) {
+    const std::size_t quarter = stretch.quarter_of(block.born);
+    bytes[quarter] += block.size;
+    early_blocks += quarter < kQuarters - 1 ? 1 : 0;
+  }
+  // The last quarter also has the temporaries of the step in progress.
+  const std::uint64_t most = std::max({bytes[0], bytes[1], bytes[2]});
+  if (bytes[3] > 2 * most) bytes[3] = most;
+
+  const bool slows_down =
+      std::ranges::is_sorted(bytes, std::greater()) && 2 * bytes[3] < bytes[0];
+  if (3 * early_blocks < 2 * kMinLeakedBlocks || slows_down ||
+      3 * std::ranges::min(bytes) < most) {
+    return std::nullopt;
+  }
+  return BlockGrowth{stretch,
+                     bytes[0] + bytes[1] + bytes[2] + bytes[3],
+                     bytes[3],
+                     {blocks.begin(), blocks.end()}};
+}
+
+}  // namespace
+
+std::size_t Stretch::quarter_of(Nanos time) const {
+  return std::clamp<Nanos>((time - start) / (length() / Nanos{kQuarters} + 1),
+                           0, kQuarters - 1);
+}
+
+int Stretch::quarters_with(std::span<const Nanos> times) const {
+  std::array<bool, kQuarters> found{};
+  for (const Nanos time : times) {
+    if (holds(time)) found[quarter_of(time)] = true;
+  }
+  return static_cast<int>(std::ranges::count(found, true));
+}
+
+std::optional<BlockGrowth> steady_growth(std::vector<Survivor> blocks,
+                                         Nanos end) {
+  std::ranges::sort(blocks, {}, &Survivor::born);
+  std::span<const Survivor> rest = blocks;
+  while (rest.size() >= kMinLeakedBlocks && rest.front().born < end) {
+    if (auto growth = even_growth(rest, end)) return growth;
+    // What comes before a long pause is start-up, such as a workspace.
+    const Nanos long_pause = (end - rest.front().born) / Nanos{kQuarters};
+    const auto pause = std::ranges::adjacent_find(
+        rest, [long_pause](const Survivor& one, const Survivor& next) {
+          return next.born - one.born > long_pause;
+        });
+    if (pause == rest.end()) break;
+    rest = {pause + 1, rest.end()};
+  }
+  return std::nullopt;
+}
+
+// Temporaries come and go, so it compares the lowest points of the quarters.
+bool process_grew(std::span<const profile::ProcessSize> sizes,
+                  const BlockGrowth& growth,
+                  std::span<const BlockGrowth> others) {
+  constexpr std::uint64_t kNone = std::numeric_limits<std::uint64_t>::max();
+  const Stretch& stretch = growth.stretch;
+  std::uint64_t expected = growth.bytes / 2;
+  for (const BlockGrowth& other : others) {
+    const Nanos shared = std::min(stretch.length(), other.stretch.length());
+    expected += static_cast<std::uint64_t>(static_cast<double>(other.bytes) *
+                                           to_seconds(shared) /
+                                           to_seconds(other.stretch.length()));
+  }
+  const std::uint64_t per_quarter = expected / kQuarters;
+  const auto grew = [&](std::uint64_t profile::ProcessSize::*field) {
+    std::array lowest = {kNone, kNone, kNone, kNone};
+    for (const profile::ProcessSize& size : sizes) {
+      if (!stretch.holds(size.time)) continue;
+      std::uint64_t& low = lowest[stretch.quarter_of(size.time)];
+      low = std::min(low, size.*field);
+    }
+    return std::ranges::max(lowest) != kNone &&
+           lowest[3] >= lowest[0] + 3 * per_quarter &&
+           lowest[2] >= lowest[0] + per_quarter &&
+           lowest[3] >= lowest[1] + per_quarter;
+  };
+  return grew(&profile::ProcessSize::resident) ||
+         grew(&profile::ProcessSize::mapped);
+}
+
+}  // namespace gpuprof::analysis
