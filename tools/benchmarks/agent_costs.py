@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from overhead import TORCH
 from profilers import GPUPROF, ROOT, WORKLOADS
@@ -19,6 +19,10 @@ from profilers import GPUPROF, ROOT, WORKLOADS
 AGENT = ROOT / "build/lib/libgpuprof_agent.so"
 FAKES = ROOT / "build/tests/fakecuda"
 CUPTI = FAKES / "cupti-13.0/libcupti.so.13"
+
+
+class HasPid(Protocol):
+    pid: int
 
 
 class Job:
@@ -52,7 +56,7 @@ def job(with_agent: bool) -> Iterator[Job]:
 
 @contextmanager
 def window(
-    target: Job, quality: dict[str, int], *flags: str, file: Path | None = None
+    target: HasPid, quality: dict[str, int], *flags: str, file: Path | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Fills in `quality` at its end. Unless `flags` say so, sampling stops no thread."""
     with tempfile.TemporaryDirectory() as folder:

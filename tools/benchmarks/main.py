@@ -10,6 +10,7 @@ from functools import partial
 import agent_costs
 import analysis_costs
 import fleet_costs
+import host_costs
 import memory_costs
 import overhead
 import sampling
@@ -118,6 +119,11 @@ def allocation() -> Iterator[Cost]:
     yield f"slowdown by `--memory` ({ours:.0f}%) over torch.profiler's ({theirs:.0f}%)", ours / theirs, Limit(False, 1)
 
 
+def host() -> Iterator[Cost]:
+    for what, ours, theirs in host_costs.slowdowns():
+        yield f"slowdown by `--memory` of a loop of {what} (by memray: {theirs:.0f}%), %", ours, Limit(False, 5)
+
+
 def analysis() -> Iterator[Cost]:
     seconds, megabytes = memory_costs.analysis_cost()
     yield "the summary of 10 million allocations and frees, s", seconds, Limit(False, 10)
@@ -182,7 +188,7 @@ def ranks() -> Iterator[Cost]:
     yield "its peak memory, MB", megabytes, Limit(False, 2000)
 
 
-COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, analysis]
+COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks]
 
 
