@@ -111,6 +111,11 @@ std::optional<Error> StepCounter::cut(const std::string& path) const {
                      "try --no-native --rate 5000; on a GPU, --inject counts "
                      "them by their launches");
   }
+  if (count.steps.passes > 0 || count.steps.is_unclear) {
+    return shortfall("the samples do not show where a step ends",
+                     "name the function that makes a step with "
+                     "--step-function, or try --no-native --rate 1000");
+  }
   if (!count.seen) {
     return shortfall(
         request_.function.empty()

@@ -8,6 +8,8 @@
 #include "lib/analysis/memory/memory_findings.h"
 #include "lib/analysis/ranks/hangs.h"
 #include "lib/analysis/ranks/stragglers.h"
+#include "lib/analysis/time/phases/phase_findings.h"
+#include "lib/analysis/time/stalls/stall_findings.h"
 #include "lib/analysis/time/time_findings.h"
 #include "lib/analysis/usage/resident_memory.h"
 #include "lib/analysis/usage/starvation.h"
@@ -93,13 +95,17 @@ void add_starvation(const Evidence& evidence, std::vector<Finding>& findings) {
 Diagnosis diagnose(const View& view) {
   const Evidence evidence(view);
   Diagnosis diagnosis{idle_time(evidence), find_steps(evidence),
-                      compile_time(evidence)};
+                      compile_time(evidence), loop_phases(evidence)};
   // Memory comes first: it is recorded only when asked for, and ends jobs.
   append(memory_findings(view), diagnosis);
   append(resident_memory_findings(evidence), diagnosis);
   compare_ranks(evidence, diagnosis);
   Detected of_time = time_findings(evidence, diagnosis.idle, diagnosis.steps,
                                    diagnosis.compiles);
+  Detected of_phases = phase_findings(evidence, diagnosis.loops);
+  std::ranges::move(of_phases.findings, std::back_inserter(of_time.findings));
+  std::ranges::move(of_phases.withheld, std::back_inserter(of_time.withheld));
+  add_stalls(evidence, diagnosis.steps, of_time.findings);
   of_time.findings = without_repeats(std::move(of_time.findings));
   append(std::move(of_time), diagnosis);
   add_starvation(evidence, diagnosis.findings);

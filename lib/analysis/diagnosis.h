@@ -6,7 +6,8 @@
 #include "lib/analysis/findings/finding.h"
 #include "lib/analysis/ranks/ranks.h"
 #include "lib/analysis/time/compile_time.h"
-#include "lib/analysis/time/idle_time.h"
+#include "lib/analysis/time/gpu/idle_time.h"
+#include "lib/analysis/time/phases/phase_time.h"
 #include "lib/analysis/time/steps.h"
 
 namespace gpuprof::analysis {
@@ -16,6 +17,7 @@ struct Diagnosis {
   std::vector<IdleTime> idle;
   std::vector<Steps> steps;
   std::vector<CompileTime> compiles;
+  std::vector<LoopPhases> loops;
   std::vector<Job> jobs = {};  // With all ranks, whatever the view selects.
   std::vector<Finding> findings = {};  // Most important first.
   std::vector<Withheld> withheld = {};

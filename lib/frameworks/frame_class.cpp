@@ -4,19 +4,29 @@
 
 #include "lib/base/text.h"
 #include "lib/frameworks/frame_rules.h"
+#include "lib/frameworks/phase_rules.h"
 
 namespace gpuprof::frameworks {
 namespace {
 
-Landmark or_none(const Landmark* landmark) {
-  return landmark == nullptr ? Landmark::kNone : *landmark;
+template <typename Meaning>
+Meaning or_none(const Meaning* meaning) {
+  return meaning == nullptr ? Meaning{} : *meaning;
 }
 
 FrameClass classify_python(std::string_view name, std::string_view file) {
   const Origin origin = origin_of(file, name);
+  const bool is_lightning = std::ranges::any_of(
+      kLightningPackages,
+      [file](std::string_view package) { return is_in_module(file, package); });
   return {
       .wait = first_match(waits::kInPython, file, name),
-      .landmark = or_none(first_match(kPythonLandmarks, file, name)),
+      .landmark =
+          or_none(is_lightning ? first_match(kLightningLandmarks, file, name)
+                               : first_match(kPythonLandmarks, file, name)),
+      .starts =
+          or_none(is_lightning ? first_match(phases::kInLightning, file, name)
+                               : first_match(phases::kInPython, file, name)),
       .is_own = origin == Origin::kProject,
       .is_pytorch = origin == Origin::kPyTorch,
       .is_library = origin == Origin::kLibrary,
@@ -39,8 +49,12 @@ FrameClass classify_by_name(FrameKind kind, std::string_view name) {
       .wait = wait != nullptr && wait->kind != WaitKind::kNone ? wait : nullptr,
       .landmark = landmark != nullptr
                       ? *landmark
-                      : or_none(first_match(kAutogradLandmarks, name)),
+                      : or_none(first_match(kNativeLandmarks, name)),
+      .starts = or_none(first_match(phases::kByName, name)),
       .work = kind == FrameKind::kNative ? GpuWork::kCompute : work_of(name),
+      .is_pytorch = std::ranges::any_of(
+          kPyTorchNamespaces,
+          [name](std::string_view scope) { return name.starts_with(scope); }),
       .is_distributed = name.starts_with(kDistributedNamespace)};
 }
 

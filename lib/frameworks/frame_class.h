@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "lib/frameworks/gpu_names.h"
+#include "lib/frameworks/phases.h"
 
 namespace gpuprof::frameworks {
 
@@ -23,9 +24,23 @@ enum class FrameKind : std::uint8_t {
 enum class Landmark : std::uint8_t {
   kNone,
   kImport,
-  kDataLoader,    // The consumer asks for a batch.
-  kDatasetFetch,  // The dataset makes one, in a worker or not.
+  kDataLoader,            // The consumer asks for a batch.
+  kDatasetFetch,          // The dataset makes one, in a worker or not.
+  kLoaderWithoutWorkers,  // In a trace: it asks such a loader.
+  kLoaderSampler,
+  kLoaderStart,  // Or end, of its workers.
+  kPinning,
+  kPinningLoop,
   kWorkerLoop,
+  kProcessQueueGet,
+  kSelect,
+  kWaitForWork,
+  // These two call the user's code, so the user's line before them is only the
+  // way in.
+  kTrainerLoop,
+  kEventLoop,
+  kNotebookCell,
+  kClosure,       // The optimizer calls back for the step's loss.
   kProfilerStep,  // torch.profiler's mark around a step.
   kOptimizerStep,
   kBackward,
@@ -70,8 +85,9 @@ struct WaitingCall {
 struct FrameClass {
   const WaitingCall* wait = nullptr;
   Landmark landmark = Landmark::kNone;
+  PhaseStart starts = {};
   GpuWork work = GpuWork::kCompute;  // Of an event's frame.
-  // These three are of Python code. By its path, a file is the user's own
+  // By its path, a file is the user's own
   // unless it is installed; lib/profile/code/ownership.h then corrects that.
   bool is_own = false;
   bool is_pytorch = false;
@@ -79,6 +95,11 @@ struct FrameClass {
   bool is_distributed = false;  // It shows that ranks work together.
   // Where the part of the file's path begins that is shown.
   std::uint16_t short_path_start = 0;
+
+  bool runs_loop() const {
+    return landmark == Landmark::kTrainerLoop ||
+           landmark == Landmark::kEventLoop;
+  }
 
   // Whose line tells most about a stack: the user's, then a library's, and only
   // then PyTorch's or Python's.

@@ -46,6 +46,9 @@ inline constexpr auto kDistributedModules = std::to_array<std::string_view>(
     {"torch/distributed/", "torch/nn/parallel/distributed.py"});
 inline constexpr std::string_view kDistributedNamespace = "c10d::";
 
+inline constexpr auto kPyTorchNamespaces =
+    std::to_array<std::string_view>({"at::", "aten::", "c10::", "torch::"});
+
 // Parts of the paths of the code that torch.compile generates.
 inline constexpr std::string_view kFxGraphFile = "<eval_with_key>";
 inline constexpr std::string_view kInductorCacheFolder = "/torchinductor_";
@@ -56,12 +59,46 @@ inline constexpr auto kDatasetsModules = std::to_array<std::string_view>(
      "datasets/features/", "datasets/fingerprint.py", "datasets/formatting/",
      "datasets/iterable_dataset.py", "datasets/table.py"});
 
+inline constexpr std::string_view kTrainerFile = "transformers/trainer.py";
+inline constexpr auto kLightningPackages = std::to_array<std::string_view>(
+    {"lightning/pytorch/", "pytorch_lightning/"});
+
+// From either of those packages onwards.
+inline constexpr auto kLightningLandmarks =
+    std::to_array<PythonRule<Landmark>>({
+        {"trainer/trainer.py", "_run", Landmark::kTrainerLoop},
+        {"loops/optimization/automatic.py", "closure", Landmark::kClosure},
+        {"plugins/precision/precision.py", "_wrap_closure", Landmark::kClosure},
+    });
+
 inline constexpr auto kPythonLandmarks = std::to_array<PythonRule<Landmark>>({
     {"torch/utils/data/dataloader.py", "__next__", Landmark::kDataLoader},
     {"torch/utils/data/dataloader.py", "__iter__", Landmark::kDataLoader},
     {"torch/utils/data/_utils/fetch.py", "fetch", Landmark::kDatasetFetch},
     {kDataLoaderWorkerLoop.file, kDataLoaderWorkerLoop.name,
      Landmark::kWorkerLoop},
+    {"torch/utils/data/dataloader.py", "_next_index", Landmark::kLoaderSampler},
+    {"torch/utils/data/dataloader.py", "_get_iterator", Landmark::kLoaderStart},
+    {"torch/utils/data/dataloader.py", "_shutdown_workers",
+     Landmark::kLoaderStart},
+    {"torch/utils/data/_utils/pin_memory.py", "_pin_memory_loop",
+     Landmark::kPinningLoop},
+    {"torch/utils/data/_utils/pin_memory.py", "pin_memory", Landmark::kPinning},
+    {"multiprocessing/queues.py", "get", Landmark::kProcessQueueGet},
+    {"selectors.py", "select", Landmark::kSelect},
+    {"queue.py", "get", Landmark::kWaitForWork},
+    {"threading.py", "wait", Landmark::kWaitForWork},
+    {"socket.py", "accept", Landmark::kWaitForWork},
+    {"http/server.py", "handle_one_request", Landmark::kWaitForWork},
+    {"multiprocessing/connection.py", "recv", Landmark::kWaitForWork},
+    {"concurrent/futures/thread.py", "_worker", Landmark::kWaitForWork},
+    {kTrainerFile, "_inner_training_loop", Landmark::kTrainerLoop},
+    {kTrainerFile, "evaluation_loop", Landmark::kTrainerLoop},
+    {"asyncio/base_events.py", "run_forever", Landmark::kEventLoop},
+    // uvloop's own loop is native.
+    {"asyncio/runners.py", "run", Landmark::kEventLoop},
+    {"uvloop/__init__.py", "run", Landmark::kEventLoop},
+    {"IPython/core/interactiveshell.py", "run_code", Landmark::kNotebookCell},
     {"<frozen importlib._bootstrap", "_find_and_load", Landmark::kImport},
     // Every optimizer's step() is wrapped in this one.
     {"torch/optim/optimizer.py", "wrapper", Landmark::kOptimizerStep},
@@ -83,6 +120,8 @@ inline constexpr auto kPythonLandmarks = std::to_array<PythonRule<Landmark>>({
 
 // PyTorch's own annotations, which are all that a trace without stacks has.
 inline constexpr auto kAnnotationLandmarks = std::to_array<NameRule<Landmark>>({
+    {"enumerate(DataLoader)", "_SingleProcess",
+     Landmark::kLoaderWithoutWorkers},
     {"enumerate(DataLoader)", "", Landmark::kDataLoader},
     {"ProfilerStep#", "", Landmark::kProfilerStep},
     {"Optimizer.step#", "", Landmark::kOptimizerStep},
@@ -100,10 +139,11 @@ inline constexpr auto kAnnotationLandmarks = std::to_array<NameRule<Landmark>>({
 inline constexpr auto kOldAnnotationPrefixes = std::to_array<std::string_view>(
     {"ProfilerStep#", "Optimizer.", "enumerate(DataLoader)#"});
 
-inline constexpr auto kAutogradLandmarks = std::to_array<NameRule<Landmark>>({
+inline constexpr auto kNativeLandmarks = std::to_array<NameRule<Landmark>>({
     {"", "EngineBase.run_backward", Landmark::kAutogradEngineCall},
     {"torch::autograd::Engine::thread_init", "", Landmark::kAutogradThreadRoot},
     {"autograd::engine::evaluate_function", "", Landmark::kAutogradNode},
+    {"uv_run", "", Landmark::kEventLoop},
 });
 
 namespace waits {

@@ -24,6 +24,10 @@ bool is_copy_to_pageable_memory(std::string_view copy) {
   return copy.ends_with("-> Pageable)");
 }
 
+bool is_upload_from_pageable_memory(std::string_view copy) {
+  return copy.ends_with("(Pageable -> Device)");
+}
+
 ApiCall api_call_of(std::string_view function) {
   const auto has = [function](std::string_view part) {
     return function.find(part) != function.npos;

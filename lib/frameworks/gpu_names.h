@@ -19,6 +19,9 @@ bool is_amd_memset(std::string_view kernel);
 // The call that asks for such a copy waits for it, whatever its name says.
 bool is_copy_to_pageable_memory(std::string_view copy);
 
+// The call stages it through a pinned buffer, and returns only after that.
+bool is_upload_from_pageable_memory(std::string_view copy);
+
 enum class ApiCall : std::uint8_t {
   kLaunch,  // Of a kernel, a graph or a memset.
   kBlockingCopy,

@@ -30,6 +30,8 @@ struct Capture {
   double asked_rate_hz = 0;
   bool is_trace = false;
   bool has_allocations = false;  // They were asked for.
+  // A trace that lacks events from any time, so that gaps prove nothing.
+  bool is_incomplete = false;
   CountedSteps steps = {};
   // Of a host in a fleet: its name, and how far off `start_realtime` may be.
   std::string remote_host = {};

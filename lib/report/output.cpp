@@ -56,6 +56,8 @@ Output::Output(const std::string& path, Encoding encoding) : name_(path) {
   if (encoding == Encoding::kGzip) gzip_ = std::make_unique<Gzip>();
 }
 
+Output::Output(std::string* text) : text_(text) {}
+
 Output::Output(Output&&) noexcept = default;
 Output::~Output() = default;
 
@@ -71,7 +73,9 @@ void Output::flush() {
 
 void Output::drain(bool is_end) {
   if (gzip_) buffer_ = gzip_->pack(buffer_, is_end);
-  if (!os::write_all(fd(), buffer_)) {
+  if (text_ != nullptr) {
+    *text_ += buffer_;
+  } else if (!os::write_all(fd(), buffer_)) {
     if (errno == EPIPE) throw ClosedPipe();
     throw write_error(name_);
   }

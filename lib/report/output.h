@@ -21,6 +21,8 @@ class Output {
   // An empty path, or "-", is the standard output.
   explicit Output(const std::string& path = {},
                   Encoding encoding = Encoding::kPlain);
+  // Appends to `text` instead.
+  explicit Output(std::string* text);
   Output(Output&&) noexcept;
   ~Output();
 
@@ -47,6 +49,7 @@ class Output {
   std::string name_;
   std::unique_ptr<PendingFile> file_;
   std::unique_ptr<Gzip> gzip_;
+  std::string* text_ = nullptr;
   std::string buffer_;
 };
 

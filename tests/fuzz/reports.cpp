@@ -10,6 +10,7 @@
 #include "lib/report/export/writers.h"
 #include "lib/report/json/json.h"
 #include "lib/report/text/stack_dump.h"
+#include "lib/report/text/summary/summary.h"
 #include "lib/report/text/text_report.h"
 #include "lib/report/viewer/html.h"
 #include "tests/fuzz/target.h"
@@ -28,16 +29,21 @@ void exported(const View& view, report::Output& output) {
 }
 
 constexpr auto kWriters = std::to_array<Writer>({
-    report::print_summary,
+    [](const View& view, report::Output& output) {
+      for (const bool verbose : {false, true})
+        report::print_summary(view, verbose, output);
+    },
     report::print_dump,
     report::print_dump_json,
     [](const View& view, report::Output& output) {
-      report::print_report_json(view, Grouping::kKernel, 0, output);
+      report::print_report_json(view, {Grouping::kKernel}, output);
     },
     [](const View& view, report::Output& output) {
-      for (const auto by : {Grouping::kLine, Grouping::kOperator,
-                            Grouping::kThread, Grouping::kRank}) {
-        report::print_table(view, by, 0, output);
+      for (const auto by :
+           {Grouping::kLine, Grouping::kOperator, Grouping::kThread,
+            Grouping::kRank, Grouping::kPhase, Grouping::kTree}) {
+        report::print_table(view, {.grouping = by, .with_idle_threads = false},
+                            output);
       }
     },
     [](const View& view, report::Output& output) {

@@ -1,10 +1,12 @@
 // Prints the names in lib/frameworks for test_framework_names.py, one a line:
 // the kind of name and its two parts, with tabs between.
 #include <iostream>
+#include <string>
 
 #include "lib/frameworks/allocator_snapshot.h"
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/memory_names.h"
+#include "lib/frameworks/phase_rules.h"
 #include "lib/frameworks/thread_pools.h"
 
 namespace {
@@ -20,9 +22,10 @@ void print_all(std::string_view kind, const auto& names) {
   for (const std::string_view name : names) print(kind, name);
 }
 
-void print_python_rules(const auto& rules) {
+void print_python_rules(const auto& rules, std::string_view package = {}) {
   for (const auto& rule : rules) {
-    print("function prefix", rule.module, rule.prefix);
+    print("function prefix", std::string(package).append(rule.module),
+          rule.prefix);
   }
 }
 
@@ -71,8 +74,18 @@ int main() {
   print_all("module", kDatasetsModules);
   print_python_rules(kPythonLandmarks);
   print_python_rules(waits::kInPython);
-  print_name_rules("frame", kAnnotationLandmarks);
-  for (const auto& [prefix, part, landmark] : kAutogradLandmarks) {
+  print_python_rules(phases::kInPython);
+  for (const std::string_view package : kLightningPackages) {
+    print_python_rules(kLightningLandmarks, package);
+    print_python_rules(phases::kInLightning, package);
+  }
+  print_name_rules("frame", phases::kByName);
+  print_all("frame", kPyTorchNamespaces);
+  for (const auto& [prefix, part, landmark] : kAnnotationLandmarks) {
+    print("frame", prefix);
+    if (!part.empty()) print("text", part);
+  }
+  for (const auto& [prefix, part, landmark] : kNativeLandmarks) {
     // A trace joins the names of a built-in type and its method.
     print(landmark == Landmark::kAutogradEngineCall ? "method" : "frame",
           prefix, part);

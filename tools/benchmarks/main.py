@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import advice as following_advice
 import agent_costs
 import analysis_costs
 import fleet_costs
@@ -188,8 +189,13 @@ def ranks() -> Iterator[Cost]:
     yield "its peak memory, MB", megabytes, Limit(False, 2000)
 
 
+def advice() -> Iterator[Cost]:
+    for case, speedup in following_advice.speedups():
+        yield f"the speed of {case.name} after the advice of `{case.kind}`, over before", speedup, Limit(True, 1.1)
+
+
 COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, host, analysis]
-COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks]
+COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice]
 
 
 def number(value: float | None) -> str:

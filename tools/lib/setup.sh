@@ -118,6 +118,15 @@ install_venv() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
+# Makes $cache/cases, which takes PyTorch from $cache/torch rather than install its 6 GB again.
+install_case_packages() {
+  install_venv torch
+  local packages=("$cache"/torch/lib/python3*/site-packages)
+  [[ -e $cache/cases/bin/pip ]] || /usr/bin/python3 -m venv "$cache/cases"
+  echo "${packages[0]}" >"$cache/cases/${packages[0]#"$cache/torch/"}/torch.pth"
+  install_venv cases
+}
+
 # install_conda NAME PACKAGE... makes $cache/NAME from conda-forge, if there is micromamba.
 install_conda() {
   command -v micromamba >/dev/null && [[ ! -e $cache/$1/installed ]] || return 0

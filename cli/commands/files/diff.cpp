@@ -12,6 +12,9 @@
 namespace gpuprof::cli {
 namespace {
 
+constexpr const char* kDiffGroupings =
+    "function, line, op, kernel, stack, thread or rank";
+
 struct DiffFlags {
   InputFlags input;
   TableFlags table;
@@ -19,7 +22,7 @@ struct DiffFlags {
 
   void declare(FlagSet& set) {
     input.declare(set, "The capture from before, and the one from after");
-    table.declare(set, input);
+    table.declare(set, input, kDiffGroupings);
     declare_output(set, "Also write a flame graph of the change, as SVG",
                    output);
   }
@@ -32,6 +35,13 @@ using profile::Frame;
 using profile::Profile;
 
 void check_usage(const DiffFlags& flags) {
+  using analysis::Grouping;
+  for (const Grouping only_of_report :
+       {Grouping::kProcess, Grouping::kPhase, Grouping::kTree}) {
+    if (flags.table.grouping != only_of_report) continue;
+    throw Error(ErrorCode::kUsage, "diff has no such table",
+                fmt::format("pass --by {}", kDiffGroupings));
+  }
   if (flags.input.files.size() != 2) {
     throw Error(ErrorCode::kUsage,
                 fmt::format("diff takes two files, and was given {}",

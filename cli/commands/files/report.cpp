@@ -1,8 +1,10 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/flags/output.h"
 #include "cli/commands/flags/selection.h"
+#include "cli/commands/flags/values.h"
 #include "lib/profile/open.h"
 #include "lib/report/json/json.h"
+#include "lib/report/text/summary/summary.h"
 #include "lib/report/text/text_report.h"
 #include "lib/report/words/words.h"
 
@@ -12,10 +14,20 @@ namespace {
 struct ReportFlags {
   InputFlags input;
   TableFlags table;
+  std::optional<bool> by_total;
+  bool verbose = false;
 
   void declare(FlagSet& set) {
     input.declare(set);
-    table.declare(set, input);
+    table.declare(set, input,
+                  "function, line, tree, phase, op, kernel, stack, thread, "
+                  "process or rank");
+    set.option("--sort", "ORDER",
+               "Sort the table by self (the default) or total",
+               [this](const std::string& text) {
+                 by_total = parse_is_by_total(text);
+               });
+    declare_verbose(set, verbose);
   }
 };
 
@@ -27,15 +39,18 @@ int report_main(const ReportFlags& flags) {
   report::warn_if_no_events(view);
 
   report::Output output;
+  const analysis::TableOptions table{
+      .grouping = flags.table.grouping.value_or(analysis::Grouping::kFunction),
+      .by_total = flags.by_total.value_or(false),
+      .limit = flags.table.max_rows(),
+      // Scripts add up the rows of JSON.
+      .with_idle_threads = flags.table.json || view.options().idle_threads};
   if (flags.table.json) {
-    report::print_report_json(
-        view, flags.table.grouping.value_or(analysis::Grouping::kFunction),
-        flags.table.max_rows(), output);
-  } else if (flags.table.grouping) {
-    report::print_table(view, *flags.table.grouping, flags.table.max_rows(),
-                        output);
+    report::print_report_json(view, table, output);
+  } else if (flags.table.grouping || flags.by_total) {
+    report::print_table(view, table, output);
   } else {
-    report::print_summary(view, output);
+    report::print_summary(view, flags.verbose, output);
   }
   output.flush();
   return kDone;

@@ -9,6 +9,11 @@ void declare_json(FlagSet& set, bool& json) {
   set.flag("-j,--json", "Print JSON", json);
 }
 
+void declare_verbose(FlagSet& set, bool& verbose) {
+  set.flag("-v,--verbose", "Print the whole summary, and not only one screen",
+           verbose);
+}
+
 void declare_output(FlagSet& set, const std::string& help, std::string& path) {
   set.option("-o,--output", "FILE", help,
              [&path](const std::string& text) { path = text; });
@@ -31,10 +36,10 @@ void ExportFlags::declare(FlagSet& set, const std::string& path_help) {
       .group(kPySpyGroup);
 }
 
-void TableFlags::declare(FlagSet& set, InputFlags& input) {
+void TableFlags::declare(FlagSet& set, InputFlags& input,
+                         const std::string& groupings) {
   set.option(
-      "--by", "WHAT",
-      "A table by function, line, op, kernel, stack, thread or rank",
+      "--by", "WHAT", "A table by " + groupings,
       [this](const std::string& text) { grouping = parse_grouping(text); });
   set.option(
       "--limit", "N",

@@ -12,6 +12,7 @@
 namespace gpuprof::cli {
 
 void declare_json(FlagSet& set, bool& json);
+void declare_verbose(FlagSet& set, bool& verbose);
 void declare_output(FlagSet& set, const std::string& help, std::string& path);
 
 struct ExportFlags {
@@ -27,7 +28,7 @@ struct TableFlags {
   bool json = false;
 
   // `--by kernel` sets the metric of `input`.
-  void declare(FlagSet& set, InputFlags& input);
+  void declare(FlagSet& set, InputFlags& input, const std::string& groupings);
 
   // Zero is all.
   std::size_t max_rows() const;

@@ -26,8 +26,9 @@ void declare_metric(FlagSet& set, analysis::ViewOptions& view,
   set.flag("-g,--gil", "The same as --metric gil",
            [set_metric] { set_metric(analysis::Metric::kGil); })
       .group(kPySpyGroup);
-  set.ignored_flag("-i,--idle", "Include waiting threads (the default)")
-      .group(kPySpyGroup);
+  set.flag("-i,--idle",
+           "Count threads that only wait in tables and flame graphs too",
+           view.idle_threads);
 }
 
 void declare_own(FlagSet& set, analysis::ViewOptions& view) {

@@ -176,6 +176,10 @@ std::string parse_pool(std::string_view text) {
                                                {kHostPool, kHostPool}}));
 }
 
+bool parse_is_by_total(std::string_view text) {
+  return choose<bool>("--sort", text, {{"self", false}, {"total", true}});
+}
+
 analysis::Grouping parse_grouping(std::string_view text) {
   using analysis::Grouping;
   return choose<Grouping>("--by", text,
@@ -185,7 +189,10 @@ analysis::Grouping parse_grouping(std::string_view text) {
                            {"kernel", Grouping::kKernel},
                            {"stack", Grouping::kStack},
                            {"thread", Grouping::kThread},
-                           {"rank", Grouping::kRank}});
+                           {"rank", Grouping::kRank},
+                           {"process", Grouping::kProcess},
+                           {"phase", Grouping::kPhase},
+                           {"tree", Grouping::kTree}});
 }
 
 }  // namespace gpuprof::cli

@@ -32,6 +32,7 @@ std::vector<int> parse_ranks(std::string_view option, std::string_view text);
 
 analysis::Metric parse_metric(std::string_view text);
 std::string parse_pool(std::string_view text);
+bool parse_is_by_total(std::string_view text);
 analysis::Grouping parse_grouping(std::string_view text);
 
 }  // namespace gpuprof::cli

@@ -3,7 +3,7 @@
 #include "cli/client/progress.h"
 #include "cli/commands/flags/selection.h"
 #include "lib/base/text.h"
-#include "lib/report/text/text_report.h"
+#include "lib/report/text/summary/summary.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
@@ -44,6 +44,7 @@ void RecordingFlags::declare(FlagSet& set,
   set.trailing_command(command);
   declare_metric(set, view);
   declare_own(set, view);
+  declare_verbose(set, verbose);
   output.declare(
       set,
       "The capture (default: a generated name), or the export if it has a "
@@ -174,7 +175,7 @@ int Recording::conclude(const Ending& ending) {
   if (ending.instead_of_summary) {
     ending.instead_of_summary(profile);
   } else {
-    report::print_summary(view, output);
+    report::print_summary(view, flags_.verbose, output);
   }
   try {
     output.flush();

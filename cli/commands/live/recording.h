@@ -28,6 +28,7 @@ struct RecordingFlags {
   std::vector<std::string> command = {};  // To start and record, if any.
   analysis::ViewOptions view = {};        // For the summary and the export.
   ExportFlags output = {};
+  bool verbose = false;
 
   void declare(FlagSet& set, const std::string& default_duration);
 

@@ -91,16 +91,15 @@ class Sorter {
   // The part's stack up to the frame that gets its amount.
   StackId owner_of(const Part& part) const {
     const profile::StackTree& stacks = stacks_of(part);
-    StackId innermost = kEmptyStack;
+    StackId owner = kEmptyStack;
+    analysis::OwnLineChooser chooser;
     for (StackId at = part.stack; at != kEmptyStack; at = stacks.caller(at)) {
       const Frame& frame = stacks.top(at);
       if (!has_own_row(frame, grouping_)) continue;
-      if (grouping_ != Grouping::kOwnLine || frame.traits.is_own) {
-        return at;
-      }
-      if (innermost == kEmptyStack) innermost = at;
+      if (grouping_ != Grouping::kOwnLine) return at;
+      if (chooser.prefers(frame)) owner = at;
     }
-    return innermost;
+    return owner;
   }
 
   std::uint32_t key_of_stack(const Part& part) {

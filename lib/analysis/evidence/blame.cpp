@@ -18,12 +18,22 @@ void for_overlaps(std::span<const Span> spans, Nanos from, Nanos to,
 
 Blame blame_of(const StackFacts& facts, const Wait& wait) {
   if (facts.cause == Cause::kPython) {
-    return {wait.kind == Wait::Kind::kSync ? Cause::kGpuWait : Cause::kPython,
-            facts.place};
+    if (wait.kind == Wait::Kind::kSync) return {Cause::kGpuWait, facts.place};
+    return {.cause = Cause::kPython,
+            .place = facts.place,
+            .in_pytorch = facts.in_pytorch ? facts.phase : Phase::kOther};
   }
-  const bool in_dataset = facts.cause == Cause::kDataLoader && facts.fetching &&
-                          facts.place != facts.entered_from;
-  return {facts.cause, facts.entered_from, in_dataset ? facts.place : nullptr};
+  if (facts.cause != Cause::kDataLoader)
+    return {facts.cause, facts.entered_from};
+  const bool has_source = (facts.loader == LoaderPart::kFetching ||
+                           facts.loader == LoaderPart::kSampling) &&
+                          facts.place != nullptr &&
+                          facts.place != facts.entered_from &&
+                          facts.place->kind == Frame::Kind::kPython;
+  return {.cause = facts.cause,
+          .place = facts.entered_from,
+          .source = has_source ? facts.place : nullptr,
+          .loader = facts.loader};
 }
 
 }  // namespace

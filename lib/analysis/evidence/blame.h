@@ -17,6 +17,9 @@ struct Blame {
   // What held it up from elsewhere: the GIL's holder, or the dataset's code.
   const Frame* source = nullptr;
   const Thread* holder = nullptr;
+  LoaderPart loader = LoaderPart::kWaiting;  // With kDataLoader.
+  Phase in_pytorch = Phase::kOther;  // With kPython: if PyTorch ran for the
+                                     // line, in which phase.
 
   // The line to change.
   const Frame* culprit() const { return source != nullptr ? source : place; }

@@ -13,13 +13,14 @@ void enter(StackFacts& facts, Cause cause) {
   facts.entered_from = facts.place;
 }
 
-void enter_phase(StackFacts& facts, CompilePhase phase) {
-  if (facts.cause == Cause::kCompile) facts.phase = phase;
+void enter_compile_phase(StackFacts& facts, CompilePhase phase) {
+  if (facts.cause == Cause::kCompile) facts.compile_phase = phase;
 }
 
 void note_caller(StackFacts& facts) {
-  if (!facts.in_optimizer && facts.place_is_own) {
-    facts.phase_caller = facts.place;
+  if (!facts.in_optimizer && facts.place != nullptr &&
+      facts.place->traits.relevance() > 0) {
+    facts.step_caller = facts.place;
   }
 }
 
@@ -29,12 +30,53 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
     case Landmark::kAutogradEngineCall:
     case Landmark::kAutogradThreadRoot:
     case Landmark::kAutogradNode:
+    case Landmark::kTrainerLoop:
       break;
     case Landmark::kDataLoader:
       enter(facts, Cause::kDataLoader);
       break;
     case Landmark::kDatasetFetch:
-      facts.fetching = true;
+      facts.loader = LoaderPart::kFetching;
+      break;
+    case Landmark::kLoaderWithoutWorkers:
+      enter(facts, Cause::kDataLoader);
+      facts.loader = LoaderPart::kFetching;
+      break;
+    case Landmark::kPinning:
+      if (!facts.in_pinning_loop) facts.loader = LoaderPart::kFetching;
+      break;
+    case Landmark::kLoaderSampler:
+      facts.loader = LoaderPart::kSampling;
+      break;
+    case Landmark::kLoaderStart:
+      facts.loader = LoaderPart::kStarting;
+      break;
+    case Landmark::kPinningLoop:
+      facts.in_pinning_loop = true;
+      facts.loader = LoaderPart::kReceiving;
+      break;
+    case Landmark::kProcessQueueGet:
+      if (facts.loader == LoaderPart::kWaiting)
+        facts.loader = LoaderPart::kReceiving;
+      facts.awaits_work = true;
+      break;
+    case Landmark::kSelect:
+      if (facts.loader == LoaderPart::kReceiving)
+        facts.loader = LoaderPart::kWaiting;
+      facts.awaits_work = true;
+      break;
+    case Landmark::kWaitForWork:
+      facts.awaits_work = true;
+      break;
+    case Landmark::kEventLoop:
+    case Landmark::kNotebookCell:
+      // Jupyter runs a cell in its event loop, where nobody minds that it
+      // blocks.
+      facts.in_event_loop = frame.traits.landmark == Landmark::kEventLoop;
+      facts.callback = nullptr;
+      break;
+    case Landmark::kClosure:
+      facts.in_optimizer = false;
       break;
     case Landmark::kWorkerLoop:
       // A forked worker still has its parent's frames.
@@ -52,6 +94,7 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
       break;
     case Landmark::kBackward:
       note_caller(facts);
+      facts.in_optimizer = false;
       facts.in_backward = true;
       break;
     case Landmark::kDynamo:
@@ -59,23 +102,23 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
       break;
     case Landmark::kGraphBackendCall:
       facts.compiles_graph = true;
-      enter_phase(facts, CompilePhase::kBackend);
+      enter_compile_phase(facts, CompilePhase::kBackend);
       break;
     case Landmark::kAotAutograd:
-      enter_phase(facts, CompilePhase::kAotAutograd);
+      enter_compile_phase(facts, CompilePhase::kAotAutograd);
       break;
     case Landmark::kInductorEntry:
       enter(facts, Cause::kCompile);
-      enter_phase(facts, CompilePhase::kInductor);
+      enter_compile_phase(facts, CompilePhase::kInductor);
       break;
     case Landmark::kInductor:
       // The compilers are driven through helpers in the same package.
-      if (facts.phase == CompilePhase::kAotAutograd) {
-        enter_phase(facts, CompilePhase::kInductor);
+      if (facts.compile_phase == CompilePhase::kAotAutograd) {
+        enter_compile_phase(facts, CompilePhase::kInductor);
       }
       break;
     case Landmark::kCodeCompiler:
-      enter_phase(facts, CompilePhase::kBackend);
+      enter_compile_phase(facts, CompilePhase::kBackend);
       break;
   }
 }
@@ -98,10 +141,38 @@ bool continues_line(const Frame& frame, const Frame* caller) {
          frame.line == caller->line && frame.file == caller->file;
 }
 
+void apply_phase(const Frame& frame, StackFacts& facts) {
+  const Phase phase = phase_beneath(frame, facts.phase);
+  if (phase == facts.phase) return;
+  facts.phase = phase;
+  facts.framework = frame.traits.starts.framework;
+  // A line of the user's that is in a phase by itself is its own start.
+  const bool is_at_top = frame.traits.is_own && frame.name == "<module>";
+  facts.phase_start =
+      facts.place == nullptr || is_at_top ? &frame : facts.place;
+  if (phase == Phase::kForward) facts.in_optimizer = false;
+  if (phase == Phase::kCheckpoint) enter(facts, Cause::kCheckpoint);
+}
+
+void note_callback(const Frame& frame, StackFacts& facts) {
+  if (facts.in_event_loop && !frame.traits.runs_loop() &&
+      frame.traits.relevance() > (facts.callback == nullptr
+                                      ? 0
+                                      : facts.callback->traits.relevance())) {
+    facts.callback = &frame;
+  }
+}
+
 void move_place(const Frame& frame, StackFacts& facts) {
+  facts.in_pytorch |= frame.traits.is_pytorch;
+  if (frame.traits.runs_loop() && frame.kind == Frame::Kind::kPython) {
+    facts.place = nullptr;
+    facts.place_is_own = false;
+  }
   if (frame.traits.is_own) {
     if (!continues_line(frame, facts.place)) facts.place = &frame;
     facts.place_is_own = true;
+    facts.in_pytorch = facts.awaits_work = false;
     // A whole program may run as its module is imported.
     if (facts.cause == Cause::kImport) facts.cause = Cause::kPython;
     return;
@@ -123,6 +194,8 @@ void extend_facts(const StackTree& stacks, StackId stack, StackFacts& facts) {
   const Frame& frame = stacks.top(stack);
   if (frame.kind == Frame::Kind::kMarker) apply_marker(frame, facts);
   apply_landmark(frame, facts);
+  apply_phase(frame, facts);
+  note_callback(frame, facts);
   move_place(frame, facts);
 }
 

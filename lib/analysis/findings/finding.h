@@ -42,6 +42,10 @@ inline constexpr std::tuple kFindingKinds = {
     KindOf<FrequentSync>{{"sync"}},
     KindOf<TinyKernels>{{"launch_bound"}},
     KindOf<SlowHostCode>{{"python"}},
+    KindOf<PageableUploads>{{"transfer"}},
+    KindOf<Checkpoints>{{"checkpoint"}},
+    KindOf<Evaluations>{{"evaluation"}},
+    KindOf<Stall>{{"stall"}},
 };
 
 template <typename... Details>
@@ -88,8 +92,14 @@ struct Withheld {
     // grow.
     kNoGrowth,
     kTooFewSamples,
-    kNoAllocations,  // Resident memory grew by `count` bytes, from no known
-                     // line.
+    kNoAllocations,    // Resident memory grew by `count` bytes, from no known
+                       // line.
+    kIncompleteTrace,  // So nothing is said on why `gpu` was idle.
+    kUnrecordedWork,   // For `time`, the host waited at `place` and `gpu` shows
+                       // no work.
+    // So it is not known how often they come. They took `time`.
+    kOneCheckpoint,
+    kOneEvaluation,
   };
 
   Reason reason = Reason::kTooFewSamples;
@@ -98,6 +108,7 @@ struct Withheld {
   const Gpu* gpu = nullptr;
   const MemoryPool* pool = nullptr;
   const Frame* place = nullptr;
+  Nanos time = 0;
 };
 
 // What a detector returns.

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "lib/analysis/query/phases.h"
 #include "lib/capture/markers.h"
 
 namespace gpuprof::analysis {
@@ -22,13 +23,6 @@ bool counts_towards_row(const Frame& frame, Grouping grouping) {
   return frame.kind == Kind::kPython || frame.is_marker(capture::kUnsettled) ||
          frame.is_marker(capture::kLaunchNotSeen) ||
          frame.is_marker(capture::kUnattributed);
-}
-
-Frame without_line(Frame frame) {
-  frame.line = frame.function_line;
-  frame.inlined = false;
-  if (frame.kind == Kind::kNative) frame.file.clear();
-  return frame;
 }
 
 // The sums of a row's `self`, or of a stack's samples.
@@ -96,7 +90,6 @@ class FrameTallies {
     SelfSums sums = {};
     std::uint64_t total = 0;
     StackId last_stack = kEmptyStack;  // Recursion counts once.
-    bool is_own = false;
   };
 
   FrameTallies(const StackTree& stacks, Grouping grouping)
@@ -140,7 +133,7 @@ class FrameTallies {
   static constexpr std::uint32_t kNoRow = kUnseen - 1;
 
   std::uint32_t add(const Frame& frame) {
-    tallies_.push_back({.frame = &frame, .is_own = frame.traits.is_own});
+    tallies_.push_back({.frame = &frame});
     return tallies_.size() - 1;
   }
 
@@ -173,11 +166,12 @@ std::vector<Row> group_by_frame(const StackTree& stacks,
   FrameTallies tallies(stacks, grouping);
   for_each_stack(samples, [&](StackId stack, const SelfSums& sums) {
     FrameTallies::Tally* owner = nullptr;
+    OwnLineChooser chooser;
     for (StackId at = stack; at != kEmptyStack; at = stacks.caller(at)) {
       FrameTallies::Tally* tally = tallies.of_frame(stacks.top_id(at));
       if (tally == nullptr) continue;
-      if (owner == nullptr ||
-          (grouping == Grouping::kOwnLine && !owner->is_own && tally->is_own)) {
+      if (grouping == Grouping::kOwnLine ? chooser.prefers(*tally->frame)
+                                         : owner == nullptr) {
         owner = tally;
       }
       if (std::exchange(tally->last_stack, stack) != stack) {
@@ -220,20 +214,40 @@ std::vector<Row> group_by_stack(const StackTree& stacks,
   return rows;
 }
 
+std::vector<Row> group_by_phase(const StackTree& stacks,
+                                std::span<const Sample> samples) {
+  const StackFold<Phase> phases = phases_of(stacks);
+  std::vector<Row> rows(frameworks::kPhases);
+  for (const Sample& sample : samples) {
+    const Phase phase = phases[sample.stack];
+    Row& row = rows[static_cast<std::size_t>(phase)];
+    if (row.frame.name.empty()) row.frame.name = name_of(phase);
+    add_self(row, sums_of(sample));
+    row.total = row.self;
+  }
+  std::erase_if(rows, [](const Row& row) { return row.frame.name.empty(); });
+  return rows;
+}
+
 std::vector<Row> group_by_owner(const View& view,
                                 std::span<const Sample> samples,
                                 Grouping grouping) {
-  std::map<std::pair<const Thread*, std::optional<int>>, Row> by_owner;
+  std::map<std::tuple<const Thread*, const Process*, std::optional<int>>, Row>
+      by_owner;
   for (const Sample& sample : samples) {
-    const std::optional<int> rank = view.process_of(*sample.thread).rank;
+    const Process& owner = view.process_of(*sample.thread);
     const Thread* thread =
         grouping == Grouping::kThread ? sample.thread : nullptr;
-    Row& row = by_owner[{thread, rank}];
+    const Process* process = grouping == Grouping::kProcess ? &owner : nullptr;
+    Row& row = by_owner[{thread, process, owner.rank}];
     if (row.frame.name.empty()) {
       row.thread = thread;
+      row.process = process;
       row.frame.name = thread != nullptr ? thread->name
-                       : rank            ? fmt::format("rank {}", *rank)
-                                         : "[no rank]";
+                       : process != nullptr
+                           ? fmt::format("process {}", owner.pid)
+                       : owner.rank ? fmt::format("rank {}", *owner.rank)
+                                    : "[no rank]";
     }
     add_self(row, sums_of(sample));
     row.total = row.self;
@@ -247,6 +261,13 @@ std::vector<Row> group_by_owner(const View& view,
 
 }  // namespace
 
+Frame without_line(Frame frame) {
+  frame.line = frame.function_line;
+  frame.inlined = false;
+  if (frame.kind == Kind::kNative) frame.file.clear();
+  return frame;
+}
+
 std::vector<Row> group(const View& view, std::span<const Sample> samples,
                        Grouping grouping) {
   std::vector<Row> rows;
@@ -254,7 +275,9 @@ std::vector<Row> group(const View& view, std::span<const Sample> samples,
     rows = group_by_stack(view.stacks(), samples);
   } else if (grouping == Grouping::kKernel) {
     rows = group_by_kernel(view.stacks(), samples);
-  } else if (grouping == Grouping::kThread || grouping == Grouping::kRank) {
+  } else if (grouping == Grouping::kPhase) {
+    rows = group_by_phase(view.stacks(), samples);
+  } else if (is_by_owner(grouping)) {
     rows = group_by_owner(view, samples, grouping);
   } else {
     return group_by_frame(view.stacks(), samples, grouping);

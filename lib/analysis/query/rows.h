@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <span>
+#include <utility>
 
 #include "lib/analysis/query/view.h"
 
@@ -15,15 +17,25 @@ enum class Grouping {
   kKernel,
   kStack,
   kThread,
-  kRank
+  kRank,
+  kProcess,
+  kPhase,
+  kTree  // See call_tree.h.
 };
+
+inline bool is_by_owner(Grouping grouping) {
+  return grouping == Grouping::kThread || grouping == Grouping::kProcess ||
+         grouping == Grouping::kRank;
+}
 
 struct Row {
   Frame frame;  // Only `name` is set where the row is no frame.
   std::uint64_t self = 0;
   std::uint64_t total = 0;
+  std::uint32_t depth = 0;  // In a call tree.
 
-  // When grouping by thread or rank.
+  // When grouping by thread, process or rank.
+  const Process* process = nullptr;
   const Thread* thread = nullptr;
   std::map<State, std::uint64_t> states = {};
 
@@ -32,6 +44,27 @@ struct Row {
   std::uint64_t bytes = 0;
   // When grouping by kernel: how many of each of the profile's event types.
   std::map<std::uint32_t, std::uint64_t> types = {};
+};
+
+// The frame that stands for all lines of its function.
+Frame without_line(Frame frame);
+
+// Finds the line that a stack is charged to, among its frames from the
+// innermost outwards: the innermost of the most relevant, within any
+// framework's loop.
+class OwnLineChooser {
+ public:
+  // Whether the frame replaces those before it.
+  bool prefers(const Frame& frame) {
+    if (has_left_loop_) return false;
+    has_left_loop_ = frame.traits.runs_loop();
+    return frame.traits.relevance() >
+           std::exchange(best_, std::max(best_, frame.traits.relevance()));
+  }
+
+ private:
+  int best_ = -1;
+  bool has_left_loop_ = false;
 };
 
 // Largest self first. Every sample is in the `self` of exactly one row, and in

@@ -34,6 +34,7 @@ struct ViewOptions {
   std::string step_function = {};  // Empty: steps are found from the optimizer.
   bool all_frames = false;
   bool native = true;
+  bool idle_threads = false;  // In tables of text and in flame graphs too.
   std::vector<std::string> own = {};  // Like `range`, it applies as files load.
 
   LoadOptions loading(bool memory_events = false, bool timeline = true) const {

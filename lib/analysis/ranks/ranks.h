@@ -6,7 +6,7 @@
 
 #include "lib/analysis/evidence/position.h"
 #include "lib/analysis/ranks/moments.h"
-#include "lib/analysis/time/idle_time.h"
+#include "lib/analysis/time/gpu/idle_time.h"
 
 namespace gpuprof::analysis {
 

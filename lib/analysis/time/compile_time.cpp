@@ -17,7 +17,7 @@ std::vector<CompileTime> compile_time(const Evidence& evidence) {
         if (facts.cause != Cause::kCompile) continue;
         const Nanos duration = span.end - span.start;
         time.total += duration;
-        time.phases[static_cast<std::size_t>(facts.phase)] += duration;
+        time.phases[static_cast<std::size_t>(facts.compile_phase)] += duration;
         CompileTime::Site& site = time.sites[facts.entered_from];
         site.time += duration;
         if (begins_graph) ++site.graphs;

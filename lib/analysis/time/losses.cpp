@@ -1,6 +1,6 @@
 #include "lib/analysis/time/losses.h"
 
-#include "lib/analysis/time/loader_workers.h"
+#include "lib/analysis/time/data_loader.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -8,36 +8,9 @@ namespace {
 constexpr std::uint64_t kMinRepeats = 3;
 constexpr std::uint64_t kMinTinyKernels = 50;
 
-LostTime lost_time_of(const Loss& loss) {
-  return {loss.idle == nullptr ? std::nullopt : loss.idle->gpu->ordinal,
-          loss.thread};
-}
-
-Finding data_loader_wait(const Loss& loss, const Evidence& evidence) {
-  DataLoaderWait wait{lost_time_of(loss), loss.top(&Blame::place).first};
-  if (const auto [line, time] = loss.top(&Blame::source);
-      time > loss.time / 10) {
-    wait.loading = DataLoaderWait::Loading::kInSameThread;
-    wait.loading_time = loss.time;
-    wait.at_place = time;
-    return {wait, line};
-  }
-  const LoaderWorkers workers = loader_workers(evidence, loss.process);
-  const Frame* place = wait.waits_at;
-  if (workers.fetching_total > 0) {
-    wait.loading = DataLoaderWait::Loading::kInWorkers;
-    wait.loading_time = workers.fetching_total;
-    std::tie(place, wait.at_place) = largest(workers.fetching);
-  }
-  if (workers.starting > workers.fetching_total / 4) {
-    wait.slow_start = {workers.count, workers.starting};
-  }
-  return {wait, place};
-}
-
 Finding compilation(const Loss& loss, std::span<const CompileTime> compiles) {
   const Frame* place = loss.top(&Blame::place).first;
-  Compilation details{lost_time_of(loss)};
+  Compilation details{loss.loser()};
   const auto time =
       std::ranges::find(compiles, loss.process, &CompileTime::process);
   if (time != compiles.end()) {
@@ -58,14 +31,14 @@ std::optional<Finding> gil_wait(const Loss& loss) {
   std::erase_if(of_line.charges, [line = line](const auto& entry) {
     return entry.first.source != line;
   });
-  return Finding{GilWait{lost_time_of(loss), loss.top(&Blame::place).first,
+  return Finding{GilWait{loss.loser(), loss.top(&Blame::place).first,
                          of_line.top(&Blame::holder).first, time},
                  line};
 }
 
 Finding garbage_collection(const Loss& loss) {
   const auto [collector, time] = loss.top(&Blame::holder);
-  return {GarbageCollection{lost_time_of(loss),
+  return {GarbageCollection{loss.loser(),
                             time > loss.time / 2 ? collector : nullptr},
           loss.top(&Blame::culprit).first};
 }
@@ -74,25 +47,38 @@ std::optional<Finding> frequent_sync(const Loss& loss) {
   if (loss.count() < kMinRepeats) return std::nullopt;
   const Frame* line = loss.top(&Blame::place).first;
   const auto at_line = loss.idle->counts.find({Cause::kSync, line});
-  return Finding{
-      FrequentSync{lost_time_of(loss), at_line == loss.idle->counts.end()
-                                           ? loss.count()
-                                           : at_line->second},
-      line};
+  return Finding{FrequentSync{loss.loser(), at_line == loss.idle->counts.end()
+                                                ? loss.count()
+                                                : at_line->second},
+                 line};
 }
 
 std::optional<Finding> tiny_kernels(const Loss& loss) {
   if (loss.count() < kMinTinyKernels) return std::nullopt;
   const auto [line, time] = loss.top(&Blame::place);
   return Finding{
-      TinyKernels{lost_time_of(loss), loss.count(), loss.idle->tiny_work, time},
+      TinyKernels{loss.loser(), loss.count(), loss.idle->tiny_work, time},
       line};
 }
 
 std::optional<Finding> slow_host_code(const Loss& loss) {
   const Frame* line = loss.top(&Blame::place).first;
   if (line == nullptr) return std::nullopt;
-  return Finding{SlowHostCode{lost_time_of(loss)}, line};
+  std::map<Phase, Nanos> phases;
+  for (const auto& [blame, time] : loss.charges)
+    phases[blame.in_pytorch] += time;
+  return Finding{SlowHostCode{loss.loser(), largest(phases).first}, line};
+}
+
+std::optional<Finding> pageable_uploads(const Loss& loss) {
+  const Frame* line = loss.top(&Blame::place).first;
+  const auto uploads = loss.idle->uploads.find(line);
+  if (uploads == loss.idle->uploads.end() ||
+      uploads->second.count < kMinRepeats)
+    return std::nullopt;
+  return Finding{PageableUploads{loss.loser(), uploads->second.count,
+                                 uploads->second.bytes},
+                 line};
 }
 
 std::optional<Finding> detect(const Loss& loss, const Evidence& evidence,
@@ -112,6 +98,10 @@ std::optional<Finding> detect(const Loss& loss, const Evidence& evidence,
       return tiny_kernels(loss);
     case Cause::kPython:
       return slow_host_code(loss);
+    case Cause::kTransfer:
+      return pageable_uploads(loss);
+    case Cause::kCheckpoint:
+    case Cause::kUnrecordedWork:
     case Cause::kImport:
     case Cause::kGpuWait:
     case Cause::kQueued:

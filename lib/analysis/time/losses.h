@@ -5,7 +5,7 @@
 
 #include "lib/analysis/findings/finding.h"
 #include "lib/analysis/time/compile_time.h"
-#include "lib/analysis/time/idle_time.h"
+#include "lib/analysis/time/gpu/idle_time.h"
 
 namespace gpuprof::analysis {
 
@@ -18,6 +18,10 @@ struct Loss {
   std::size_t process = 0;
   const IdleTime* idle = nullptr;  // Either this,
   const Thread* thread = nullptr;  // or this.
+
+  LostTime loser() const {
+    return {idle == nullptr ? std::nullopt : idle->gpu->ordinal, thread};
+  }
 
   // The non-null value of this member of Blame that has the most time, and
   // that time.

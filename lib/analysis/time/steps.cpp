@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lib/analysis/time/episodes.h"
+#include "lib/profile/code/python_blocks.h"
 #include "lib/profile/family.h"
 
 namespace gpuprof::analysis {
@@ -13,6 +14,8 @@ namespace {
 // No steps were found, yet the optimizer or the step function was entered this
 // often: then the steps are too short for the samples, rather than absent.
 constexpr std::size_t kMinEntriesOfShortSteps = 3;
+// And they came at least once in so many samples.
+constexpr std::size_t kMostSamplesOfAShortStep = 12;
 constexpr std::size_t kMinStepsToCompare = 5;
 
 // What one thread was seen to do, by its samples or by its launches.
@@ -35,6 +38,11 @@ std::vector<Step> between(std::span<const Episode> episodes, bool by_ends) {
     last = boundary;
   }
   return steps;
+}
+
+Nanos median_of(std::vector<Step> steps) {
+  std::ranges::sort(steps, {}, &Step::duration);
+  return steps[steps.size() / 2].duration();
 }
 
 std::vector<Step> whole(std::span<const Episode> episodes) {
@@ -95,6 +103,13 @@ class StepFinder {
     return lines_.empty() ? evidence_.facts(stack).in_optimizer
                           : lines_[stack] >= 0;
   }
+  std::vector<Episode> passes_in(const Observations& seen) const {
+    return find_episodes(seen.sightings, [this](StackId stack) {
+      return evidence_.facts(stack).in_backward;
+    });
+  }
+  std::size_t restarts_in(const Observations& seen) const;
+  void explain_lack_of_steps(const Observations& seen, Steps& result) const;
   std::optional<Steps> recorded_steps(std::size_t process) const;
   Observations samples_of(std::uint32_t thread) const;
   Observations launches_of(std::uint32_t thread) const;
@@ -111,6 +126,7 @@ class StepFinder {
   const Profile& profile_;
   // By stack, with --step-function: its line, or -1 outside it.
   std::vector<int> lines_;
+  std::string_view step_file_;
   std::map<std::uint32_t, std::uint64_t> marked_time_;  // By thread.
   std::map<std::uint32_t, std::vector<Sighting>>
       launches_;  // Of those threads.
@@ -127,10 +143,15 @@ StepFinder::StepFinder(const Evidence& evidence)
       lines_[id] = outer < 0 && is_named(stacks.top(id), name)
                        ? std::max(0, stacks.top(id).line)
                        : outer;
+      if (outer < 0 && lines_[id] >= 0) step_file_ = stacks.top(id).file;
     }
   }
   for (const Cell& cell : profile_.cells) {
-    if (marks_step(cell.stack)) marked_time_[cell.thread] += cell.time_ns;
+    // An optimizer may be too quick to be seen at all.
+    const bool is_backward =
+        lines_.empty() && evidence_.facts(cell.stack).in_backward;
+    if (marks_step(cell.stack) || is_backward)
+      marked_time_[cell.thread] += cell.time_ns;
   }
   const auto is_launch = [this](const EventCell& cell) {
     return profile_.event_types[cell.type].kind == EventType::Kind::kLaunch &&
@@ -186,11 +207,9 @@ std::vector<Step> StepFinder::by_optimizer(const Observations& seen) const {
   const Frame* last_line = last_optimizer_line(seen);
   const auto optimizer = find_episodes(seen.sightings, [&](StackId stack) {
     const StackFacts& facts = evidence_.facts(stack);
-    return facts.in_optimizer && facts.phase_caller == last_line;
+    return facts.in_optimizer && facts.step_caller == last_line;
   });
-  const auto passes = find_episodes(seen.sightings, [this](StackId stack) {
-    return evidence_.facts(stack).in_backward;
-  });
+  const auto passes = passes_in(seen);
   if (seen.resolves(optimizer)) {
     const bool knows_passes = seen.resolves(passes);
     return between(
@@ -207,7 +226,7 @@ bool StepFinder::has_one_backward_line(const Observations& seen) const {
   std::set<const Frame*> callers;
   for (const Sighting& sighting : seen.sightings) {
     const StackFacts& facts = evidence_.facts(sighting.stack);
-    if (facts.in_backward) callers.insert(facts.phase_caller);
+    if (facts.in_backward) callers.insert(facts.step_caller);
   }
   return callers.size() == 1;
 }
@@ -219,8 +238,8 @@ const Frame* StepFinder::last_optimizer_line(const Observations& seen) const {
   bool was_in = false;
   for (const Sighting& sighting : seen.sightings) {
     const StackFacts& facts = evidence_.facts(sighting.stack);
-    if (facts.in_optimizer && (!was_in || facts.phase_caller != last)) {
-      ++calls[last = facts.phase_caller];
+    if (facts.in_optimizer && (!was_in || facts.step_caller != last)) {
+      ++calls[last = facts.step_caller];
     }
     was_in = facts.in_optimizer;
   }
@@ -248,6 +267,24 @@ std::vector<Step> StepFinder::marked_steps(std::uint32_t thread) const {
   return steps;
 }
 
+// How often the step function went back to an earlier line, other than in a
+// loop of its own that its source shows. Each time is a new call, or may be.
+std::size_t StepFinder::restarts_in(const Observations& seen) const {
+  std::map<int, std::size_t> by_line;
+  int last = -1;
+  for (const Sighting& sighting : seen.sightings) {
+    const int line = lines_[sighting.stack];
+    if (line >= 0 && line < last) ++by_line[line];
+    last = line;
+  }
+  std::size_t restarts = 0;
+  for (const auto& [line, count] : by_line) {
+    if (enclosing_loops(profile_, step_file_, line).headers.empty())
+      restarts += count;
+  }
+  return restarts;
+}
+
 std::vector<Step> StepFinder::by_function(const Observations& seen) const {
   const auto calls = find_episodes(
       seen.sightings, [this](StackId stack) { return marks_step(stack); });
@@ -259,14 +296,20 @@ std::vector<Step> StepFinder::by_function(const Observations& seen) const {
   for (const Sighting& sighting : seen.sightings) {
     if (marks_step(sighting.stack)) lines.insert(lines_[sighting.stack]);
   }
-  if (seen.resolves(calls) && (sees_every_return || lines.size() == 1)) {
+  // Something rare, such as logging, may part long runs of calls that no sample
+  // falls between. A statement of several lines goes back once or twice too.
+  const std::size_t restarts = seen.is_exact ? 0 : restarts_in(seen);
+  const auto is_each_call = [&](const std::vector<Episode>& episodes) {
+    return seen.resolves(episodes) && restarts <= 3 * episodes.size();
+  };
+  if (is_each_call(calls) && (sees_every_return || lines.size() == 1)) {
     return whole(calls);
   }
   for (const int last_line : lines) {
     const auto openings = find_episodes(seen.sightings, [&](StackId stack) {
       return marks_step(stack) && lines_[stack] <= last_line;
     });
-    if (seen.resolves(openings)) return between(openings, false);
+    if (is_each_call(openings)) return between(openings, false);
   }
   return {};
 }
@@ -290,6 +333,39 @@ std::optional<Steps> StepFinder::recorded_steps(std::size_t process) const {
     return result;
   }
   return std::nullopt;
+}
+
+void StepFinder::explain_lack_of_steps(const Observations& seen,
+                                       Steps& result) const {
+  std::size_t entries = find_episodes(seen.sightings, [this](StackId stack) {
+                          return marks_step(stack);
+                        }).size();
+  if (lines_.empty()) {
+    const std::vector<Episode> passes = passes_in(seen);
+    if (const std::vector<Step> times = between(passes, true);
+        are_resolved(passes) && !times.empty()) {
+      result.passes = times.size();
+      result.median_pass = median_of(times);
+      return;
+    }
+    entries = std::max(entries, passes.size());
+  } else {
+    entries = std::max(entries, restarts_in(seen));
+  }
+  if (entries < kMinEntriesOfShortSteps) return;
+  // Without the pauses between steps.
+  std::size_t samples = 0;
+  for (const Sighting& sighting : seen.sightings) {
+    const Phase phase = evidence_.facts(sighting.stack).phase;
+    if (lines_.empty()
+            ? phase != Phase::kEvaluation && phase != Phase::kCheckpoint &&
+                  sighting.end - sighting.start < kSecond
+            : marks_step(sighting.stack)) {
+      samples += sighting.samples;
+    }
+  }
+  result.too_short = samples <= entries * kMostSamplesOfAShortStep;
+  result.is_unclear = !result.too_short;
 }
 
 std::optional<Steps> StepFinder::of_process(std::size_t process) const {
@@ -318,18 +394,8 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
   if (samples.sightings.empty()) return result;
   result.steps = find(samples);
   result.sampled = !samples.is_exact;
-  if (result.steps.empty() && result.sampled) {
-    const auto entries = find_episodes(
-        samples.sightings, [this](StackId stack) { return marks_step(stack); });
-    std::size_t calls = 0;
-    for (std::size_t i = 1; i < samples.sightings.size() && !lines_.empty();
-         ++i) {
-      calls += lines_[samples.sightings[i].stack] <
-               lines_[samples.sightings[i - 1].stack];
-    }
-    result.too_short =
-        std::max(entries.size(), calls) >= kMinEntriesOfShortSteps;
-  }
+  if (result.steps.empty() && result.sampled)
+    explain_lack_of_steps(samples, result);
   return result;
 }
 
@@ -345,10 +411,8 @@ Nanos longest_unseen(std::span<const Nanos> ticks, const Step& step) {
 
 void find_slow_steps(const Evidence& evidence, Steps& result) {
   if (result.steps.empty()) return;
-  std::vector<Step> sorted = result.steps;
-  std::ranges::sort(sorted, {}, &Step::duration);
-  result.median = sorted[sorted.size() / 2].duration();
-  if (sorted.size() < kMinStepsToCompare) return;
+  result.median = median_of(result.steps);
+  if (result.steps.size() < kMinStepsToCompare) return;
 
   std::array<Charges, 2> charges;  // Of the usual steps, and of the slow.
   std::array<Nanos, 2> counts = {};

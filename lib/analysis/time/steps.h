@@ -20,6 +20,13 @@ struct Steps {
   std::vector<Step> steps = {};  // Whole ones only, in order.
   // Steps were seen, but come too fast for the samples to tell them apart.
   bool too_short = false;
+  // Steps cannot be told, but backward passes can. With accumulated gradients,
+  // a step has several. Their times are from the end of one to the end of the
+  // next.
+  std::size_t passes = 0;
+  Nanos median_pass = 0;
+  // Neither of those: they were seen, but too little of them to count.
+  bool is_unclear = false;
   bool sampled = false;  // So each time is good to about one period.
   Nanos median = 0;
   // What a slow step has more of than another, on average; largest first.

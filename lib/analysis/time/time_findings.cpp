@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lib/analysis/time/gpu/line_causes.h"
 #include "lib/analysis/time/losses.h"
 #include "lib/profile/family.h"
 #include "lib/profile/time_limits.h"
@@ -14,6 +15,7 @@ constexpr double least_share(Cause cause) {
   switch (cause) {
     case Cause::kGc:
     case Cause::kSync:
+    case Cause::kTransfer:
       return 0.10;
     case Cause::kDataLoader:
     case Cause::kGil:
@@ -21,6 +23,8 @@ constexpr double least_share(Cause cause) {
     case Cause::kLaunch:
     case Cause::kPython:
       return 0.15;
+    case Cause::kCheckpoint:  // phase_findings.h judges it, by the host's time.
+    case Cause::kUnrecordedWork:
     case Cause::kImport:
     case Cause::kGpuWait:
     case Cause::kQueued:
@@ -92,14 +96,30 @@ std::vector<Loss> losses_in(const Charges& charges, const Loss& blank,
   std::vector<Loss> losses;
   for (auto& [key, loss] : by_cause) {
     const double share = least_share(loss.cause);
-    const bool is_measured =
-        loss.cause == Cause::kSync || loss.cause == Cause::kLaunch;
+    const bool is_measured = loss.cause == Cause::kSync ||
+                             loss.cause == Cause::kTransfer ||
+                             loss.cause == Cause::kLaunch;
     if (share > 0 && loss.time >= (is_measured ? kMinLoss : least) &&
         to_seconds(loss.time) >= share * to_seconds(loss.whole)) {
       losses.push_back(std::move(loss));
     }
   }
   return losses;
+}
+
+void note_unrecorded_work(const Profile& profile, const IdleTime& idle,
+                          Detected& detected) {
+  for (const Share& share : shares_of(idle.charges)) {
+    if (share.cause != Cause::kUnrecordedWork ||
+        share.time < idle.gpu->time.span / 10)
+      continue;
+    detected.withheld.push_back(
+        {.reason = Withheld::Reason::kUnrecordedWork,
+         .process = &profile.processes[idle.gpu->process],
+         .gpu = idle.gpu,
+         .place = share.place,
+         .time = share.time});
+  }
 }
 
 // The thread that makes the steps, or the main one. Where that only waits for
@@ -147,15 +167,18 @@ Detected time_findings(const Evidence& evidence,
     if (has_false_gaps(profile, gpu.process)) {
       const Process& process = profile.processes[gpu.process];
       detected.withheld.push_back(
-          {.reason = Withheld::Reason::kDroppedGpuEvents,
+          {.reason = coverage.capture.is_incomplete
+                         ? Withheld::Reason::kIncompleteTrace
+                         : Withheld::Reason::kDroppedGpuEvents,
            .process = &process,
            .count = process.dropped.gpu,
            .gpu = &gpu});
       continue;
     }
+    note_unrecorded_work(profile, idle, detected);
     std::ranges::move(
         losses_in(
-            idle.charges,
+            merge_causes_by_line(idle),
             {.whole = gpu.time.span, .process = gpu.process, .idle = &idle},
             coverage.least_loss(coverage.window,
                                 std::ssize(coverage.capture.ticks))),

@@ -6,7 +6,7 @@
 
 #include "lib/analysis/findings/finding.h"
 #include "lib/analysis/time/compile_time.h"
-#include "lib/analysis/time/idle_time.h"
+#include "lib/analysis/time/gpu/idle_time.h"
 #include "lib/analysis/time/steps.h"
 
 namespace gpuprof::analysis {

@@ -47,7 +47,7 @@ InterpreterTime interpreter_time(const Evidence& evidence,
     const StackFacts& facts = evidence.facts(cell.stack);
     if (facts.cause == Cause::kGc) {
       time.collecting += seconds;
-    } else if (facts.in_worker_loop && !facts.fetching) {
+    } else if (facts.in_worker_loop && facts.loader != LoaderPart::kFetching) {
       continue;  // It hands a batch over.
     } else if (facts.place_is_own) {
       time.by_line[facts.place] += seconds;

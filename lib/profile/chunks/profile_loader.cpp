@@ -5,6 +5,7 @@
 
 #include "lib/capture/reader.h"
 #include "lib/profile/code/ownership.h"
+#include "lib/profile/code/user_phases.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -81,6 +82,7 @@ Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
   usage.finish(profile);
   profile.timeline.spans.resize(profile.threads.size());
   find_own_code(profile, own);
+  find_user_phases(profile);
   return profile;
 }
 

@@ -62,6 +62,8 @@ struct Trace {
   std::vector<profile::EventType> gpu_types;
   std::deque<GpuEvent> gpu_events;
   std::uint64_t damaged_events = 0;
+  std::uint64_t kept_events = 0;
+  bool is_cut = false;  // An unknown number of events are missing.
   std::vector<profile::Notice> notices;
 };
 

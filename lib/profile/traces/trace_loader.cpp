@@ -87,9 +87,12 @@ class Loader {
 
 void Loader::load(const std::string& name) {
   const Window window = rebase_times(trace_);
-  profile_.captures.push_back({.start_realtime = window.start_realtime,
-                               .duration = window.duration,
-                               .is_trace = true});
+  profile_.captures.push_back(
+      {.start_realtime = window.start_realtime,
+       .duration = window.duration,
+       .is_trace = true,
+       .is_incomplete =
+           trace_.is_cut || trace_.damaged_events > trace_.kept_events / 100});
   profile_.duration = std::max(profile_.duration, window.duration);
   if (profile_.start_realtime == 0) {
     profile_.start_realtime = window.start_realtime;

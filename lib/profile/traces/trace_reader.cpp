@@ -75,7 +75,7 @@ class Reader {
   HostThread* last_thread_ = nullptr;
   bool is_trace_ = false;
   bool is_own_export_ = false;
-  std::uint64_t kept_ = 0;
+
   std::uint64_t unknown_ = 0;
   std::set<std::string> unknown_categories_;
 };
@@ -178,7 +178,7 @@ void Reader::add(const EventFields& event) {
     ++trace_.damaged_events;
     return;
   }
-  if (++kept_ > kMaxEvents) {
+  if (++trace_.kept_events > kMaxEvents) {
     throw Error(ErrorCode::kUnsupported,
                 fmt::format("{} is too large: the limit is {} million events",
                             input_.path(), kMaxEvents / 1'000'000),
@@ -269,6 +269,7 @@ std::uint32_t Reader::gpu_type(const EventFields& event, Kind kind) {
 void Reader::note_ending(bool is_whole) {
   // This also reads gzip's checksum.
   const bool has_more = stream_.peek().has_value();
+  trace_.is_cut = !is_whole || input_.end() == Input::End::kDamaged;
   const auto note = [&](std::string_view what, std::string fix = {}) {
     trace_.notices.push_back(
         {fmt::format("{} {}", input_.path(), what), std::move(fix)});
@@ -299,7 +300,7 @@ void Reader::note_losses() {
         "{} has events of a kind that gpuprof does not read ({}); {} left out",
         input_.path(), fmt::join(unknown_categories_, ", "), unknown_)});
   }
-  if (kept_ == 0) {
+  if (trace_.kept_events == 0) {
     trace_.notices.push_back({fmt::format(
         "{} has no events of Python, PyTorch or a GPU", input_.path())});
   }

@@ -8,7 +8,8 @@
 namespace gpuprof::report {
 
 LabelledStacks label_stacks(const analysis::View& view,
-                            const ExportOptions& options, char semicolon) {
+                            const ExportOptions& options, char semicolon,
+                            const analysis::ThreadSet& left_out) {
   LabelledStacks result;
   std::unordered_map<std::string, std::uint32_t> ids;
   const auto id_of = [&](const std::string& label,
@@ -33,6 +34,7 @@ LabelledStacks label_stacks(const analysis::View& view,
 
   std::map<std::vector<std::uint32_t>, std::uint64_t> values;
   for (const analysis::Sample& sample : view.samples()) {
+    if (left_out.contains(sample.thread)) continue;
     std::vector<std::uint32_t> labels;
     if (options.thread_frames) {
       labels = {id_of(fmt::format("[process {}]",

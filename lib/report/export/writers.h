@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "lib/analysis/query/threads.h"
 #include "lib/analysis/query/view.h"
 #include "lib/report/export/labelled_stacks.h"
 #include "lib/report/output.h"
@@ -18,7 +19,8 @@ struct ExportOptions {
 // Sorted and without repeats. The labels are printable, and have `semicolon` in
 // place of each one.
 LabelledStacks label_stacks(const analysis::View& view,
-                            const ExportOptions& options, char semicolon = ',');
+                            const ExportOptions& options, char semicolon = ',',
+                            const analysis::ThreadSet& left_out = {});
 
 void write_folded(const analysis::View& view, const ExportOptions& options,
                   Output& output);

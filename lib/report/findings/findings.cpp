@@ -41,6 +41,29 @@ profile::Notice notice_of(const analysis::Withheld& withheld) {
                           in_place(withheld.place)),
               "a queue that drops older items looks the same; capture for "
               "longer to tell"};
+    case Reason::kIncompleteTrace:
+      return {fmt::format("findings on why GPU {} of process {} was idle are "
+                          "withheld, since its trace lacks events",
+                          withheld.gpu->ordinal.value_or(0), pid),
+              "record the trace again, and copy all of it"};
+    case Reason::kUnrecordedWork:
+      return {fmt::format("the host waited {} for GPU {}{}, which shows no "
+                          "work in that time. That line is not slow itself: it "
+                          "waited for work that was not recorded",
+                          time_text(withheld.time),
+                          withheld.gpu->ordinal.value_or(0),
+                          in_place(withheld.place)),
+              "record from before that work is launched, with the other GPUs "
+              "and processes that it uses"};
+    case Reason::kOneCheckpoint:
+    case Reason::kOneEvaluation:
+      return {fmt::format("process {} spent {} {}, but the capture does not "
+                          "show how often that comes",
+                          pid, time_text(withheld.time),
+                          withheld.reason == Reason::kOneCheckpoint
+                              ? "saving a checkpoint"
+                              : "evaluating"),
+              "capture for long enough to see it twice"};
     case Reason::kTooFewSamples:
       break;
   }

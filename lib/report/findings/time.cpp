@@ -1,82 +1,55 @@
 // Lost time in words: what it cost, at which line, and what to try.
 #include <fmt/core.h>
 
+#include "lib/base/text.h"
+#include "lib/report/findings/cost.h"
 #include "lib/report/findings/wordings.h"
 #include "lib/report/words/phrases.h"
 
 namespace gpuprof::report {
 namespace {
 
-// "GPU 0 was idle for 33% of 5.0 s", or "MainThread spent 33% of 5.0 s".
-std::string cost_text(const analysis::Finding& finding,
-                      const analysis::LostTime& time) {
-  const std::string amount =
-      fmt::format("{} of {}", share_text(finding.lost, finding.whole),
-                  time_text(finding.whole));
-  return time.idle_gpu
-             ? fmt::format("GPU {} was idle for {}", *time.idle_gpu, amount)
-             : fmt::format("{} spent {}", time.thread->name, amount);
+std::string_view host_code_advice(const analysis::Finding& finding,
+                                  analysis::Phase in_pytorch) {
+  switch (in_pytorch) {
+    case analysis::Phase::kForward:
+    case analysis::Phase::kBackward:
+      return "The host launches kernels more slowly than the GPU runs them. "
+             "Work on larger batches, or use torch.compile or a CUDA graph.";
+    case analysis::Phase::kOptimizer:
+      return "Pass fused=True to the optimizer, or work on larger batches.";
+    default:
+      return is_at_own_line(finding) ? "Make that line cheaper, or let it run "
+                                       "beside the GPU's work."
+                                     : "";
+  }
 }
 
 }  // namespace
 
 Wording wording(const analysis::Finding& finding,
-                const analysis::DataLoaderWait& wait) {
-  using Loading = analysis::DataLoaderWait::Loading;
-  std::string text =
-      fmt::format("{} waiting for the DataLoader{}.", cost_text(finding, wait),
-                  in_place(wait.waits_at));
-  const std::string share = share_text(wait.at_place, wait.loading_time);
-  switch (wait.loading) {
-    case Loading::kInSameThread:
-      text += fmt::format(
-          " It loads in that same thread, and {} of its time is{}. Give it "
-          "num_workers, or make that line cheaper.",
-          share, in_place(finding.place));
-      break;
-    case Loading::kInWorkers:
-      text += fmt::format(
-          " Its workers spend {} of their loading{}. Make that line cheaper, "
-          "or raise num_workers.",
-          share, in_place(finding.place));
-      break;
-    case Loading::kNotSeen:
-      if (wait.slow_start) break;
-      text +=
-          " No worker was seen loading; capture with the child processes to "
-          "see what they do, or try more num_workers.";
-      break;
-  }
-  if (wait.slow_start) {
-    text += fmt::format(
-        " Starting {} workers took {} in all, against {} of loading; "
-        "persistent_workers=True starts them once.",
-        wait.slow_start->workers, time_text(wait.slow_start->time),
-        time_text(wait.loading_time));
-  }
-  return {text};
-}
-
-Wording wording(const analysis::Finding& finding,
                 const analysis::GilWait& wait) {
-  return {fmt::format(
-      "{} waiting for the GIL{}. Thread \"{}\" held it for {} of that{}. Move "
-      "that work to another process, or into code that releases the GIL.",
-      cost_text(finding, wait), in_place(wait.waits_at), wait.holder->name,
-      share_text(wait.held, finding.lost), in_place(finding.place))};
+  return {
+      fmt::format(
+          "{} waiting for the GIL{}. Thread \"{}\" held it for {} of that{}.",
+          cost_text(finding, wait), in_place(wait.waits_at), wait.holder->name,
+          share_text(wait.held, finding.lost), in_place(finding.place)),
+      "Move that work to another process, or into code that releases the GIL."};
 }
 
 Wording wording(const analysis::Finding& finding,
                 const analysis::GarbageCollection& collection) {
-  return {fmt::format(
-      "{} {} garbage collection{}, set off mostly{}. Call gc.freeze() after "
-      "start-up, raise gc.set_threshold(), or make fewer objects there.",
-      cost_text(finding, collection),
-      collection.idle_gpu ? "during" : "held up by",
-      collection.collector == nullptr
-          ? ""
-          : fmt::format(" in thread \"{}\"", collection.collector->name),
-      finding.place == nullptr ? " outside Python" : in_place(finding.place))};
+  return {fmt::format("{} {} garbage collection{}, set off mostly{}.",
+                      cost_text(finding, collection),
+                      collection.idle_gpu ? "during" : "held up by",
+                      collection.collector == nullptr
+                          ? ""
+                          : fmt::format(" in thread \"{}\"",
+                                        collection.collector->name),
+                      finding.place == nullptr ? " outside Python"
+                                               : in_place(finding.place)),
+          "Call gc.freeze() after start-up, raise gc.set_threshold(), or make "
+          "fewer objects there."};
 }
 
 Wording wording(const analysis::Finding& finding,
@@ -89,49 +62,66 @@ Wording wording(const analysis::Finding& finding,
   const std::string who =
       finding.place == nullptr ? "The job" : place_text(*finding.place);
   if (compilation.recompiled_graphs == 0) {
-    return {
-        fmt::format("{}. {} set that off. If it is more than a warm-up, "
-                    "TORCH_LOGS=recompiles tells why.",
-                    cost, who)};
+    return {fmt::format("{}. {} set that off.", cost, who),
+            "If it is more than a warm-up, TORCH_LOGS=recompiles tells why."};
   }
-  return {fmt::format(
-      "{}. {} keeps recompiling: {} graphs at least. TORCH_LOGS=recompiles "
-      "names the guard that fails; if shapes change, pass dynamic=True or pad "
-      "them.",
-      cost, who, compilation.recompiled_graphs)};
+  return {fmt::format("{}. {} keeps recompiling: {} graphs at least.", cost,
+                      who, compilation.recompiled_graphs),
+          "TORCH_LOGS=recompiles names the guard that fails; if shapes change, "
+          "pass dynamic=True or pad them."};
 }
 
 Wording wording(const analysis::Finding& finding,
                 const analysis::FrequentSync& sync) {
-  return {fmt::format(
-      "{} because the host kept waiting for it, and so had no work queued: {} "
-      "times{}. Keep values on the GPU, and call .item(), .cpu() or "
-      "synchronize() less often.",
-      cost_text(finding, sync), sync.count, in_place(finding.place))};
+  return {fmt::format("{} because the host kept waiting for it, and so had no "
+                      "work queued: {} times{}.",
+                      cost_text(finding, sync), sync.count,
+                      in_place(finding.place)),
+          "Keep values on the GPU, and call .item(), .cpu() or synchronize() "
+          "less often."};
 }
 
 Wording wording(const analysis::Finding& finding,
                 const analysis::TinyKernels& kernels) {
   const auto count = static_cast<Nanos>(kernels.count);
-  return {fmt::format(
-      "{} between tiny kernels: {} of them ran for {} each, and then the next "
-      "took {} to come{}. Work on larger batches, or fuse them with "
-      "torch.compile or a CUDA graph.",
-      cost_text(finding, kernels), count,
-      time_text(kernels.kernel_time / count), time_text(finding.lost / count),
-      finding.place == nullptr
-          ? ""
-          : fmt::format("; {} of that is{}",
-                        share_text(kernels.at_place, finding.lost),
-                        in_place(finding.place)))};
+  return {
+      fmt::format("{} between tiny kernels: {} of them ran for {} each, and "
+                  "then the next "
+                  "took {} to come{}.",
+                  cost_text(finding, kernels), count,
+                  time_text(kernels.kernel_time / count),
+                  time_text(finding.lost / count),
+                  finding.place == nullptr
+                      ? ""
+                      : fmt::format("; {} of that is{}",
+                                    share_text(kernels.at_place, finding.lost),
+                                    in_place(finding.place))),
+      "Work on larger batches, or fuse them with torch.compile or a CUDA "
+      "graph."};
+}
+
+Wording wording(const analysis::Finding& finding,
+                const analysis::PageableUploads& uploads) {
+  return {
+      fmt::format("GPU {} computed nothing for {} because of uploads from "
+                  "pageable memory, which the host waits for: {} of {} each{}.",
+                  uploads.idle_gpu.value_or(0), lost_share_text(finding),
+                  uploads.count, bytes_text(uploads.bytes / uploads.count),
+                  in_place(finding.place)),
+      "Keep that data in pinned memory (pin_memory=True for a DataLoader, or "
+      "Tensor.pin_memory() once) and pass non_blocking=True, or upload less."};
 }
 
 Wording wording(const analysis::Finding& finding,
                 const analysis::SlowHostCode& code) {
-  return {fmt::format(
-      "{} while the host was{}. Make that line cheaper, or let it run beside "
-      "the GPU's work.",
-      cost_text(finding, code), in_place(finding.place))};
+  const bool in_phase = code.in_pytorch == analysis::Phase::kForward ||
+                        analysis::is_training(code.in_pytorch);
+  return {fmt::format("{} while the host was{}{}.", cost_text(finding, code),
+                      in_place(finding.place),
+                      in_phase ? fmt::format(", in the phase {}",
+                                             analysis::name_of(code.in_pytorch))
+                               : ""),
+          std::string(host_code_advice(finding, code.in_pytorch))};
 }
 
 }  // namespace gpuprof::report

@@ -35,5 +35,12 @@ Wording wording(const analysis::Finding& finding,
                 const analysis::TinyKernels& kernels);
 Wording wording(const analysis::Finding& finding,
                 const analysis::SlowHostCode& code);
+Wording wording(const analysis::Finding& finding,
+                const analysis::PageableUploads& uploads);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Checkpoints& checkpoints);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Evaluations& evaluations);
+Wording wording(const analysis::Finding& finding, const analysis::Stall& stall);
 
 }  // namespace gpuprof::report

@@ -90,12 +90,17 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
              analysis::Grouping grouping) {
   Json json = to_json(row.frame);
   if (grouping == analysis::Grouping::kStack ||
-      grouping == analysis::Grouping::kThread ||
-      grouping == analysis::Grouping::kRank) {
+      grouping == analysis::Grouping::kPhase || is_by_owner(grouping)) {
     json.erase("kind");
   }
   json["self"] = view.shown(row.self);
   json["total"] = view.shown(row.total);
+  if (grouping == analysis::Grouping::kTree) json["depth"] = row.depth;
+  if (row.process != nullptr) {
+    json.update({{"pid", row.process->pid},
+                 {"rank", to_json(row.process->rank)},
+                 {"host", row.process->host}});
+  }
   if (row.thread != nullptr) json.update(to_json(view, *row.thread));
   for (const auto& [state, value] : row.states) {
     json["states"].emplace_back(to_json(state))["value"] = view.shown(value);
@@ -181,12 +186,12 @@ Json warnings_of(const profile::Profile& profile,
 
 }  // namespace
 
-void print_report_json(const analysis::View& view, analysis::Grouping grouping,
-                       std::size_t limit, Output& output) {
+void print_report_json(const analysis::View& view,
+                       const analysis::TableOptions& options, Output& output) {
   Json rows = Json::array();
-  for (const analysis::Row& row : group(view, view.samples(), grouping)) {
-    if (limit != 0 && rows.size() == limit) break;
-    rows.push_back(to_json(view, row, grouping));
+  const analysis::RowTable table = table_of(view, options);
+  for (const analysis::Row& row : table.rows) {
+    rows.push_back(to_json(view, row, options.grouping));
   }
   const analysis::Metric metric = view.options().metric;
   const analysis::Diagnosis diagnosis = diagnose(view);
@@ -194,7 +199,7 @@ void print_report_json(const analysis::View& view, analysis::Grouping grouping,
          {"unit", metric == analysis::Metric::kSamples ? "samples"
                   : is_of_memory(metric)               ? "bytes"
                                                        : "us"},
-         {"total", view.shown(sum(view.samples()))},
+         {"total", view.shown(table.total)},
          {"duration_us", view.profile().duration / kMicrosecond},
          {"processes", processes_of(view.profile())},
          {"hosts", hosts_of(view.profile())},

@@ -2,13 +2,13 @@
 // remove.
 #pragma once
 
-#include "lib/analysis/query/rows.h"
+#include "lib/analysis/query/table.h"
 #include "lib/report/output.h"
 
 namespace gpuprof::report {
 
-void print_report_json(const analysis::View& view, analysis::Grouping grouping,
-                       std::size_t limit, Output& output);
+void print_report_json(const analysis::View& view,
+                       const analysis::TableOptions& options, Output& output);
 void print_dump_json(const analysis::View& view, Output& output);
 void print_processes_json(const std::vector<profile::Process>& processes,
                           Output& output);

@@ -38,16 +38,20 @@ Json steps_of(const analysis::View& view,
                        {"duration_us", microseconds(step.duration())},
                        {"slow", step.slow}});
     }
-    list.push_back({{"rank", to_json(view.process_of(thread).rank)},
-                    {"pid", view.process_of(thread).pid},
-                    {"tid", thread.tid},
-                    {"count", found.steps.size()},
-                    {"median_us",
-                     found.steps.empty() ? Json() : microseconds(found.median)},
-                    {"sampled", found.sampled},
-                    {"too_short", found.too_short},
-                    {"steps", std::move(steps)},
-                    {"excess", shares_json(found.excess)}});
+    list.push_back(
+        {{"rank", to_json(view.process_of(thread).rank)},
+         {"pid", view.process_of(thread).pid},
+         {"tid", thread.tid},
+         {"count", found.steps.size()},
+         {"median_us",
+          found.steps.empty() ? Json() : microseconds(found.median)},
+         {"sampled", found.sampled},
+         {"too_short", found.too_short},
+         {"passes", found.passes},
+         {"median_pass_us",
+          found.passes == 0 ? Json() : microseconds(found.median_pass)},
+         {"steps", std::move(steps)},
+         {"excess", shares_json(found.excess)}});
   }
   return list;
 }
@@ -86,13 +90,18 @@ Json gpus_of(const analysis::View& view,
   for (const profile::Gpu* gpu : view.gpus()) {
     const profile::Process& process = view.profile().processes[gpu->process];
     const profile::GpuTime& time = gpu->time;
-    const auto causes = std::ranges::find(idle, gpu, &analysis::IdleTime::gpu);
+    const bool is_whole =
+        !view.profile().captures[process.capture].is_incomplete;
+    const auto causes =
+        is_whole ? std::ranges::find(idle, gpu, &analysis::IdleTime::gpu)
+                 : idle.end();
     gpus.push_back(
         {{"rank", to_json(process.rank)},
          {"device", to_json(gpu->ordinal)},
          {"events", time.events},
          {"span_us", microseconds(time.span)},
-         {"idle_us", microseconds(time.idle)},
+         {"whole", is_whole},
+         {"idle_us", is_whole ? microseconds(time.idle) : Json()},
          {"compute_us", microseconds(time.compute)},
          {"non_compute_us", microseconds(time.non_compute())},
          {"overlap_percent", time.communication == 0

@@ -56,7 +56,7 @@ void print_charts(const profile::MemoryPool& pool, Nanos duration,
 
 }  // namespace
 
-void print_pools(const analysis::View& view, Output& output) {
+void print_pools(const analysis::View& view, bool with_charts, Output& output) {
   std::vector<const profile::MemoryPool*> pools = view.pools();
   const auto is_other = [&](const profile::MemoryPool* pool) {
     return pool->name != view.pool_name();
@@ -80,7 +80,7 @@ void print_pools(const analysis::View& view, Output& output) {
     } else {
       output.write(", of what was allocated in the window\n");
     }
-    if (pool->name == view.pool_name()) {
+    if (with_charts && pool->name == view.pool_name()) {
       print_charts(*pool, view.profile().duration, output);
     }
   }

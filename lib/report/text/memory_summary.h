@@ -6,6 +6,6 @@
 namespace gpuprof::report {
 
 // A line for each allocator of the processes in view.
-void print_pools(const analysis::View& view, Output& output);
+void print_pools(const analysis::View& view, bool with_charts, Output& output);
 
 }  // namespace gpuprof::report

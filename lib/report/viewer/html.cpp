@@ -35,6 +35,7 @@ void write_html(const analysis::View& view, const ExportOptions& options,
   write_overview_tables(scope, diagnosis, options, output);
   write_diagnosis_tables(scope, diagnosis, output);
   write_stack_tables(scope, output);
+  write_source_tables(scope, output);
   write_timeline_tables(scope, output);
   write_memory_tables(scope, output);
   output.print("<script>{}</script>\n</body>\n</html>\n", kScript);

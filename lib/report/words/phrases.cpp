@@ -31,6 +31,12 @@ CauseWords words_of(analysis::Cause cause) {
       return {"import", "importing"};
     case Cause::kSync:
       return {"sync", "after a synchronization"};
+    case Cause::kCheckpoint:
+      return {"checkpoint", "saving a checkpoint"};
+    case Cause::kTransfer:
+      return {"transfer", "after a pageable upload"};
+    case Cause::kUnrecordedWork:
+      return {"unrecorded_work", "waiting for unrecorded work"};
     case Cause::kLaunch:
       return {"launch_bound", "launching tiny kernels"};
     case Cause::kGpuWait:

@@ -5,6 +5,8 @@ import functools
 import itertools
 import mmap
 import re
+import sysconfig
+from pathlib import Path
 
 import interpreters
 import pytest
@@ -18,19 +20,18 @@ ELSEWHERE = {
     "DeepSpeed, which has no wheel": r"deepspeed/",
     "Intel's and LLVM's OpenMP, as from conda": r"libi?omp",
     "CPython": r"<frozen ",
+    "libuv, which the case of a blocked uvloop checks": r"uv_run",
     "always inlined, so only in builds with debug information": r"at::redispatch::",
     "PyTorch 2.11, which a long test checks": r"pt_nccl",
 }
 
 
-OTHER_PACKAGES = {"accelerate", "datasets", "lightning", "pytorch_lightning", "transformers"}
-
-
 class Wheels:
     """What is installed in one environment."""
 
-    def __init__(self, name):
+    def __init__(self, name, folder=None):
         (self.folder,) = interpreters.find(name).parents[1].glob("lib/python3*/site-packages")
+        self.folder = folder or self.folder
         patterns = "torch/lib/libc10*.so", "torch/lib/libtorch_*.so", "nvidia/*/lib/lib[cn][uc][dc][al]*.so.*"
         self.libraries = sorted(
             (file for pattern in patterns for file in self.folder.glob(pattern)), key=lambda file: file.stat().st_size
@@ -103,9 +104,14 @@ def torches():
 @pytest.fixture(scope="module")
 def is_in_a_wheel(torches):
     others = Wheels("frameworks")
-    return lambda *name: any(
-        wheels.has(*name) for wheels in ([others] if name[1].split("/")[0] in OTHER_PACKAGES else torches)
-    )
+    python = Wheels("frameworks", Path(sysconfig.get_path("stdlib")))
+
+    def has(kind, first, second):
+        if kind not in ("module", "function", "function prefix"):
+            return any(wheels.has(kind, first, second) for wheels in torches)
+        return any(wheels.has(kind, first, second) for wheels in [*torches, others, python])
+
+    return has
 
 
 def test_every_name_exists(is_in_a_wheel):

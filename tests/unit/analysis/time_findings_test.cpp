@@ -2,14 +2,10 @@
 #include <catch2/catch.hpp>
 
 #include "lib/capture/markers.h"
-#include "lib/capture/roles.h"
 #include "tests/unit/analysis/profile_builder.h"
 
 namespace gpuprof::analysis::testing {
 namespace {
-
-Frame next_batch() { return torch("utils/data/dataloader.py", "__next__"); }
-Frame fetch_batch() { return torch("utils/data/_utils/fetch.py", "fetch"); }
 
 // Ten steps of 100 ms, of which `ticks` are spent in `stack`.
 void train(ProfileBuilder& job, std::uint32_t thread, int ticks,
@@ -20,13 +16,6 @@ void train(ProfileBuilder& job, std::uint32_t thread, int ticks,
   }
 }
 
-std::uint32_t loader_worker(ProfileBuilder& job, std::uint32_t parent) {
-  const std::uint32_t worker = job.process();
-  job.process_of(worker).role = capture::kDataLoaderWorker;
-  job.process_of(worker).parent_pid = job.process_of(parent).pid;
-  return worker;
-}
-
 }  // namespace
 
 TEST_CASE("a busy thread is no finding") {
@@ -35,55 +24,6 @@ TEST_CASE("a busy thread is no finding") {
   const Diagnosis diagnosis = job.diagnose();
   CHECK(diagnosis.findings.empty());
   CHECK(diagnosis.withheld.empty());
-}
-
-TEST_CASE("a loader without workers is blamed at its dataset's line") {
-  const int ticks = GENERATE(1, 4);
-  ProfileBuilder job;
-  train(job, job.process(), ticks,
-        {own("train", 10), next_batch(), fetch_batch(), own("augment", 3)});
-  const Diagnosis diagnosis = job.diagnose();
-  if (ticks == 1) {
-    CHECK(diagnosis.findings.empty());
-    return;
-  }
-  CHECK(places(diagnosis) == Places{"data_loader train.py:3"});
-  CHECK(diagnosis.findings.at(0).lost == 400 * kMillisecond);
-  CHECK(
-      first_text(diagnosis) ==
-      "MainThread spent 40% of 1.0 s waiting for the DataLoader in train "
-      "(train.py:10). It loads in that same thread, and 100% of its time is in "
-      "augment (train.py:3). Give it num_workers, or make that line cheaper.");
-}
-
-TEST_CASE("a wait for the loader is followed into its workers") {
-  const int starting = GENERATE(0, 50);
-  ProfileBuilder job;
-  const std::uint32_t main = job.process();
-  train(job, main, 5, {own("train", 10), next_batch()}, blocked("poll"));
-  const std::uint32_t worker = loader_worker(job, main);
-  const Frame loop = torch("utils/data/_utils/worker.py", "_worker_loop");
-  if (starting > 0) job.spend(worker, starting, {own("<module>", 1)});
-  job.spend(worker, 40, {loop, fetch_batch(), own("decode", 5)})
-      .spend(worker, 10, {loop, fetch_batch(), own("crop", 7)});
-
-  const Diagnosis diagnosis = job.diagnose();
-  CHECK(places(diagnosis) == Places{"data_loader train.py:5"});
-  const auto& wait = first_details<DataLoaderWait>(diagnosis);
-  CHECK(wait.loading == DataLoaderWait::Loading::kInWorkers);
-  CHECK(wait.waits_at->line == 10);
-  CHECK(wait.at_place == 400 * kMillisecond);
-  CHECK(wait.loading_time == 500 * kMillisecond);
-  CHECK(wait.slow_start.has_value() == (starting > 0));
-}
-
-TEST_CASE("without its workers, the wait itself is the place") {
-  ProfileBuilder job;
-  train(job, job.process(), 5, {own("train", 10), next_batch()},
-        blocked("poll"));
-  const Diagnosis diagnosis = job.diagnose();
-  CHECK(places(diagnosis) == Places{"data_loader train.py:10"});
-  CHECK_THAT(first_text(diagnosis), Catch::Contains("No worker was seen"));
 }
 
 TEST_CASE("a wait for the GIL is blamed on its holder, if there is one") {
@@ -143,7 +83,7 @@ TEST_CASE("one finding stands for all the processes that have it") {
   CHECK(places(diagnosis) == Places{"gc train.py:8"});
   CHECK(diagnosis.findings.at(0).process->pid == 200);
   CHECK_THAT(first_text(diagnosis),
-             Catch::EndsWith(" The same holds for 2 other processes."));
+             Catch::Contains(" The same holds for 2 other processes. "));
 }
 
 TEST_CASE("too few samples withhold a finding, and say so") {

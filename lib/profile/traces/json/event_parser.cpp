@@ -162,7 +162,7 @@ class EventParser::Documents {
   template <typename Read>
   auto parse(std::string_view text, Read read) {
     if (auto result = parse_once(text, read)) return result;
-    mended_ = with_valid_strings(text);
+    mended_ = mended(text);
     const std::size_t size = mended_.size();
     mended_.append(JsonStream::kPadding, ' ');
     return parse_once({mended_.data(), size}, read);

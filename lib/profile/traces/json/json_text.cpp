@@ -72,10 +72,11 @@ std::optional<Nanos> parse_microseconds(std::string_view number) {
   return std::llround(value);
 }
 
-std::string with_valid_strings(std::string_view json) {
+std::string mended(std::string_view json) {
   const std::string text = valid_utf8(json);
   std::string valid;
   bool in_string = false;
+  std::string brackets;  // That are open.
   for (std::size_t at = 0; at < text.size();) {
     if (in_string && text[at] == '\\') {
       at += append_escape(std::string_view(text).substr(at), valid);
@@ -83,11 +84,18 @@ std::string with_valid_strings(std::string_view json) {
     }
     const char c = text[at++];
     if (c == '"') in_string = !in_string;
+    if (!in_string && (c == '{' || c == '[')) brackets += c;
+    if (!in_string && (c == '}' || c == ']') && !brackets.empty())
+      brackets.pop_back();
+    // In an object, only a key may follow a comma.
+    const bool is_decimal_comma = !in_string && c == ',' &&
+                                  brackets.ends_with('{') && at < text.size() &&
+                                  text[at] >= '0' && text[at] <= '9';
     // A line break is a sign of a stray quote, which cannot be repaired.
     if (in_string && c != '\n' && static_cast<unsigned char>(c) < ' ') {
       valid += fmt::format("\\u{:04x}", static_cast<int>(c));
     } else {
-      valid += c;
+      valid += is_decimal_comma ? '.' : c;
     }
   }
   return valid;

@@ -13,8 +13,9 @@ namespace gpuprof::profile::traces {
 // its fraction. Empty if it is no number, or beyond profile::kLatestTime.
 std::optional<Nanos> parse_microseconds(std::string_view number);
 
-// The same JSON with every string made valid. Kineto copies names as they are,
-// with invalid UTF-8, control characters and lone backslashes.
-std::string with_valid_strings(std::string_view json);
+// The same JSON, made valid. Kineto copies names as they are, with invalid
+// UTF-8, control characters and lone backslashes, and writes decimal commas
+// under a locale that has them.
+std::string mended(std::string_view json);
 
 }  // namespace gpuprof::profile::traces

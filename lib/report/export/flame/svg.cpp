@@ -3,6 +3,7 @@
 #include "lib/capture/pools.h"
 #include "lib/report/export/flame/flame_graph.h"
 #include "lib/report/export/writers.h"
+#include "lib/report/words/words.h"
 
 namespace gpuprof::report {
 namespace {
@@ -19,7 +20,7 @@ std::string_view metric_title(analysis::Metric metric) {
 }
 
 std::string legend_of(const analysis::View& view,
-                      const LabelledStacks& labelled) {
+                      const LabelledStacks& labelled, std::size_t idle) {
   std::vector<bool> drawn(labelled.labels.size());
   for (const LabelledStacks::Stack& stack : labelled.stacks) {
     for (const std::uint32_t label : stack.labels) drawn[label] = true;
@@ -30,7 +31,9 @@ std::string legend_of(const analysis::View& view,
                               view.pool_name() == capture::kHostPool
                                   ? ", as estimated from samples"
                                   : "")
-                : "all threads' total.";
+            : idle == 0 ? "all threads' total."
+                        : fmt::format("the total, without {} (--idle).",
+                                      counted(idle, "idle thread"));
   constexpr auto kColours = std::to_array<std::pair<Kind, const char*>>({
       {Kind::kPython, " Orange: Python."},
       {Kind::kOperator, " Red: operators."},
@@ -54,10 +57,12 @@ std::string legend_of(const analysis::View& view,
 void write_svg(const analysis::View& view, const ExportOptions& options,
                Output& output) {
   const analysis::Metric metric = view.options().metric;
-  const LabelledStacks labelled = label_stacks(view, options, ';');
+  const analysis::ThreadSet idle =
+      view.options().idle_threads ? analysis::ThreadSet() : idle_threads(view);
+  const LabelledStacks labelled = label_stacks(view, options, ';', idle);
   write_flame_graph(labelled,
                     {.title = fmt::format("gpuprof: {}", metric_title(metric)),
-                     .subtitle = legend_of(view, labelled),
+                     .subtitle = legend_of(view, labelled, idle.size()),
                      .unit = metric == analysis::Metric::kSamples ? "samples"
                              : is_of_memory(metric)               ? "bytes"
                                                                   : "µs"},

@@ -18,6 +18,7 @@ async function main() {
   if (pools.length) new MemoryChart(pools);
   new FlameGraph();
   new Tables();
+  showSource();
   byId("status").hidden = true;
 
   // The canvases are painted in the next frame. Tests and benchmarks wait for this mark.

@@ -4,10 +4,12 @@
 
 #include "lib/analysis/diagnosis.h"
 #include "lib/base/text.h"
+#include "lib/profile/code/quote.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
 #include "lib/report/words/phrases.h"
+#include "lib/report/words/steps.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report::viewer {
@@ -18,10 +20,16 @@ using analysis::Finding;
 using analysis::View;
 using profile::Gpu;
 
-void write_findings(const Diagnosis& diagnosis, Output& output) {
+void write_findings(const View& view, const Diagnosis& diagnosis,
+                    Output& output) {
   Table(output, "findings", diagnosis.findings)
       .column("kind", [](const Finding& f) { return f.kind().name; })
-      .column("text", text_of)
+      .column("cause", [](const Finding& f) { return wording_of(f).cause; })
+      .column("advice", [](const Finding& f) { return wording_of(f).advice; })
+      .column("source",
+              [&](const Finding& f) {
+                return quote(view.profile(), *f.process, f.place);
+              })
       .column("file", &Finding::file)
       .column("line", &Finding::line)
       .column("place",
@@ -60,6 +68,13 @@ void write_gpus(const View& view, Output& output) {
               })
       .column("name", &Gpu::name)
       .column("use", [](const Gpu* gpu) { return use_of(gpu->use); })
+      .column("isWhole",
+              [&](const Gpu* gpu) {
+                return !view.profile()
+                            .captures
+                                [view.profile().processes[gpu->process].capture]
+                            .is_incomplete;
+              })
       .column("events", time(&GpuTime::events))
       .column("span", time(&GpuTime::span))
       .column("idle", time(&GpuTime::idle))
@@ -123,12 +138,34 @@ void write_steps(const Scope& scope, const Diagnosis& diagnosis,
       .column("count", [](const Steps& s) { return s.steps.size(); })
       .column("median", &Steps::median)
       .column("isSampled", &Steps::sampled)
-      .column("isTooShort", &Steps::too_short);
+      .column("whyNone", why_no_steps);
   Table(output, "steps", steps)
       .rising_column("start", &Step::start)
       .column("duration", &Step::duration)
       .column("isSlow", &Step::slow);
   write_shares("stepExcess", excess, output);
+}
+
+void write_phases(const Scope& scope, const Diagnosis& diagnosis,
+                  Output& output) {
+  struct Entry {
+    std::size_t process;
+    std::string_view name;
+    Nanos time;
+  };
+  std::vector<Entry> entries;
+  for (const analysis::LoopPhases& loop : diagnosis.loops) {
+    for (std::size_t i = 0; i < loop.phases.size(); ++i) {
+      if (loop.phases[i].time == 0) continue;
+      entries.push_back({scope.profile().threads[loop.thread].process,
+                         analysis::name_of(static_cast<analysis::Phase>(i)),
+                         loop.phases[i].time});
+    }
+  }
+  Table(output, "phases", entries)
+      .column("process", &Entry::process)
+      .column("name", &Entry::name)
+      .column("time", &Entry::time);
 }
 
 void write_compiles(const Diagnosis& diagnosis, Output& output) {
@@ -144,10 +181,11 @@ void write_compiles(const Diagnosis& diagnosis, Output& output) {
 
 void write_diagnosis_tables(const Scope& scope, const Diagnosis& diagnosis,
                             Output& output) {
-  write_findings(diagnosis, output);
+  write_findings(scope.view(), diagnosis, output);
   write_gpus(scope.view(), output);
   write_idle_causes(scope.view(), diagnosis, output);
   write_steps(scope, diagnosis, output);
+  write_phases(scope, diagnosis, output);
   write_compiles(diagnosis, output);
   write_rank_tables(scope, diagnosis.jobs, output);
 }

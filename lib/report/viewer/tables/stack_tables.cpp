@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "lib/analysis/query/rows.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
 #include "lib/report/words/words.h"
@@ -23,14 +24,6 @@ std::string_view kind_of(const Frame& frame) {
                              : kKinds[static_cast<std::size_t>(frame.kind)];
 }
 
-// As `report --by function` groups them.
-Frame function_of(Frame frame) {
-  frame.line = frame.function_line;
-  frame.inlined = false;
-  if (frame.kind == Frame::Kind::kNative) frame.file.clear();
-  return frame;
-}
-
 std::string text_of(const Frame& frame) {
   return frame.kind == Frame::Kind::kNative ? analysis::label(frame)
                                             : describe(frame);
@@ -46,7 +39,8 @@ void write_frames(const profile::StackTree& stacks, Output& output) {
   for (profile::FrameId id = 0; id < stacks.frame_count(); ++id) {
     const Frame& frame = stacks.frame(id);
     entries.push_back(
-        {frame, functions.try_emplace(function_of(frame), id).first->second});
+        {frame, functions.try_emplace(analysis::without_line(frame), id)
+                    .first->second});
   }
   Table(output, "frames", entries)
       .column("kind", [](const Entry& e) { return kind_of(e.frame); })
@@ -54,9 +48,14 @@ void write_frames(const profile::StackTree& stacks, Output& output) {
       .column("file", [](const Entry& e) { return e.frame.file; })
       .column("line", [](const Entry& e) { return e.frame.line; })
       .column("text", [](const Entry& e) { return text_of(e.frame); })
+      .column("relevance",
+              [](const Entry& e) { return e.frame.traits.relevance(); })
+      .column("runsLoop",
+              [](const Entry& e) { return e.frame.traits.runs_loop(); })
       .column("function", &Entry::function)
-      .column("functionText",
-              [](const Entry& e) { return text_of(function_of(e.frame)); });
+      .column("functionText", [](const Entry& e) {
+        return text_of(analysis::without_line(e.frame));
+      });
 }
 
 void write_stacks(const profile::StackTree& stacks, Output& output) {

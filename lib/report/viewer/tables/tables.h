@@ -25,6 +25,9 @@ void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,
 // Frames and stacks, and the sums by stack.
 void write_stack_tables(const Scope& scope, Output& output);
 
+// The stored lines of the user's files.
+void write_source_tables(const Scope& scope, Output& output);
+
 void write_timeline_tables(const Scope& scope, Output& output);
 void write_memory_tables(const Scope& scope, Output& output);
 

@@ -3,6 +3,7 @@
 // data.TABLE.COLUMN[row]; the small tables become arrays of objects instead.
 const data = {};
 const SMALL_TABLES = [
+  "phases", "sourceFiles",
   "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "failures",
   "findings", "gpus", "idleCauses", "loops", "stepExcess", "compiles", "warnings", "quality",
   "ranks", "rankDifferences",
@@ -94,6 +95,7 @@ async function readData() {
   divideRows(data.tracks, "count");
   divideRows(data.pools, "changes");
   divideRows(data.loops, "count");
+  divideRows(data.sourceFiles, "count");
   for (const loop of data.loops) shift(data.steps.start, loop.rows, offsetOf(loop.process));
   for (const capture of data.captures) shift(data.ticks.time, capture.rows, capture.offset);
   for (const track of data.tracks) shift(data.events.start, track.rows, offsetOf(track.process));

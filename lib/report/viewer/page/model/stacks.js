@@ -21,10 +21,18 @@ function innermost(tree, test) {
   return found;
 }
 
-// For each stack, the user's own line that led to it, or failing that a library's.
+// For each stack, the line that it is charged to, as OwnLineChooser finds it.
 const ownLines = memoized(() => {
-  const anyLine = innermost(data.stacks, isLineFrame);
-  return innermost(data.stacks, isOwnFrame).map((own, stack) => own || anyLine[stack]);
+  const { caller, frame } = data.stacks;
+  const { relevance, runsLoop } = data.frames;
+  const isLine = Uint8Array.from(relevance, (_, each) => isLineFrame(each));
+  const found = new Int32Array(caller.length);
+  for (let stack = 1; stack < found.length; stack++) {
+    const [top, outer] = [frame[stack], found[caller[stack]]];
+    const takesOver = isLine[top] && (!outer || runsLoop[top] || relevance[top] >= relevance[frame[outer]]);
+    found[stack] = takesOver ? stack : outer;
+  }
+  return found;
 });
 
 // Innermost first.

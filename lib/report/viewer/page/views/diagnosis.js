@@ -2,10 +2,12 @@
 
 const FINDING_TITLES = {
   data_loader: "DataLoader", gil: "GIL", gc: "GC", sync: "Sync", launch_bound: "Launch-bound", oom: "Out of memory",
+  cpu_starved: "CPU-starved",
 };
 
 const FINDING_METRICS = { leak: "live", cycle: "alloc", peak: "peak", oom: "peak", launch_bound: "api" };
 const MOST_CAUSES = 5;
+const MOST_LOOPS = 8;
 
 // A button that searches the flame graph.
 function searchLink(text, search, metricName = "wall", title = text) {
@@ -20,7 +22,7 @@ function searchLink(text, search, metricName = "wall", title = text) {
   );
 }
 
-function findingItem({ kind, text, process, place, file, line }) {
+function findingItem({ kind, cause, advice, source, process, place, file, line }) {
   const title = FINDING_TITLES[kind] ?? kind.charAt(0).toUpperCase() + kind.slice(1).replaceAll("_", " ");
   const where = [
     place && searchLink(`${place}:${line}`, `(${place}:${line})`, FINDING_METRICS[kind], `${file}:${line}`),
@@ -30,7 +32,12 @@ function findingItem({ kind, text, process, place, file, line }) {
     "li",
     { "data-kind": kind },
     element("span.badge", {}, title),
-    element("div", {}, element("div", {}, where), element("p", {}, text)),
+    element(
+      "div", {},
+      element("div", {}, where),
+      source && element("p.code.source.quote", {}, source),
+      element("p", {}, cause, advice && " ", advice && element("b", {}, advice)),
+    ),
   );
 }
 
@@ -58,15 +65,17 @@ function causeList(label, shares, least, amount) {
 }
 
 function gpuEntry(gpu) {
-  const { span, communication, overlap } = gpu;
+  // The gaps in a trace that lacks events are not idle time.
+  const { span, communication, overlap } = gpu.isWhole ? gpu : { span: 0, communication: 0 };
   const parts = [
     ["compute", gpu.compute, solidColor("kernel")],
     ["communication", gpu.exposed, solidColor("communication")],
     ["copies", gpu.copies, solidColor("copy")],
     ["idle", gpu.idle, quietColor()],
-  ].filter(([, time]) => time > 0);
+  ].filter(([, time]) => time > 0 && gpu.isWhole);
   const notes = [
-    gpu.events > 0 ? `${counted(gpu.events, "event")} in ${timeText(span)}` : "No events were recorded",
+    gpu.events > 0 ? `${counted(gpu.events, "event")} in ${timeText(gpu.span)}` : "No events were recorded",
+    !gpu.isWhole && "the trace lacks events, so the idle time is not known",
     communication > 0 && `compute overlaps ${percentText(overlap, communication)} of communication`,
     gpu.use && `whole device: ${gpu.use}`,
   ];
@@ -88,15 +97,15 @@ function gpuEntry(gpu) {
         "li", { title: timeText(time), "data-part": name, "data-value": time },
         swatch(color), `${name} `, element("b", {}, percentText(time, span)),
       ))),
-    causeList("Idle because of", data.idleCauses.filter(({ owner }) => owner === gpu.id), span / 100, (time) =>
+    gpu.isWhole && causeList("Idle because of", data.idleCauses.filter(({ owner }) => owner === gpu.id), span / 100, (time) =>
       percentText(time, span)),
   );
 }
 
 const ownerText = (process) => data.processes.length > 1 && element("b", {}, `${data.processes[process].name}: `);
 
-function loopEntry({ id, process, count, rows, median, isSampled }) {
-  if (!count) return element("p.entry", {}, ownerText(process), "Too short to count by sampling.");
+function loopEntry({ id, process, count, rows, median, isSampled, whyNone }) {
+  if (!count) return element("p.entry", {}, ownerText(process), whyNone[0].toUpperCase() + whyNone.slice(1));
   const times = data.steps.duration.slice(rows.first, rows.end).sort();
   const slow = data.steps.isSlow.subarray(rows.first, rows.end).filter(Boolean).length;
   const spread = `from ${timeText(times[0])} to ${timeText(times.at(-1))}`;
@@ -109,6 +118,17 @@ function loopEntry({ id, process, count, rows, median, isSampled }) {
   );
 }
 
+function phaseEntry(process) {
+  const phases = data.phases.filter((phase) => phase.process === process).sort((a, b) => b.time - a.time);
+  const whole = phases.reduce((sum, { time }) => sum + time, 0);
+  return element(
+    "div.entry", {},
+    ownerText(process),
+    element("ul.legend", {}, phases.filter(({ time }) => time >= whole / 100).map(({ name, time }) =>
+      element("li", { "data-phase": name, "data-value": time }, `${name} `, element("b", {}, percentText(time, whole))))),
+  );
+}
+
 function showDiagnosis() {
   const show = (id, entries) => {
     fill(byId(id), entries);
@@ -117,7 +137,8 @@ function showDiagnosis() {
   fill(byId("findings"), data.findings.map(findingItem));
   byId("no-findings").hidden = data.findings.length > 0;
   watch(["theme"], () => show("gpus", data.gpus.map(gpuEntry)));
-  show("steps", data.loops.filter(({ count, isTooShort }) => count || isTooShort).map(loopEntry));
+  show("steps", data.loops.filter(({ count, whyNone }) => count || whyNone).map(loopEntry));
+  show("phases", [...new Set(data.phases.map(({ process }) => process))].slice(0, MOST_LOOPS).map(phaseEntry));
   show(
     "compiles",
     data.compiles.map(({ process, time, phases }) =>

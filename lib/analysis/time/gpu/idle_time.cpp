@@ -1,12 +1,31 @@
-#include "lib/analysis/time/idle_time.h"
+#include "lib/analysis/time/gpu/idle_time.h"
 
 #include <cmath>
+#include <deque>
 
 namespace gpuprof::analysis {
 namespace {
 
 // A host that launches at least this often is doing little else.
 constexpr Nanos kLaunchPeriod = 500 * kMicrosecond;
+
+// About so much work fits in a GPU's queue, which bounds how far the host can
+// run ahead.
+constexpr std::size_t kQueueDepth = 1024;
+// Below this size a copy's cost is its latency, which pinning does not change.
+constexpr std::uint64_t kLargeCopy = 256 << 10;
+// A host that lost its CPU may notice the end of a wait this late.
+constexpr Nanos kLongestWakeUp = 50 * kMillisecond;
+
+bool is_large_copy(const EventCell& cell) {
+  return cell.count > 0 && cell.bytes / cell.count >= kLargeCopy;
+}
+
+bool is_large_upload(const Profile& profile, const EventCell& cell) {
+  return is_large_copy(cell) &&
+         frameworks::is_upload_from_pageable_memory(
+             profile.stacks.frame(profile.event_types[cell.type].frame).name);
+}
 
 // The host's side of one process.
 struct Calls {
@@ -16,7 +35,8 @@ struct Calls {
   };
   std::vector<Launch> launches;  // By correlation.
   std::vector<Event> waits;      // By their ends.
-  // A call that copies into pageable memory waits, whatever its name says.
+  // A call that copies into pageable memory, or much out of it, waits, whatever
+  // its name says.
   std::vector<Event> async_copy_calls;
   std::vector<std::uint32_t> pageable_copies;  // Their correlations.
 
@@ -46,35 +66,88 @@ class GapSweep {
   void sweep(std::span<const Event> work);
 
  private:
+  // How much further ahead of the GPU the host would be, had it not waited.
+  struct Lead {
+    const Frame* place = nullptr;
+    Nanos time = 0;
+    std::size_t work = 0;  // How much the GPU had done by then.
+  };
+
   void add_gap(const Event& before, const Event& after);
-  bool note_waits(Nanos until, Nanos gap_start);
+  bool charge_unrecorded_work(Nanos from, const Event& after);
+  const Event* note_waits(Nanos until, Nanos gap_start);
+  Nanos charge_leads(std::uint32_t thread, Nanos from, Nanos to);
   bool is_waited_for(const Event& work, Nanos launched) const;
   void add(const Blame& blame, std::uint32_t thread, Nanos from, Nanos to);
   void divide(const Blame& blame, const GapGroup& group);
+  Cause cause_of_wait(const Frame* place) const {
+    return result_.uploads.contains(place) ? Cause::kTransfer : Cause::kSync;
+  }
 
   const Evidence& evidence_;
   const Calls& calls_;
   IdleTime& result_;
   std::map<Blame, GapGroup> groups_;
   std::size_t next_wait_ = 0;
-  // How far ahead of the GPU the host would be, had it not waited there.
-  Nanos lead_ = 0;
-  Blame last_wait_{Cause::kSync};
+  std::size_t work_done_ = 0;
+  std::deque<Lead> leads_;  // The oldest first.
 };
 
 void GapSweep::sweep(std::span<const Event> work) {
+  const Profile& profile = evidence_.profile();
+  std::vector<IdleTime::Uploads*> uploads(profile.events.size());
+  for (std::size_t i = 0; i < uploads.size(); ++i) {
+    const EventCell& cell = profile.events[i];
+    if (profile.threads[cell.thread].process != result_.gpu->process ||
+        profile.event_types[cell.type].device != result_.gpu->ordinal ||
+        !is_large_upload(profile, cell)) {
+      continue;
+    }
+    uploads[i] = &result_.uploads[evidence_.facts(cell.stack).place];
+    uploads[i]->count += cell.count;
+    uploads[i]->bytes += cell.bytes;
+  }
   const Event* latest = &work.front();
   for (const Event& event : work) {
     if (event.start > latest->end()) add_gap(*latest, event);
+    if (uploads[event.cell] != nullptr) {
+      const Nanos end = &event == &work.back()
+                            ? event.end()
+                            : std::min(event.end(), (&event)[1].start);
+      uploads[event.cell]->exposed +=
+          std::max<Nanos>(0, end - std::max(event.start, latest->end()));
+    }
     if (event.end() > latest->end()) latest = &event;
+    ++work_done_;
   }
   for (const auto& [blame, group] : groups_) divide(blame, group);
 }
 
-// Takes in the host's waits that ended by `until`, and returns whether one of
-// them ended in the gap.
-bool GapSweep::note_waits(Nanos until, Nanos gap_start) {
-  bool in_gap = false;
+// A host that goes on waiting for a GPU with no work waits for work that the
+// capture lacks. Returns whether that explains the gap.
+bool GapSweep::charge_unrecorded_work(Nanos from, const Event& after) {
+  if (after.start - from < kLongestWakeUp ||
+      is_large_copy(evidence_.profile().events[after.cell]))
+    return false;
+  for (auto wait = std::ranges::upper_bound(calls_.waits, from + kLongestWakeUp,
+                                            {}, &Event::end);
+       wait != calls_.waits.end() && wait->start < after.start; ++wait) {
+    const Nanos begin = std::max(from, wait->start);
+    const Nanos end = std::min(after.start, wait->end());
+    const Frame* place = evidence_.facts(*wait).place;
+    if (end - begin < std::max(kLongestWakeUp, (after.start - from) / 10 * 9) ||
+        result_.uploads.contains(place))
+      continue;
+    result_.charges[{Cause::kUnrecordedWork, place}] += after.start - from;
+    return true;
+  }
+  return false;
+}
+
+// Takes in the host's waits that ended by `until`. Returns the longest of those
+// that ended in the gap, if any.
+const Event* GapSweep::note_waits(Nanos until, Nanos gap_start) {
+  const Event* longest = nullptr;
   for (; next_wait_ < calls_.waits.size() &&
          calls_.waits[next_wait_].end() <= until;
        ++next_wait_) {
@@ -83,13 +156,28 @@ bool GapSweep::note_waits(Nanos until, Nanos gap_start) {
     // differ a little.
     if (wait.end() < gap_start - 20 * kMicrosecond) continue;
     const Nanos waited = std::min(wait.end(), gap_start) - wait.start;
-    if (!in_gap || waited > lead_) {
-      lead_ = std::max<Nanos>(waited, 0);
-      last_wait_.place = evidence_.facts(wait).place;
-    }
-    in_gap = true;
+    if (waited > 0)
+      leads_.push_back({evidence_.facts(wait).place, waited, work_done_});
+    if (longest == nullptr || wait.start < longest->start) longest = &wait;
   }
-  return in_gap;
+  return longest;
+}
+
+// Charges a gap to the waits before it, as far as the host would have got
+// through it in their time. Returns where the rest of the gap begins.
+Nanos GapSweep::charge_leads(std::uint32_t thread, Nanos from, Nanos to) {
+  while (!leads_.empty() && from < to) {
+    Lead& lead = leads_.front();
+    const bool has_lapsed = lead.work + kQueueDepth < work_done_;
+    const Nanos exposed = has_lapsed ? 0 : std::min(lead.time, to - from);
+    if (exposed > 0)
+      add({cause_of_wait(lead.place), lead.place}, thread, from,
+          from + exposed);
+    from += exposed;
+    lead.time -= exposed;
+    if (has_lapsed || lead.time == 0) leads_.pop_front();
+  }
+  return from;
 }
 
 // Whether the work is a copy that its own line then waits for, as in .item().
@@ -106,6 +194,7 @@ bool GapSweep::is_waited_for(const Event& work, Nanos launched) const {
 void GapSweep::add_gap(const Event& before, const Event& after) {
   Nanos from = before.end();
   const Nanos to = after.start;
+  if (charge_unrecorded_work(from, after)) return;
   const Calls::Launch* launch = calls_.launch_of(after);
   if (launch == nullptr || launch->end <= from) {
     result_.charges[{launch == nullptr ? Cause::kUnknown : Cause::kQueued}] +=
@@ -115,19 +204,19 @@ void GapSweep::add_gap(const Event& before, const Event& after) {
   const std::uint32_t thread = evidence_.profile().events[after.cell].thread;
   const Frame* place = evidence_.facts(after).place;
   const bool is_short = to - from <= kLaunchPeriod;
-  const bool after_wait = note_waits(to, from);
-  if (after_wait) ++result_.counts[last_wait_];
+  const Event* wait = note_waits(to, from);
+  const Blame waited{wait == nullptr
+                         ? Cause::kUnknown
+                         : cause_of_wait(evidence_.facts(*wait).place),
+                     wait == nullptr ? nullptr : evidence_.facts(*wait).place};
+  if (wait != nullptr) ++result_.counts[waited];
 
-  const Nanos exposed =
-      after_wait && is_short ? to - from : std::min(lead_, to - from);
-  if (exposed > 0) {
-    add(last_wait_, thread, from, from + exposed);
-    lead_ = std::max<Nanos>(0, lead_ - exposed);
-    from += exposed;
-  }
+  from = charge_leads(thread, from, to);
   if (from == to) return;
-  if (is_short && is_waited_for(after, launch->end)) {
-    add({Cause::kSync, place}, thread, from, to);
+  if (wait != nullptr && is_short) {
+    add(waited, thread, from, to);
+  } else if (is_short && is_waited_for(after, launch->end)) {
+    add({cause_of_wait(place), place}, thread, from, to);
   } else if (to - before.start <= kLaunchPeriod) {
     ++result_.counts[{Cause::kLaunch, place}];
     result_.tiny_work += before.duration;
@@ -165,9 +254,10 @@ void GapSweep::divide(const Blame& blame, const GapGroup& group) {
                            static_cast<double>(weight) /
                            static_cast<double>(group.seen_weight)));
     Blame charged = seen;
-    if (seen.cause == Cause::kGpuWait) charged.cause = Cause::kSync;
+    if (seen.cause == Cause::kGpuWait)
+      charged.cause = cause_of_wait(seen.place);
     // An autograd thread has no lines of its own.
-    if (charged.place == nullptr) charged.place = blame.place;
+    if (charged.place == nullptr && is_plain) charged.place = blame.place;
     result_.charges[charged] += time;
     left -= time;
   }
@@ -191,6 +281,8 @@ std::vector<Event>* list_for(const EventType& type, std::string_view name,
 }  // namespace
 
 bool has_false_gaps(const Profile& profile, std::size_t process) {
+  if (profile.captures[profile.processes[process].capture].is_incomplete)
+    return true;
   const std::uint64_t dropped = profile.processes[process].dropped.gpu;
   if (dropped == 0) return false;
   std::uint64_t kept = 0;
@@ -230,7 +322,8 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
                        ? &work[{process, type.device}]
                        : list_for(type, name, host->second);
     if (type.kind == EventType::Kind::kCopy &&
-        frameworks::is_copy_to_pageable_memory(name)) {
+        (frameworks::is_copy_to_pageable_memory(name) ||
+         is_large_upload(profile, cell))) {
       route.pageable_copies = &host->second.pageable_copies;
     }
     if (type.kind == EventType::Kind::kLaunch) {

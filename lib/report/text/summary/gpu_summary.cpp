@@ -1,4 +1,4 @@
-#include "lib/report/text/gpu_summary.h"
+#include "lib/report/text/summary/gpu_summary.h"
 
 #include <fmt/format.h>
 
@@ -12,7 +12,6 @@
 namespace gpuprof::report {
 namespace {
 
-constexpr std::size_t kGpusListed = 8;
 constexpr std::size_t kCausesListed = 5;
 
 void print_causes(const analysis::IdleTime& idle, Output& output) {
@@ -46,16 +45,24 @@ void print_use(const profile::DeviceUse& use, Output& output) {
 }  // namespace
 
 void print_gpus(const analysis::View& view,
-                std::span<const analysis::IdleTime> idle, Output& output) {
+                std::span<const analysis::IdleTime> idle, std::size_t most,
+                Output& output) {
   const std::vector<const profile::Gpu*> gpus = view.gpus();
   for (const profile::Gpu* gpu :
-       std::span(gpus).first(std::min(gpus.size(), kGpusListed))) {
+       std::span(gpus).first(std::min(gpus.size(), most))) {
     const profile::Process& process = view.profile().processes[gpu->process];
     const profile::GpuTime& time = gpu->time;
     output.print("GPU {}", gpu->ordinal ? std::to_string(*gpu->ordinal)
                                         : printable(gpu->uuid));
     if (!gpu->name.empty()) output.print(" ({})", printable(gpu->name));
     output.print(" of {}", short_name(process));
+    if (view.profile().captures[process.capture].is_incomplete) {
+      output.print(
+          ": {} and at least {} of compute. The trace lacks events, so its "
+          "idle time is not known.\n",
+          counted(time.events, "event"), time_text(time.compute));
+      continue;
+    }
     if (time.events > 0) {
       output.print(
           ", over {} and {}:\n  compute {}, communication {}, copies {}, idle "
@@ -70,9 +77,9 @@ void print_gpus(const analysis::View& view,
     if (causes != idle.end()) print_causes(*causes, output);
     print_use(gpu->use, output);
   }
-  if (gpus.size() > kGpusListed) {
+  if (gpus.size() > most) {
     output.print("and {}; see `gpuprof report --json`.\n",
-                 counted(gpus.size() - kGpusListed, "more GPU"));
+                 counted(gpus.size() - most, "more GPU"));
   }
 }
 

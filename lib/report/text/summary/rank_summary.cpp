@@ -1,4 +1,4 @@
-#include "lib/report/text/rank_summary.h"
+#include "lib/report/text/summary/rank_summary.h"
 
 #include "lib/base/text.h"
 #include "lib/capture/roles.h"

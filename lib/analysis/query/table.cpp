@@ -1,0 +1,66 @@
+#include "lib/analysis/query/table.h"
+
+#include <algorithm>
+
+#include "lib/analysis/query/call_tree.h"
+#include "lib/analysis/query/threads.h"
+
+namespace gpuprof::analysis {
+namespace {
+
+ThreadSet left_out_of(const View& view, const TableOptions& options) {
+  if (options.grouping != Grouping::kPhase) {
+    return options.with_idle_threads ? ThreadSet() : idle_threads(view);
+  }
+  const ThreadSet loops = loop_threads(view);
+  ThreadSet others;
+  for (const Sample& sample : view.samples()) {
+    if (!loops.contains(sample.thread)) others.insert(sample.thread);
+  }
+  return others;
+}
+
+// Over a window all threads have about the same elapsed time.
+std::uint64_t active_part(const Row& row) {
+  std::uint64_t active = row.self;
+  for (const auto& [state, value] : row.states) {
+    if (state.activity == Activity::kBlocked) active -= value;
+  }
+  return active;
+}
+
+}  // namespace
+
+RowTable table_of(const View& view, const TableOptions& options) {
+  const Grouping grouping = options.grouping;
+  const bool by_owner = is_by_owner(grouping);
+  const ThreadSet left_out =
+      by_owner ? ThreadSet() : left_out_of(view, options);
+  std::vector<Sample> kept;
+  if (!left_out.empty()) {
+    kept = samples_of_threads(
+        view, [&](const Thread* thread) { return !left_out.contains(thread); });
+  }
+  const std::span<const Sample> samples =
+      left_out.empty() ? view.samples() : kept;
+
+  RowTable table{grouping == Grouping::kTree ? call_tree(view, samples)
+                                             : group(view, samples, grouping),
+                 sum(samples), 0, left_out.size()};
+  std::vector<Row>& rows = table.rows;
+  const std::size_t count =
+      options.limit == 0 ? rows.size() : std::min(options.limit, rows.size());
+  table.more_rows = rows.size() - count;
+  if (grouping == Grouping::kTree) {
+    prune_call_tree(rows, count);
+  } else if (options.by_total) {
+    std::ranges::stable_sort(rows, std::greater(), &Row::total);
+  } else if (by_owner && grouping != Grouping::kRank &&
+             !options.with_idle_threads) {
+    std::ranges::stable_sort(rows, std::greater(), active_part);
+  }
+  rows.resize(count);
+  return table;
+}
+
+}  // namespace gpuprof::analysis

@@ -1,0 +1,26 @@
+// The rows that `report --by` asks for.
+#pragma once
+
+#include <vector>
+
+#include "lib/analysis/query/rows.h"
+
+namespace gpuprof::analysis {
+
+struct TableOptions {
+  Grouping grouping = Grouping::kFunction;
+  bool by_total = false;          // The order. Otherwise it is by self.
+  std::size_t limit = 0;          // Of rows. Zero is all.
+  bool with_idle_threads = true;  // If not, a table of threads has them last.
+};
+
+struct RowTable {
+  std::vector<Row> rows;
+  std::uint64_t total = 0;  // What the rows are shares of.
+  std::size_t more_rows = 0;
+  std::size_t threads_left_out = 0;
+};
+
+RowTable table_of(const View& view, const TableOptions& options);
+
+}  // namespace gpuprof::analysis
