@@ -37,6 +37,25 @@ std::optional<BlockGrowth> even_growth(std::span<const Survivor> blocks,
                      {blocks.begin(), blocks.end()}};
 }
 
+// Of equal parts of the stretch, since temporaries come and go. Empty if a part
+// has no reading.
+template <std::size_t kParts>
+std::optional<std::array<std::uint64_t, kParts>> lowest_points(
+    std::span<const ProcessSize> sizes, std::uint64_t ProcessSize::*field,
+    const Stretch& stretch) {
+  constexpr std::uint64_t kNone = std::numeric_limits<std::uint64_t>::max();
+  std::array<std::uint64_t, kParts> lowest{};
+  lowest.fill(kNone);
+  for (const ProcessSize& size : sizes) {
+    if (!stretch.holds(size.time)) continue;
+    std::uint64_t& low = lowest[(size.time - stretch.start) /
+                                (stretch.length() / Nanos{kParts} + 1)];
+    low = std::min(low, size.*field);
+  }
+  if (std::ranges::max(lowest) == kNone) return std::nullopt;
+  return lowest;
+}
+
 }  // namespace
 
 std::size_t Stretch::quarter_of(Nanos time) const {
@@ -70,11 +89,13 @@ std::optional<BlockGrowth> steady_growth(std::vector<Survivor> blocks,
   return std::nullopt;
 }
 
-// Temporaries come and go, so it compares the lowest points of the quarters.
-bool process_grew(std::span<const profile::ProcessSize> sizes,
-                  const BlockGrowth& growth,
+bool process_grew(std::span<const ProcessSize> sizes, const BlockGrowth& growth,
                   std::span<const BlockGrowth> others) {
-  constexpr std::uint64_t kNone = std::numeric_limits<std::uint64_t>::max();
+  // A heap grows by itself as it fragments, but in jumps of megabytes. So the
+  // process must follow a small leak at about the leak's own pace.
+  constexpr std::uint64_t kMoreThanDrift = 32 << 20;
+  constexpr int kMinRisingEighths = 5;
+
   const Stretch& stretch = growth.stretch;
   std::uint64_t expected = growth.bytes / 2;
   for (const BlockGrowth& other : others) {
@@ -83,21 +104,28 @@ bool process_grew(std::span<const profile::ProcessSize> sizes,
                                            to_seconds(shared) /
                                            to_seconds(other.stretch.length()));
   }
-  const std::uint64_t per_quarter = expected / kQuarters;
-  const auto grew = [&](std::uint64_t profile::ProcessSize::*field) {
-    std::array lowest = {kNone, kNone, kNone, kNone};
-    for (const profile::ProcessSize& size : sizes) {
-      if (!stretch.holds(size.time)) continue;
-      std::uint64_t& low = lowest[stretch.quarter_of(size.time)];
-      low = std::min(low, size.*field);
+  const auto grew = [&](std::uint64_t ProcessSize::*field) {
+    const auto quarters = lowest_points<kQuarters>(sizes, field, stretch);
+    const auto eighths = lowest_points<2 * kQuarters>(sizes, field, stretch);
+    if (!quarters || !eighths) return false;
+    int rising = 0;
+    for (std::size_t i = 1; i < eighths->size(); ++i) {
+      const std::uint64_t rise =
+          (*eighths)[i] - std::min((*eighths)[i], (*eighths)[i - 1]);
+      rising += rise >= expected / 8 && rise <= expected ? 1 : 0;
     }
-    return std::ranges::max(lowest) != kNone &&
-           lowest[3] >= lowest[0] + 3 * per_quarter &&
-           lowest[2] >= lowest[0] + per_quarter &&
-           lowest[3] >= lowest[1] + per_quarter;
+    const auto [first, second, third, last] = *quarters;
+    return last >= first + expected / 4 * 3 && third >= first + expected / 4 &&
+           last >= second + expected / 4 &&
+           (growth.bytes >= kMoreThanDrift || rising >= kMinRisingEighths);
   };
-  return grew(&profile::ProcessSize::resident) ||
-         grew(&profile::ProcessSize::mapped);
+  return grew(&ProcessSize::resident) || grew(&ProcessSize::mapped);
+}
+
+bool was_watched_from_start(std::span<const ProcessSize> sizes, Nanos time) {
+  const auto then = std::ranges::find_if(
+      sizes, [time](const ProcessSize& size) { return size.time >= time; });
+  return then != sizes.end() && then->resident / 4 >= sizes.front().resident;
 }
 
 }  // namespace gpuprof::analysis

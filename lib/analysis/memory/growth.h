@@ -36,8 +36,11 @@ std::optional<BlockGrowth> steady_growth(std::vector<Survivor> blocks,
 
 // Whether the process, in its resident or its mapped size, steadily grew by a
 // good part of `growth`, beyond what the `others` explain.
-bool process_grew(std::span<const profile::ProcessSize> sizes,
-                  const BlockGrowth& growth,
+bool process_grew(std::span<const ProcessSize> sizes, const BlockGrowth& growth,
                   std::span<const BlockGrowth> others);
+
+// Whether most of what the process had at `time` came during the window, so
+// that its frees would have been seen.
+bool was_watched_from_start(std::span<const ProcessSize> sizes, Nanos time);
 
 }  // namespace gpuprof::analysis

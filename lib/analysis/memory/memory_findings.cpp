@@ -251,7 +251,8 @@ void ProcessFindings::examine_host() {
     // The frees of blocks from before the window are not seen, so a long queue
     // looks the same. Only a leak makes the process grow.
     const BlockGrowth& growth = leak.growth;
-    if (process_grew(pool.process_sizes, growth, explained)) {
+    if (was_watched_from_start(pool.process_sizes, growth.stretch.start) ||
+        process_grew(pool.process_sizes, growth, explained)) {
       add(leak.details, leak.place, growth.bytes);
       explained.push_back({growth.stretch, growth.bytes});
     } else if (!std::exchange(has_withheld, true)) {

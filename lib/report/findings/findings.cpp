@@ -36,11 +36,11 @@ profile::Notice notice_of(const analysis::Withheld& withheld) {
     case Reason::kNoGrowth:
       return {fmt::format("about {} that process {} allocated{} is still held, "
                           "but is not called a leak, since the process did not "
-                          "grow by it",
+                          "clearly grow by it",
                           bytes_text(withheld.count), pid,
                           in_place(withheld.place)),
-              "a queue that drops older items looks the same; capture for "
-              "longer to tell"};
+              "a queue that drops older items looks the same; to tell, capture "
+              "for longer, or use `gpuprof run --memory`"};
     case Reason::kIncompleteTrace:
       return {fmt::format("findings on why GPU {} of process {} was idle are "
                           "withheld, since its trace lacks events",

@@ -163,7 +163,7 @@ def test_a_long_queue_is_no_leak_but_a_list_is(processes):
     job.run("import collections; kept = collections.deque(map(bytearray, [1 << 16] * 2000), 2000)")
     steps = "for _ in range(400): kept.append(bytearray(1 << 16)); time.sleep(0.01)"
     result = job.captured(steps)
-    assert leaks_of(result) == [] and "the process did not grow" in warnings_of(result)
+    assert leaks_of(result) == [] and "is not called a leak" in warnings_of(result)
     job.run("kept = list(kept)")
     (leak,) = leaks_of(job.captured(steps))
     assert leak["bytes"] == pytest.approx(25 * MIB, rel=0.2) and "about" in leak["text"]

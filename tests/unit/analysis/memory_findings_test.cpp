@@ -245,6 +245,18 @@ TEST_CASE("host memory leaks only if it is much, and the process grows") {
         (pattern == Pattern::kQueue || is_beside ? 1U : 0U));
 }
 
+TEST_CASE("a heap that drifts proves no small leak, but having seen all does") {
+  const bool from_start = GENERATE(false, true);
+  const int steps_a_jump = GENERATE(4, 18);
+  PoolBuilder pool;
+  pool.set_resident(0, (from_start ? 10 : 400) * kMiB);
+  for (int step = 1; step <= 40; ++step) {
+    pool.sample(100 * step, kMiB / 10, {own("train", 7)});
+    pool.set_resident(100 * step, (400 + 8 * (step / steps_a_jump)) * kMiB);
+  }
+  CHECK(places(pool.diagnose()) == leak_if(from_start, 7));
+}
+
 TEST_CASE("host memory does not repeat a leak of tensors") {
   PoolBuilder pool(capture::kCpuPool);
   for (int step = 1; step <= 4000; ++step) {
