@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <limits>
+#include <utility>
 
 namespace gpuprof::analysis {
 namespace {
@@ -87,6 +88,28 @@ std::optional<BlockGrowth> steady_growth(std::vector<Survivor> blocks,
     rest = {pause + 1, rest.end()};
   }
   return std::nullopt;
+}
+
+std::optional<BlockGrowth> steady_enlargement(std::vector<Survivor> steps,
+                                              Nanos end) {
+  if (steps.size() < kMinLeakedBlocks || steps.front().born >= end) {
+    return std::nullopt;
+  }
+  BlockGrowth growth{{steps.front().born, end}};
+  std::array<std::size_t, kQuarters> counts{};
+  for (const Survivor& step : steps) {
+    const std::size_t quarter = growth.stretch.quarter_of(step.born);
+    ++counts[quarter];
+    growth.bytes += step.size;
+    if (quarter == kQuarters - 1) growth.late_bytes += step.size;
+  }
+  // Blocks of random sizes set records too, but ever fewer and by ever less.
+  if (8 * std::ranges::min(counts) < std::ranges::max(counts) ||
+      growth.late_bytes / counts.back() < growth.bytes / steps.size() / 2) {
+    return std::nullopt;
+  }
+  growth.blocks = std::move(steps);
+  return growth;
 }
 
 bool process_grew(std::span<const ProcessSize> sizes, const BlockGrowth& growth,

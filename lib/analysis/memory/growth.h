@@ -34,6 +34,11 @@ struct BlockGrowth {
 std::optional<BlockGrowth> steady_growth(std::vector<Survivor> blocks,
                                          Nanos end);
 
+// A block that is copied to be enlarged grows ever more slowly, but by the same
+// amount each time. `steps` are those amounts, in order.
+std::optional<BlockGrowth> steady_enlargement(std::vector<Survivor> steps,
+                                              Nanos end);
+
 // Whether the process, in its resident or its mapped size, steadily grew by a
 // good part of `growth`, beyond what the `others` explain.
 bool process_grew(std::span<const ProcessSize> sizes, const BlockGrowth& growth,

@@ -260,7 +260,7 @@ void LeakFinder::find_growing_blocks() {
   }
   for (auto& [site, steps] : by_site) {
     const std::vector<const Frame*>& path = sites_[site].path;
-    auto growth = steady_growth(std::move(steps), end_);
+    auto growth = steady_enlargement(std::move(steps), end_);
     if (growth && growth->bytes >= kMinEnlargement &&
         growth->stretch.length() >= kShortestLeak &&
         std::ranges::count(leaks_, path.front(), &FoundLeak::place) == 0) {

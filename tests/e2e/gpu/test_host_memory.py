@@ -74,7 +74,12 @@ def test_each_way_to_allocate_is_estimated_with_its_frees(processes, allocator):
     allocated, live = bytes_by_line("alloc"), bytes_by_line("live")
     for number, line in enumerate(lines, 2):
         assert allocated[number] == pytest.approx(32 * MIB, rel=0.45), line
-        assert live.get(number, 0) == pytest.approx(allocated[number] * ("True" in line), abs=MIB), line
+        if "False" in line:
+            assert live.get(number, 0) < MIB, line
+        elif "realloc" in line:  # It also frees the small block that it starts from.
+            assert live[number] == pytest.approx(32 * MIB, rel=0.45)
+        else:
+            assert live[number] == pytest.approx(allocated[number], abs=MIB), line
     assert [(pool["pool"], pool["sampled"]) for pool in result["memory"]] == [("host", True)]
     assert "host memory (sampled): about" in gpuprof("report", "capture.gpuprof", "--metric", "live").stdout
 

@@ -176,9 +176,11 @@ TEST_CASE(
   const bool in_module = GENERATE(false, true);
   PoolBuilder pool;
   for (int step = 1; step <= 40; ++step) {
-    pool.allocate(100 * step, step, step * kMiB,
+    // Each copy takes longer than the last.
+    const Nanos time = 3 * step * step;
+    pool.allocate(time, step, step * kMiB,
                   in_module ? in_layer(7, "cat") : Stack{own("train", 7)});
-    if (step > 1) pool.free(100 * step, step - 1);
+    if (step > 1) pool.free(time, step - 1);
   }
   CHECK(places(pool.diagnose()) == leak_if(!in_module, 7));
 }
