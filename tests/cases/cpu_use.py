@@ -1,11 +1,12 @@
 """Jobs that compete for CPUs. Usage: MODE COUNT
 
-openmp  Training with COUNT OpenMP threads for each CPU.
-blas    COUNT processes for each CPU solve equations, each with as many BLAS threads as OPENBLAS_NUM_THREADS allows.
-pinned  Two threads compress data, confined to COUNT CPUs.
-loader  COUNT DataLoader workers for each CPU compress data.
-pool    COUNT Python threads for each CPU compress data. Fewer would be no faster.
-bursts  COUNT OpenMP threads for each CPU, for a moment in each second.
+openmp   Training with COUNT OpenMP threads for each CPU.
+blas     COUNT processes for each CPU solve equations, each with as many BLAS threads as OPENBLAS_NUM_THREADS allows.
+pinned   Two threads compress data, confined to COUNT CPUs.
+loader   COUNT DataLoader workers for each CPU compress data.
+servers  Two Python threads for each CPU run a model, each with COUNT OpenMP threads.
+pool     COUNT Python threads for each CPU compress data. Fewer would be no faster.
+bursts   COUNT OpenMP threads for each CPU, for a moment in each second.
 """
 
 import multiprocessing
@@ -13,6 +14,7 @@ import os
 import sys
 import time
 import zlib
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 mode, count = sys.argv[1], int(sys.argv[2])
@@ -28,18 +30,18 @@ def solve(_: int) -> float:
     return float(np.linalg.solve(MATRIX, MATRIX).sum())
 
 
-def report(results: object) -> None:
-    for index, _ in enumerate(results):  # type: ignore[arg-type, var-annotated]
+def report(results: Iterable[object]) -> None:
+    for index, _ in enumerate(results):
         print("ready" if index == 0 else "step", flush=True)
 
 
-def compress_in_threads(threads: int) -> object:
+def compress_in_threads(threads: int) -> Iterator[object]:
     with ThreadPoolExecutor(threads) as pool:
         while True:
             yield from pool.map(compress, range(200))
 
 
-def train(pause: float) -> object:
+def train(pause: float) -> Iterator[object]:
     model = torch.nn.Sequential(*[layer for _ in range(4) for layer in (torch.nn.Linear(256, 256), torch.nn.GELU())])
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     x = torch.randn(512, 256)
@@ -48,6 +50,14 @@ def train(pause: float) -> object:
         optimizer.step()
         optimizer.zero_grad()
         yield time.sleep(pause)
+
+
+def infer() -> Iterator[object]:
+    model = torch.nn.Sequential(*[layer for _ in range(4) for layer in (torch.nn.Linear(256, 256), torch.nn.GELU())])
+    x = torch.randn(256, 256)
+    with ThreadPoolExecutor(2 * len(CPUS)) as pool:
+        while True:
+            yield from pool.map(lambda _: model(x).sum().item(), range(200))
 
 
 class Rows:
@@ -74,6 +84,9 @@ else:
 
     if mode == "loader":
         torch.set_num_threads(1)
-        report(torch.utils.data.DataLoader(Rows(), batch_size=4, num_workers=count * len(CPUS)))  # type: ignore[arg-type]
+        report(torch.utils.data.DataLoader(Rows(), batch_size=4, num_workers=count * len(CPUS)))
+    if mode == "servers":
+        torch.set_num_threads(count)
+        report(infer())
     torch.set_num_threads(count * len(CPUS))
     report(train(1 if mode == "bursts" else 0))

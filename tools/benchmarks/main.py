@@ -15,6 +15,7 @@ import host_costs
 import memory_costs
 import overhead
 import sampling
+import usage_costs
 from profilers import CACHE, NoResult, observe
 
 SPIES = ["py-spy", "py-spy --nonblocking"]
@@ -81,6 +82,12 @@ def memory() -> Iterator[Cost]:
     yield "peak memory for 5 s of train_transformer.py, MB", short, Limit(False, 200)
     yield "the same for 50 s, MB", long, Limit(False, 200)
     yield "time beyond the window until the summary, s", wait, Limit(False, 2)
+
+
+def pages() -> Iterator[Cost]:
+    longest, percent = usage_costs.mmap_delays(4)
+    yield "the longest that counting the pages of a process of 4 GiB delays its `mmap`, ms", longest, Limit(False, 200)
+    yield "the share of 30 s that it loses by all such delays, %", percent, Limit(False, 1.5)
 
 
 def operators() -> Iterator[Cost]:
@@ -194,7 +201,7 @@ def advice() -> Iterator[Cost]:
         yield f"the speed of {case.name} after the advice of `{case.kind}`, over before", speedup, Limit(True, 1.1)
 
 
-COSTS = [slowdown, parked, memory, operators, launch, events, agent_memory, idle, allocation, host, analysis]
+COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice]
 
 

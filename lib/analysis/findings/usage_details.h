@@ -16,7 +16,9 @@ struct CpuStarvation {
   struct PoolThreads {
     frameworks::ThreadPool pool = frameworks::ThreadPool::kOther;
     std::size_t count = 0;
+    std::size_t teams = 0;
     std::size_t processes = 0;
+    std::size_t fitting = 0;  // The size of a team at which they would all fit.
   };
 
   Cause cause = Cause::kThreads;

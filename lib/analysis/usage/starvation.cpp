@@ -26,15 +26,31 @@ constexpr double kOvercrowded = 3;
 // A GPU this busy loses nothing by its host's delays.
 constexpr double kBusyGpu = 0.85;
 
-// What one thread's samples show.
-struct ThreadWork {
-  double sampled = 0;  // In seconds.
-  double running = 0;  // On a CPU, or queued for one.
+// What the frames of a stack, or all those of a thread, show.
+struct ThreadCode {
   bool has_python = false;
   ThreadPool pool = ThreadPool::kOther;
+
+  void add(const ThreadCode& other) {
+    has_python |= other.has_python;
+    if (pool == ThreadPool::kOther) pool = other.pool;
+  }
+};
+
+struct ThreadWork : ThreadCode {
+  double sampled = 0;  // In seconds.
+  double running = 0;  // On a CPU, or queued for one.
 };
 
 std::vector<ThreadWork> work_by_thread(const Profile& profile) {
+  const StackTree& stacks = profile.stacks;
+  std::vector<ThreadCode> by_stack(stacks.size());
+  for (StackId id = 1; id < stacks.size(); ++id) {
+    const Frame& frame = stacks.top(id);
+    by_stack[id] = by_stack[stacks.caller(id)];
+    by_stack[id].add({frame.kind == Frame::Kind::kPython,
+                      frameworks::thread_pool_of(base_name(frame.library))});
+  }
   std::vector<ThreadWork> threads(profile.threads.size());
   for (const Cell& cell : profile.cells) {
     ThreadWork& thread = threads[cell.thread];
@@ -43,17 +59,22 @@ std::vector<ThreadWork> work_by_thread(const Profile& profile) {
     if (profile.states[cell.state].activity == Activity::kRunning) {
       thread.running += time;
     }
-    if (thread.has_python) continue;
-    thread.has_python =
-        profile.stacks.innermost(cell.stack, [&thread](const Frame& frame) {
-          if (thread.pool == ThreadPool::kOther) {
-            thread.pool = frameworks::thread_pool_of(base_name(frame.library));
-          }
-          return frame.kind == Frame::Kind::kPython;
-        }) != nullptr;
+    thread.add(by_stack[cell.stack]);
   }
   return threads;
 }
+
+// The sums are in seconds, so that threads that come and go count as those that
+// there are at one time.
+struct PoolCensus {
+  std::map<ThreadPool, double> running = {};
+  double all_running = 0;  // Also outside pools.
+  double threads = 0;
+  double teams = 0;
+  double processes = 0;
+  double others_cpu = 0;  // Of processes without pools.
+  double window = 0;      // Of the thread that was sampled longest.
+};
 
 class StarvationDetector {
  public:
@@ -70,6 +91,7 @@ class StarvationDetector {
   }
   std::optional<CpuStarvation::PoolThreads> surplus_threads(
       const CpuGroup& group, double cpus);
+  void add_pools(std::size_t process, PoolCensus& census);
   std::size_t busy_workers(const CpuGroup& group) const;
 
   const Evidence& evidence_;
@@ -77,49 +99,76 @@ class StarvationDetector {
   std::vector<ThreadWork> work_;  // Most captures never need it.
 };
 
+void StarvationDetector::add_pools(std::size_t process, PoolCensus& census) {
+  constexpr double kMinBusyShare = 0.02;
+  std::map<ThreadPool, double> lifetimes;
+  double openmp_callers = 0;
+  for (const std::uint32_t thread : evidence_.threads(process)) {
+    const ThreadWork& one = work(thread);
+    census.all_running += one.running;
+    census.window = std::max(census.window, one.sampled);
+    if (one.running <= kMinBusyShare * one.sampled) continue;
+    if (one.has_python) {
+      if (one.pool == ThreadPool::kOpenMp) openmp_callers += one.sampled;
+    } else if (one.pool != ThreadPool::kOther ||
+               !frameworks::is_communication_thread(
+                   profile_.threads[thread].name)) {
+      census.running[one.pool] += one.running;
+      census.threads += one.sampled;
+      lifetimes[one.pool] = std::max(lifetimes[one.pool], one.sampled);
+    }
+  }
+  if (lifetimes.empty()) {
+    census.others_cpu +=
+        to_seconds(profile_.processes[process].usage.cpu().value_or(0));
+    return;
+  }
+  // Each thread that calls OpenMP gets a team of its own, and works in it.
+  double leaders = largest(lifetimes).second;
+  census.processes += leaders;
+  if (lifetimes.contains(ThreadPool::kOpenMp)) {
+    leaders = std::max(leaders, openmp_callers);
+    census.teams += lifetimes[ThreadPool::kOpenBlas];
+  }
+  census.threads += leaders;
+  census.teams += leaders;
+}
+
 std::optional<CpuStarvation::PoolThreads> StarvationDetector::surplus_threads(
     const CpuGroup& group, double cpus) {
-  constexpr double kMinBusyShare = 0.02;
-  std::map<ThreadPool, double> running_by_pool;
+  PoolCensus census;
+  for (const std::size_t process : group.processes) add_pools(process, census);
   double in_pools = 0;
-  double all = 0;
-  // In seconds, so that threads that come and go count as those at one time.
-  double threads = 0;
-  double processes = 0;
-  for (const std::size_t process : group.processes) {
-    double longest = 0;
-    for (const std::uint32_t thread : evidence_.threads(process)) {
-      const ThreadWork& one = work(thread);
-      all += one.running;
-      if (one.has_python || one.running <= kMinBusyShare * one.sampled ||
-          (one.pool == ThreadPool::kOther &&
-           frameworks::is_communication_thread(
-               profile_.threads[thread].name))) {
-        continue;
-      }
-      running_by_pool[one.pool] += one.running;
-      in_pools += one.running;
-      threads += one.sampled;
-      longest = std::max(longest, one.sampled);
-    }
-    processes += longest;
+  for (const auto& [pool, time] : census.running) in_pools += time;
+  if (census.running.empty() || census.window <= 0 ||
+      in_pools <= census.all_running / 4) {
+    return std::nullopt;
   }
-  if (in_pools <= all / 4) return std::nullopt;
 
-  double sampled = 0;
-  for (const std::size_t process : group.processes) {
-    for (const std::uint32_t thread : evidence_.threads(process)) {
-      sampled = std::max(sampled, work(thread).sampled);
-    }
+  const auto at_one_time = [&census](double seconds) {
+    return static_cast<std::size_t>(
+        std::clamp(std::round(seconds / census.window), 1.0, 1e9));
+  };
+  // A team that spins while one of its threads is queued is far slower than one
+  // that is a little too small. So leave room for all else that runs there.
+  const double within_reach =
+      group.usage->knows_idle ? std::round(group.used() + group.idle()) : cpus;
+  const double room = std::min(cpus, within_reach) -
+                      std::round(census.others_cpu / to_seconds(group.window));
+  const std::size_t teams = at_one_time(census.teams);
+  const CpuStarvation::PoolThreads pools{
+      largest(census.running).first, at_one_time(census.threads), teams,
+      at_one_time(census.processes),
+      static_cast<std::size_t>(
+          std::max(1.0, room / static_cast<double>(teams)))};
+  // The threads of OpenMP and BLAS wait for each other all the time. Those of
+  // other pools may not.
+  const double least =
+      pools.pool == ThreadPool::kOther ? kOvercrowded : kCrowded;
+  if (static_cast<double>(pools.count) < least * std::ceil(cpus)) {
+    return std::nullopt;
   }
-  const ThreadPool pool = largest(running_by_pool).first;
-  const double count = std::round((threads + processes) / sampled);
-  // These two wait for each other's threads all the time. Other pools may not.
-  const double least = pool == ThreadPool::kOther ? kOvercrowded : kCrowded;
-  if (count < least * std::ceil(cpus)) return std::nullopt;
-  return CpuStarvation::PoolThreads{
-      pool, static_cast<std::size_t>(count),
-      static_cast<std::size_t>(std::max(1.0, std::round(processes / sampled)))};
+  return pools;
 }
 
 // Zero unless they make up most of what was asked of the CPUs.
@@ -157,9 +206,13 @@ std::optional<CpuStarvation> StarvationDetector::by_cpus(
   const auto cpus = static_cast<double>(usage.cpus.size());
   const double crowding = group.wanted() / cpus;
   // Short bursts of many threads leave the CPUs idle most of the time.
-  if (crowding < 1.25 || group.used() < group.idle()) return std::nullopt;
+  if (group.used() < group.idle() / 2) return std::nullopt;
 
   CpuStarvation starvation{.pools = surplus_threads(group, cpus)};
+  // Several teams may take turns. One team's threads all work at once.
+  if (starvation.pools && starvation.pools->teams > 1 && crowding < 1.5) {
+    return std::nullopt;
+  }
   // Other load keeps threads waiting longer, and so makes more of them wait.
   const bool fills_its_cpus = group.used() >= 0.7 * cpus;
   if (fills_its_cpus && usage.host_cpus > usage.cpus.size() &&
@@ -265,8 +318,9 @@ std::vector<Finding> starvation_findings(const Evidence& evidence) {
   }
   for (const CpuGroup& group : groups_by_affinity(profile)) {
     if (!is_worth_a_look(group)) continue;
-    if (const auto starvation = detector.by_cpus(group))
+    if (const auto starvation = detector.by_cpus(group)) {
       add(group, *starvation);
+    }
   }
 
   // Groups overlap, and the hosts of a job mostly have the same fault.

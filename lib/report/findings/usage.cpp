@@ -1,9 +1,6 @@
 // Findings about the use of CPUs and of resident memory, in words.
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "lib/base/text.h"
 #include "lib/report/findings/wordings.h"
 #include "lib/report/words/phrases.h"
@@ -26,15 +23,15 @@ std::string pool_threads_text(const CpuStarvation::PoolThreads& pools) {
 }
 
 std::string fewer_threads_text(const CpuStarvation::PoolThreads& pools,
-                               double cpus) {
-  const double each =
-      std::max(1.0, std::floor(cpus / static_cast<double>(pools.processes)));
+                               const profile::Process& process) {
+  const std::size_t each = pools.fitting;
   switch (pools.pool) {
     case ThreadPool::kOpenMp:
-      return fmt::format(
-          "Set OMP_NUM_THREADS={0}, and pass no more than {0} to "
-          "torch.set_num_threads()",
-          each);
+      return process.pytorch ? fmt::format(
+                                   "Set OMP_NUM_THREADS={0}, and pass no more "
+                                   "than {0} to torch.set_num_threads()",
+                                   each)
+                             : fmt::format("Set OMP_NUM_THREADS={}", each);
     case ThreadPool::kOpenBlas:
       return fmt::format("Set OPENBLAS_NUM_THREADS={}", each);
     case ThreadPool::kOther:
@@ -57,7 +54,7 @@ std::string allowed_cpus_text(const CpuStarvation& starvation) {
 
 }  // namespace
 
-Wording wording(const analysis::Finding& /*finding*/,
+Wording wording(const analysis::Finding& finding,
                 const CpuStarvation& starvation) {
   constexpr const char* kWiderAffinity =
       "Widen the affinity: look for taskset, os.sched_setaffinity(), "
@@ -76,7 +73,7 @@ Wording wording(const analysis::Finding& /*finding*/,
         fmt::format("{} are throttled by a cgroup's quota of {:.3g} CPUs. {}",
                     who, starvation.quota, cost),
         pools ? fmt::format("{}. {}",
-                            fewer_threads_text(*pools, starvation.quota),
+                            fewer_threads_text(*pools, *finding.process),
                             kMoreQuota)
               : kMoreQuota};
   }
@@ -90,10 +87,9 @@ Wording wording(const analysis::Finding& /*finding*/,
   const std::string cause =
       fmt::format("{} share {}. {}", who, allowed_cpus_text(starvation), cost);
   if (!pools) return {cause, kWiderAffinity};
-  return {
-      cause,
-      fewer_threads_text(*pools, static_cast<double>(starvation.cpus)) +
-          (starvation.host_cpus ? fmt::format(". {}", kWiderAffinity) : ".")};
+  return {cause, fewer_threads_text(*pools, *finding.process) +
+                     (starvation.host_cpus ? fmt::format(". {}", kWiderAffinity)
+                                           : ".")};
 }
 
 Wording wording(const analysis::Finding& finding,

@@ -7,6 +7,7 @@ from pathlib import Path
 import interpreters
 import pytest
 from cgroups import Cgroup
+from chunks import chunks
 from support import DEBIAN, ROOT, SLEEPER, SPINNER, capture, children_of, gpuprof, interrupt, report, wait_until
 
 CASES = ROOT / "tests/cases"
@@ -166,3 +167,20 @@ def test_workers_that_allocate_get_a_note_and_no_finding(processes):
     assert kinds(found) == []
     assert ["--memory" in warning["fix"] for warning in found["warnings"]] == [True]
     assert "growing" in gpuprof("report", "capture.gpuprof").stdout
+
+
+def test_a_capture_that_is_cut_to_steps_keeps_their_share_and_their_source(processes):
+    source = """
+        import time
+        def step():
+            time.sleep(0.1)
+        print("ready", flush=True)
+        while True:
+            step(); time.sleep(0.1)
+    """
+    pid = processes.python(DEBIAN, source).pid
+    gpuprof("capture", "-p", pid, "--no-native", "--iterations", 3, "--step-function", "step", "-o", "cut.gpuprof")
+    found = report("cut.gpuprof")
+    readings = found["processes"][0]["usage"]
+    assert (readings[0]["time_us"], readings[-1]["time_us"]) == (0, found["duration_us"])
+    assert any("    time.sleep(0.1)" in source.text for chunk in chunks("cut.gpuprof") for source in chunk.sources)

@@ -32,6 +32,7 @@ std::uint32_t busy_process(ProfileBuilder& builder, std::uint16_t cpus,
   const auto total = [](double rate) {
     return static_cast<Nanos>(rate * kUsageWindow);
   };
+  builder.process_of(main).pytorch = true;
   Usage& usage = builder.process_of(main).usage;
   usage.readings = {
       {},
@@ -99,10 +100,41 @@ TEST_CASE("pools with more threads than CPUs are told how many to have") {
   CHECK_FALSE(diagnosis.findings[0].blames_process);
 }
 
+TEST_CASE("twice as many threads as CPUs are too many for one team") {
+  ProfileBuilder builder;
+  busy_process(builder, 2, {1.7, 0.8, 0.3}, 4);
+  CHECK_FALSE(first_details<CpuStarvation>(builder.diagnose()).is_severe);
+}
+
+TEST_CASE("a pool must leave room for all else that runs") {
+  ProfileBuilder builder;
+  busy_process(builder, 8, {3, 29}, 32);
+  busy_process(builder, 8, {1, 0});
+  CHECK_THAT(first_text(builder.diagnose()),
+             Catch::Contains("OMP_NUM_THREADS=3,"));
+}
+
+TEST_CASE("each thread that calls OpenMP has a team of its own") {
+  ProfileBuilder builder;
+  const std::uint32_t main = busy_process(builder, 8, {8, 24}, 29);
+  Frame call = native("GOMP_parallel");
+  call.library = "/usr/lib/libgomp.so.1";
+  for (int i = 0; i < 4; ++i) {
+    builder.spend(builder.thread_beside(main, "request"), kUsageTicks,
+                  {own("serve", 9), call}, running(false));
+  }
+  CHECK_THAT(first_text(builder.diagnose()),
+             Catch::Contains("32 OpenMP threads share") &&
+                 Catch::Contains("OMP_NUM_THREADS=2,"));
+}
+
 TEST_CASE("a queue that no setting of the job's explains is no finding") {
   ProfileBuilder builder;
   SECTION("other load") { busy_process(builder, 8, {2, 6}, 8); }
   SECTION("short bursts") { busy_process(builder, 2, {0.2, 3, 1.8}, 32); }
+  SECTION("teams that take turns") {
+    for (int i = 0; i < 4; ++i) busy_process(builder, 2, {0.3, 0.3}, 2);
+  }
   SECTION("a rank too many") {
     for (int i = 0; i < 3; ++i) busy_process(builder, 2, {0.66, 0.34, 0, 6});
   }
