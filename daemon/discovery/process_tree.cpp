@@ -141,6 +141,14 @@ std::optional<Error> ProcessTree::why_no_job_matches() const {
   return selection_.why_nothing_matches();
 }
 
+std::vector<const os::Process*> ProcessTree::whole_families() const {
+  if ((!query_.subprocesses && !query_.all) || lacked_descriptors_) return {};
+  std::vector<const os::Process*> processes;
+  processes.reserve(nodes_.size());
+  for (const auto& [pid, node] : nodes_) processes.push_back(&node.process);
+  return processes;
+}
+
 bool ProcessTree::jobs_have_ended() const {
   return found_python_ && !query_.job_ids.empty() &&
          !selection_.jobs_are_alive();

@@ -62,6 +62,10 @@ class ProcessTree {
     selection_.note_role(pid, role);
   }
 
+  // Every process in it, whether or not that runs Python. Empty if descendants
+  // may be missing.
+  std::vector<const os::Process*> whole_families() const;
+
   bool is_empty() const { return nodes_.empty(); }
   // Whether jobs were asked for, ran Python, and are gone.
   bool jobs_have_ended() const;

@@ -91,6 +91,10 @@ void Recorder::record(sampling::SampleBatch& batch) {
     if (chunk_is_due()) finish_chunk();
   }
 
+  if (batch.wait_survey) {
+    batch.wait_survey->set_time_ns(time_);
+    *builder_.chunk().add_wait_surveys() = std::move(*batch.wait_survey);
+  }
   time_ += batch.unsampled_end;
 
   for (const auto& [process, task] : batch.tasks) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "lib/analysis/deadlocks/deadlocks.h"
 #include "lib/analysis/memory/memory_findings.h"
 #include "lib/analysis/ranks/hangs.h"
 #include "lib/analysis/ranks/stragglers.h"
@@ -40,6 +41,15 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   return kept;
 }
 
+// A rank that has run out of memory is the cause of the hang that follows.
+void insert_hangs(std::span<const Finding> hangs, Diagnosis& diagnosis) {
+  std::vector<Finding>& findings = diagnosis.findings;
+  const auto next = std::ranges::find_if_not(findings, [](const Finding& one) {
+    return one.is<FailedAllocation>() || one.is<Deadlock>();
+  });
+  findings.insert(next, hangs.begin(), hangs.end());
+}
+
 // A straggler goes before other findings of time, and a hang before those of
 // memory too.
 void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
@@ -61,11 +71,16 @@ void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
       return finding.blames_process &&
              !evidence.view().is_selected(*finding.process);
     });
-    // A rank that has run out of memory is the cause of the hang that follows.
-    const auto after_oom =
-        std::ranges::find_if_not(findings, &Finding::is<FailedAllocation>);
-    findings.insert(job.is_hung ? after_oom : findings.end(), found.begin(),
-                    found.end());
+    merge_into_deadlocks(evidence.profile(), diagnosis.hung, found, findings);
+    if (job.is_hung) {
+      insert_hangs(found, diagnosis);
+      for (const Rank& rank : job.ranks) {
+        if (!rank.position.waits()) continue;
+        diagnosis.hung.insert(&evidence.profile().processes[rank.process]);
+      }
+    } else {
+      findings.insert(findings.end(), found.begin(), found.end());
+    }
   }
 }
 
@@ -99,6 +114,9 @@ Diagnosis diagnose(const View& view) {
   // Memory comes first: it is recorded only when asked for, and ends jobs.
   append(memory_findings(view), diagnosis);
   append(resident_memory_findings(evidence), diagnosis);
+  Deadlocks deadlocks = find_deadlocks(evidence);
+  diagnosis.hung = std::move(deadlocks.hung);
+  insert_hangs(deadlocks.findings, diagnosis);
   compare_ranks(evidence, diagnosis);
   Detected of_time = time_findings(evidence, diagnosis.idle, diagnosis.steps,
                                    diagnosis.compiles);
@@ -106,6 +124,11 @@ Diagnosis diagnose(const View& view) {
   std::ranges::move(of_phases.findings, std::back_inserter(of_time.findings));
   std::ranges::move(of_phases.withheld, std::back_inserter(of_time.withheld));
   add_stalls(evidence, diagnosis.steps, of_time.findings);
+  const auto is_hung = [&](const auto& one) {
+    return diagnosis.hung.contains(one.process);
+  };
+  std::erase_if(of_time.findings, is_hung);
+  std::erase_if(of_time.withheld, is_hung);
   of_time.findings = without_repeats(std::move(of_time.findings));
   append(std::move(of_time), diagnosis);
   add_starvation(evidence, diagnosis.findings);

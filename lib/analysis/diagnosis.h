@@ -1,6 +1,7 @@
 // What is wrong with a job, from the evidence in its capture.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "lib/analysis/findings/finding.h"
@@ -21,6 +22,8 @@ struct Diagnosis {
   std::vector<Job> jobs = {};  // With all ranks, whatever the view selects.
   std::vector<Finding> findings = {};  // Most important first.
   std::vector<Withheld> withheld = {};
+  // Those that stand still for a hang, and so have no findings of time.
+  std::set<const Process*> hung = {};
 };
 
 Diagnosis diagnose(const View& view);

@@ -56,6 +56,18 @@ std::size_t StackReader::read(Motion motion) {
   return unchanged;
 }
 
+std::vector<Address> StackReader::frame_addresses() const {
+  std::vector<Address> addresses;
+  for (const RawFrame& raw : chain_) {
+    // The chain also has the frames that CPython hides.
+    if (addresses.size() < stack_.frames.size() &&
+        stack_.frames[addresses.size()].code->address == raw.code) {
+      addresses.push_back(raw.address);
+    }
+  }
+  return addresses;
+}
+
 std::size_t StackReader::confirm() {
   if (!unconfirmed_.empty()) codes_.keep_stale(unconfirmed_);
   if (!unconfirmed_.empty()) {

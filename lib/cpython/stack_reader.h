@@ -54,6 +54,9 @@ class StackReader {
   const ThreadStateId& id() const { return id_; }
   const Stack& stack() const { return stack_; }
 
+  // Where each frame of stack() lies. Of use only while the thread sleeps on.
+  std::vector<Address> frame_addresses() const;
+
   // Updates stack(), and returns how many outer frames stayed as they were.
   // The stack is empty once the thread state is gone.
   std::size_t read(Motion motion);

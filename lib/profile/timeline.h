@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/os/clock.h"
+#include "lib/profile/waits/wait_survey.h"
 
 namespace gpuprof::profile {
 
@@ -36,6 +37,8 @@ struct Capture {
   // Of a host in a fleet: its name, and how far off `start_realtime` may be.
   std::string remote_host = {};
   Nanos clock_error = 0;
+  // The last few in the time range, oldest first.
+  std::vector<WaitSurvey> wait_surveys = {};
 };
 
 // A time in which one thread's stack and state were not seen to change.

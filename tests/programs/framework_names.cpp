@@ -8,6 +8,7 @@
 #include "lib/frameworks/memory_names.h"
 #include "lib/frameworks/phase_rules.h"
 #include "lib/frameworks/thread_pools.h"
+#include "lib/frameworks/threads/threading_calls.h"
 
 namespace {
 
@@ -20,6 +21,10 @@ void print(std::string_view kind, std::string_view first,
 
 void print_all(std::string_view kind, const auto& names) {
   for (const std::string_view name : names) print(kind, name);
+}
+
+void print_functions(const auto& functions) {
+  for (const auto& [file, name] : functions) print("function", file, name);
 }
 
 void print_python_rules(const auto& rules, std::string_view package = {}) {
@@ -52,9 +57,7 @@ int main() {
   for (const auto& [module, name] : {kProfilerEnabledFlag, kSpawnTarget}) {
     print("attribute", module, name);
   }
-  for (const auto& [file, name] : kAutogradEngineCallers) {
-    print("function", file, name);
-  }
+  print_functions(kAutogradEngineCallers);
   for (const auto& [function, role] : kRoleFunctions) {
     print("function", function.file, function.name);
   }
@@ -67,6 +70,14 @@ int main() {
   print_all("text", kAutogradNodeTypes);
   print("function", kModuleCall.file, kModuleCall.name);
   for (const auto& [file, name] : kModelLoaders) print("function", file, name);
+
+  for (const auto& [function, call] : kBlockingFunctions) {
+    print("function", function.file, function.name);
+  }
+  print_functions(kIdleLoops);
+  print_functions(kIdleCalls);
+  print_functions(std::array{kForkServerLoop, kProcessBootstrap});
+  print_all("text", kNativeHelperThreads);
 
   print_all("module", kPyTorchModules);
   print_all("module", kTrainerModules);

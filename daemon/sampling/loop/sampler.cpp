@@ -85,6 +85,7 @@ void Sampler::run(Nanos start) {
                                      ? sample_once()
                                      : sample_window(start);
   targets_.review(batch_, now());
+  batch_.wait_survey = waits_.survey(targets_.live(), targets_.tree());
   for (const auto& source : sources_) source->end(batch_);
   targets_.tree().report_missing(no_match, batch_.notices);
   capture_.stopper.await_pending_stops(kPendingStopTimeout);
@@ -180,6 +181,9 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
 
 void Sampler::send_batch() {
   review();
+  if (waits_.is_due()) {
+    batch_.wait_survey = waits_.survey(targets_.live(), targets_.tree());
+  }
   SampleBatch next;
   next.first_tick = batch_.first_tick + batch_.ticks.size();
   next.ticks.reserve(batch_.ticks.size());

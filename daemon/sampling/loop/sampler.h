@@ -4,6 +4,7 @@
 
 #include "daemon/sampling/loop/event_source.h"
 #include "daemon/sampling/loop/target_set.h"
+#include "daemon/sampling/waits/wait_surveyor.h"
 
 namespace gpuprof::sampling {
 
@@ -53,6 +54,7 @@ class Sampler {
   CaptureContext capture_;
   TargetSet targets_;
   EventSources sources_;  // Empty until they have begun.
+  WaitSurveyor waits_{options_};
   SampleBatch batch_;
 };
 

@@ -28,6 +28,7 @@ class Target {
   // The main one, or zero.
   Address interpreter() const { return threads_.interpreter(); }
   const ThreadSet& threads() const { return threads_; }
+  ThreadSet& threads() { return threads_; }
   const discovery::AgentPresence& agent() const { return agent_; }
   SharedProcess& shared() { return shared_; }
   os::ThreadStopper& stopper() { return capture_.stopper; }

@@ -82,7 +82,7 @@ void TargetThread::set_activity(State state) {
   }
   const os::ThreadProbe::Wait& wait = probe_.wait();
   const auto waits_on_its_gil = [&](const InterpreterView& view) {
-    return wait.first_argument - view.interpreter.gil <
+    return wait.arguments[0] - view.interpreter.gil <
            static_cast<Address>(context_.layout.gil_size);
   };
   if (context_.job_stopped) {

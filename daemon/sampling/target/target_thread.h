@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "daemon/sampling/address_space.h"
@@ -76,6 +77,18 @@ class TargetThread {
   // Null for a thread that runs no Python.
   const cpython::Stack* outermost_stack() const {
     return readers_.empty() ? nullptr : &readers_.front()->stack();
+  }
+
+  os::ThreadProbe& probe() { return probe_; }
+  // Whether it was last seen asleep, other than for the GIL or by a stop, and
+  // its stacks were read whole in that sleep.
+  bool sleeps() const {
+    return condition_.activity == v1::ACTIVITY_BLOCKED &&
+           !condition_.unsettled && !condition_.truncated;
+  }
+  // One for each of its Python states, outermost first.
+  std::span<const std::unique_ptr<cpython::StackReader>> readers() const {
+    return readers_;
   }
 
   // Adds what has changed since the last report to the batch.

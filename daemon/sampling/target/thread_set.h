@@ -29,6 +29,7 @@ class ThreadSet {
                ? 0
                : context_.interpreters.front().interpreter.address;
   }
+  std::map<pid_t, TargetThread>& by_tid() { return threads_; }
   bool has_python_thread() const;
   bool has_thread_named(std::string_view prefix) const;
   // The main thread's, in its outermost interpreter. Null if it has none.

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <variant>
 
+#include "lib/analysis/findings/deadlock_details.h"
 #include "lib/analysis/findings/memory_details.h"
 #include "lib/analysis/findings/rank_details.h"
 #include "lib/analysis/findings/time_details.h"
@@ -31,6 +32,7 @@ inline constexpr std::tuple kFindingKinds = {
     KindOf<ReferenceCycle>{{"cycle"}},
     KindOf<MemoryPeak>{{"peak"}},
     KindOf<CopyOnWrite>{{"copy_on_write"}},
+    KindOf<Deadlock>{{.name = "hang", .shows_in_dump = true}},
     KindOf<Hang>{
         {.name = "hang", .compares_ranks = true, .shows_in_dump = true}},
     KindOf<CpuStarvation>{{"cpu_starved"}},

@@ -4,6 +4,7 @@
 
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/names.h"
+#include "lib/profile/family.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -19,6 +20,17 @@ constexpr Nanos kMaxExitTime = 300 * kMillisecond;
 // lowered the rate.
 constexpr std::ptrdiff_t kMinSamplesOfAStay = 5;
 constexpr std::size_t kMaxFindings = 3;
+
+bool is_or_descends_from(const Profile& profile, const Process& process,
+                         const Process& ancestor) {
+  constexpr int kMaxGenerations = 16;
+  const Process* next = &process;
+  for (int i = 0; i < kMaxGenerations && next != nullptr && next != &ancestor;
+       ++i) {
+    next = parent_of(profile, *next);
+  }
+  return next == &ancestor;
+}
 
 // A thread's last stay in one wait, or else in one function.
 struct Stay {
@@ -326,6 +338,31 @@ std::vector<Finding> hang_findings(const RankEvidence& evidence, Job& job) {
     return {};
   }
   return HangFinder(evidence, job).find();
+}
+
+void merge_into_deadlocks(const Profile& profile,
+                          const std::set<const Process*>& hung,
+                          std::vector<Finding>& of_ranks,
+                          std::span<Finding> findings) {
+  std::erase_if(of_ranks, [&](const Finding& of_rank) {
+    const Hang* hang = std::get_if<Hang>(&of_rank.details);
+    // A rank that waits for the others is not held up by its own deadlock.
+    if (!hung.contains(of_rank.process) ||
+        (hang != nullptr && hang->shape != Hang::Shape::kSomeAreStuck)) {
+      return false;
+    }
+    const auto cause = std::ranges::find_if(findings, [&](const Finding& one) {
+      return one.is<Deadlock>() &&
+             is_or_descends_from(profile, *one.process, *of_rank.process);
+    });
+    if (cause == findings.end() || hang == nullptr) return true;
+    std::vector<RanksAt>& waiting =
+        std::get<Deadlock>(cause->details).waiting_ranks = hang->positions;
+    waiting.pop_back();  // The stuck ones.
+    // A worker has its rank only where that is in the environment.
+    if (!cause->process->rank) cause->process = of_rank.process;
+    return true;
+  });
 }
 
 }  // namespace gpuprof::analysis

@@ -1,8 +1,10 @@
 #include "lib/arch/x86_64/syscalls.h"
 
+#include <linux/futex.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -82,6 +84,45 @@ Sleep sleep_in(long syscall) {
     default:
       return Sleep::kNotToBeTouched;
   }
+}
+
+std::optional<UntimedWait> untimed_wait_in(long syscall,
+                                           const SyscallArguments& arguments) {
+  using Kind = UntimedWait::Kind;
+  const auto integer = [&](std::size_t index) {
+    return static_cast<std::int32_t>(arguments[index]);
+  };
+  switch (syscall) {
+    case SYS_futex: {
+      const int command = integer(1) & FUTEX_CMD_MASK;
+      if ((command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) ||
+          arguments[3] != 0) {
+        return std::nullopt;
+      }
+      const bool is_private = (integer(1) & FUTEX_PRIVATE_FLAG) != 0;
+      return UntimedWait{is_private ? Kind::kFutex : Kind::kSharedFutex,
+                         arguments[0], integer(2)};
+    }
+    case SYS_read:
+    case SYS_readv:
+      return UntimedWait{Kind::kRead, 0, integer(0)};
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendfile:
+      return UntimedWait{Kind::kWrite, 0, integer(0)};
+    case SYS_poll:
+    case SYS_ppoll:
+      if (syscall == SYS_poll ? integer(2) >= 0 : arguments[2] != 0) break;
+      return UntimedWait{Kind::kPoll, arguments[0], integer(1)};
+    case SYS_wait4:
+      return UntimedWait{Kind::kChild, 0, integer(0)};
+    case SYS_waitid:
+      if (integer(0) != P_PID && integer(0) != P_ALL) break;
+      return UntimedWait{Kind::kChild, 0, integer(0) == P_PID ? integer(1) : 0};
+    default:
+      break;
+  }
+  return std::nullopt;
 }
 
 std::string syscall_name(long number) {

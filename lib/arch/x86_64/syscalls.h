@@ -3,6 +3,7 @@
 #include <linux/audit.h>
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -23,6 +24,30 @@ enum class Sleep {
   kTimeoutStartsAgain,
 };
 Sleep sleep_in(long syscall);
+
+using SyscallArguments = std::array<Address, 6>;
+
+// What alone can end a system call that has no timeout.
+struct UntimedWait {
+  enum class Kind {
+    kFutex,        // Private to the process.
+    kSharedFutex,  // In memory that other processes may map.
+    kRead,
+    kWrite,
+    kPoll,
+    kChild,
+  };
+
+  Kind kind = Kind::kFutex;
+  Address address = 0;  // Of the futex, or of poll()'s array.
+  // The value that the futex had, the descriptor, the length of poll()'s array,
+  // or the child's pid. That is not positive if any child will do.
+  std::int32_t number = 0;
+};
+
+// Empty if the call has a timeout, or is of another kind.
+std::optional<UntimedWait> untimed_wait_in(long syscall,
+                                           const SyscallArguments& arguments);
 
 // Reads the registers of a thread in a ptrace stop. If the stop made a system
 // call fail with EINTR, arranges for that call to start again.

@@ -67,6 +67,11 @@ struct Layout {
   Offset frame_is_entry = kAbsent;
   Offset frame_owner = kAbsent;
   Offset frame_tlbc_index = kAbsent;
+  Offset frame_locals = kAbsent;
+  Offset frame_value_stack = kAbsent;  // A pointer, until 3.10.
+  Offset frame_block_count = kAbsent;  // Until 3.10. The blocks end the frame.
+  Offset block_size = kAbsent;
+  Offset block_level = kAbsent;
   Offset state_executing = kAbsent;
   Offset owner_generator = kAbsent;
   Offset owner_first_entry = kAbsent;  // This owner and above: entry frames.
@@ -81,9 +86,12 @@ struct Layout {
   Offset code_first_traceable = kAbsent;
   Offset code_locals = kAbsent;
   Offset code_stack = kAbsent;
+  Offset code_names = kAbsent;
+  Offset code_handlers = kAbsent;  // The exception table, from 3.11.
   Offset code_tlbc = kAbsent;
   Offset tlbc_entries = kAbsent;
 
+  Offset object_size = kAbsent;
   Offset object_type = kAbsent;
   Offset object_length = kAbsent;
   Offset type_name = kAbsent;
@@ -106,6 +114,7 @@ struct Layout {
   Offset cell_value = kAbsent;
   Offset tuple_items = kAbsent;
   Offset method_function = kAbsent;
+  Offset builtin_self = kAbsent;
   Offset weakref_object = kAbsent;
   Offset set_mask = kAbsent;
   Offset set_table = kAbsent;

@@ -80,6 +80,9 @@ Status parse_status(std::string_view text) {
     if (key == "CapBnd") {
       status.bounding_capabilities = number<std::uint64_t>(first, 16);
     }
+    if (key == "SigCgt") {
+      status.caught_signals = number<std::uint64_t>(first, 16);
+    }
     if (key == "VmLib") status.library_kib = number<std::uint64_t>(first);
     if (key == "VmSize") {
       status.has_memory = true;

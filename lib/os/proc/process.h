@@ -29,6 +29,7 @@ struct Status {
   // It changes when a library is loaded. gVisor gives only the size of all
   // mappings, which does too.
   std::uint64_t library_kib = 0;
+  std::uint64_t caught_signals = 0;  // Signal N is bit N - 1.
   int threads = 0;
   bool has_memory = false;
   bool seccomp = false;

@@ -12,6 +12,9 @@ namespace {
 // file is read once or twice, and in a dump so is every file.
 constexpr int kReadsBeforeKeeping = 2;
 
+// The `schedstat` of a kernel that keeps no statistics.
+constexpr std::string_view kNoSchedule = "0 0 0\n";
+
 Address hex(std::string_view word) {
   if (word.starts_with("0x")) word.remove_prefix(2);
   return parse_integer<Address>(word, 16).value_or(0);
@@ -54,7 +57,7 @@ std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
 bool ThreadProbe::schedstat_changed() {
   Line buffer;
   const std::string_view schedule = read_line(schedstat_, buffer);
-  const bool kept_by_kernel = !schedule.empty() && schedule != "0 0 0\n";
+  const bool kept_by_kernel = !schedule.empty() && schedule != kNoSchedule;
   if (kept_by_kernel && schedule == schedule_) return false;
   schedule_ = schedule;
   return true;
@@ -67,9 +70,12 @@ ThreadProbe::State ThreadProbe::read_wait() {
   const auto words = split(line, " \n");
   if (words.size() < 3) return State::kGone;
   wait_ = {.syscall = parse_integer<long>(words[0]).value_or(-1),
-           .first_argument = words.size() > 3 ? hex(words[1]) : 0,
            .sp = hex(words[words.size() - 2]),
            .pc = hex(words.back())};
+  for (std::size_t i = 0; i < wait_.arguments.size() && i + 3 < words.size();
+       ++i) {
+    wait_.arguments[i] = hex(words[i + 1]);
+  }
   return wait_.sp == 0 ? State::kGone : State::kBlocked;
 }
 
@@ -94,7 +100,27 @@ ThreadProbe::State ThreadProbe::look() {
   }
   const State state = read_wait();
   last_ = state == State::kBlocked && is_waking() ? State::kRunning : state;
+  if (last_ == State::kBlocked) {
+    asleep_since_ = now();
+    ++sleeps_;
+  }
   return last_;
+}
+
+// The status tells of a thread that was woken and has yet to get a CPU, and
+// `schedstat` of one that has had it and sleeps again.
+bool ThreadProbe::is_undisturbed() {
+  if (last_ != State::kBlocked || schedule_ == kNoSchedule) return false;
+  const auto status = process_->thread_status(tid_);
+  Line buffer;
+  return status && status->state == 'S' && !schedule_.empty() &&
+         read_line(schedstat_, buffer) == schedule_;
+}
+
+bool ThreadProbe::has_never_read() const {
+  const auto counts =
+      read_file(fmt::format("task/{}/io", tid_), process_->directory());
+  return counts && counts->find("\nsyscr: 0\n") != std::string::npos;
 }
 
 bool ThreadProbe::stayed_asleep() {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "lib/arch/syscalls.h"
 #include "lib/os/proc/process.h"
 
 namespace gpuprof::os {
@@ -20,7 +21,7 @@ class ThreadProbe {
   // Where a blocked thread sleeps.
   struct Wait {
     long syscall = -1;  // Negative outside a system call, as in a page fault.
-    Address first_argument = 0;
+    arch::SyscallArguments arguments = {};
     Address sp = 0;
     Address pc = 0;
   };
@@ -36,6 +37,19 @@ class ThreadProbe {
 
   // After a look that found it blocked: whether it has stayed where it was.
   bool stayed_asleep();
+
+  // When a look first found it in its present sleep, and how many sleeps have
+  // been found in all.
+  Nanos asleep_since() const { return asleep_since_; }
+  std::uint64_t sleeps() const { return sleeps_; }
+
+  // Whether the last look found it asleep, and nothing has woken it since. This
+  // is no look, so the next one still sees any change.
+  bool is_undisturbed();
+
+  // Whether it has made no call that reads, from any file, in all its life.
+  // False if the kernel does not count them.
+  bool has_never_read() const;
 
  private:
   using Line = std::array<char, 256>;
@@ -58,6 +72,8 @@ class ThreadProbe {
   std::string schedule_;
   State last_ = State::kGone;
   Wait wait_;
+  Nanos asleep_since_ = 0;
+  std::uint64_t sleeps_ = 0;
 };
 
 }  // namespace gpuprof::os

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/base/bytes.h"
+#include "lib/profile/chunks/wait_loader.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -146,6 +147,7 @@ void SampleLoader::add(const v1::Chunk& chunk, Producer& producer,
     add_run(run, chunk.samples().weight_ns_size());
   }
   add_timing(chunk, producer, profile);
+  add_wait_surveys(chunk, options_.range, producer, profile);
 }
 
 void SampleLoader::add_timing(const v1::Chunk& chunk, const Producer& producer,

@@ -18,6 +18,8 @@ Wording wording(const analysis::Finding& finding,
                 const analysis::CopyOnWrite& copying);
 Wording wording(const analysis::Finding& finding,
                 const analysis::CpuStarvation& starvation);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Deadlock& deadlock);
 Wording wording(const analysis::Finding& finding, const analysis::Hang& hang);
 Wording wording(const analysis::Finding& finding,
                 const analysis::Straggler& straggler);

@@ -5,6 +5,7 @@ import functools
 import itertools
 import mmap
 import re
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -19,6 +20,7 @@ ELSEWHERE = {
     "MPI": r"PMPI_",
     "DeepSpeed, which has no wheel": r"deepspeed/",
     "Intel's and LLVM's OpenMP, as from conda": r"libi?omp",
+    "jemalloc, tqdm and Rich": r"jemalloc|tqdm/|rich/",
     "CPython": r"<frozen ",
     "libuv, which the case of a blocked uvloop checks": r"uv_run",
     "always inlined, so only in builds with debug information": r"at::redispatch::",
@@ -39,6 +41,8 @@ class Wheels:
 
     def source(self, module):
         path = self.folder / module
+        if module.partition("/")[0].removesuffix(".py") in sys.stdlib_module_names:
+            path = Path(sysconfig.get_path("stdlib")) / module
         return "\n".join(
             file.read_text() for file in (path.rglob("*.py") if path.is_dir() else [path]) if file.exists()
         )
