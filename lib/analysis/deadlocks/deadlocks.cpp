@@ -126,8 +126,9 @@ void DeadlockFinder::add_finding(Finding finding) {
   };
   std::vector<Finding>& findings = found_.findings;
   const auto same = std::ranges::find(findings, identity(finding), identity);
-  if (!counted_.emplace(same - findings.begin(), finding.process).second)
+  if (!counted_.emplace(same - findings.begin(), finding.process).second) {
     return;
+  }
   if (same != findings.end()) {
     ++same->other_processes;
   } else if (findings.size() < kMaxDeadlocks) {
