@@ -111,7 +111,7 @@ void note_unrecorded_work(const Profile& profile, const IdleTime& idle,
                           Detected& detected) {
   for (const Share& share : shares_of(idle.charges)) {
     if (share.cause != Cause::kUnrecordedWork ||
-        share.time < idle.gpu->time.span / 10)
+        share.time < idle.gpu->time.span / 2)
       continue;
     detected.withheld.push_back(
         {.reason = Withheld::Reason::kUnrecordedWork,

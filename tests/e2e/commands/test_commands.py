@@ -157,7 +157,7 @@ def test_defaults_and_a_delay(processes):
     said = gpuprof("capture", "-p", target.pid, "--delay", 0.6)
     (file,) = Path().glob(f"{target.pid}-*.gpuprof")
     assert said.stderr == f"Saved {file}\n" and " s at 100 Hz" in said.stdout
-    assert report(file)["duration_us"] >= 5e6 and "early" not in said.stdout
+    assert report(file)["duration_us"] >= 5e6 and "early (" not in said.stdout
 
 
 def test_a_terminal_gets_a_progress_bar(processes):
@@ -228,4 +228,4 @@ def test_the_summary_looks_inside_a_line_that_has_all_the_time(processes):
     target = processes.python(DEBIAN, "import threading; print('ready', flush=True); threading.Event().wait()")
     wait_asleep(target.pid)
     summary = gpuprof("report", capture(target.pid, seconds=0.1)).stdout
-    assert re.search(r"lines +100.0% +<module> \(script0.py:1\)\n +libraries +100.0% +Condition.wait \(", summary)
+    assert re.search(r"lines +100.0% +<module> \(script0.py:1\)  \| import .*\n +libraries +100.0% +Condition.wait \(", summary)

@@ -146,7 +146,7 @@ def test_the_ncu_command_starts_the_same_job(processes, folder, monkeypatch):
     command = job.captured(f"""
         launch("ncclDevKernel_AllReduce", microseconds=9000); launch("{mangled}", microseconds=900); launch("small")
     """)["ncu_command"]
-    assert command in gpuprof("report", "capture.gpuprof").stdout and "secret" not in command
+    assert command in gpuprof("report", "capture.gpuprof", "--verbose").stdout and "secret" not in command
 
     # What a shell makes of it, with an ncu that tells what it was given.
     Path("ncu").write_text('#!/bin/sh\nprintf "%s\\n" "$PWD" "$LD_LIBRARY_PATH" "$LD_PRELOAD" "$@"\n')

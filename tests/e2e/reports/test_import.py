@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import zlib
 from pathlib import Path
@@ -317,3 +318,29 @@ def test_own_export_of_a_capture_reads_back(processes):
     assert after["warnings"] == [] and after["processes"][0]["pid"] == job.pid
     lines = [report(file, "--metric", "gpu", "--by", "line")["rows"][0] for file in ("capture.gpuprof", "again.json")]
     assert lines[0] == lines[1]
+
+
+def test_a_wait_for_work_that_is_not_in_the_trace_is_no_slow_line():
+    result = report(trace("sglang_decode.json.gz"))
+    first = result["gpus"][0]["idle"][0]
+    assert first["cause"] == "unrecorded_work" and first["time_us"] == pytest.approx(463_000, abs=1500)
+    assert result["findings"] == [] and "waited 463 ms" in warnings_of(result)
+
+
+def test_decimal_commas():
+    result = report(trace("comma_decimals.json"))
+    (gpu,) = result["gpus"]
+    assert (gpu["events"], gpu["compute_us"], gpu["idle_us"], gpu["whole"]) == (3, 3000, 0, True)
+    assert result["warnings"] == []
+
+
+def test_a_trace_that_lacks_events_has_no_idle_time_and_no_findings():
+    text = gzip.decompress((ROOT / "tests/cases/traces/wait_in_copy.json.gz").read_bytes())
+    Path("whole.json").write_bytes(text)
+    Path("cut.json").write_bytes(text[: len(text) * 9 // 10])
+    assert report("whole.json")["findings"]
+    result = report("cut.json")
+    (gpu,) = result["gpus"]
+    assert (gpu["whole"], gpu["idle_us"], gpu["idle"], result["findings"]) == (False, None, [], [])
+    summary = gpuprof("report", "cut.json").stdout
+    assert "INCOMPLETE" in summary and not re.search(r"idle +\d", summary)

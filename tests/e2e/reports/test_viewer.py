@@ -225,11 +225,13 @@ def test_every_metric_and_table_is_the_reports(view, job):
     page = view(job)
     page.choose("#threads", "All")
     values = page.each("#metric option", "e.value")
-    assert [value.split()[0] for value in values] == "wall cpu gil samples gpu api nvtx alloc live peak".split()
+    of_memory = {f"{metric} {pool}" for metric in ("alloc", "live", "peak") for pool in ("driver", "host")}
+    assert values[:7] == "wall cpu gil samples gpu api nvtx".split() and set(values[7:]) == of_memory
     for value in values:
         page.choose_metric(value)
         for by in ["function", "line", "thread"] if value in ("wall", "gpu", "peak driver") else ["function"]:
-            result = report(job, "--metric", value.split()[0], "--by", by)
+            metric, *pool = value.split()
+            result = report(job, "--metric", metric, ["--pool", pool] if pool else [], "--by", by)
             assert_same_table(page, by, result)
         assert in_units(page.value("#flame-total"), result) == result["total"]
     assert_same_table(page, "kernel", report(job, "--by", "kernel"))
@@ -489,6 +491,18 @@ def test_a_finding_leads_to_its_line(view, job):
     assert page.text("[data-kind=peak] button") == f"{Path(peak['file']).name}:{peak['line']}"
     page.click("[data-kind=peak] button")
     assert page.find("#metric").get_property("value") == "peak driver" and page.value("#matches") == 16 * MIB
+
+
+def test_source_stands_beside_a_finding_and_the_hot_lines(view):
+    file = ROOT / "tests/fixtures/cases/trainer-collator.gpuprof"
+    page, finding = view(file), report(file)["findings"][0]
+    assert page.text("#findings .quote") == finding["source"]
+    lines = page.each("#source tr", "[Number(e.dataset.line), Number(e.cells[0].dataset.value), e.cells[2].textContent]")
+    program = (ROOT / "tests/cases/hf_trainer.py").read_text().splitlines()
+    assert len(lines) >= 7 and all(text == program[number - 1] for number, _, text in lines)
+    assert max(lines, key=lambda line: line[1])[0] == finding["line"]
+    phases = dict(page.each("#phases li", "[e.dataset.phase, Number(e.dataset.value)]"))
+    assert phases["data"] / 1000 == pytest.approx(report(file, "--by", "phase")["rows"][0]["self"], abs=1)
 
 
 @pytest.mark.parametrize("name", ["triton.json.gz", "cpu_only.json.gz", "nccl_rank1.json.gz"])

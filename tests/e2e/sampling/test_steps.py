@@ -57,13 +57,33 @@ def test_steps_are_found_from_the_optimizer(loop, milliseconds):
     [
         [(at(2), 1), (at(3, BACKWARD), 1), (at(4, OPTIMIZER), 2)],
         [(at(2), 6), (at(3, BACKWARD), 9), (at(4, OPTIMIZER), 4)],
-        [*[(at(2), 30), (at(3, BACKWARD), 40)] * 3, (at(4, OPTIMIZER), 3)],
+        
     ],
 )
 def test_steps_that_samples_cannot_tell_apart_are_not_guessed(loop, seed):
     found = steps_of(loop, seed=seed)
     assert found["too_short"] and found["count"] == 0
     assert "too short to count" in gpuprof("report", "job.gpuprof").stdout
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("passes, optimizer_ms", [(3, 3), (1, 0.5), (1, 0.01)])
+def test_long_steps_with_a_quick_optimizer_are_not_too_short(passes, optimizer_ms, seed):
+    loop = [*[(at(2), 120 / passes), (at(3, BACKWARD), 180 / passes)] * passes, (at(4, OPTIMIZER), optimizer_ms)]
+    found = steps_of(loop, seed=seed)
+    assert not found["too_short"]
+    if found["count"] > 0:
+        assert found["median_us"] == pytest.approx(300_000, rel=0.06)
+    else:
+        assert found["median_pass_us"] == pytest.approx(300_000 / passes, rel=0.06)
+        assert f"{found['passes']} backward passes" in gpuprof("report", "job.gpuprof").stdout
+
+
+@pytest.mark.parametrize("rare", [at(3), at(2, ("serve", "train.py", 13, 10))], ids=["between", "within"])
+def test_many_quick_calls_are_not_counted_as_the_few_pauses_between_them(rare):
+    call = [(at(2, ("serve", "train.py", line, 10)), 7) for line in (11, 12)]
+    found = steps_of([*call * 130, (rare, 200)], "--step-function", "serve")
+    assert found["count"] == 0 and found["too_short"]
 
 
 def test_what_the_slow_steps_did_differently():

@@ -190,8 +190,8 @@ TEST_CASE("these are no stalls") {
     for (int i = 0; i < 3; ++i) {
       job.outer = {own("main", 2)};
       job.steps(10).outer = {own("main", 3)};
-      job.outer.push_back(module_call());
-      job.turns(80);
+      for (int batch = 0; batch < 80; ++batch)
+        job.at(1, {own("score", 4), module_call()}).at(1, {own("score", 5)});
     }
   }
   SECTION("a lull in the requests") {
@@ -204,7 +204,7 @@ TEST_CASE("these are no stalls") {
       job.turns(15).at(100, {own("serve", 12)}, asleep());
     job.turns(15);
   }
-  CHECK(places(job.diagnose()).empty());
+  CHECK(places(job.diagnose()) == Places{});
 }
 
 TEST_CASE("a loop without a model stalls too") {

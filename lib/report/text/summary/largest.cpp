@@ -42,14 +42,13 @@ void print_largest(const analysis::View& view,
 
 void print_libraries(const analysis::View& view,
                      std::span<const analysis::Sample> samples,
-                     Output& output) {
-  constexpr std::size_t kListed = 5;
+                     std::size_t count, Output& output) {
   const std::uint64_t total = sum(samples);
   const Row top = group(view, samples, Grouping::kOwnLine).front();
   if (top.self < total / 4 * 3 || !top.frame.traits.is_own) return;
   std::size_t printed = 0;
   for (const Row& row : group(view, samples, Grouping::kLine)) {
-    if (printed == kListed || row.self <= total / 20) break;
+    if (printed == count || row.self <= total / 20) break;
     if (row.frame.kind == profile::Frame::Kind::kPython &&
         !row.frame.traits.is_own) {
       output.print("    {:<10}{:>6}  {}\n", printed++ == 0 ? "libraries" : "",

@@ -24,6 +24,7 @@ void print_largest(const analysis::View& view,
 // For a line that takes most of the time: the largest lines in the libraries
 // beneath it. "All of it is in model.generate()" does not say enough.
 void print_libraries(const analysis::View& view,
-                     std::span<const analysis::Sample> samples, Output& output);
+                     std::span<const analysis::Sample> samples,
+                     std::size_t count, Output& output);
 
 }  // namespace gpuprof::report

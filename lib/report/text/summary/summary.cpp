@@ -134,7 +134,7 @@ void Summary::add_time() {
       !of_events &&
       std::ranges::any_of(diagnosis_.jobs, &analysis::Job::is_hung);
   screen_.add(Importance::kBreakdown, 5, [&](Output& output) {
-    if (is_hung && verbose_) {
+    if (is_hung) {
       print_standstill(view_, diagnosis_, output);
     } else {
       print_ranks(view_, diagnosis_, output);
@@ -148,7 +148,7 @@ void Summary::add_time() {
   if (of_events) return add_events(view_, Importance::kBreakdown);
   if (!view_.gpus().empty())
     add_events(view_with_metric(view_, Metric::kGpu), Importance::kContext);
-  if (!is_hung || !verbose_) add_threads(view_, diagnosis_, verbose_, screen_);
+  if (!is_hung) add_threads(view_, diagnosis_, verbose_, screen_);
 }
 
 void Summary::print(Output& output) {

@@ -167,21 +167,25 @@ void add_threads(const View& view, const analysis::Diagnosis& diagnosis,
     const bool is_new_process =
         std::exchange(last_process, &process) != &process;
     const bool leads = equal.threads.front() == leader;
+    const bool by_lines = has_python(view, equal);
     const std::size_t rows = verbose || leads ? 5 : 3;
     screen.add(
         leads ? Importance::kBreakdown : Importance::kContext,
         is_new_process ? 4 : 2, [&](Output& output) {
           if (is_new_process) output.print("\n{}\n", describe(process));
           print_title(equal, output);
-          const bool by_lines = has_python(view, equal);
+
           print_largest(
               view, equal.samples,
               {by_lines ? "lines" : "functions",
                by_lines ? Grouping::kOwnLine : Grouping::kFunction, rows},
               output);
-          if (by_lines && verbose) print_libraries(view, equal.samples, output);
         });
     if (verbose || leads) {
+      screen.add(Importance::kDetail, 1, [&](Output& output) {
+        if (by_lines)
+          print_libraries(view, equal.samples, verbose ? rows : 2, output);
+      });
       screen.add(Importance::kDetail, 1, [&](Output& output) {
         print_largest(view, equal.samples,
                       {"operators", Grouping::kOperator, verbose ? rows : 3},

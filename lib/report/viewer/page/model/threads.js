@@ -26,7 +26,9 @@ const busyThreads = memoized(() => {
   data.cells.time.forEach((time, cell) => {
     balance[data.cells.thread[cell]] += time * (BUSY_WEIGHTS[data.states[data.cells.state[cell]].activity] - 1);
   });
-  const withEvents = new Set([...data.eventCells.thread, ...data.sites.thread]);
+  // Any thread allocates a little on the host.
+  const allocating = data.sites.thread.filter((_, site) => data.pools[data.sites.pool[site]].name !== "host");
+  const withEvents = new Set([...data.eventCells.thread, ...allocating]);
   const isBusy = (thread) => isMainThread(thread) || withEvents.has(thread.id) ||
     (balance[thread.id] > 0 && !thread.isAgent);
   const selected = data.threads.filter((thread) => thread.selected);

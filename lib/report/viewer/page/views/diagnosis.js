@@ -35,7 +35,7 @@ function findingItem({ kind, cause, advice, source, process, place, file, line }
     element(
       "div", {},
       element("div", {}, where),
-      source && element("p.code.source.quote", {}, source),
+      source && element("div.code.source.quote", {}, source),
       element("p", {}, cause, advice && " ", advice && element("b", {}, advice)),
     ),
   );
