@@ -23,7 +23,12 @@ Finding compilation(const Loss& loss, std::span<const CompileTime> compiles) {
   return {details, place};
 }
 
-std::optional<Finding> gil_wait(const Loss& loss) {
+std::optional<Finding> gil_wait(const Loss& loss, const Evidence& evidence) {
+  // A holder that is mostly queued for a CPU keeps the GIL through no fault of
+  // its line.
+  const Usage& usage = evidence.profile().processes[loss.process].usage;
+  if (usage.queued().value_or(0) / 3 > usage.cpu().value_or(0))
+    return std::nullopt;
   const auto [line, time] = loss.top(&Blame::source);
   // With no holder to be seen, the thread was waiting for a CPU.
   if (time < loss.time / 10) return std::nullopt;
@@ -87,7 +92,7 @@ std::optional<Finding> detect(const Loss& loss, const Evidence& evidence,
     case Cause::kDataLoader:
       return data_loader_wait(loss, evidence);
     case Cause::kGil:
-      return gil_wait(loss);
+      return gil_wait(loss, evidence);
     case Cause::kGc:
       return garbage_collection(loss);
     case Cause::kCompile:
