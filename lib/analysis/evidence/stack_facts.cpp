@@ -146,10 +146,9 @@ void apply_phase(const Frame& frame, StackFacts& facts) {
   if (phase == facts.phase) return;
   facts.phase = phase;
   facts.framework = frame.traits.starts.framework;
-  // A line of the user's that is in a phase by itself is its own start.
+  // The user's line that asks for the phase, or else the phase's own function.
   const bool is_at_top = frame.traits.is_own && frame.name == "<module>";
-  facts.phase_start =
-      facts.place == nullptr || is_at_top ? &frame : facts.place;
+  facts.phase_start = facts.place_is_own && !is_at_top ? facts.place : &frame;
   if (phase == Phase::kForward) facts.in_optimizer = false;
   if (phase == Phase::kCheckpoint) enter(facts, Cause::kCheckpoint);
 }

@@ -51,7 +51,7 @@ struct StackFacts {
   // As OwnLineChooser finds it, or else an operator.
   const Frame* place = nullptr;
   const Frame* entered_from = nullptr;  // The place, when the cause began.
-  const Frame* phase_start = nullptr;   // Likewise for the phase.
+  const Frame* phase_start = nullptr;   // The line at which the phase began.
   const Frame* step_mark = nullptr;     // One of torch.profiler's.
   // The line that called the optimizer or backward().
   const Frame* step_caller = nullptr;

@@ -41,13 +41,17 @@ Suggestions suggestions_of(const Profile& profile) {
     const Frame& frame = profile.stacks.frame(id);
     if (!frame.traits.is_own || frame.traits.starts.phase != Phase::kOther)
       continue;
-    const Phase named = frameworks::phase_suggested_by(frame.name);
-    const std::string_view loop =
-        named == Phase::kOther ? evaluation_loop(profile, frame) : "";
-    if (named == Phase::kOther && loop.empty()) continue;
-    Suggestion& suggestion = all[{frame.file, frame.name, loop}];
-    suggestion.phase = loop.empty() ? named : Phase::kEvaluation;
-    suggestion.frames.push_back(id);
+    const auto suggest = [&](Phase phase, std::string_view loop) {
+      Suggestion& suggestion = all[{frame.file, frame.name, loop}];
+      suggestion.phase = phase;
+      suggestion.frames.push_back(id);
+    };
+    if (const Phase named = frameworks::phase_suggested_by(frame.name);
+        named != Phase::kOther)
+      suggest(named, {});
+    if (const std::string_view loop = evaluation_loop(profile, frame);
+        !loop.empty())
+      suggest(Phase::kEvaluation, loop);
   }
   return all;
 }

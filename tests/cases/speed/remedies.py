@@ -19,12 +19,6 @@ name, after = sys.argv[1], sys.argv[2] == "after"
 torch.set_num_threads(1)
 
 
-def counted(items):
-    for index, item in enumerate(items):
-        yield item
-        print("ready" if index == 3 else "step", flush=True)
-
-
 def trainer(width=512, batch=256, device="cpu", layers=2, **options):
     model = nn.Sequential(*[part for _ in range(layers) for part in (nn.Linear(width, width), nn.GELU())]).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), **options)
@@ -41,7 +35,9 @@ def trainer(width=512, batch=256, device="cpu", layers=2, **options):
 
 
 def steps():
-    return counted(range(10**9))
+    for index in range(10**9):
+        yield index
+        print("ready" if index == 3 else "step", flush=True)
 
 
 class Samples(Dataset):
@@ -62,7 +58,7 @@ def download(_):
 
 def train_on(batches):
     _, step = trainer()
-    for x in counted(batches):  # BATCHES
+    for _, x in zip(steps(), batches):
         step(x)
 
 
@@ -99,7 +95,7 @@ def receiving():
         Samples(lambda _: torch.randn(512)), 64, num_workers=1, collate_fn=torch.stack if after else list
     )
     _, step = trainer()
-    for rows in counted(loader):  # RECEIVE
+    for _, rows in zip(steps(), loader):  # RECEIVE
         step(rows if after else torch.stack(rows))
 
 
@@ -108,7 +104,8 @@ def single_samples():
     whole = {"batch_size": None, "sampler": BatchSampler(RandomSampler(data, True, 10**9), 4096, True)}
     loader = DataLoader(data, **(whole if after else {"batch_size": 4096, "sampler": RandomSampler(data, True, 10**9)}))
     _, step = trainer(16)
-    for (x,) in counted(loader):  # INDEX
+    gc.freeze()
+    for _, (x,) in zip(steps(), loader):  # INDEX
         step(x)
 
 
@@ -129,10 +126,11 @@ def uneven_samples():
 def gil():
     def tokenize():
         while True:
-            sum(range(1_000_000))  # HOG
+            sum(range(100_000))  # HOG
 
-    (multiprocessing.Process if after else threading.Thread)(target=tokenize, daemon=True).start()
     _, step = trainer()
+    step()
+    (multiprocessing.Process if after else threading.Thread)(target=tokenize, daemon=True).start()
     for _ in steps():
         step()
 
@@ -208,12 +206,13 @@ def event_loop():
 
 def sync():
     model, step = trainer(device="cuda", layers=4)
+    totals = []
     for _ in steps():
         step()
-        norms = [parameter.norm() for parameter in model.parameters() for _ in range(4)]
-        norms = (
-            norms if after else [parameter.norm().item() for parameter in model.parameters() for _ in range(4)]
-        )  # SYNC
+        for parameter in [*model.parameters()] * 4:
+            norm = parameter.norm()
+            totals.append(norm if after else norm.item())  # SYNC
+        totals.clear()
 
 
 def tiny_kernels():

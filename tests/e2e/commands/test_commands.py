@@ -228,4 +228,6 @@ def test_the_summary_looks_inside_a_line_that_has_all_the_time(processes):
     target = processes.python(DEBIAN, "import threading; print('ready', flush=True); threading.Event().wait()")
     wait_asleep(target.pid)
     summary = gpuprof("report", capture(target.pid, seconds=0.1)).stdout
-    assert re.search(r"lines +100.0% +<module> \(script0.py:1\)  \| import .*\n +libraries +100.0% +Condition.wait \(", summary)
+    assert re.search(
+        r"lines +100.0% +<module> \(script0.py:1\)  \| import .*\n +libraries +100.0% +Condition.wait \(", summary
+    )

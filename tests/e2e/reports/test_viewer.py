@@ -497,7 +497,9 @@ def test_source_stands_beside_a_finding_and_the_hot_lines(view):
     file = ROOT / "tests/fixtures/cases/trainer-collator.gpuprof"
     page, finding = view(file), report(file)["findings"][0]
     assert page.text("#findings .quote") == finding["source"]
-    lines = page.each("#source tr", "[Number(e.dataset.line), Number(e.cells[0].dataset.value), e.cells[2].textContent]")
+    lines = page.each(
+        "#source tr", "[Number(e.dataset.line), Number(e.cells[0].dataset.value), e.cells[2].textContent]"
+    )
     program = (ROOT / "tests/cases/hf_trainer.py").read_text().splitlines()
     assert len(lines) >= 7 and all(text == program[number - 1] for number, _, text in lines)
     assert max(lines, key=lambda line: line[1])[0] == finding["line"]

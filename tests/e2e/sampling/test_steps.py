@@ -57,7 +57,6 @@ def test_steps_are_found_from_the_optimizer(loop, milliseconds):
     [
         [(at(2), 1), (at(3, BACKWARD), 1), (at(4, OPTIMIZER), 2)],
         [(at(2), 6), (at(3, BACKWARD), 9), (at(4, OPTIMIZER), 4)],
-        
     ],
 )
 def test_steps_that_samples_cannot_tell_apart_are_not_guessed(loop, seed):

@@ -10,6 +10,11 @@ namespace {
 
 LoopPhases phases_of_thread(const Evidence& evidence, std::uint32_t thread) {
   LoopPhases loop{thread};
+  if (std::ranges::all_of(evidence.spans(thread), [&](const Span& span) {
+        return evidence.facts(span).phase == Phase::kOther;
+      })) {
+    return loop;
+  }
   std::array<bool, frameworks::kPhases> is_counted = {};
   for (const Span& span : evidence.spans(thread)) {
     const StackFacts& facts = evidence.facts(span);
