@@ -32,6 +32,7 @@ enum class Framework : std::uint8_t {
 struct PhaseStart {
   Phase phase = Phase::kOther;
   Framework framework = Framework::kNone;
+  bool is_inline = false;  // Only some lines of the function are in the phase.
 };
 
 // What the name of a user's function or data suggests: kEvaluation for

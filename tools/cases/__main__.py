@@ -51,7 +51,7 @@ def main() -> int:
             except (RuntimeError, subprocess.SubprocessError) as error:
                 verdict, detail = "failed", f"{error} {getattr(error, 'stderr', '')}"
         tally[verdict] += 1
-        print(f"{verdict:7}{case.name:28}{detail}", flush=True)
+        print(f"{verdict:7}{case.name:31} {detail}", flush=True)
     print(", ".join(f"{tally[verdict]} {verdict}" for verdict in ("right", "vague", "silent", "wrong", "failed")))
     return int(tally["right"] < len(cases))
 

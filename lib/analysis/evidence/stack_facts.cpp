@@ -147,8 +147,9 @@ void apply_phase(const Frame& frame, StackFacts& facts) {
   facts.phase = phase;
   facts.framework = frame.traits.starts.framework;
   // The user's line that asks for the phase, or else the phase's own function.
-  const bool is_at_top = frame.traits.is_own && frame.name == "<module>";
-  facts.phase_start = facts.place_is_own && !is_at_top ? facts.place : &frame;
+  facts.phase_start = facts.place_is_own && !frame.traits.starts.is_inline
+                          ? facts.place
+                          : &frame;
   if (phase == Phase::kForward) facts.in_optimizer = false;
   if (phase == Phase::kCheckpoint) enter(facts, Cause::kCheckpoint);
 }

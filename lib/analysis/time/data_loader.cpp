@@ -171,6 +171,11 @@ Finding data_loader_wait(const Loss& loss, const Evidence& evidence) {
     if (of_part.time > busiest.first.time)
       busiest = {std::move(of_part), bottleneck};
   }
+  // A hand-over needs the worker too, and drags on where that is short of a
+  // CPU.
+  if (busiest.second == Bottleneck::kReceiving &&
+      workers.fetching > workers.in_loop / 4 * 3)
+    busiest = {};
   const Frame* place = nullptr;
   if (busiest.first.time >
       (workers.count == 0 && busiest.second == Bottleneck::kNoWorkers

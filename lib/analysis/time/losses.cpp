@@ -27,7 +27,7 @@ std::optional<Finding> gil_wait(const Loss& loss, const Evidence& evidence) {
   // A holder that is mostly queued for a CPU keeps the GIL through no fault of
   // its line.
   const Usage& usage = evidence.profile().processes[loss.process].usage;
-  if (usage.queued().value_or(0) / 3 > usage.cpu().value_or(0))
+  if (usage.queued().value_or(0) / 2 > usage.cpu().value_or(0))
     return std::nullopt;
   const auto [line, time] = loss.top(&Blame::source);
   // With no holder to be seen, the thread was waiting for a CPU.

@@ -14,7 +14,7 @@ using frameworks::Phase;
 
 // A function, or one loop in it.
 struct Suggestion {
-  Phase phase = Phase::kOther;
+  frameworks::PhaseStart start;
   std::vector<FrameId> frames = {};
 };
 using Suggestions =
@@ -43,7 +43,7 @@ Suggestions suggestions_of(const Profile& profile) {
       continue;
     const auto suggest = [&](Phase phase, std::string_view loop) {
       Suggestion& suggestion = all[{frame.file, frame.name, loop}];
-      suggestion.phase = phase;
+      suggestion.start = {.phase = phase, .is_inline = !loop.empty()};
       suggestion.frames.push_back(id);
     };
     if (const Phase named = frameworks::phase_suggested_by(frame.name);
@@ -92,12 +92,12 @@ void find_user_phases(Profile& profile) {
     for (const FrameId id : suggestion.frames) seen |= beneath[id];
     const bool runs_model = (seen & set_of(Phase::kForward)) != 0;
     if ((seen & set_of(Phase::kBackward)) != 0 ||
-        runs_model != (suggestion.phase == Phase::kEvaluation)) {
+        runs_model != (suggestion.start.phase == Phase::kEvaluation)) {
       continue;
     }
     for (const FrameId id : suggestion.frames) {
       frameworks::FrameClass traits = profile.stacks.frame(id).traits;
-      traits.starts = {suggestion.phase};
+      traits.starts = suggestion.start;
       profile.stacks.set_traits(id, traits);
     }
   }

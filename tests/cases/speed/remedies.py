@@ -169,7 +169,7 @@ def evaluation():
         if index % (1000 if after else 10) == 9:
             with torch.no_grad():
                 for (x,) in val_loader:
-                    model(x)
+                    model(x)  # VALIDATE
 
 
 def stall():
@@ -201,7 +201,7 @@ def event_loop():
     asyncio.run(serve())
 
 
-# These run on the stand-in for CUDA.
+# These five run on the stand-in for CUDA.
 
 
 def sync():
@@ -209,7 +209,7 @@ def sync():
     totals = []
     for _ in steps():
         step()
-        for parameter in [*model.parameters()] * 4:
+        for parameter in [*model.parameters()] * 8:
             norm = parameter.norm()
             totals.append(norm if after else norm.item())  # SYNC
         totals.clear()
@@ -235,6 +235,78 @@ def transfer():
     host = host.pin_memory() if after else host
     for _ in steps():
         step(host.to("cuda", non_blocking=True)[:256])  # COPY
+
+
+def many_parameters():
+    parameters = [nn.Parameter(torch.zeros(64, device="cuda")) for _ in range(1000)]
+    for parameter in parameters:
+        parameter.grad = torch.zeros_like(parameter)
+    optimizer = torch.optim.AdamW(parameters, fused=after or None)
+    for _ in steps():
+        optimizer.step()  # OPTIMIZER
+
+
+# These follow a framework's own setting.
+
+
+def with_trainer(vocabulary, length, **settings):
+    import transformers
+
+    class Counter(transformers.TrainerCallback):
+        count = steps()
+
+        def on_step_end(self, *_, **__):
+            next(self.count)
+
+    config = transformers.GPT2Config(vocab_size=vocabulary, n_embd=128, n_layer=2, n_head=4)
+    rows = [{"input_ids": [1] * length, "labels": [1] * length}] * 1000
+    arguments = transformers.TrainingArguments(
+        "output", max_steps=10**6, report_to=[], use_cpu=True, disable_tqdm=True, save_total_limit=1, **settings
+    )
+    model = transformers.GPT2LMHeadModel(config)
+    transformers.Trainer(model, arguments, train_dataset=rows, eval_dataset=rows[:400], callbacks=[Counter()]).train()
+
+
+def save_steps():
+    with_trainer(30_000, 2, save_steps=500 if after else 1)
+
+
+def eval_steps():
+    with_trainer(1000, 32, eval_strategy="steps", eval_steps=500 if after else 5)
+
+
+def with_lightning(every_n_train_steps, **settings):
+    import lightning
+
+    class Model(lightning.LightningModule):
+        count = steps()
+
+        def __init__(self):
+            super().__init__()
+            self.network, _ = trainer(1024, layers=4)
+
+        def training_step(self, x, _):
+            next(self.count)
+            return self.network(x).square().mean()
+
+        def validation_step(self, x, _):
+            self.network(x)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+
+    batches = DataLoader([torch.randn(16, 1024)] * 10**5, None)
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(every_n_train_steps=every_n_train_steps)
+    options = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "limit_val_batches": 100}
+    lightning.Trainer(callbacks=[saver], **options, **settings).fit(Model(), batches, batches)
+
+
+def every_n_train_steps():
+    with_lightning(500 if after else 1)
+
+
+def val_check_interval():
+    with_lightning(10**6, val_check_interval=1000 if after else 10)
 
 
 globals()[name]()

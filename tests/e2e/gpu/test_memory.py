@@ -119,6 +119,24 @@ def test_a_warm_up_and_caches_are_no_leaks(processes, torch_python):
     assert "block (commands:3), called from <module> (commands:5)," in leak["text"] and leak["bytes"] == 59 * MIB
 
 
+def test_breaking_a_cycle_frees_its_tensors_at_once(processes, torch_python):
+    job = Job(processes, python=torch_python)
+    job.run("""
+        import gc, torch
+        gc.disable()
+        def steps(has_cycle):
+            for step in range(40):
+                state = {"tensor": torch.empty(1 << 20, dtype=torch.uint8)}
+                if has_cycle: state["self"] = state
+                del state
+                if step % 10 == 9: gc.collect()
+    """)
+    before = pool_of(job.captured("steps(True)", "--memory"), "cpu")["peak"]["allocated"]
+    assert "break it" in findings_of("capture.gpuprof", "cycle")[0]["advice"]
+    after = pool_of(job.captured("steps(False)", "--memory"), "cpu")["peak"]["allocated"]
+    assert (before, after) == (10 * MIB, MIB) and findings_of("capture.gpuprof") == []
+
+
 def test_totals_and_lines_equal_pytorchs_own(processes, torch_python):
     job = Job(processes, python=torch_python, devices=2)
     job.run("""

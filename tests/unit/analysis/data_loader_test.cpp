@@ -141,6 +141,13 @@ TEST_CASE("idle workers are not what is slow") {
         (bottleneck == Bottleneck::kIdleWorkers));
 }
 
+TEST_CASE("receiving is not the cause while the workers are fully busy") {
+  LoadingJob job;
+  job.load(6, {queue_get()}, blocked("read"));
+  job.add_worker(90);
+  CHECK(places(job.diagnose()) == Places{"data_loader train.py:5"});
+}
+
 TEST_CASE("without its workers, the wait itself is the place") {
   LoadingJob job;
   job.wait_for_workers();
