@@ -13,7 +13,14 @@ namespace gpuprof::agent {
 
 // The values of the enums are those of proto/capture.proto.
 struct Frame {
-  enum Kind : std::uint32_t { kPython = 1, kNative, kMarker, kRange };
+  enum Kind : std::uint32_t {
+    kPython = 1,
+    kNative,
+    kMarker,
+    kRange,
+    kOperator,
+    kModule
+  };
 
   Address address = 0;
   Kind kind = kMarker;
@@ -43,6 +50,7 @@ struct EventType {
     kSampledFree,
     kGraphNode,
     kProcessSize,
+    kOperator,
     kKindCount  // Not a kind: one more than the highest.
   };
 

@@ -54,6 +54,23 @@ Wording word(const Notice& notice) {
       return missing_hook(notice.name, "allocations");
     case NoticeCode::kOutOfMemoryNotHooked:
       return missing_hook(notice.name, "out-of-memory errors");
+    case NoticeCode::kOperatorsNotHooked:
+      return {
+          "this build of PyTorch has no operator callbacks that gpuprof "
+          "knows, so its events have no operators, and backward is not tied to "
+          "forward",
+          "use a newer gpuprof"};
+    case NoticeCode::kBackwardNotTied:
+      return {
+          "gpuprof does not know where this build of PyTorch keeps "
+          "sequence numbers, so backward is not tied to forward, and there are "
+          "no shapes",
+          "use a newer gpuprof"};
+    case NoticeCode::kShapesNotRead:
+      return {
+          "gpuprof does not know this build of PyTorch's tensors, so "
+          "there are no shapes or FLOPs",
+          "use a newer gpuprof"};
     case NoticeCode::kPythonObjectsNotHooked:
       return {
           "another tool has replaced Python's allocator, so the pool host "

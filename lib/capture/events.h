@@ -16,6 +16,7 @@ enum class EventCategory {
   kCall,  // Of CUDA, on the host.
   kRange,
   kMemory,  // An allocator's event.
+  kOperator,
 };
 
 constexpr EventCategory category_of(v1::EventType::Kind kind) {
@@ -30,6 +31,8 @@ constexpr EventCategory category_of(v1::EventType::Kind kind) {
       return EventCategory::kCall;
     case v1::EventType::RANGE:
       return EventCategory::kRange;
+    case v1::EventType::OPERATOR:
+      return EventCategory::kOperator;
     case v1::EventType::ALLOCATION:
     case v1::EventType::FREE:
     case v1::EventType::OUT_OF_MEMORY:

@@ -30,6 +30,9 @@ enum class NoticeCode : std::int32_t {
   kCuptiPythonRunning = 18,
   kCuptiPythonStarted = 19,
   kPythonObjectsNotHooked = 20,
+  kOperatorsNotHooked = 21,
+  kBackwardNotTied = 22,
+  kShapesNotRead = 23,
 };
 
 // The code of a notice as it was read. gpuprof 0.1.0 gave its notices none, so

@@ -15,9 +15,10 @@ enum class FrameKind : std::uint8_t {
   kNative,
   kOperator,
   kMarker,
-  kGpu,    // A kernel, a copy or a memset.
-  kCall,   // Of CUDA.
-  kRange,  // Of NVTX, or an annotation in a trace.
+  kGpu,     // A kernel, a copy or a memset.
+  kCall,    // Of CUDA.
+  kRange,   // Of NVTX, or an annotation in a trace.
+  kModule,  // A call of a torch.nn.Module.
 };
 
 // A frame that tells which part of a program runs beneath it.
@@ -46,7 +47,7 @@ enum class Landmark : std::uint8_t {
   kBackward,
   kAutogradEngineCall,  // In a trace: Python hands a pass to the engine.
   kAutogradThreadRoot,  // The bottom of an engine thread's native stack.
-  kAutogradNode,        // In a trace: the engine evaluates one node.
+  kAutogradNode,        // The engine evaluates one node.
   kDynamo,
   kGraphBackendCall,  // Dynamo hands a graph to its backend.
   kAotAutograd,

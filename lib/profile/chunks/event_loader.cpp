@@ -18,6 +18,7 @@ std::optional<Source> source_of(v1::EventType::Kind kind) {
     case capture::EventCategory::kRange:
       return Source::kRange;
     case capture::EventCategory::kMemory:
+    case capture::EventCategory::kOperator:
     case capture::EventCategory::kUnknown:
       break;
   }

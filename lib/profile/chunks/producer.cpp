@@ -16,6 +16,10 @@ Frame::Kind to_kind(int kind) {
       return Frame::Kind::kNative;
     case v1::Frame::RANGE:
       return Frame::Kind::kRange;
+    case v1::Frame::OPERATOR:
+      return Frame::Kind::kOperator;
+    case v1::Frame::MODULE:
+      return Frame::Kind::kModule;
     default:
       return Frame::Kind::kMarker;
   }

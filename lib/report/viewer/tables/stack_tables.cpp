@@ -19,7 +19,7 @@ using profile::StackId;
 
 std::string_view kind_of(const Frame& frame) {
   constexpr std::array kKinds = {"library", "native", "operator", "marker",
-                                 "gpu",     "api",    "nvtx"};
+                                 "gpu",     "api",    "nvtx",     "module"};
   return frame.traits.is_own ? "own"
                              : kKinds[static_cast<std::size_t>(frame.kind)];
 }
