@@ -137,6 +137,12 @@ Wording word(const Notice& notice) {
           "torch.profiler has started and was given CUPTI, so GPU events end "
           "there",
           kAfterOtherTool};
+    case NoticeCode::kGraphCaptureNotSeen:
+      return {
+          "it is not known where a CUDA graph was recorded, so its kernels "
+          "have only the stack of the replay",
+          "start the job with `gpuprof run`, or preload the agent and use a "
+          "driver for CUDA 13.1 or later"};
     case NoticeCode::kCuptiPythonRunning:
       return cupti_python("there are only stacks");
     case NoticeCode::kCuptiPythonStarted:

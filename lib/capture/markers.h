@@ -14,6 +14,7 @@ inline constexpr std::string_view kNoNativeStack = "[no native stack]";
 inline constexpr std::string_view kNoPythonFrames = "[no Python frames]";
 inline constexpr std::string_view kInferred = "[inferred]";
 inline constexpr std::string_view kBackwardOf = "[backward of]";
+inline constexpr std::string_view kCapturedAt = "[captured at]";
 inline constexpr std::string_view kLaunchNotSeen = "[launch not seen]";
 inline constexpr std::string_view kUnattributed = "[unattributed]";
 

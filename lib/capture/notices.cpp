@@ -45,6 +45,8 @@ static_assert(is_same(NoticeCode::kCuptiPythonStarted,
                       v1::Notice::CUPTI_PYTHON_STARTED));
 static_assert(is_same(NoticeCode::kPythonObjectsNotHooked,
                       v1::Notice::PYTHON_OBJECTS_NOT_HOOKED));
+static_assert(is_same(NoticeCode::kGraphCaptureNotSeen,
+                      v1::Notice::GRAPH_CAPTURE_NOT_SEEN));
 
 // The daemon puts "process N: " before an agent's text.
 constexpr std::string_view kReleasedSnapshotTimeout =

@@ -33,6 +33,7 @@ enum class NoticeCode : std::int32_t {
   kOperatorsNotHooked = 21,
   kBackwardNotTied = 22,
   kShapesNotRead = 23,
+  kGraphCaptureNotSeen = 24,
 };
 
 // The code of a notice as it was read. gpuprof 0.1.0 gave its notices none, so
