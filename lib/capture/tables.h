@@ -71,7 +71,8 @@ class Tables {
   // The highest of the string ids in a frame.
   static StringId last_string_of(const v1::Frame& frame) {
     return std::max({frame.name(), frame.qualified_name(), frame.file(),
-                     frame.library(), frame.build_id()});
+                     frame.library(), frame.build_id(), frame.model(),
+                     frame.outer_classes()});
   }
 
  private:
@@ -151,6 +152,8 @@ class StackTranslator {
     copy.set_file(to.string(from.string(copy.file())));
     copy.set_library(to.string(from.string(copy.library())));
     copy.set_build_id(to.string(from.string(copy.build_id())));
+    copy.set_model(to.string(from.string(copy.model())));
+    copy.set_outer_classes(to.string(from.string(copy.outer_classes())));
     return frames_[id] = to.frame(copy);
   }
 

@@ -27,6 +27,8 @@ struct Frame {
   std::uint64_t address = 0;  // In the library, for code without a name.
   bool inlined = false;
   bool interpreter = false;
+  std::string model = {};  // These two are of a module, as in v1::Frame.
+  std::string outer_classes = {};
 
   // Set by StackTree::intern() from the fields above, and corrected by what the
   // whole profile shows once it is loaded.
@@ -34,7 +36,8 @@ struct Frame {
 
   auto identity() const {
     return std::tie(kind, name, qualified_name, file, line, function_line,
-                    library, address, inlined, interpreter);
+                    library, address, inlined, interpreter, model,
+                    outer_classes);
   }
   bool operator==(const Frame& other) const {
     return identity() == other.identity();

@@ -67,6 +67,7 @@ struct Layout {
   Offset frame_is_entry = kAbsent;
   Offset frame_owner = kAbsent;
   Offset frame_tlbc_index = kAbsent;
+  Offset frame_globals = kAbsent;
   Offset frame_locals = kAbsent;
   Offset frame_value_stack = kAbsent;  // A pointer, until 3.10.
   Offset frame_block_count = kAbsent;  // Until 3.10. The blocks end the frame.
@@ -87,6 +88,7 @@ struct Layout {
   Offset code_locals = kAbsent;
   Offset code_stack = kAbsent;
   Offset code_names = kAbsent;
+  Offset code_local_names = kAbsent;
   Offset code_handlers = kAbsent;  // The exception table, from 3.11.
   Offset code_tlbc = kAbsent;
   Offset tlbc_entries = kAbsent;
@@ -133,6 +135,7 @@ struct Layout {
   Offset dict_keys = kAbsent;
   Offset dict_values = kAbsent;
   Offset values_items = kAbsent;
+  Offset values_valid = kAbsent;
   Offset keys_size = kAbsent;
   Offset keys_log2_index_bytes = kAbsent;
   Offset keys_kind = kAbsent;

@@ -66,6 +66,8 @@ void Producer::add_tables(const v1::Chunk& chunk, StackTree& tree) {
         .address = frame.address(),
         .inlined = frame.inlined(),
         .interpreter = frame.interpreter(),
+        .model = strings_[frame.model()],
+        .outer_classes = strings_[frame.outer_classes()],
     }));
   }
   for (int i = 0; i < chunk.stack_parents_size(); ++i) {
