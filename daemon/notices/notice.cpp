@@ -19,10 +19,12 @@ constexpr std::size_t kLongestSnapshotError = 300;
 
 template <std::size_t... index>
 constexpr bool has_every_code(std::index_sequence<index...> /*unused*/) {
-  return kFirstDaemonCode + sizeof...(index) == v1::Notice::Code_ARRAYSIZE &&
-         ((std::variant_alternative_t<index, Notice>::kCode ==
-           kFirstDaemonCode + index) &&
-          ...);
+  int last = kFirstDaemonCode - 1;
+  return ((std::exchange(last,
+                         std::variant_alternative_t<index, Notice>::kCode) <
+           std::variant_alternative_t<index, Notice>::kCode) &&
+          ...) &&
+         last == v1::Notice::Code_MAX;
 }
 static_assert(
     has_every_code(std::make_index_sequence<std::variant_size_v<Notice>>()),
@@ -253,6 +255,28 @@ Wording word(const QuotaReached& notice) {
 }
 
 Wording word(const CaptureFailed& notice) { return word(notice.error); }
+
+Wording word(const TensorsNotRead& notice) {
+  return {fmt::format("the tensors of process {} have an unknown layout, so "
+                      "its memory is not split into parameters, gradients and "
+                      "optimizer state",
+                      notice.pid),
+          "use an official build of PyTorch 2.1 to 2.16, or a newer gpuprof"};
+}
+
+Wording word(const OwnersIncomplete& notice) {
+  if (notice.reason == OwnersIncomplete::Reason::kNoOptimizer) {
+    return {fmt::format("process {} has gradients, but no optimizer was found, "
+                        "so any state of one is not told from the rest",
+                        notice.pid),
+            "keep the optimizer in a variable, or an attribute of one"};
+  }
+  return {fmt::format("the tensors of process {} were too many to read in "
+                      "time, so its memory is not split into parameters, "
+                      "gradients and optimizer state",
+                      notice.pid),
+          "capture for longer, or fewer processes at once"};
+}
 
 template <typename Data>
 v1::Notice message_of(const Data& data) {

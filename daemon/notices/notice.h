@@ -220,16 +220,33 @@ struct CaptureFailed {
   Error error;
 };
 
+// Who owns the memory.
+
+// Its build of PyTorch lays tensors out in a way that we do not know.
+struct TensorsNotRead {
+  static constexpr auto kCode = v1::Notice::TENSORS_NOT_READ;
+  pid_t pid;
+};
+
+struct OwnersIncomplete {
+  static constexpr auto kCode = v1::Notice::OWNERS_INCOMPLETE;
+  enum class Reason : std::uint8_t { kTooLarge, kNoOptimizer };
+  pid_t pid;
+  Reason reason;
+};
+
 // In the order of their codes.
-using Notice = std::variant<
-    ProcessUnreadable, ProcessExited, ProcessLimitReached,
-    DescriptorLimitReached, JobNotFound, PythonNotSeen, WaitsNotVisible,
-    WindowLate, StopRefused, ProcessFrozen, LibrariesNotOpened,
-    SymbolsIncomplete, NvmlHung, AgentMissing, AgentLate, AgentUnsafe,
-    OtherToolInjected, InjectionFailed, AgentCannotListen, AgentUnreachable,
-    AgentBusy, SharedWindowLacksEvents, SharedWindowTooFast,
-    SharedWindowLeftEarly, AgentSilent, AgentVanished, AgentStreamFailed,
-    AgentDataInvalid, SnapshotFailed, QuotaReached, CaptureFailed>;
+using Notice =
+    std::variant<ProcessUnreadable, ProcessExited, ProcessLimitReached,
+                 DescriptorLimitReached, JobNotFound, PythonNotSeen,
+                 WaitsNotVisible, WindowLate, StopRefused, ProcessFrozen,
+                 LibrariesNotOpened, SymbolsIncomplete, NvmlHung, AgentMissing,
+                 AgentLate, AgentUnsafe, OtherToolInjected, InjectionFailed,
+                 AgentCannotListen, AgentUnreachable, AgentBusy,
+                 SharedWindowLacksEvents, SharedWindowTooFast,
+                 SharedWindowLeftEarly, AgentSilent, AgentVanished,
+                 AgentStreamFailed, AgentDataInvalid, SnapshotFailed,
+                 QuotaReached, CaptureFailed, TensorsNotRead, OwnersIncomplete>;
 using Notices = std::vector<Notice>;
 
 // With its text and fix, which are all that a released reader can show.
