@@ -12,6 +12,7 @@
 #include "agent/cupti/subscription.h"
 #include "agent/cupti/tracer.h"
 #include "agent/environment.h"
+#include "agent/operators/operators.h"
 #include "agent/process/fork_guard.h"
 #include "agent/process/thread.h"
 #include "agent/stream/listener.h"
@@ -77,7 +78,10 @@ void start_serving() {
   static std::atomic<bool> registered = false;
   if (!registered.exchange(true)) {
     ::pthread_atfork(
-        ForkGuard::before_fork,
+        [] {
+          ForkGuard::before_fork();
+          operators::before_fork();
+        },
         [] { ForkGuard::after_fork(/*in_child=*/false); }, disarm_in_child);
     flush_at_exit();
     // Register it again once CUPTI has, so that it runs before CUPTI's

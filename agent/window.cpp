@@ -9,6 +9,7 @@
 #include "agent/cupti/tracer.h"
 #include "agent/host/host_pool.h"
 #include "agent/journal/journal.h"
+#include "agent/operators/operators.h"
 #include "agent/stacks/call_stacks.h"
 #include "agent/stacks/python.h"
 #include "agent/stream/grpc_call.h"
@@ -43,9 +44,12 @@ Nanos deadline_of(const Request& request) {
 class Window {
  public:
   Window(GrpcCall& call, const Request& request)
-      : call_(call), memory_(request.memory) {
+      : call_(call), memory_(request.memory), shapes_(request.shapes) {
     const auto python = runtime_of(request);
+    if (request.operators) python_for_operators_ = python;
     journal::open(request);
+    // First, so that no launch lacks its operator.
+    install_operators();
     cupti::open_window(python, memory_);
     if (memory_) {
       allocator::install_hooks();
@@ -66,6 +70,7 @@ class Window {
   void run(Nanos deadline) {
     while (!call_.caller_has_finished() && !call_.is_over() && !exiting &&
            now() < deadline && journal::is_open()) {
+      install_operators();
       cupti::poll();
       if (memory_) allocator::install_hooks();
       pump(said_started_ ? kSendPeriod : kClosingPeriod);
@@ -81,10 +86,15 @@ class Window {
   }
 
  private:
+  void install_operators() {
+    if (!python_for_operators_) return;
+    operators::install(*python_for_operators_, shapes_, end_window_for_exit);
+  }
   void close(const std::function<void()>& pump) {
     allocator::remove_hooks();
     host_.reset();
     cupti::close_window(exiting, pump);
+    operators::remove(exiting);
     closed_ = true;
   }
   // While the last batch is still on its way, the journal fills and then drops.
@@ -115,6 +125,8 @@ class Window {
 
   GrpcCall& call_;
   bool memory_;
+  bool shapes_;
+  std::optional<cpython::Runtime> python_for_operators_;
   std::optional<host::HostPool> host_;
   Batch batch_;
   Nanos last_sent_ = 0;
@@ -204,6 +216,7 @@ void abandon_window(bool had_guard) {
   serving = ready = exiting = false;
   journal::abandon();
   cupti::abandon();
+  operators::abandon();
   allocator::abandon_hooks();
   allocator::abandon_snapshot();
   host::HostPool::abandon(had_guard);

@@ -16,6 +16,8 @@ struct Request {
   Nanos limit = 0;
   bool native_stacks = false;
   bool memory = false;
+  bool operators = false;  // And modules.
+  bool shapes = false;
   bool snapshot = false;
   bool reads_snapshot_pieces = false;  // Otherwise it goes as JSON.
   Address python_runtime = 0;

@@ -28,11 +28,16 @@ std::uint32_t Tables::stack(std::uint32_t caller, const Frame& frame) {
     new_.frames.push_back(frame);
     bytes_ += kEntryOverhead + 2 * sizeof frame;
   }
+  return stack(Node{caller, top->second});
+}
+
+std::uint32_t Tables::stack(Node node) {
   const auto [entry, added] = stacks_.try_emplace(
-      std::uint64_t{caller} << 32 | top->second, stacks_.size() + 1);
+      std::uint64_t{node.caller} << 32 | node.frame, stacks_.size() + 1);
   if (added) {
-    new_.stack_parents.push_back(caller);
-    new_.stack_frames.push_back(top->second);
+    nodes_.push_back(node);
+    new_.stack_parents.push_back(node.caller);
+    new_.stack_frames.push_back(node.frame);
     bytes_ += kEntryOverhead;
   }
   return entry->second;

@@ -77,10 +77,18 @@ struct Definitions {
 // Interns what events refer to. Ids count from 1. The journal's lock guards it.
 class Tables {
  public:
+  struct Node {
+    std::uint32_t caller = 0;
+    std::uint32_t frame = 0;
+  };
+
   std::uint32_t string(std::string_view text);
   std::uint32_t stack(std::uint32_t caller, const Frame& frame);
+  std::uint32_t stack(Node node);
   std::uint32_t with_marker(std::uint32_t caller, std::string_view marker);
   std::uint32_t type(const EventType& type);
+
+  Node node(std::uint32_t stack) const { return nodes_[stack - 1]; }
 
   std::size_t bytes() const { return bytes_; }
   Definitions take_new();
@@ -92,7 +100,8 @@ class Tables {
       return std::hash<std::string_view>()(text);
     }
     std::size_t operator()(const Frame& frame) const {
-      return hash_of(frame.address, frame.name, frame.file, frame.line);
+      return hash_of(frame.address, frame.name, frame.qualified_name,
+                     frame.file, frame.line);
     }
     std::size_t operator()(const EventType& type) const {
       return hash_of(type.name, type.device, type.stream, type.graph,
@@ -104,6 +113,7 @@ class Tables {
       strings_;
   std::unordered_map<Frame, std::uint32_t, Hash> frames_;
   std::unordered_map<std::uint64_t, std::uint32_t> stacks_;
+  std::vector<Node> nodes_;
   std::unordered_map<EventType, std::uint32_t, Hash> types_;
   Definitions new_;
   std::size_t bytes_ = 0;

@@ -27,6 +27,9 @@ constexpr std::size_t kMaxNotices = 256;
 constexpr std::size_t kTableBytes = 3 << 20;
 // Past this one, events are dropped until then.
 constexpr std::size_t kMaxTableBytes = 4 << 20;
+// Each operator of each module has stacks of its own, in forward and in
+// backward, and a new generation unties the step that it cuts.
+constexpr std::size_t kTableFactorWithModules = 3;
 
 // One allocator on one device.
 struct Pool {
@@ -41,7 +44,12 @@ struct OpenWindow {
     batch.events.reserve(kEventCapacity);
   }
 
-  bool has_table_room() const { return tables.bytes() < kMaxTableBytes; }
+  std::size_t table_factor() const {
+    return stacks.has_met_modules() ? kTableFactorWithModules : 1;
+  }
+  bool has_table_room() const {
+    return tables.bytes() < table_factor() * kMaxTableBytes;
+  }
   bool has_room(std::size_t events = 1) const {
     return batch.events.size() + events <= kMaxEvents && has_table_room();
   }
@@ -49,6 +57,8 @@ struct OpenWindow {
   Tables tables;
   CallStacks stacks;
   std::unordered_map<const char*, std::uint32_t> call_types;
+  std::array<std::uint32_t, 3> operator_types =
+      {};                       // By where their FLOPs ran.
   std::array<Pool, 129> pools;  // The CPU's, then by device.
   Pool host;
   LaunchRing launches{kMaxLaunches};
@@ -97,11 +107,29 @@ void begin_generation(OpenWindow& window) {
   window.tables = {};
   window.stacks.forget();
   window.call_types.clear();
+  window.operator_types = {};
   for (Pool& pool : window.pools) pool.types = {};
   window.host.types = {};
   for (LaunchRing::Launch& launch : window.launches.all()) {
     if ((launch.stack & 1) == (shared->generation & 1)) launch.stack = 0;
   }
+}
+
+void add_operator(OpenWindow& window, Event event, bool is_on_gpu) {
+  if (!window.has_room()) {
+    ++window.batch.dropped_host;
+    return;
+  }
+  constexpr std::array kPlaces = {std::string_view(), capture::kCpuPool,
+                                  capture::kCudaPool};
+  const std::size_t place = event.amount == 0 ? 0 : is_on_gpu ? 2 : 1;
+  std::uint32_t& type = window.operator_types[place];
+  if (type == 0) {
+    type = window.tables.type({.kind = EventType::kOperator,
+                               .name = window.tables.string(kPlaces[place])});
+  }
+  event.type = type;
+  window.batch.events.push_back(event);
 }
 
 }  // namespace
@@ -129,7 +157,9 @@ void take(Batch& batch) {
     batch.definitions = window.tables.take_new();
     // Send the totals again in each batch, since a capture may join at any.
     for (Pool& pool : window.pools) pool.allocated.reset();
-    if (window.tables.bytes() > kTableBytes) begin_generation(window);
+    if (window.tables.bytes() > window.table_factor() * kTableBytes) {
+      begin_generation(window);
+    }
   });
 }
 
@@ -197,6 +227,57 @@ void end_call(const Origin& origin, EventType::Kind kind, const char* name,
                                    .start = start,
                                    .end = end,
                                    .id = correlation});
+  });
+}
+
+void end_operator(const EndedOperator& ended) noexcept {
+  const Nanos end = now();
+  in_window([&](OpenWindow& window) {
+    CallStacks& stacks = window.stacks;
+    const bool has_room = window.has_table_room();
+    if (has_room) {
+      stacks.note_forward(window.tables, ended.first_node, ended.end_of_nodes,
+                          end);
+    }
+    if (ended.start < opened_at() ||
+        (ended.only_if_tied && !stacks.is_tied_to_forward())) {
+      return;
+    }
+    const std::uint32_t stack =
+        has_room ? stacks.intern_current(window.tables, {}, end) : 0;
+    add_operator(window,
+                 {.stack = in_this_generation(stack),
+                  .tid = current_tid(),
+                  .start = ended.start,
+                  .end = end,
+                  .amount = ended.flops},
+                 ended.is_on_gpu);
+  });
+}
+
+Origin begin_range() noexcept {
+  Origin origin;
+  in_window([&](OpenWindow& window) {
+    origin.tid = current_tid();
+    origin.generation = shared->generation;
+    if (window.has_table_room()) {
+      origin.stack =
+          in_this_generation(window.stacks.intern_range(window.tables, now()));
+    }
+  });
+  return origin;
+}
+
+void end_range(const Origin& origin, Nanos start) noexcept {
+  const Nanos end = now();
+  in_window([&](OpenWindow& window) {
+    if (origin.generation < shared->first_generation) return;
+    add_operator(window,
+                 {.stack = stack_of(origin),
+                  .tid = origin.tid,
+                  .start = start,
+                  .end = end},
+                 false);
   });
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "agent/data/batch.h"
+#include "agent/stacks/scopes.h"
 
 namespace gpuprof::agent::journal {
 
@@ -40,6 +41,17 @@ struct MemoryRecord {
   std::uint64_t reserved = 0;
 };
 
+// The innermost of the calling thread's scopes, as it ends.
+struct EndedOperator {
+  Nanos start = 0;  // Zero if it is no event.
+  bool only_if_tied = false;
+  std::uint64_t flops = 0;
+  bool is_on_gpu = false;
+  // The nodes of autograd that were made while it ran.
+  NodeId first_node = {};
+  std::uint64_t end_of_nodes = 0;
+};
+
 // For the agent's thread.
 void open(const Request& request);
 void take(Batch& batch);  // Reuses the room for events that `batch` has.
@@ -59,6 +71,12 @@ void add_correlation(const Origin& origin, std::uint32_t correlation);
 // `name` must stay where it is for ever.
 void end_call(const Origin& origin, EventType::Kind kind, const char* name,
               Nanos start, std::uint32_t correlation);
+
+void end_operator(const EndedOperator& ended) noexcept;
+// The innermost of the calling thread's scopes, as it begins. Any thread may
+// end it.
+Origin begin_range() noexcept;
+void end_range(const Origin& origin, Nanos start) noexcept;
 
 void add_gpu_records(std::span<const GpuRecord> records);
 void count_dropped_gpu(std::uint64_t count);

@@ -42,32 +42,91 @@ std::uint32_t current_tid() {
 
 void forget_current_tid() { this_thread = {}; }
 
-CallStacks::CallStacks(const Request& request) : runtime_(runtime_of(request)) {
+CallStacks::CallStacks(const Request& request)
+    : with_scopes_(request.operators), runtime_(runtime_of(request)) {
   if (!runtime_) return;
-  walker_.emplace(*runtime_);
+  walker_.emplace(*runtime_, request.operators);
   waiter_.emplace(*runtime_);
+}
+
+std::span<Scope> CallStacks::prepared_scopes() {
+  Scopes* scopes = with_scopes_ ? Scopes::of_this_thread() : nullptr;
+  if (scopes == nullptr) return {};
+  const std::span<Scope> open = scopes->open();
+  scope_stacks_.prepare(open);
+  return open;
+}
+
+std::uint32_t CallStacks::intern_python(Tables& tables, Nanos time,
+                                        Caller caller,
+                                        FrameWalker::Extent extent) {
+  if (!walker_ || !waiter_) return 0;
+  const std::span<Scope> scopes = prepared_scopes();
+  // No frame moves while the operator that it has called runs.
+  const bool is_frozen =
+      !scopes.empty() && scopes.back().call.kind != Scope::Kind::kRange &&
+      scopes.back().call.anchor == walker_->frames().anchor();
+  if (is_frozen) {
+    if (const auto known = scope_stacks_.known_stack(tables, scopes)) {
+      return known;
+    }
+  }
+  const FrameWalker::Found found = walker_->walk(scopes);
+  ThisThread& thread = this_thread;
+  if (thread.role == Role::kUnknown && caller == Caller::kFramework) {
+    thread.role = find_role(found);
+  }
+  std::uint32_t stack = 0;
+  if (thread.role == Role::kAutograd) {
+    stack = waiter_->intern(tables, time);
+  } else if (found == FrameWalker::Found::kFrames &&
+             caller == Caller::kFramework) {
+    waiter_->invalidate();
+  }
+  if (found != FrameWalker::Found::kFrames) {
+    if (scopes.empty()) return stack;
+    if (stack == 0) stack = tables.with_marker(0, capture::kNoPythonFrames);
+  }
+  stack = walker_->intern(tables, scope_stacks_, stack, extent);
+  if (is_frozen && thread.role != Role::kUnknown) {
+    scope_stacks_.remember(tables, scopes, stack);
+  }
+  return stack;
+}
+
+std::uint32_t CallStacks::intern_range(Tables& tables, Nanos time) {
+  const std::span<Scope> scopes = prepared_scopes();
+  if (!walker_ || scopes.empty()) return 0;
+  Scope::Call& range = scopes.back().call;
+  // One that C++ enters within an operator is where it belongs.
+  const bool is_in_operator =
+      scopes.size() > 1 &&
+      scopes[scopes.size() - 2].call.anchor == range.anchor;
+  if (range.kind == Scope::Kind::kRange && !is_in_operator) {
+    range.anchor = walker_->entering_frame();
+  }
+  return intern_python(tables, time, Caller::kFramework,
+                       FrameWalker::Extent::kToLastScope);
+}
+
+bool CallStacks::is_tied_to_forward() {
+  const std::span<Scope> scopes = prepared_scopes();
+  return !scopes.empty() && scopes.back().call.forward != 0;
+}
+
+void CallStacks::note_forward(Tables& tables, NodeId first, std::uint64_t end,
+                              Nanos time) {
+  if (!scope_stacks_.lacks_forward(first, end)) return;
+  scope_stacks_.set_forward(first, end,
+                            intern_python(tables, time, Caller::kFramework,
+                                          FrameWalker::Extent::kWhole));
 }
 
 std::uint32_t CallStacks::intern_current(Tables& tables,
                                          std::span<const Address> native,
                                          Nanos time, Caller caller) {
-  std::uint32_t stack = 0;
-  if (walker_) {
-    const FrameWalker::Found found = walker_->walk();
-    ThisThread& thread = this_thread;
-    if (thread.role == Role::kUnknown && caller == Caller::kFramework) {
-      thread.role = find_role(found);
-    }
-    if (thread.role == Role::kAutograd) {
-      stack = waiter_->intern(tables, time);
-    } else if (found == FrameWalker::Found::kFrames &&
-               caller == Caller::kFramework) {
-      waiter_->invalidate();
-    }
-    if (found == FrameWalker::Found::kFrames) {
-      stack = walker_->intern(tables, stack);
-    }
-  }
+  std::uint32_t stack =
+      intern_python(tables, time, caller, FrameWalker::Extent::kWhole);
   if (native.size() == NativeStack::kMaxFrames) {
     stack = tables.with_marker(stack, capture::kTruncated);
   }
@@ -79,6 +138,7 @@ std::uint32_t CallStacks::intern_current(Tables& tables,
 
 void CallStacks::forget() {
   if (!walker_) return;
+  scope_stacks_.forget();
   walker_->forget();
   waiter_->forget();
 }

@@ -9,8 +9,8 @@
 namespace gpuprof::agent {
 
 // Puts together the stack of an event: the waiter's frames on an autograd
-// thread, then the thread's own, then the native ones. It runs on whichever
-// thread holds the journal's lock.
+// thread, then the thread's own with its scopes, then the native ones. It runs
+// on whichever thread holds the journal's lock.
 class CallStacks {
  public:
   explicit CallStacks(const Request& request);
@@ -23,14 +23,32 @@ class CallStacks {
   std::uint32_t intern_current(Tables& tables, std::span<const Address> native,
                                Nanos time, Caller caller = Caller::kFramework);
 
-  bool is_finalizing() const { return walker_ && walker_->is_finalizing(); }
-  // Of the thread whose stack was last interned.
+  // These two are of the calling thread's innermost scope. The first also
+  // moves a range to the frame that goes on within it.
+  std::uint32_t intern_range(Tables& tables, Nanos time);
+  bool is_tied_to_forward();
+
+  // Gives the current stack to those of these nodes that have none.
+  void note_forward(Tables& tables, NodeId first, std::uint64_t end,
+                    Nanos time);
+
+  bool has_met_modules() const { return walker_ && walker_->has_met_modules(); }
+  bool is_finalizing() const {
+    return walker_ && walker_->frames().is_finalizing();
+  }
+  // Of the calling thread.
   bool is_collecting() const { return walker_ && walker_->is_collecting(); }
 
   // To be called when the tables start anew.
   void forget();
 
  private:
+  std::span<Scope> prepared_scopes();
+  std::uint32_t intern_python(Tables& tables, Nanos time, Caller caller,
+                              FrameWalker::Extent extent);
+
+  bool with_scopes_;
+  ScopeStacks scope_stacks_;
   std::optional<cpython::Runtime> runtime_;
   std::optional<FrameWalker> walker_;
   std::optional<BackwardWaiter> waiter_;

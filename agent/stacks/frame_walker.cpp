@@ -7,6 +7,7 @@
 
 #include "lib/capture/markers.h"
 #include "lib/cpython/interpreters.h"
+#include "lib/frameworks/torch/operator_names.h"
 
 namespace gpuprof::agent {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 using cpython::kAbsent;
 
 constexpr std::size_t kMaxDepth = 4096;
-constexpr std::size_t kMaxRemembered = 24 << 10;
+constexpr std::size_t kMaxRemembered = 48 << 10;
 constexpr std::size_t kMaxCodeBytes = 2 << 20;
 
 // Recompiled code takes over the address of the old, and before 3.12 has no
@@ -49,31 +50,17 @@ std::uint64_t mix(std::uint64_t hash, std::uint64_t first,
          static_cast<std::uint64_t>(product >> 64);
 }
 
-template <typename Function>
-Function* find_function(const char* name) {
-  return reinterpret_cast<Function*>(::dlsym(RTLD_DEFAULT, name));
-}
-
 }  // namespace
 
-FrameWalker::FrameWalker(const cpython::Runtime& runtime)
+FrameWalker::FrameWalker(const cpython::Runtime& runtime, bool with_modules)
     : runtime_(runtime),
       layout_(runtime.layout),
-      thread_state_(find_function<void*()>("PyGILState_GetThisThreadState")),
-      is_finalizing_(find_function<int()>(runtime.version.minor >= 13
-                                              ? "Py_IsFinalizing"
-                                              : "_Py_IsFinalizing")),
+      own_(runtime),
+      with_modules_(with_modules),
       reader_(memory_, runtime) {
-  const auto address_of = [](const char* name) {
-    return reinterpret_cast<Address>(::dlsym(RTLD_DEFAULT, name));
-  };
-  const Address code_type = address_of("PyCode_Type");
-  // With two copies of CPython, the symbols may be those of the other.
-  if (is_finalizing_ == nullptr || code_type == 0 ||
-      address_of("_PyRuntime") != runtime.address) {
-    thread_state_ = nullptr;
-  }
-  if (thread_state_ == nullptr || layout_.code_version != kAbsent) return;
+  if (!own_.is_usable() || layout_.code_version != kAbsent) return;
+  const auto code_type =
+      reinterpret_cast<Address>(::dlsym(RTLD_DEFAULT, "PyCode_Type"));
 
   // tp_dealloc comes after tp_basicsize and tp_itemsize.
   tp_dealloc_ = code_type + layout_.type_basic_size + 2 * sizeof(Address);
@@ -95,10 +82,10 @@ FrameWalker::~FrameWalker() {
 
 // Innermost first. Returns false if there are more than it has visited.
 template <typename Visit>
-bool FrameWalker::visit_frames(Visit visit) const {
+bool FrameWalker::visit_frames(Visit visit, std::size_t max_depth) const {
   const cpython::Layout& layout = layout_;
   Address frame = innermost_;
-  for (std::size_t depth = 0; frame != 0 && depth < kMaxDepth; ++depth) {
+  for (std::size_t depth = 0; frame != 0 && depth < max_depth; ++depth) {
     const cpython::FrameFields fields(pointer_to(frame), layout);
     if (const Address code = fields.code();
         code != 0 && !fields.is_entry_shim()) {
@@ -114,76 +101,156 @@ bool FrameWalker::visit_frames(Visit visit) const {
   return frame == 0;
 }
 
-FrameWalker::Found FrameWalker::walk() {
-  state_ = 0;
-  // Finalization frees the states of the other threads.
-  if (thread_state_ == nullptr || is_finalizing_() != 0) {
-    return Found::kNoThreadState;
-  }
-  const auto* state = static_cast<const std::byte*>(thread_state_());
-  if (state == nullptr) return Found::kNoThreadState;
-
-  state_ = reinterpret_cast<Address>(state);
-  innermost_ =
-      layout_.thread_frame != kAbsent
-          ? load<Address>(state, layout_.thread_frame)
-          : load<Address>(
-                pointer_to(load<Address>(state, layout_.thread_cframe)),
-                layout_.cframe_frame);
+FrameWalker::Found FrameWalker::walk(std::span<const Scope> scopes) {
+  scopes_ = scopes;
+  const Address state = own_.thread_state();
+  innermost_ = state == 0 ? 0 : own_.current_frame(state);
   std::uint64_t hash = 0;
-  const bool whole =
-      visit_frames([&hash](Address /*frame*/, const FrameKey& key) {
+  std::size_t unplaced = scopes.size();
+  const auto next_anchor = [&] {
+    return unplaced == 0 ? 0 : scopes[unplaced - 1].call.anchor.frame;
+  };
+  Address anchor = next_anchor();
+  const bool whole = visit_frames(
+      [&](Address frame, const FrameKey& key) {
         hash = mix(hash, key.instruction ^ std::uint64_t{key.version} << 32,
                    key.code);
-      });
+        if (key.code == module_entry_) hash = mix(hash, module_of(frame), 0);
+        for (; frame == anchor; anchor = next_anchor()) {
+          const Scope::Call& call = scopes[--unplaced].call;
+          hash = mix(hash, call.key, call.anchor.code);
+        }
+      },
+      kMaxDepth);
+  const Found found = state == 0  ? Found::kNoThreadState
+                      : hash == 0 ? Found::kNoFrames
+                                  : Found::kFrames;
+  for (const Scope& scope : scopes.first(unplaced)) {
+    hash = mix(hash, scope.call.key, scope.call.anchor.frame);
+  }
   fingerprint_ = whole ? hash : ~hash;
-  return hash == 0 ? Found::kNoFrames : Found::kFrames;
+  return found;
+}
+
+// A context manager may enter another, and contextlib's frames are gone before
+// the body runs.
+Anchor FrameWalker::entering_frame() {
+  constexpr std::size_t kFramesSearched = 12;
+  walk({});
+  Anchor anchor;
+  bool takes_next = true;
+  visit_frames(
+      [&](Address frame, const FrameKey& key) {
+        const cpython::Code* code = code_of(key);
+        if (code != nullptr &&
+            (code->name == "__enter__" || code->name == "enter_context")) {
+          takes_next = true;
+        } else if (std::exchange(takes_next, false)) {
+          anchor = {frame, key.code, key.instruction};
+        }
+      },
+      kFramesSearched);
+  return anchor;
 }
 
 // A tensor's destructor lets go of the GIL, so the collector is its last
 // holder.
 bool FrameWalker::is_collecting() const {
-  if (state_ == 0) return false;
+  const Address state = own_.thread_state();
+  if (state == 0) return false;
   DirectMemory memory;
   const cpython::Interpreter interpreter = cpython::interpreter_at(
-      memory, runtime_, memory.pointer(state_ + layout_.thread_interp));
+      memory, runtime_, memory.pointer(state + layout_.thread_interp));
   if (memory.value<std::int32_t>(interpreter.gc + layout_.gc_collecting) != 1) {
     return false;
   }
   return runtime_.version.free_threaded ||
-         read_locks(memory, layout_, interpreter).last_holder == state_;
+         read_locks(memory, layout_, interpreter).last_holder == state;
 }
 
 // A program has some thousands of stacks, so 64 bits are enough to tell them
 // apart.
-std::uint32_t FrameWalker::intern(Tables& tables, std::uint32_t base) {
+std::uint32_t FrameWalker::intern(Tables& tables, ScopeStacks& scope_stacks,
+                                  std::uint32_t base, Extent extent) {
   if (std::max(whole_stacks_.size(), frames_.size()) > kMaxRemembered) forget();
-  const auto [entry, added] = whole_stacks_.try_emplace(fingerprint_ + base);
-  if (added) entry->second = intern_each(tables, base);
-  return entry->second;
+  const std::uint64_t key = fingerprint_ + hash_of(base, extent);
+  if (const auto known = whole_stacks_.find(key);
+      known != whole_stacks_.end()) {
+    return known->second;
+  }
+  const Address module_entry = module_entry_;
+  const std::uint32_t stack = intern_each(tables, scope_stacks, base, extent);
+  // Otherwise the fingerprint has left out the modules.
+  if (module_entry == module_entry_) whole_stacks_.emplace(key, stack);
+  return stack;
 }
 
-std::uint32_t FrameWalker::intern_each(Tables& tables, std::uint32_t base) {
-  std::vector<std::pair<Address, FrameKey>> frames;
-  const bool whole =
-      visit_frames([&frames](Address frame, const FrameKey& key) {
+// A scope follows the frame that entered it. If that is not among the frames,
+// the scope belongs to a coroutine or a greenlet that is suspended.
+std::uint32_t FrameWalker::intern_each(Tables& tables,
+                                       ScopeStacks& scope_stacks,
+                                       std::uint32_t base, Extent extent) {
+  Chain frames;
+  const bool whole = visit_frames(
+      [&frames](Address frame, const FrameKey& key) {
         frames.emplace_back(frame, key);
-      });
-  std::uint32_t stack =
-      whole ? base : tables.with_marker(base, capture::kTruncated);
-  for (auto at = frames.rbegin(); at != frames.rend(); ++at) {
+      },
+      kMaxDepth);
+  std::uint32_t stack = base;
+  bool is_done = false;
+  const auto push_scopes = [&](Address frame, Address code) {
+    for (const Scope& scope : scopes_) {
+      if (scope.call.anchor.frame != frame || scope.call.anchor.code != code) {
+        continue;
+      }
+      stack = scope_stacks.push(tables, stack, scope);
+      is_done = extent == Extent::kToLastScope && &scope == &scopes_.back();
+    }
+  };
+  push_scopes(0, 0);
+  if (!whole) stack = tables.with_marker(stack, capture::kTruncated);
+  for (auto at = frames.rbegin(); at != frames.rend() && !is_done; ++at) {
     auto& [frame, key] = *at;
     key.caller = stack;
-    const auto [entry, added] = frames_.try_emplace(key);
-    if (added) entry->second = resolve(tables, key, frame);
-    stack = entry->second;
+    stack = push_frame(tables, key, frame);
+    push_scopes(frame, key.code);
   }
   return stack;
+}
+
+std::uint32_t FrameWalker::push_frame(Tables& tables, const FrameKey& key,
+                                      Address frame) {
+  const auto [entry, added] = frames_.try_emplace(key);
+  if (added) entry->second = resolve(tables, key, frame);
+  return key.code == module_entry_ && entry->second != key.caller
+             ? push_module(tables, entry->second, module_of(frame))
+             : entry->second;
+}
+
+// From 3.14 the low bits are tags.
+Address FrameWalker::module_of(Address frame) const {
+  return load<Address>(pointer_to(frame), layout_.frame_locals) & ~Address{7};
+}
+
+// The daemon names it by its address. It may be gone already, since some
+// versions clear a frame's locals while the frame is still linked.
+std::uint32_t FrameWalker::push_module(Tables& tables, std::uint32_t caller,
+                                       Address module) {
+  if (module == 0) return caller;
+  std::uint32_t& stack = modules_[hash_of(module, caller)];
+  if (stack != 0) return stack;
+  if (!checked_memory_) checked_memory_.emplace();
+  const std::string type =
+      cpython::Objects(*checked_memory_, layout_).type_name(module);
+  return stack = tables.stack(caller, {.address = module,
+                                       .kind = Frame::kModule,
+                                       .qualified_name = tables.string(type)});
 }
 
 void FrameWalker::forget() {
   whole_stacks_.clear();
   frames_.clear();
+  modules_.clear();
 }
 
 // This avoids the reader's own cache, which checks an entry by reading its
@@ -210,6 +277,9 @@ std::uint32_t FrameWalker::resolve(Tables& tables, const FrameKey& key,
   const auto offset =
       code != nullptr ? fields.bytecode_offset(memory_, *code) : std::nullopt;
   if (!offset) return tables.with_marker(caller, capture::kUnsettled);
+  if (with_modules_ && frameworks::kModuleEntry.is(code->file, code->name)) {
+    module_entry_ = key.code;
+  }
   const auto line = fields.line(*code, *offset);
   return line ? push_python_frame(tables, caller, *code, *line) : caller;
 }

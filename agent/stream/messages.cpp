@@ -119,6 +119,12 @@ std::optional<Request> decode_request(std::string_view bytes) {
         case tag_and_type(10, Wire::varint):
           request.reads_snapshot_pieces = message.get_uint64() != 0;
           break;
+        case tag_and_type(11, Wire::varint):
+          request.operators = message.get_uint64() != 0;
+          break;
+        case tag_and_type(12, Wire::varint):
+          request.shapes = message.get_uint64() != 0;
+          break;
         default:
           message.skip();
       }

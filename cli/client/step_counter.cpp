@@ -108,8 +108,8 @@ std::optional<Error> StepCounter::cut(const std::string& path) const {
   };
   if (count.steps.too_short) {
     return shortfall("the steps are too short to count by sampling",
-                     "try --no-native --rate 5000; on a GPU, --inject counts "
-                     "them by their launches");
+                     "--inject counts an optimizer's steps exactly; or try "
+                     "--no-native --rate 5000");
   }
   if (count.steps.passes > 0 || count.steps.is_unclear) {
     return shortfall("the samples do not show where a step ends",

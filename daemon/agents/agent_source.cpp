@@ -87,7 +87,8 @@ void AgentSource::end(sampling::SampleBatch& batch) {
 void AgentSource::report_missing(notices::Notices& notices) const {
   const sampling::Options& options = context_.options;
   if (without_agent_.empty() || !options.agent) return;
-  notices::AgentMissing missing{{}, options.snapshot, options.memory};
+  notices::AgentMissing missing{
+      {}, options.snapshot, options.memory, options.shapes};
   for (const auto& [id, pid] : without_agent_) missing.pids.push_back(pid);
   notices.emplace_back(std::move(missing));
 }

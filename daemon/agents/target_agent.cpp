@@ -61,10 +61,14 @@ void TargetAgent::update(sampling::Target& target, notices::Notices& notices) {
 
 TargetAgent::Needs TargetAgent::needs_of(const sampling::Target& target) {
   const discovery::AgentPresence& agent = target.agent();
+  // On the CPU the agent only adds to the samples, so it is missed only where
+  // it was asked for.
+  const bool wants_operators =
+      context_.options.shapes || context_.options.inject || agent.is_ready();
   // Any Python has the pool "host", but a job's small helpers are not worth an
   // injection.
   const bool has_events =
-      agent.uses_cuda() ||
+      agent.uses_cuda() || (agent.uses_pytorch() && wants_operators) ||
       (context_.options.memory &&
        (agent.uses_pytorch() || is_requested_ || agent.is_ready()));
   if (has_events && !is_fork_) is_fork_ = target.process().is_fork();
@@ -160,6 +164,7 @@ WindowRequest TargetAgent::window_request() const {
                          kAgentStartTimeout + kAgentEndTimeout;
   return {.memory = options.memory,
           .native_stacks = options.native_events,
+          .shapes = options.shapes,
           .snapshot = options.snapshot,
           .opens = context_.opens,
           .deadline = options.duration == 0 ? 0 : deadline};
@@ -179,6 +184,10 @@ void TargetAgent::connect(sampling::Target& target, notices::Notices& notices) {
   is_due_at_start_ =
       context_.opens != 0 && (context_.begun == 0 || now() < context_.opens);
   if (auto lack = feed_->shortfall(request)) notices.push_back(*lack);
+  if (request.shapes && address_of(target).endpoint.revision !=
+                            control::AgentEndpoint::kNeverWaitsInLaunch) {
+    notices.emplace_back(notices::AgentLacksShapes{pid_});
+  }
 }
 
 void TargetAgent::reap(notices::Notices& notices) {

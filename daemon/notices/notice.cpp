@@ -121,11 +121,19 @@ Wording word(const AgentMissing& notice) {
   return {fmt::format("there are no {}: process {} {} no agent",
                       notice.wanted_snapshot ? "snapshots"
                       : notice.wanted_memory ? "allocations or GPU events"
+                      : notice.wanted_shapes ? "shapes or GPU events"
                                              : "GPU events",
                       first_pids(notice.pids, 8),
                       notice.pids.size() == 1 ? "has" : "have"),
           "to get them, add --inject; or start the job with `gpuprof run`, or "
           "with LD_PRELOAD=$(gpuprof agent-path)"};
+}
+
+Wording word(const AgentLacksShapes& notice) {
+  return {fmt::format("process {}: there are no operators or shapes, since its "
+                      "agent is from gpuprof 0.1.0",
+                      notice.pid),
+          "restart the job, so that it gets this release's agent"};
 }
 
 Wording word(const AgentLate& notice) {
@@ -173,13 +181,13 @@ Wording word(const AgentBusy& notice) {
 }
 
 Wording word(const SharedWindowLacksEvents& notice) {
+  std::vector<std::string_view> lacks;
+  if (notice.lacks_memory) lacks.emplace_back("allocations");
+  if (notice.lacks_shapes) lacks.emplace_back("shapes");
+  if (notice.lacks_native_stacks) lacks.emplace_back("native frames in events");
   return {fmt::format("process {}: there are no {}, because its agent is "
                       "serving a capture that began without them",
-                      notice.pid,
-                      !notice.lacks_native_stacks ? "allocations"
-                      : !notice.lacks_memory
-                          ? "native frames in events"
-                          : "allocations or native frames in events"),
+                      notice.pid, fmt::join(lacks, " or ")),
           "capture again when the other captures of it have ended"};
 }
 

@@ -104,6 +104,13 @@ struct AgentMissing {
   std::vector<pid_t> pids;
   bool wanted_snapshot;
   bool wanted_memory;
+  bool wanted_shapes = false;
+};
+
+// It is of a release without them.
+struct AgentLacksShapes {
+  static constexpr auto kCode = v1::Notice::SHAPES_NOT_READ;
+  pid_t pid;
 };
 
 // It began to trace after the window had opened.
@@ -162,6 +169,7 @@ struct SharedWindowLacksEvents {
   pid_t pid;
   bool lacks_memory;
   bool lacks_native_stacks;
+  bool lacks_shapes = false;
 };
 
 // Another capture read the stream so much faster that this one was dropped.
@@ -241,9 +249,9 @@ using Notice =
                  DescriptorLimitReached, JobNotFound, PythonNotSeen,
                  WaitsNotVisible, WindowLate, StopRefused, ProcessFrozen,
                  LibrariesNotOpened, SymbolsIncomplete, NvmlHung, AgentMissing,
-                 AgentLate, AgentUnsafe, OtherToolInjected, InjectionFailed,
-                 AgentCannotListen, AgentUnreachable, AgentBusy,
-                 SharedWindowLacksEvents, SharedWindowTooFast,
+                 AgentLacksShapes, AgentLate, AgentUnsafe, OtherToolInjected,
+                 InjectionFailed, AgentCannotListen, AgentUnreachable,
+                 AgentBusy, SharedWindowLacksEvents, SharedWindowTooFast,
                  SharedWindowLeftEarly, AgentSilent, AgentVanished,
                  AgentStreamFailed, AgentDataInvalid, SnapshotFailed,
                  QuotaReached, CaptureFailed, TensorsNotRead, OwnersIncomplete>;

@@ -31,6 +31,7 @@ v1::CaptureInfo capture_info(const sampling::Options& options) {
   info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
   info.set_native(options.native);
   info.set_memory(options.memory);
+  info.set_shapes(options.shapes);
   if (options.clock_offset) {
     *info.mutable_clock_offset() = *options.clock_offset;
   }

@@ -30,6 +30,7 @@ struct Options {
   bool inject = false;
   bool native_events = false;
   bool memory = false;
+  bool shapes = false;
   bool snapshot = false;  // Of the CUDA allocator, instead of events.
 };
 

@@ -75,9 +75,10 @@ sampling::Options options_for(const Caller& caller,
   if (options.inject) check_may_inject(caller);
   options.native_events = request.native_events();
   options.memory = request.memory();
-  require(options.agent ||
-              !(options.inject || options.native_events || options.memory),
-          "inject, native_events and memory need the agent");
+  options.shapes = request.shapes();
+  require(options.agent || !(options.inject || options.native_events ||
+                             options.memory || options.shapes),
+          "inject, native_events, memory and shapes need the agent");
   require(options.native || !options.native_events,
           "native_events needs native frames");
   if (request.rate_hz() != 0) options.rate_hz = request.rate_hz();

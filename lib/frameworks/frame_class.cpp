@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/capture/markers.h"
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/phase_rules.h"
 
@@ -63,6 +64,9 @@ FrameClass classify_by_name(FrameKind kind, std::string_view name) {
 FrameClass classify(FrameKind kind, std::string_view name,
                     std::string_view file) {
   if (kind == FrameKind::kGpu) return {.work = work_of(name)};
+  if (kind == FrameKind::kMarker && name == capture::kBackwardOf) {
+    return {.landmark = Landmark::kBackwardOf};
+  }
   FrameClass result = kind == FrameKind::kPython ? classify_python(name, file)
                                                  : classify_by_name(kind, name);
   result.is_distributed |=

@@ -48,6 +48,9 @@ enum class Landmark : std::uint8_t {
   kAutogradEngineCall,  // In a trace: Python hands a pass to the engine.
   kAutogradThreadRoot,  // The bottom of an engine thread's native stack.
   kAutogradNode,        // The engine evaluates one node.
+  // The frames from here to the next kAutogradNode are that node's forward
+  // stack. The thread is not in them.
+  kBackwardOf,
   kDynamo,
   kGraphBackendCall,  // Dynamo hands a graph to its backend.
   kAotAutograd,
@@ -100,6 +103,12 @@ struct FrameClass {
   bool runs_loop() const {
     return landmark == Landmark::kTrainerLoop ||
            landmark == Landmark::kEventLoop;
+  }
+
+  // Whether this frame is part of a node's forward stack, if its caller was.
+  bool is_of_forward_stack(bool caller_was) const {
+    return landmark == Landmark::kBackwardOf ||
+           (caller_was && landmark != Landmark::kAutogradNode);
   }
 
   // Whose line tells most about a stack: the user's, then a library's, and only

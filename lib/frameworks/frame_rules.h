@@ -7,6 +7,7 @@
 
 #include "lib/frameworks/frame_class.h"
 #include "lib/frameworks/names.h"
+#include "lib/frameworks/torch/operator_names.h"
 
 namespace gpuprof::frameworks {
 
@@ -142,7 +143,7 @@ inline constexpr auto kOldAnnotationPrefixes = std::to_array<std::string_view>(
 inline constexpr auto kNativeLandmarks = std::to_array<NameRule<Landmark>>({
     {"", "EngineBase.run_backward", Landmark::kAutogradEngineCall},
     {"torch::autograd::Engine::thread_init", "", Landmark::kAutogradThreadRoot},
-    {"autograd::engine::evaluate_function", "", Landmark::kAutogradNode},
+    {kEvaluateNode, "", Landmark::kAutogradNode},
     {"uv_run", "", Landmark::kEventLoop},
 });
 

@@ -79,6 +79,16 @@ std::optional<std::string> operator_entered_by(std::string_view function) {
                                       ? found->name
                                       : *structure);
   }
+  std::string node = node_entered_by(function);
+  if (node.empty()) return std::nullopt;
+  return node;
+}
+
+bool evaluates_node(std::string_view evaluation, std::string_view node) {
+  return node.empty() || evaluation.ends_with(" " + std::string(node));
+}
+
+std::string node_entered_by(std::string_view function) {
   if (const auto node = identifier_in(function, kBackwardNode)) {
     return std::string(*node);
   }
@@ -86,7 +96,7 @@ std::optional<std::string> operator_entered_by(std::string_view function) {
       function.substr(kAccumulateGrad.size()) == kBackwardNode.suffix) {
     return std::string(kAccumulateGrad);
   }
-  return std::nullopt;
+  return {};
 }
 
 bool is_dispatch_plumbing(std::string_view function) {

@@ -23,4 +23,11 @@ bool is_interpreter_plumbing(std::string_view function);
 // "std::vector<int>::push_back" becomes "std::vector<>::push_back".
 std::string without_template_arguments(std::string_view function);
 
+// The node of a backward pass that a native function applies. Empty if none.
+std::string node_entered_by(std::string_view function);
+
+// Whether the engine's operator of this name is around that node. Any may be
+// around one whose name is empty.
+bool evaluates_node(std::string_view evaluation, std::string_view node);
+
 }  // namespace gpuprof::frameworks

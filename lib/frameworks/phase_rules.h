@@ -83,7 +83,7 @@ inline constexpr auto kInLightning = std::to_array<PythonRule<PhaseStart>>({
 inline constexpr auto kByName = std::to_array<NameRule<PhaseStart>>({
     {"enumerate(DataLoader)", "", kData},
     {"nn.Module: ", "", kForward},
-    {"autograd::engine::evaluate_function", "", kBackward},
+    {kEvaluateNode, "", kBackward},
     {"torch::autograd::Engine::evaluate_function", "", kBackward},
     {"Optimizer.", "", kOptimizer},
 });

@@ -8,6 +8,7 @@
 #include "lib/capture/notices.h"
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
+#include "lib/profile/operators/operator_calls.h"
 #include "lib/profile/sources/source_text.h"
 #include "lib/profile/stack_tree.h"
 #include "lib/profile/timeline.h"
@@ -165,6 +166,7 @@ struct Profile {
   std::vector<Cell> cells;
   std::vector<EventType> event_types;
   std::vector<EventCell> events;
+  std::vector<OperatorCell> operators;
   Timeline timeline;
   std::vector<Gpu> gpus;
   std::vector<MemoryPool> pools;

@@ -1,6 +1,7 @@
 // When things happened. Times count from the start of the process's capture.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -30,7 +31,8 @@ struct Capture {
   std::uint64_t tick_count = 0;
   double asked_rate_hz = 0;
   bool is_trace = false;
-  bool has_allocations = false;  // They were asked for.
+  bool has_allocations = false;  // These two were asked for.
+  bool has_shapes = false;
   // A trace that lacks events from any time, so that gaps prove nothing.
   bool is_incomplete = false;
   CountedSteps steps = {};
@@ -48,6 +50,18 @@ struct Span {
   std::uint32_t cell = 0;  // In Profile::cells.
 };
 
+inline void append_span(Span span, std::vector<Span>& spans) {
+  // In a damaged file, or one that is named twice, time may go backwards.
+  span.start = std::max(span.start, spans.empty() ? 0 : spans.back().end);
+  if (span.start >= span.end) return;
+  if (!spans.empty() && spans.back().cell == span.cell &&
+      spans.back().end == span.start) {
+    spans.back().end = span.end;
+  } else {
+    spans.push_back(span);
+  }
+}
+
 struct Event {
   Nanos start = 0;
   Nanos duration = 0;
@@ -63,6 +77,7 @@ struct Timeline {
   std::vector<std::vector<Span>> spans;
   // In no order. Not a vector, whose growth would double the peak of memory.
   std::deque<Event> events;
+  std::deque<Event> operators;  // Their cells are in Profile::operators.
 };
 
 }  // namespace gpuprof::profile

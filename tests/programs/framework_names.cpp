@@ -9,6 +9,8 @@
 #include "lib/frameworks/phase_rules.h"
 #include "lib/frameworks/thread_pools.h"
 #include "lib/frameworks/threads/threading_calls.h"
+#include "lib/frameworks/torch/operator_names.h"
+#include "lib/frameworks/torch/tensor_layout.h"
 
 namespace {
 
@@ -51,6 +53,17 @@ int main() {
   print_all("text", std::array{kPytorchProcess, kCuptiPythonModule,
                                kSmallSegment, kLargeSegment, kAllocatedBlock,
                                kFreeBlock, kPendingFreeBlock});
+  print_all("c10 export", std::array{kUndefinedTensor, kTensorVtable});
+  print_all("text",
+            std::array{kAddGlobalCallback, kRemoveCallback, kGetStepCallbacks,
+                       kConstructRecordFunction, kDestroyRecordFunction,
+                       kRecordFunctionName, kRecordFunctionIsAsync,
+                       kRecordFunctionThreadId, kPeekSequenceNumber,
+                       kIsTensorList, kIsIntList, kIsBoolList});
+  print("function", kModuleEntry.file, kModuleEntry.name);
+  for (const CountedOperator& counted : kCountedOperators) {
+    print("text", counted.name);
+  }
   print_all("text", kNcclThreads);
   print_all("text", kCommunicationThreads);
   print_all("text", kOldAnnotationPrefixes);

@@ -53,8 +53,11 @@ void GputraceFlags::declare(FlagSet& set) {
   set.flag("--profile-memory", "Also write memory_snapshot_PID.pickle",
            recording.memory);
   set.ignored_flag("--with-stacks", "Stacks are always there");
-  for (const char* name :
-       {"--record-shapes", "--with-flops", "--with-modules"}) {
+  set.flag("--record-shapes", "Write each operator's call, with its inputs",
+           recording.shapes);
+  set.flag("--with-flops", "The same; it has their FLOPs too",
+           recording.shapes);
+  for (const char* name : {"--with-modules"}) {
     set.flag(name, "Ignored, with a warning",
              [this, name] { unsupported.emplace_back(name); });
   }

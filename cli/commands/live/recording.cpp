@@ -41,6 +41,9 @@ void RecordingFlags::declare(FlagSet& set,
   declare_no_source(set, sampling.no_source);
   set.flag("--memory", "Record every allocation and free too", memory)
       .excludes("--no-agent");
+  set.flag("--shapes", "Record each operator's call, with its inputs and FLOPs",
+           shapes)
+      .excludes("--no-agent");
   set.trailing_command(command);
   declare_metric(set, view);
   declare_own(set, view);
@@ -56,6 +59,7 @@ v1::CaptureRequest RecordingFlags::to_proto() const {
       sampling.to_proto(/*counts_steps=*/schedule.iterations > 0);
   request.set_delay_ns(schedule.delay);
   request.set_memory(memory);
+  request.set_shapes(shapes);
   return request;
 }
 

@@ -25,6 +25,7 @@ struct RecordingFlags {
   ScheduleFlags schedule = {};
   SamplingFlags sampling = {};
   bool memory = false;
+  bool shapes = false;
   std::vector<std::string> command = {};  // To start and record, if any.
   analysis::ViewOptions view = {};        // For the summary and the export.
   ExportFlags output = {};

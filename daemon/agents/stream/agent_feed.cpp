@@ -62,8 +62,9 @@ std::optional<notices::Notice> AgentFeed::shortfall(
     const WindowRequest& request) const {
   const bool memory = request.memory && !hub_->has_memory();
   const bool native = request.native_stacks && !hub_->has_native_stacks();
-  if (!memory && !native) return std::nullopt;
-  return notices::SharedWindowLacksEvents{pid_, memory, native};
+  const bool shapes = request.shapes && !hub_->has_shapes();
+  if (!memory && !native && !shapes) return std::nullopt;
+  return notices::SharedWindowLacksEvents{pid_, memory, native, shapes};
 }
 
 void AgentFeed::pass_on(sampling::BatchSink& sink) {

@@ -31,6 +31,7 @@ AgentHub::AgentHub(const AgentAddress& agent, const WindowRequest& request,
                    Subscription& first)
     : pid_(agent.process.pid()),
       has_memory_(request.memory),
+      has_shapes_(request.shapes),
       has_native_stacks_(request.native_stacks),
       clock_offset_(os::Process::self().clock_offset() -
                     agent.process.clock_offset()) {

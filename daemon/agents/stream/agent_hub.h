@@ -42,6 +42,7 @@ class AgentHub final : private AgentLink::Reader {
   bool is_open() const { return !is_ending_; }
 
   bool has_memory() const { return has_memory_; }
+  bool has_shapes() const { return has_shapes_; }
   bool has_native_stacks() const { return has_native_stacks_; }
   Nanos clock_offset() const { return clock_offset_; }
   Nanos started_at() const { return started_at_; }  // Zero until then.
@@ -64,6 +65,7 @@ class AgentHub final : private AgentLink::Reader {
 
   const pid_t pid_;
   const bool has_memory_;
+  const bool has_shapes_;
   const bool has_native_stacks_;
   const Nanos clock_offset_;  // To be added to the agent's times.
   std::atomic<Nanos> started_at_ = 0;

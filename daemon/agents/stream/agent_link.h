@@ -24,6 +24,7 @@ struct AgentAddress {
 struct WindowRequest {
   bool memory = false;
   bool native_stacks = false;
+  bool shapes = false;
   bool snapshot = false;  // Instead of events.
   Nanos opens = 0;        // Earlier events are not wanted. Zero: all are.
   // The agent then ends the window by itself. Zero: never.

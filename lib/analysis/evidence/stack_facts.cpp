@@ -30,6 +30,7 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
     case Landmark::kAutogradEngineCall:
     case Landmark::kAutogradThreadRoot:
     case Landmark::kAutogradNode:
+    case Landmark::kBackwardOf:
     case Landmark::kTrainerLoop:
       break;
     case Landmark::kDataLoader:
@@ -192,6 +193,9 @@ void move_place(const Frame& frame, StackFacts& facts) {
 
 void extend_facts(const StackTree& stacks, StackId stack, StackFacts& facts) {
   const Frame& frame = stacks.top(stack);
+  facts.in_forward_stack =
+      frame.traits.is_of_forward_stack(facts.in_forward_stack);
+  if (facts.in_forward_stack) return;
   if (frame.kind == Frame::Kind::kMarker) apply_marker(frame, facts);
   apply_landmark(frame, facts);
   apply_phase(frame, facts);

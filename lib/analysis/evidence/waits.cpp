@@ -8,6 +8,8 @@ namespace {
 void extend_wait(const StackTree& stacks, StackId id, Wait& wait) {
   const Frame& frame = stacks.top(id);
   const frameworks::FrameClass& traits = frame.traits;
+  wait.in_forward_stack = traits.is_of_forward_stack(wait.in_forward_stack);
+  if (wait.in_forward_stack) return;
   wait.is_distributed |= traits.is_distributed;
   wait.has_native |= frame.kind == Frame::Kind::kNative;
   wait.lacks_native |= frame.is_marker(capture::kNoNativeStack) ||

@@ -29,8 +29,9 @@ struct Wait {
   bool lacks_native = false;  // Native frames were asked for, but are lost.
   bool has_native = false;
   bool in_autograd_thread = false;
-  bool is_distributed = false;  // Some frame shows that ranks work together.
-  bool in_torch = false;        // The innermost Python frame is PyTorch's.
+  bool is_distributed = false;    // Some frame shows that ranks work together.
+  bool in_torch = false;          // The innermost Python frame is PyTorch's.
+  bool in_forward_stack = false;  // Of a node. It changes nothing else.
 
   CallName name() const;
 

@@ -18,7 +18,9 @@ using Kind = Frame::Kind;
 
 bool counts_towards_row(const Frame& frame, Grouping grouping) {
   if (grouping == Grouping::kFunction) return true;
-  if (grouping == Grouping::kOperator) return frame.kind == Kind::kOperator;
+  if (grouping == Grouping::kOperator) {
+    return frame.kind == Kind::kOperator || frame.kind == Kind::kRange;
+  }
   // The line above these markers is a caller, and must not get the self time.
   return frame.kind == Kind::kPython || frame.is_marker(capture::kUnsettled) ||
          frame.is_marker(capture::kLaunchNotSeen) ||
@@ -89,6 +91,7 @@ class FrameTallies {
     const Frame* frame = nullptr;
     SelfSums sums = {};
     std::uint64_t total = 0;
+    std::uint64_t backward = 0;
     StackId last_stack = kEmptyStack;  // Recursion counts once.
   };
 
@@ -120,9 +123,10 @@ class FrameTallies {
     std::vector<Row> rows;
     rows.reserve(sorted.size());
     for (const Tally& tally : sorted) {
-      add_self(
-          rows.emplace_back(Row{.frame = *tally.frame, .total = tally.total}),
-          tally.sums);
+      add_self(rows.emplace_back(Row{.frame = *tally.frame,
+                                     .total = tally.total,
+                                     .backward = tally.backward}),
+               tally.sums);
     }
     return rows;
   }
@@ -159,23 +163,55 @@ class FrameTallies {
   std::vector<std::uint32_t> by_derived_;
 };
 
+// Whether the node on top of the stack has its forward stack above it.
+bool is_tied_node(const StackTree& stacks, StackId stack) {
+  using frameworks::Landmark;
+  if (stacks.top(stack).traits.landmark != Landmark::kAutogradNode)
+    return false;
+  const Frame* found =
+      stacks.innermost(stacks.caller(stack), [](const Frame& frame) {
+        return frame.traits.landmark == Landmark::kBackwardOf ||
+               frame.traits.landmark == Landmark::kAutogradNode;
+      });
+  return found != nullptr && found->traits.landmark == Landmark::kBackwardOf;
+}
+
 // Sorted, since that is cheaper before the rows have copies of their frames.
 std::vector<Row> group_by_frame(const StackTree& stacks,
                                 std::span<const Sample> samples,
                                 Grouping grouping) {
   FrameTallies tallies(stacks, grouping);
+  bool has_ties = false;
+  for (FrameId id = 0; id < stacks.frame_count() && !has_ties; ++id) {
+    has_ties =
+        stacks.frame(id).traits.landmark == frameworks::Landmark::kBackwardOf;
+  }
   for_each_stack(samples, [&](StackId stack, const SelfSums& sums) {
     FrameTallies::Tally* owner = nullptr;
     OwnLineChooser chooser;
+    bool in_forward_stack = false;
     for (StackId at = stack; at != kEmptyStack; at = stacks.caller(at)) {
+      const bool is_of_forward = in_forward_stack;
+      in_forward_stack =
+          has_ties && (is_of_forward ? stacks.top(at).traits.landmark !=
+                                           frameworks::Landmark::kBackwardOf
+                                     : is_tied_node(stacks, at));
       FrameTallies::Tally* tally = tallies.of_frame(stacks.top_id(at));
       if (tally == nullptr) continue;
-      if (grouping == Grouping::kOwnLine ? chooser.prefers(*tally->frame)
-                                         : owner == nullptr) {
+      const bool is_range = tally->frame->kind == Kind::kRange;
+      // A node has a row of its own, beside its forward operator's.
+      if (grouping == Grouping::kOperator && is_of_forward && !is_range) {
+        continue;
+      }
+      if (grouping == Grouping::kOwnLine
+              ? chooser.prefers(*tally->frame)
+              : owner == nullptr &&
+                    !(is_range && grouping == Grouping::kOperator)) {
         owner = tally;
       }
       if (std::exchange(tally->last_stack, stack) != stack) {
         tally->total += sums.self;
+        if (is_of_forward) tally->backward += sums.self;
       }
     }
     if (owner == nullptr) {

@@ -32,6 +32,8 @@ struct Row {
   Frame frame;  // Only `name` is set where the row is no frame.
   std::uint64_t self = 0;
   std::uint64_t total = 0;
+  // The part of `total` that is the backward pass of what the row ran.
+  std::uint64_t backward = 0;
   std::uint32_t depth = 0;  // In a call tree.
 
   // When grouping by thread, process or rank.

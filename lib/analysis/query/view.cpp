@@ -35,6 +35,10 @@ bool is_plumbing(const Frame& frame) {
 }
 
 std::optional<Frame> tidy(const Frame& frame, const ViewOptions& options) {
+  // Its inputs would split an operator's row. See shapes.h.
+  if (frame.kind == Frame::Kind::kOperator && !frame.qualified_name.empty()) {
+    return Frame{.kind = frame.kind, .name = frame.name};
+  }
   if (frame.kind != Frame::Kind::kNative) {
     const bool about_native = frame.is_marker(capture::kGap) ||
                               frame.is_marker(capture::kUnwindFailed) ||
@@ -93,17 +97,19 @@ struct ShownFrame {
   FrameId id = kNoFrame;
   bool is_operator = false;
   bool is_redispatch = false;
+  bool is_native = false;  // As it was recorded.
 };
 
 ShownFrame show_frame(const Frame& recorded, const ViewOptions& options,
                       StackTree& shown) {
   std::optional<Frame> frame = tidy(recorded, options);
-  if (!frame) return {};
+  if (!frame) return {.is_native = recorded.kind == Frame::Kind::kNative};
   const bool is_operator = frame->kind == Frame::Kind::kOperator;
   const bool is_unchanged = *frame == recorded;
   return {is_unchanged ? shown.intern_classified(std::move(*frame))
                        : shown.intern(std::move(*frame)),
-          is_operator, is_operator && frameworks::is_redispatch(recorded.name)};
+          is_operator, is_operator && frameworks::is_redispatch(recorded.name),
+          recorded.kind == Frame::Kind::kNative};
 }
 
 // For each recorded stack, the one in `shown` that stands for it.
@@ -116,13 +122,21 @@ std::vector<StackId> show_stacks(const StackTree& recorded,
 
   std::vector<StackId> stacks(recorded.size(), kEmptyStack);
   std::vector<FrameId> innermost_operators(recorded.size(), kNoFrame);
+  // The agent has named the operators of an event whose native frames follow.
+  std::vector<bool> has_named_operators(recorded.size());
   for (StackId id = 1; id < recorded.size(); ++id) {
     const StackId caller = recorded.caller(id);
     const ShownFrame& frame = frames[recorded.top_id(id)];
+    has_named_operators[id] =
+        frame.is_native
+            ? has_named_operators[caller]
+            : frame.is_operator && recorded.top(id).traits.landmark !=
+                                       frameworks::Landmark::kAutogradNode;
     // A redispatch counts only where a tail call has removed the operator's own
     // entry.
     const bool is_hidden =
         frame.id == kNoFrame ||
+        (frame.is_native && frame.is_operator && has_named_operators[id]) ||
         (frame.is_redispatch && innermost_operators[caller] == frame.id);
     stacks[id] =
         is_hidden ? stacks[caller] : shown.push(stacks[caller], frame.id);
@@ -178,7 +192,7 @@ View::View(const Profile& profile, const ViewOptions& options)
             to_seconds(profile.duration)),
         "times count from the start of the capture");
   }
-  const std::vector<bool> selected = select_threads();
+  const std::vector<bool>& selected = selected_threads_ = select_threads();
   shown_stacks_ = show_stacks(profile.stacks, options, stacks_);
   no_python_ = stacks_.push(
       kEmptyStack,

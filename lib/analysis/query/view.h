@@ -96,6 +96,9 @@ class View {
   }
 
   bool is_selected(const Process& process) const;
+  bool is_selected(const Thread& thread) const {
+    return selected_threads_[&thread - profile_.threads.data()];
+  }
 
  private:
   // Every sample needs a frame to be shown under.
@@ -109,6 +112,7 @@ class View {
 
   const Profile& profile_;
   ViewOptions options_;
+  std::vector<bool> selected_threads_;
   StackTree stacks_;
   std::vector<StackId> shown_stacks_;
   StackId no_python_ = kEmptyStack;

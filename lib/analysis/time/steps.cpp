@@ -113,6 +113,11 @@ class StepFinder {
   std::optional<Steps> recorded_steps(std::size_t process) const;
   Observations samples_of(std::uint32_t thread) const;
   Observations launches_of(std::uint32_t thread) const;
+  Observations operators_of(std::uint32_t thread) const;
+  bool is_optimizer_range(StackId stack) const {
+    return profile_.stacks.top(stack).traits.landmark ==
+           frameworks::Landmark::kOptimizerStep;
+  }
   std::vector<Step> by_optimizer(const Observations& seen) const;
   std::vector<Step> by_function(const Observations& seen) const;
   bool has_one_backward_line(const Observations& seen) const;
@@ -152,6 +157,11 @@ StepFinder::StepFinder(const Evidence& evidence)
         lines_.empty() && evidence_.facts(cell.stack).in_backward;
     if (marks_step(cell.stack) || is_backward)
       marked_time_[cell.thread] += cell.time_ns;
+  }
+  for (const OperatorCell& cell : profile_.operators) {
+    if (lines_.empty() && is_optimizer_range(cell.stack)) {
+      marked_time_[cell.thread] += cell.time_ns;
+    }
   }
   const auto is_launch = [this](const EventCell& cell) {
     return profile_.event_types[cell.type].kind == EventType::Kind::kLaunch &&
@@ -201,6 +211,36 @@ Observations StepFinder::launches_of(std::uint32_t thread) const {
     return {};
   }
   return {found->second, true};
+}
+
+// The nodes of backward, and the instants at which the optimizer returned. It
+// may run the whole step as its closure, and call another optimizer.
+Observations StepFinder::operators_of(std::uint32_t thread) const {
+  const Process& process = profile_.processes[profile_.threads[thread].process];
+  if (!lines_.empty() || process.dropped.host > 0) return {};
+  Observations seen{{}, true};
+  std::vector<Event> calls;
+  for (const Event& event : profile_.timeline.operators) {
+    const OperatorCell& cell = profile_.operators[event.cell];
+    if (cell.thread != thread) continue;
+    if (is_optimizer_range(cell.stack)) {
+      calls.push_back(event);
+    } else if (profile_.stacks.top(cell.stack).traits.landmark ==
+               frameworks::Landmark::kAutogradNode) {
+      seen.sightings.push_back({event.start, event.end(), cell.stack, 1});
+    }
+  }
+  sort_by(calls, &Event::start);
+  Nanos end = 0;
+  for (const Event& call : calls) {
+    if (call.end() <= end) continue;
+    end = call.end();
+    seen.sightings.push_back(
+        {end, end, profile_.operators[call.cell].stack, 1});
+    seen.sightings.push_back({end, end, kEmptyStack, 1});
+  }
+  std::ranges::stable_sort(seen.sightings, {}, &Sighting::start);
+  return seen;
 }
 
 std::vector<Step> StepFinder::by_optimizer(const Observations& seen) const {
@@ -388,6 +428,11 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
   if (const Observations launches = launches_of(result.thread);
       launches.is_exact) {
     result.steps = find(launches);
+    if (!result.steps.empty()) return result;
+  }
+  if (const Observations operators = operators_of(result.thread);
+      !operators.sightings.empty()) {
+    result.steps = by_optimizer(operators);
     if (!result.steps.empty()) return result;
   }
   const Observations samples = samples_of(result.thread);

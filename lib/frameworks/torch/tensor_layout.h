@@ -102,6 +102,7 @@ class TensorLayout {
 
   // How many of a tensor's bytes read() needs.
   std::size_t size() const { return sizes_ + kDevice + 3; }
+  std::ptrdiff_t inline_sizes() const { return sizes_ + 8; }
 
   TensorFields read(const std::byte* tensor) const {
     const std::byte* bytes = tensor + sizes_;

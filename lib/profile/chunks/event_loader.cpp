@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/capture/events.h"
+#include "lib/capture/pools.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -119,6 +120,7 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
     Work work = Work::kCompute;
     GpuWork* gpu = nullptr;
     MemoryLoader::Pool* pool = nullptr;
+    bool is_operator = false;
   };
   std::vector<Type> types;
   for (const v1::EventType& record : events.types()) {
@@ -126,6 +128,10 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
     if (capture::is_memory_event(record.kind())) {
       type.pool = &memory_.pool(process, producer.string(record.name()),
                                 record.device(), profile.stacks);
+    }
+    if (record.kind() == v1::EventType::OPERATOR) {
+      type.is_operator = true;
+      type.index = producer.string(record.name()) == capture::kCudaPool ? 1 : 0;
     }
     if (type.source) type.index = type_index(record, producer, profile);
     if (type.source != Source::kGpu) continue;
@@ -145,6 +151,11 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
                   {kind, start, event.id, event.amount, event.tid,
                    producer.stack(event.stack)},
                   profile.stacks);
+    }
+    if (type.is_operator) {
+      add_operator({static_cast<std::uint32_t>(process), event.tid,
+                    producer.stack(event.stack), type.index},
+                   event, start, profile);
     }
     if (!type.source || !is_in_range(start)) continue;
     const Nanos duration = std::max<Nanos>(0, bounded(event.duration));
@@ -168,6 +179,26 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
     if (type.gpu != nullptr) {
       type.gpu->intervals.push_back(Interval{start, duration, type.work});
     }
+  }
+}
+
+void EventLoader::add_operator(Key key, const capture::Event& event,
+                               Nanos start, Profile& profile) {
+  if (key.stack == kEmptyStack || !is_in_range(start)) return;
+  const auto [entry, added] =
+      operators_.try_emplace(key, profile.operators.size());
+  if (added) {
+    profile.operators.push_back(
+        {.stack = key.stack, .is_on_gpu = key.type != 0});
+  }
+  const Nanos duration = std::max<Nanos>(0, bounded(event.duration));
+  OperatorCell& cell = profile.operators[entry->second];
+  ++cell.calls;
+  cell.time_ns += duration;
+  cell.flops += event.amount;
+  if (keeps_timeline_ || profile.stacks.top(key.stack).traits.landmark ==
+                             frameworks::Landmark::kAutogradNode) {
+    profile.timeline.operators.push_back({start, duration, entry->second});
   }
 }
 
@@ -234,6 +265,9 @@ void EventLoader::finish(Profile& profile) && {
     cell.stack = type.source == Source::kRange
                      ? key.stack
                      : profile.stacks.push(key.stack, type.frame);
+  }
+  for (const auto& [key, index] : operators_) {
+    profile.operators[index].thread = threads.find_or_add(key.process, key.tid);
   }
   std::move(memory_).finish(profile);
   for (MemoryPool& pool : profile.pools) {

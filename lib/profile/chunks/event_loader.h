@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lib/base/bytes.h"
+#include "lib/capture/events.h"
 #include "lib/profile/chunks/memory_loader.h"
 #include "lib/profile/chunks/producer.h"
 #include "lib/profile/profile.h"
@@ -56,6 +57,8 @@ class EventLoader {
                            const Producer& producer, Profile& profile);
   void add_events(const v1::Events& events, Producer& producer,
                   Profile& profile);
+  void add_operator(Key key, const capture::Event& event, Nanos start,
+                    Profile& profile);
   void add_reading(const v1::DeviceReading& reading, Producer& producer,
                    Profile& profile);
   void finish_gpus(std::vector<Gpu>& gpus);
@@ -66,6 +69,8 @@ class EventLoader {
   std::map<EventType, std::uint32_t> types_;
   std::unordered_map<Key, std::uint32_t, KeyHash>
       cells_;  // In Profile::events.
+  // In Profile::operators. The type is one for FLOPs on a GPU.
+  std::unordered_map<Key, std::uint32_t, KeyHash> operators_;
   std::map<std::pair<std::size_t, std::uint32_t>, GpuWork> work_;
   std::map<std::string, Readings> readings_;  // By UUID.
 };

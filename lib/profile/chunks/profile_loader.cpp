@@ -6,6 +6,7 @@
 #include "lib/capture/reader.h"
 #include "lib/profile/code/ownership.h"
 #include "lib/profile/code/user_phases.h"
+#include "lib/profile/operators/backward_ties.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -81,6 +82,7 @@ Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
   std::move(events).finish(profile);
   usage.finish(profile);
   profile.timeline.spans.resize(profile.threads.size());
+  tie_samples_to_forward(profile);
   find_own_code(profile, own);
   find_user_phases(profile);
   return profile;

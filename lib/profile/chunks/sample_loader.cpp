@@ -78,18 +78,6 @@ class TicksInRange {
   std::vector<std::uint64_t> after_gaps_;  // Indices in `spans_`.
 };
 
-void append_span(Span span, std::vector<Span>& spans) {
-  // In a damaged file, or one that is named twice, time may go backwards.
-  span.start = std::max(span.start, spans.empty() ? 0 : spans.back().end);
-  if (span.start >= span.end) return;
-  if (!spans.empty() && spans.back().cell == span.cell &&
-      spans.back().end == span.start) {
-    spans.back().end = span.end;
-  } else {
-    spans.push_back(span);
-  }
-}
-
 }  // namespace
 
 std::uint32_t SampleLoader::cell_of(const capture::Sample& sample,
@@ -116,7 +104,13 @@ std::uint32_t SampleLoader::cell_of(const capture::Sample& sample,
 void SampleLoader::add(const v1::Chunk& chunk, Producer& producer,
                        Profile& profile) {
   const TicksInRange ticks(chunk, producer, options_.range);
-  if (options_.timeline) {
+  // Backward is tied to forward by time.
+  const bool keeps_timeline =
+      options_.timeline ||
+      std::ranges::any_of(profile.processes, [](const Process& process) {
+        return process.pytorch && !process.agent.empty();
+      });
+  if (keeps_timeline) {
     std::vector<Nanos>& times = profile.captures[producer.capture()].ticks;
     for (const Span& tick : ticks.spans()) {
       if (times.empty() || tick.end >= times.back()) times.push_back(tick.end);
@@ -131,7 +125,7 @@ void SampleLoader::add(const v1::Chunk& chunk, Producer& producer,
     Cell& cell = profile.cells[index];
     cell.samples += count;
     cell.time_ns += time;
-    if (!options_.timeline) return;
+    if (!keeps_timeline) return;
     profile.timeline.spans.resize(profile.threads.size());
     ticks.for_stretches(run.tick, end, [&](Nanos from, Nanos to) {
       append_span({from, to, index}, profile.timeline.spans[cell.thread]);
@@ -160,6 +154,7 @@ void SampleLoader::add_timing(const v1::Chunk& chunk, const Producer& producer,
   if (chunk.reset()) {
     capture.asked_rate_hz = chunk.info().rate_hz();
     capture.has_allocations = chunk.info().memory();
+    capture.has_shapes = chunk.info().shapes();
     profile.rate_hz = std::max(profile.rate_hz, capture.asked_rate_hz);
   }
 

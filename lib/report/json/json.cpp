@@ -1,5 +1,6 @@
 #include "lib/report/json/json.h"
 
+#include "lib/analysis/query/shapes.h"
 #include "lib/analysis/ranks/merged_stacks.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/json/json_diagnosis.h"
@@ -95,6 +96,7 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
   }
   json["self"] = view.shown(row.self);
   json["total"] = view.shown(row.total);
+  if (row.backward > 0) json["backward"] = view.shown(row.backward);
   if (grouping == analysis::Grouping::kTree) json["depth"] = row.depth;
   if (row.process != nullptr) {
     json.update({{"pid", row.process->pid},
@@ -117,6 +119,22 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
                                 {"grid", type.grid},
                                 {"block", type.block},
                                 {"events", count}});
+  }
+  return json;
+}
+
+Json to_json(const analysis::OperatorCalls& calls) {
+  return {{"calls", calls.calls},
+          {"host_us", calls.host_ns / kMicrosecond},
+          {"gpu_us", calls.gpu_ns / kMicrosecond},
+          {"flops", calls.flops()},
+          {"flops_per_second", to_json(calls.flops_per_second())}};
+}
+
+Json to_json(const analysis::OperatorShapes& shapes) {
+  Json json = to_json(shapes.all);
+  for (const analysis::OperatorCalls& calls : shapes.by_inputs) {
+    json["shapes"].emplace_back(to_json(calls))["inputs"] = calls.inputs;
   }
   return json;
 }
@@ -190,8 +208,15 @@ void print_report_json(const analysis::View& view,
                        const analysis::TableOptions& options, Output& output) {
   Json rows = Json::array();
   const analysis::RowTable table = table_of(view, options);
+  std::map<std::string_view, analysis::OperatorShapes> shapes;
+  if (options.grouping == analysis::Grouping::kOperator) {
+    shapes = shapes_of(view);
+  }
   for (const analysis::Row& row : table.rows) {
     rows.push_back(to_json(view, row, options.grouping));
+    if (const auto found = shapes.find(row.frame.name); found != shapes.end()) {
+      rows.back().update(to_json(found->second));
+    }
   }
   const analysis::Metric metric = view.options().metric;
   const analysis::Diagnosis diagnosis = diagnose(view);

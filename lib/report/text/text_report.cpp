@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "lib/analysis/query/shapes.h"
 #include "lib/base/text.h"
 #include "lib/report/text/heading.h"
+#include "lib/report/words/shapes.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -42,9 +44,32 @@ std::string row_text(const View& view, const Row& row, Grouping grouping) {
   if (grouping == Grouping::kKernel && row.bytes > 0) {
     name += ": " + bytes_text(row.bytes);
   }
+  if (row.backward > 0) {
+    name += fmt::format(", {} backward", percent(row.backward, row.total));
+  }
   return source_of(view.options().metric)
              ? fmt::format("{:>7}  {}", row.events, name)
              : name;
+}
+
+void print_shapes(const View& view, const analysis::OperatorShapes& shapes,
+                  std::size_t limit, Output& output) {
+  const bool on_gpu = view.options().metric == analysis::Metric::kGpu;
+  const std::size_t indent = source_of(view.options().metric) ? 52 : 43;
+  const std::size_t count = std::min(limit, shapes.by_inputs.size());
+  for (const analysis::OperatorCalls& calls :
+       std::span(shapes.by_inputs).first(count)) {
+    const auto time = static_cast<Nanos>(on_gpu ? calls.gpu_ns : calls.host_ns);
+    const std::optional<double> rate = calls.flops_per_second();
+    output.print("{:{}}{}: {}, {:.3f} ms{}\n", "", indent,
+                 inputs_text(calls.inputs), counted(calls.calls, "call"),
+                 1e3 * to_seconds(time),
+                 rate ? ", " + flop_rate_text(*rate) : "");
+  }
+  if (count < shapes.by_inputs.size()) {
+    output.print("{:{}}and {}\n", "", indent,
+                 counted(shapes.by_inputs.size() - count, "more shape"));
+  }
 }
 
 }  // namespace
@@ -55,11 +80,24 @@ void print_table(const View& view, const analysis::TableOptions& options,
   print_heading(view, output);
   output.print("\n{:>7} {:>11} {:>7} {:>11}{}\n", "SELF", "", "TOTAL", "",
                source_of(view.options().metric) ? "   EVENTS" : "");
+  constexpr std::size_t kShapesListed = 3;
+  std::map<std::string_view, analysis::OperatorShapes> shapes;
+  if (options.grouping == Grouping::kOperator) shapes = shapes_of(view);
   for (const Row& row : table.rows) {
     output.print("{:>7} {:>11} {:>7} {:>11}  {}\n",
                  percent(row.self, table.total), amount(view, row.self),
                  percent(row.total, table.total), amount(view, row.total),
                  row_text(view, row, options.grouping));
+    const auto found = shapes.find(row.frame.name);
+    if (found == shapes.end() ||
+        (found->second.by_inputs.size() == 1 &&
+         found->second.by_inputs.front().inputs.empty())) {
+      continue;
+    }
+    print_shapes(
+        view, found->second,
+        options.limit == 0 ? found->second.by_inputs.size() : kShapesListed,
+        output);
   }
   if (table.more_rows > 0) {
     output.print("and {}; --limit 0 shows all.\n",

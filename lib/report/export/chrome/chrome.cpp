@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "lib/report/export/chrome/names.h"
+#include "lib/report/export/chrome/operator_arguments.h"
 #include "lib/report/export/chrome/slices.h"
 #include "lib/report/export/chrome/tracks.h"
 #include "lib/report/export/json_text.h"
@@ -25,6 +26,7 @@ using Events = std::vector<const Event*>;
 // What is written of one process.
 struct Contents {
   std::map<std::uint32_t, Events> threads;
+  std::map<std::uint32_t, Events> operators;  // By thread.
   std::map<std::uint32_t, std::map<std::uint32_t, Events>> streams;  // By GPU.
   // Correlations, sorted. A flow needs both of its ends.
   std::vector<std::uint32_t> of_calls;
@@ -62,6 +64,8 @@ class ChromeWriter {
   void write_process(std::size_t index);
   void write_thread(std::uint32_t index, std::int64_t pid, Events& events);
   void write_traced(std::uint32_t thread, Track& track, const Events& events);
+  void write_measured(Track& track, const Events& events,
+                      const Events& operators);
   void write_gpus(std::size_t process);
   void write_memory(std::size_t process, std::int64_t pid);
   void write_event(Track& track, const Event& event);
@@ -77,6 +81,7 @@ class ChromeWriter {
   std::set<std::uint32_t> devices_written_;
   std::map<std::size_t, Contents> processes_;
   std::unordered_map<std::uint32_t, CellText> texts_;
+  std::unordered_map<std::uint32_t, CellText> operator_texts_;
 
   // Of the process being written.
   Contents* contents_ = nullptr;
@@ -115,6 +120,13 @@ void ChromeWriter::gather() {
     if (type.source == Source::kRange || event.correlation == 0) continue;
     (type.source == Source::kGpu ? contents.of_work : contents.of_calls)
         .push_back(event.correlation);
+  }
+  for (const Event& event : profile_.timeline.operators) {
+    const std::uint32_t thread = profile_.operators[event.cell].thread;
+    if (!view_.is_selected(profile_.threads[thread])) continue;
+    Contents& contents = processes_[profile_.threads[thread].process];
+    contents.threads[thread];
+    contents.operators[thread].push_back(&event);
   }
   if (view_.options().threads.empty()) {
     for (const auto* pool : view_.pools()) processes_[pool->process];
@@ -202,13 +214,36 @@ void ChromeWriter::write_thread(std::uint32_t index, std::int64_t pid,
   }
   // A sampled slice ends at a tick, and so may cut through a measured call.
   // Bending either would show what was not seen, so each has its own track.
-  Track sampled({pid, events.empty() ? tid : numbers_.substitute(),
-                 title_of(thread) + ", sampled"},
-                numbers_, list_);
+  Events& operators = contents_->operators[index];
+  sort_by_start(operators);
+  Track sampled(
+      {pid, events.empty() && operators.empty() ? tid : numbers_.substitute(),
+       title_of(thread) + ", sampled"},
+      numbers_, list_);
   slicer_.slice(index, Part::kCode, origin_, [&](const Slice& slice) {
     sampled.add_slice(slice.what, slice.start, slice.end, R"("sampled":true)");
   });
-  for (const Event* event : events) write_event(measured, *event);
+  write_measured(measured, events, operators);
+}
+
+void ChromeWriter::write_measured(Track& track, const Events& events,
+                                  const Events& operators) {
+  auto next = events.begin();
+  for (const Event* call : operators) {
+    while (next != events.end() && (*next)->start < call->start) {
+      write_event(track, **next++);
+    }
+    const auto [entry, added] = operator_texts_.try_emplace(call->cell);
+    CellText& text = entry->second;
+    if (added) {
+      const profile::OperatorCell& cell = profile_.operators[call->cell];
+      const profile::Frame& frame = profile_.stacks.top(cell.stack);
+      text = {what_is(frame, false), arguments_of_operator(frame, cell)};
+    }
+    track.add_slice(text.what, origin_ + call->start, origin_ + call->end(),
+                    text.arguments);
+  }
+  while (next != events.end()) write_event(track, **next++);
 }
 
 void ChromeWriter::write_traced(std::uint32_t thread, Track& track,

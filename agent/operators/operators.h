@@ -1,0 +1,19 @@
+// Has PyTorch call the agent around each operator, for the length of a window.
+#pragma once
+
+#include "lib/cpython/runtime.h"
+
+namespace gpuprof::agent::operators {
+
+// For the agent's thread. To be repeated, since PyTorch may be imported later.
+// `at_exit` is registered once, to run before PyTorch's callbacks are
+// destroyed.
+void install(const cpython::Runtime& python, bool shapes, void (*at_exit)());
+// While the process exits, they are only switched off.
+void remove(bool is_exiting);
+
+// For pthread_atfork(), under the ForkGuard.
+void before_fork();
+void abandon();
+
+}  // namespace gpuprof::agent::operators
