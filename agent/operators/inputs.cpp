@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "agent/process/own_memory.h"
-#include "lib/capture/operator_inputs.h"
+#include "lib/frameworks/torch/operator_inputs.h"
 
 namespace gpuprof::agent::operators {
 namespace {
@@ -68,12 +68,12 @@ void Inputs::describe_tensor(const Value& value, std::string& text) const {
   if (!tensor) {
     const bool is_absent =
         value.tag != Value::kTensor || value.payload == tensors_.undefined;
-    text += is_absent ? capture::kOtherInput : capture::kUnknownInput;
+    text += is_absent ? frameworks::kOtherInput : frameworks::kUnknownInput;
     return;
   }
   text += tensor->dtype < frameworks::kDtypes.size()
               ? frameworks::kDtypes[tensor->dtype].name
-              : capture::kUnknownInput;
+              : frameworks::kUnknownInput;
   text += '[';
   for (const std::int64_t& size : tensor->sizes) {
     if (&size != tensor->sizes.data()) text += ',';
@@ -87,7 +87,7 @@ void Inputs::describe_tensor(const Value& value, std::string& text) const {
 void Inputs::describe(std::string& text) const {
   for (const Value& value :
        values_.first(std::min(values_.size(), kMaxInputs))) {
-    if (!text.empty()) text += capture::kInputSeparator;
+    if (!text.empty()) text += frameworks::kInputSeparator;
     if (value.tag == Value::kTensor || !tensors_.is_tensor_list(&value)) {
       describe_tensor(value, text);
       continue;
@@ -95,9 +95,9 @@ void Inputs::describe(std::string& text) const {
     text += '(';
     const std::span<const Value> items = items_of(value);
     for (std::size_t i = 0; i < items.size() && i <= kMaxListed; ++i) {
-      if (i > 0) text += capture::kListSeparator;
+      if (i > 0) text += frameworks::kListSeparator;
       if (i == kMaxListed) {
-        text += capture::kUnknownInput;
+        text += frameworks::kUnknownInput;
       } else {
         describe_tensor(items[i], text);
       }

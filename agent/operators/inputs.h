@@ -25,7 +25,7 @@ class Inputs {
   std::span<const Value> flags(std::size_t index) const;
   std::optional<bool> flag(std::size_t index) const;
 
-  // As lib/capture/operator_inputs.h has it.
+  // As lib/frameworks/torch/operator_inputs.h has it.
   void describe(std::string& text) const;
 
  private:

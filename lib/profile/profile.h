@@ -8,7 +8,7 @@
 #include "lib/capture/notices.h"
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
-#include "lib/profile/operators/operator_calls.h"
+#include "lib/profile/operator_calls.h"
 #include "lib/profile/sources/source_text.h"
 #include "lib/profile/stack_tree.h"
 #include "lib/profile/timeline.h"

@@ -13,6 +13,7 @@ import analysis_costs
 import fleet_costs
 import host_costs
 import memory_costs
+import operator_costs
 import overhead
 import sampling
 import usage_costs
@@ -100,6 +101,15 @@ def launch() -> Iterator[Cost]:
     ours, pytorchs = agent_costs.launch_cost()
     yield "the agent's own work for a launch 60 frames deep, µs", ours, Limit(False, 2)
     yield f"the same over PyTorch's stack capture alone ({pytorchs:.2f} µs)", ours / pytorchs, Limit(False, 1)
+
+
+def callbacks() -> Iterator[Cost]:
+    text = "the agent's own work for a launch 60 frames deep, with its operator, module and node, µs"
+    yield text, operator_costs.launch_cost(), Limit(False, 2)
+    ours, after, theirs = operator_costs.slowdowns()
+    text = f"slowdown of train_transformer.py ({ours:.0f}%) over that by torch.profiler with stacks ({theirs:.0f}%)"
+    yield text, ours / theirs, Limit(False, 0.25)
+    yield "its slowdown after the window, %", after, Limit(False, 3)
 
 
 def events() -> Iterator[Cost]:
@@ -202,7 +212,7 @@ def advice() -> Iterator[Cost]:
 
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
-COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice]
+COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks]
 
 
 def number(value: float | None) -> str:

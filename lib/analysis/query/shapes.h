@@ -12,7 +12,7 @@ namespace gpuprof::analysis {
 
 // The calls of one operator, with the operators within it. All is measured.
 struct OperatorCalls {
-  std::string_view inputs = {};  // See lib/capture/operator_inputs.h.
+  std::string_view inputs = {};  // See lib/frameworks/torch/operator_inputs.h.
   std::uint64_t calls = 0;
   std::uint64_t host_ns = 0;
   std::uint64_t gpu_ns = 0;

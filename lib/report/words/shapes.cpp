@@ -3,16 +3,17 @@
 #include <fmt/core.h>
 
 #include "lib/base/text.h"
-#include "lib/capture/operator_inputs.h"
+#include "lib/frameworks/torch/operator_inputs.h"
 
 namespace gpuprof::report {
 
 std::string inputs_text(std::string_view inputs) {
   const std::string ending =
-      fmt::format("{}{}", capture::kInputSeparator, capture::kOtherInput);
+      fmt::format("{}{}", frameworks::kInputSeparator, frameworks::kOtherInput);
   while (inputs.ends_with(ending)) inputs.remove_suffix(ending.size());
-  return inputs.empty() || inputs == capture::kOtherInput ? "no tensors"
-                                                          : printable(inputs);
+  return inputs.empty() || inputs == frameworks::kOtherInput
+             ? "no tensors"
+             : printable(inputs);
 }
 
 std::string flop_rate_text(double flops_per_second) {

@@ -38,6 +38,14 @@ def launch_seconds(calls):
     return seconds_a_call(driver.fakecuda_launch, (b"k" * 200, u64(0), 0, 0, 1), calls)
 
 
+def module_launch_seconds(calls):
+    """Each call also makes a node of autograd."""
+    import torch
+
+    x = torch.ones(8, device="cuda", requires_grad=True)
+    return seconds_a_call(torch.nn.Tanh(), (x,), calls, DEPTH - PATH_DEPTH - 6)
+
+
 def pytorch_seconds(calls):
     from torch._C._profiler import gather_traceback
 
@@ -95,10 +103,10 @@ def step_seconds(steps=200):
     return (time.monotonic() - began) / steps
 
 
-def profiled_step_seconds():
+def profiled_step_seconds(memory=True):
     """Without the time that torch.profiler takes afterwards."""
     import torch
 
     training_step()
-    with torch.profiler.profile(profile_memory=True, with_stack=True):
+    with torch.profiler.profile(profile_memory=memory, with_stack=True):
         return step_seconds(50)

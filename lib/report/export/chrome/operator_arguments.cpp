@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "lib/capture/operator_inputs.h"
+#include "lib/frameworks/torch/operator_inputs.h"
 #include "lib/frameworks/torch/tensor_layout.h"
 
 namespace gpuprof::report {
@@ -44,7 +44,7 @@ std::string arguments_of_operator(const profile::Frame& frame,
                                   const profile::OperatorCell& cell) {
   nlohmann::json arguments = nlohmann::json::object();
   for_each_part(
-      frame.qualified_name, capture::kInputSeparator,
+      frame.qualified_name, frameworks::kInputSeparator,
       [&](std::string_view input) {
         const bool is_list = input.starts_with('(') && input.ends_with(')');
         arguments["Input type"].push_back(is_list ? "TensorList"
@@ -53,7 +53,7 @@ std::string arguments_of_operator(const profile::Frame& frame,
             is_list ? nlohmann::json::array() : dimensions_of(input));
         if (!is_list) return;
         for_each_part(input.substr(1, input.size() - 2),
-                      capture::kListSeparator, [&](std::string_view tensor) {
+                      frameworks::kListSeparator, [&](std::string_view tensor) {
                         dimensions.push_back(dimensions_of(tensor));
                       });
       });

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "lib/profile/operators/operator_calls.h"
+#include "lib/profile/operator_calls.h"
 
 namespace gpuprof::report {
 

@@ -7,7 +7,7 @@
 
 #include <string_view>
 
-namespace gpuprof::capture {
+namespace gpuprof::frameworks {
 
 inline constexpr std::string_view kInputSeparator = ", ";
 inline constexpr std::string_view kListSeparator = "; ";
@@ -15,4 +15,4 @@ inline constexpr std::string_view kOtherInput = "_";
 // A tensor whose sizes or dtype are unknown, and the rest of a long list.
 inline constexpr std::string_view kUnknownInput = "?";
 
-}  // namespace gpuprof::capture
+}  // namespace gpuprof::frameworks

@@ -1,4 +1,4 @@
-#include "lib/profile/operators/backward_ties.h"
+#include "lib/profile/chunks/backward_ties.h"
 
 #include <algorithm>
 #include <map>
