@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "lib/capture/reader.h"
-#include "lib/profile/chunks/backward_ties.h"
+#include "lib/profile/code/backward_ties.h"
 #include "lib/profile/code/ownership.h"
 #include "lib/profile/code/user_phases.h"
 #include "lib/profile/time_limits.h"

@@ -1,4 +1,4 @@
-#include "lib/profile/chunks/backward_ties.h"
+#include "lib/profile/code/backward_ties.h"
 
 #include <algorithm>
 #include <map>
