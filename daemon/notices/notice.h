@@ -109,7 +109,7 @@ struct AgentMissing {
 
 // It is of a release without them.
 struct AgentLacksShapes {
-  static constexpr auto kCode = v1::Notice::SHAPES_NOT_READ;
+  static constexpr auto kCode = v1::Notice::AGENT_LACKS_SHAPES;
   pid_t pid;
 };
 
@@ -244,17 +244,16 @@ struct OwnersIncomplete {
 };
 
 // In the order of their codes.
-using Notice =
-    std::variant<ProcessUnreadable, ProcessExited, ProcessLimitReached,
-                 DescriptorLimitReached, JobNotFound, PythonNotSeen,
-                 WaitsNotVisible, WindowLate, StopRefused, ProcessFrozen,
-                 LibrariesNotOpened, SymbolsIncomplete, NvmlHung, AgentMissing,
-                 AgentLacksShapes, AgentLate, AgentUnsafe, OtherToolInjected,
-                 InjectionFailed, AgentCannotListen, AgentUnreachable,
-                 AgentBusy, SharedWindowLacksEvents, SharedWindowTooFast,
-                 SharedWindowLeftEarly, AgentSilent, AgentVanished,
-                 AgentStreamFailed, AgentDataInvalid, SnapshotFailed,
-                 QuotaReached, CaptureFailed, TensorsNotRead, OwnersIncomplete>;
+using Notice = std::variant<
+    ProcessUnreadable, ProcessExited, ProcessLimitReached,
+    DescriptorLimitReached, JobNotFound, PythonNotSeen, WaitsNotVisible,
+    WindowLate, StopRefused, ProcessFrozen, LibrariesNotOpened,
+    SymbolsIncomplete, NvmlHung, AgentMissing, AgentLate, AgentUnsafe,
+    OtherToolInjected, InjectionFailed, AgentCannotListen, AgentUnreachable,
+    AgentBusy, SharedWindowLacksEvents, SharedWindowTooFast,
+    SharedWindowLeftEarly, AgentSilent, AgentVanished, AgentStreamFailed,
+    AgentDataInvalid, SnapshotFailed, QuotaReached, CaptureFailed,
+    TensorsNotRead, OwnersIncomplete, AgentLacksShapes>;
 using Notices = std::vector<Notice>;
 
 // With its text and fix, which are all that a released reader can show.
