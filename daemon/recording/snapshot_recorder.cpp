@@ -1,12 +1,12 @@
 #include "daemon/recording/snapshot_recorder.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 #include <vector>
 
 #include "daemon/notices/notice.h"
 #include "lib/control/limits.h"
+#include "lib/frameworks/allocator_snapshot.h"
 
 namespace gpuprof::recording {
 namespace {
@@ -23,22 +23,12 @@ std::size_t size_of(const v1::AgentSnapshot& piece) {
   return piece.ByteSizeLong() + kBytesPerMessage * messages;
 }
 
-// PyTorch mixes C++ frames in, and does not say which they are.
-bool is_native_file(std::string_view file) {
-  constexpr std::array kEndings = {"??", ".c",   ".cc",  ".cpp", ".cu", ".cuh",
-                                   ".h", ".hpp", ".inc", ".S",   ".so", ".tcc"};
-  return file.empty() || file.find(".so.") != file.npos ||
-         std::ranges::any_of(kEndings, [file](const char* ending) {
-           return file.ends_with(ending);
-         });
-}
-
 capture::StackId intern(const v1::AgentSnapshot::Stack& innermost_first,
                         capture::ChunkBuilder& builder) {
   const auto& frames = innermost_first.frames();
   capture::StackId stack = capture::kEmptyStack;
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    const bool is_python = !is_native_file(frame->file());
+    const bool is_python = !frameworks::is_native_snapshot_file(frame->file());
     v1::Frame record;
     record.set_kind(is_python ? v1::Frame::PYTHON : v1::Frame::NATIVE);
     record.set_name(builder.string(frame->name()));

@@ -1,6 +1,7 @@
 // The names of marker frames. docs/capture-format.md says what each means.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace gpuprof::capture {
@@ -17,5 +18,9 @@ inline constexpr std::string_view kBackwardOf = "[backward of]";
 inline constexpr std::string_view kCapturedAt = "[captured at]";
 inline constexpr std::string_view kLaunchNotSeen = "[launch not seen]";
 inline constexpr std::string_view kUnattributed = "[unattributed]";
+
+// Who holds memory that is kUnattributed. Loaders add these.
+inline constexpr auto kOwnerMarkers = std::to_array<std::string_view>(
+    {"[parameters]", "[gradients]", "[optimizer state]", "[buffers]"});
 
 }  // namespace gpuprof::capture

@@ -2,6 +2,8 @@
 // header, since the agent links little.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <string_view>
 
 namespace gpuprof::frameworks {
@@ -45,5 +47,48 @@ inline constexpr std::string_view kLargeSegment = "large";
 inline constexpr std::string_view kAllocatedBlock = "active_allocated";
 inline constexpr std::string_view kFreeBlock = "inactive";
 inline constexpr std::string_view kPendingFreeBlock = "active_pending_free";
+
+// The allocator rounds every request up to a multiple of this.
+inline constexpr unsigned kBlockGranule = 512;
+
+// An entry's action, in the history.
+inline constexpr std::string_view kAllocAction = "alloc";
+inline constexpr std::string_view kFreeRequestedAction = "free_requested";
+inline constexpr std::string_view kFreeCompletedAction = "free_completed";
+inline constexpr std::string_view kOutOfMemoryAction = "oom";
+inline constexpr auto kReserveActions =
+    std::to_array<std::string_view>({"segment_alloc", "segment_map"});
+inline constexpr auto kReleaseActions =
+    std::to_array<std::string_view>({"segment_free", "segment_unmap"});
+
+// A C++ frame without debug information has its library or executable as its
+// file, and an address as its line.
+constexpr bool is_binary_snapshot_file(std::string_view file) {
+  const std::string_view name = file.substr(file.rfind('/') + 1);
+  return name.ends_with(".so") || name.find(".so.") != name.npos ||
+         (name.starts_with("python") &&
+          name.find_first_not_of("0123456789.t", 6) == name.npos);
+}
+
+// PyTorch mixes C++ frames in, and does not say which they are.
+constexpr bool is_native_snapshot_file(std::string_view file) {
+  constexpr std::array kEndings = {"??", ".c",   ".cc",  ".cpp", ".cu", ".cuh",
+                                   ".h", ".hpp", ".inc", ".S",   ".tcc"};
+  return file.empty() || is_binary_snapshot_file(file) ||
+         std::ranges::any_of(kEndings, [file](const char* ending) {
+           return file.ends_with(ending);
+         });
+}
+
+// Parts of the names of the C++ functions on top of each such stack.
+inline constexpr auto kStackTakers = std::to_array<std::string_view>(
+    {"torch::unwind::unwind", "torch::CapturedTraceback::gather",
+     "gather_with_cpp"});
+
+constexpr bool takes_snapshot_stacks(std::string_view function) {
+  return std::ranges::any_of(kStackTakers, [function](std::string_view part) {
+    return function.find(part) != function.npos;
+  });
+}
 
 }  // namespace gpuprof::frameworks

@@ -1,11 +1,14 @@
 // What a capture says about memory.
 #pragma once
 
+#include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "lib/os/clock.h"
+#include "lib/profile/owner.h"
 #include "lib/profile/stack_tree.h"
 
 namespace gpuprof::profile {
@@ -94,6 +97,20 @@ struct Segment {
   std::vector<Block> blocks = {};  // They tile it, in order.
 };
 
+// A block from before the window whose holder is known, or a module's share of
+// one.
+struct OldBlock {
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  StackId stack = kEmptyStack;
+  std::optional<Nanos> freed = {};
+
+  Nanos end() const {
+    return freed.value_or(std::numeric_limits<Nanos>::max());
+  }
+  bool outlasts(Nanos time) const { return end() > time; }
+};
+
 // One allocator of one process on one device.
 struct MemoryPool {
   std::size_t process = 0;
@@ -103,7 +120,8 @@ struct MemoryPool {
   // Its blocks are samples, and their sizes the bytes that they stand for.
   bool is_sampled = false;
 
-  // Memory from before the window is one site too, where its size is known.
+  // Memory from before the window is the first site, where its size is known,
+  // apart from `old_blocks`.
   std::vector<MemorySite> sites = {};
   MemoryLevel end = {};
   MemoryLevel peak = {};
@@ -123,12 +141,25 @@ struct MemoryPool {
   Nanos first_allocation = 0;
   Nanos last_allocation = 0;
 
+  std::vector<OldBlock> old_blocks = {};
+  // What models and optimizers held when they held most, whenever it was
+  // allocated. By the stack of a module's frames, without its submodules.
+  std::map<StackId, OwnedBytes> owned = {};
+  // With those: what else is older than the window, or is in the snapshot.
+  std::optional<std::uint64_t> unowned = {};
+
   // Only of a sampled pool.
   std::vector<ProcessSize> process_sizes = {};
   std::uint64_t peak_resident = 0;
 
   std::vector<Segment> segments = {};    // Of a snapshot.
   std::vector<MemoryEvent> events = {};  // Only if asked for.
+
+  OwnedBytes all_owned() const {
+    OwnedBytes all;
+    for (const auto& [module, bytes] : owned) all += bytes;
+    return all;
+  }
 };
 
 }  // namespace gpuprof::profile

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
 #include "lib/profile/chunks/profile_loader.h"
+#include "lib/profile/snapshots/snapshot.h"
 #include "lib/profile/traces/json/json_stream.h"
 #include "lib/profile/traces/trace.h"
 
@@ -21,7 +22,10 @@ Profile open_files(const std::vector<std::string>& paths,
   for (const std::string& path : paths) {
     traces::Input input(path);
     const std::string_view head = input.ahead();
-    if (traces::JsonStream::may_begin(head)) {
+    if (snapshots::may_begin_snapshot(head)) {
+      add_snapshot_file(snapshots::read_snapshot(input, profile.stacks), path,
+                        options, profile);
+    } else if (traces::JsonStream::may_begin(head)) {
       add_trace(read_trace(input, profile.stacks), path, options, profile);
     } else if (capture::may_begin_capture(head) &&
                (!head.empty() || input.end() == traces::Input::End::kWhole)) {
@@ -36,7 +40,8 @@ Profile open_files(const std::vector<std::string>& paths,
           fmt::format("{} is not a gpuprof capture or a PyTorch trace", path),
           is_utf16 ? "convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`"
                    : "name a .gpuprof file that `gpuprof capture` or `gpuprof "
-                     "run` wrote, or a .json or .json.gz of torch.profiler");
+                     "run` wrote, a .json or .json.gz of torch.profiler, or a "
+                     ".pickle of torch.cuda.memory._dump_snapshot()");
     }
   }
   return std::move(loader).finish();

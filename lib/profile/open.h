@@ -4,7 +4,8 @@
 
 namespace gpuprof::profile {
 
-// Adds up captures and PyTorch traces. Throws Error for any other file.
+// Adds up captures, and PyTorch's traces and memory snapshots. Throws Error for
+// any other file.
 Profile open_files(const std::vector<std::string>& paths,
                    const LoadOptions& options);
 

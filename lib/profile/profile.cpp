@@ -1,5 +1,7 @@
 #include "lib/profile/profile.h"
 
+#include <algorithm>
+
 namespace gpuprof::profile {
 
 double Profile::reached_rate_hz() const {
@@ -11,6 +13,13 @@ double Profile::reached_rate_hz() const {
     seconds += to_seconds(capture.duration);
   }
   return seconds > 0 ? ticks / seconds : 0;
+}
+
+bool Profile::is_of_snapshot_files() const {
+  return !processes.empty() &&
+         std::ranges::none_of(processes, [](const Process& process) {
+           return process.snapshot_file.empty();
+         });
 }
 
 }  // namespace gpuprof::profile

@@ -47,6 +47,7 @@ struct Process {
   std::string executable = {};
   std::string directory = {};
   std::vector<std::string> variables = {};  // As NAME=VALUE.
+  std::string snapshot_file = {};  // One of PyTorch's, which tells no pid.
   DroppedEvents dropped = {};
   Usage usage = {};
 };
@@ -186,6 +187,8 @@ struct Profile {
 
   // Of all the captures that took samples in a window. Zero without any.
   double reached_rate_hz() const;
+  // Whether it is all from PyTorch's own memory snapshots.
+  bool is_of_snapshot_files() const;
 };
 
 // From the start of each capture.

@@ -64,6 +64,11 @@ int main() {
   for (const CountedOperator& counted : kCountedOperators) {
     print("text", counted.name);
   }
+  print_all("text", std::array{kAllocAction, kFreeRequestedAction,
+                               kFreeCompletedAction, kOutOfMemoryAction});
+  print_all("text", kReserveActions);
+  print_all("text", kReleaseActions);
+  print_all("frame", kStackTakers);
   print_all("text", kNcclThreads);
   print_all("text", kCommunicationThreads);
   print_all("text", kOldAnnotationPrefixes);

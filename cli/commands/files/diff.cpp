@@ -151,6 +151,9 @@ int diff_main(const DiffFlags& flags) {
   const diff::Both<Profile> profiles = {
       profile::open_files({files[kBefore]}, loading),
       profile::open_files({files[kAfter]}, loading)};
+  for (const Profile& profile : profiles) {
+    if (profile.is_of_snapshot_files()) options = flags.input.view_of(profile);
+  }
   std::vector<profile::Notice> warnings;
   for (const std::size_t side : {kBefore, kAfter}) {
     std::ranges::move(warnings_of(files[side], profiles[side]),

@@ -30,7 +30,7 @@ int export_main(const ExportCommandFlags& flags) {
       flags.input.files, flags.input.view.loading(format->needs_memory_events,
                                                   format->needs_timeline));
   report::print_warnings(profile.notices);
-  const analysis::View view(profile, flags.input.view);
+  const analysis::View view(profile, flags.input.view_of(profile));
   report::warn_if_no_events(view);
   export_to(flags.output.path, *format, view, flags.output.options,
             flags.input.files);

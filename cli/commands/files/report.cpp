@@ -35,7 +35,7 @@ int report_main(const ReportFlags& flags) {
   const profile::Profile profile =
       profile::open_files(flags.input.files, flags.input.view.loading());
   report::print_warnings(profile.notices);
-  const analysis::View view(profile, flags.input.view);
+  const analysis::View view(profile, flags.input.view_of(profile));
   report::warn_if_no_events(view);
 
   report::Output output;

@@ -29,7 +29,8 @@ struct ViewFlags {
 // In the working directory, since the capture's may not be ours to write in.
 std::string default_page(std::string_view file) {
   std::string_view name = base_name(file);
-  for (const std::string_view extension : {".gz", ".json", ".gpuprof"}) {
+  for (const std::string_view extension :
+       {".gz", ".json", ".pickle", ".gpuprof"}) {
     if (name.ends_with(extension)) name.remove_suffix(extension.size());
   }
   return fmt::format("{}.html", name);
@@ -95,7 +96,7 @@ int view_main(const ViewFlags& flags) {
   const profile::Profile profile = profile::open_files(
       flags.input.files, flags.input.view.loading(/*memory_events=*/true));
   report::print_warnings(profile.notices);
-  const analysis::View view(profile, flags.input.view);
+  const analysis::View view(profile, flags.input.view_of(profile));
   report::warn_if_no_events(view);
   export_to(page, *choose_format("html", page), view, {});
   if (page == "-") return kDone;

@@ -67,6 +67,16 @@ void declare_step_function(FlagSet& set, analysis::ViewOptions& view) {
              [&view](const std::string& text) { view.step_function = text; });
 }
 
+analysis::ViewOptions InputFlags::view_of(
+    const profile::Profile& profile) const {
+  analysis::ViewOptions options = view;
+  if (!metric_given && view.metric == analysis::Metric::kWall &&
+      profile.is_of_snapshot_files()) {
+    options.metric = analysis::Metric::kLive;
+  }
+  return options;
+}
+
 void InputFlags::declare(FlagSet& set, const std::string& files_help) {
   set.option("files", files_help, files).type_name("FILE").required();
   set.option("--from", "TIME", "Only from this time into the capture",

@@ -24,9 +24,12 @@ struct InputFlags {
   analysis::ViewOptions view;
   bool metric_given = false;
 
-  void declare(FlagSet& set,
-               const std::string& files_help =
-                   "Captures or PyTorch traces; several are added up");
+  void declare(FlagSet& set, const std::string& files_help =
+                                 "Captures, or PyTorch's traces or memory "
+                                 "snapshots; several are added up");
+
+  // `view`, but a memory snapshot has no time, and so is shown by its bytes.
+  analysis::ViewOptions view_of(const profile::Profile& profile) const;
 };
 
 }  // namespace gpuprof::cli

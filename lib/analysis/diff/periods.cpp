@@ -41,7 +41,7 @@ bool is_trace(const Profile& profile) {
 std::vector<Period> observed_time(const View& view) {
   const Profile& profile = view.profile();
   std::vector<Period> all;
-  if (is_trace(profile)) {
+  if (is_trace(profile) || profile.is_of_snapshot_files()) {
     const profile::TimeRange& range = view.options().range;
     extend(all, {range.from, std::min(range.to, profile.duration)});
     return all;

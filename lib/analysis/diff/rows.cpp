@@ -25,7 +25,8 @@ bool has_own_row(const Frame& frame, Grouping grouping) {
          frame.kind == Frame::Kind::kPython ||
          frame.is_marker(capture::kUnsettled) ||
          frame.is_marker(capture::kLaunchNotSeen) ||
-         frame.is_marker(capture::kUnattributed);
+         frame.is_marker(capture::kUnattributed) ||
+         profile::is_owner_marker(frame);
 }
 
 // Finds each part's row, under a key that both captures share.

@@ -25,7 +25,7 @@ struct Leak {
 // The last allocation that failed.
 struct FailedAllocation {
   struct Holder {
-    const Frame* place = nullptr;
+    const Frame* place = nullptr;  // A line, or an owner's marker.
     bool predates_capture = false;
     std::uint64_t bytes = 0;
   };

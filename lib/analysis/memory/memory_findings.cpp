@@ -137,9 +137,11 @@ std::vector<FoundLeak> ProcessFindings::find_failure(const PoolSites& sites,
   FailedAllocation details{&pool};
   std::uint64_t attributed = 0;
   for (const auto& [stack, bytes] : failure.holders) {
-    const bool is_old = stack == pool.sites.front().stack;
+    const Frame* owner =
+        profile_.stacks.innermost(stack, profile::is_owner_marker);
+    const bool is_old = owner != nullptr || stack == pool.sites.front().stack;
     details.holders.push_back(
-        {site_facts(profile_, stack).line(), is_old, bytes});
+        {is_old ? owner : site_facts(profile_, stack).line(), is_old, bytes});
     if (!is_old) attributed += bytes;
   }
   // PyTorch has given back every unused segment before it fails, so what is
@@ -203,7 +205,7 @@ void ProcessFindings::find_peak(const MemoryPool& pool,
       return add(MemoryPeak{&pool, limit}, line, tally.at_peak);
     }
   }
-  // The pool "cpu" lacks what was there before the window, such as the weights.
+  // The pool "cpu" lacks what was there before the window, apart from models.
   const std::uint64_t process_peak =
       host_ && pool.name == capture::kCpuPool ? host_->pool->peak_resident : 0;
   const auto [line, tally] = line_with_most(&LineTally::largest_temporary);

@@ -24,7 +24,8 @@ bool counts_towards_row(const Frame& frame, Grouping grouping) {
   // The line above these markers is a caller, and must not get the self time.
   return frame.kind == Kind::kPython || frame.is_marker(capture::kUnsettled) ||
          frame.is_marker(capture::kLaunchNotSeen) ||
-         frame.is_marker(capture::kUnattributed);
+         frame.is_marker(capture::kUnattributed) ||
+         profile::is_owner_marker(frame);
 }
 
 // The sums of a row's `self`, or of a stack's samples.

@@ -147,6 +147,11 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
       if (capture::is_exact_request(kind) && is_in_range(start)) {
         ++profile.memory_events;
       }
+      if (type.pool->in_order &&
+          (kind == v1::EventType::ALLOCATION || kind == v1::EventType::FREE)) {
+        owners_.note_event(process, event.id, start,
+                           kind == v1::EventType::FREE);
+      }
       memory_.add(*type.pool,
                   {kind, start, event.id, event.amount, event.tid,
                    producer.stack(event.stack)},
@@ -210,6 +215,11 @@ void EventLoader::add(const v1::Chunk& chunk, Producer& producer,
   for (const v1::Snapshot& snapshot : chunk.snapshots()) {
     add_snapshot(snapshot, producer, profile);
   }
+  for (const v1::Owners& owners : chunk.owners()) {
+    owners_.add(producer.process(owners.process(), profile),
+                bounded(producer.since_start(owners.time_ns())), owners,
+                profile.stacks);
+  }
   for (const v1::Device& device : chunk.devices()) {
     Gpu& gpu =
         work_[{producer.process(device.process(), profile), device.ordinal()}]
@@ -270,6 +280,7 @@ void EventLoader::finish(Profile& profile) && {
     profile.operators[index].thread = threads.find_or_add(key.process, key.tid);
   }
   std::move(memory_).finish(profile);
+  owners_.finish(profile);
   for (MemoryPool& pool : profile.pools) {
     for (MemorySite& site : pool.sites) {
       // Skip the site of unattributed memory if it is empty, or it would add an

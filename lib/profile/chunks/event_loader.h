@@ -7,6 +7,7 @@
 #include "lib/capture/events.h"
 #include "lib/profile/chunks/memory_loader.h"
 #include "lib/profile/chunks/producer.h"
+#include "lib/profile/owners/owner_loader.h"
 #include "lib/profile/profile.h"
 #include "proto/capture.pb.h"
 
@@ -19,7 +20,8 @@ class EventLoader {
   explicit EventLoader(const LoadOptions& options)
       : range_(options.range),
         keeps_timeline_(options.timeline),
-        memory_(options) {}
+        memory_(options),
+        owners_(options.range) {}
 
   void add(const v1::Chunk& chunk, Producer& producer, Profile& profile);
 
@@ -66,6 +68,7 @@ class EventLoader {
   TimeRange range_;
   bool keeps_timeline_;
   MemoryLoader memory_;
+  OwnerLoader owners_;
   std::map<EventType, std::uint32_t> types_;
   std::unordered_map<Key, std::uint32_t, KeyHash>
       cells_;  // In Profile::events.

@@ -91,15 +91,35 @@ void MemoryLoader::play(PoolReplay& replay, const Event& event,
   }
 }
 
+MemoryPool pool_of_segments(std::size_t process, std::uint32_t device,
+                            std::vector<Segment> segments, StackTree& stacks) {
+  MemoryPool pool{.process = process,
+                  .name = std::string(capture::kCudaPool),
+                  .device = device,
+                  .is_snapshot = true,
+                  .segments = std::move(segments)};
+  for (const Segment& segment : pool.segments) {
+    for (const auto& [size, requested_size, state, stack] : segment.blocks) {
+      pool.end.reserved = pool.end.reserved.value_or(0) + size;
+      if (state != Segment::Block::State::kAllocated) continue;
+      pool.end.allocated += size;
+      pool.sites.push_back(
+          {.stack = stack == kEmptyStack ? unattributed(stacks) : stack,
+           .allocations = 1,
+           .live = size});
+    }
+  }
+  return pool;
+}
+
 void add_snapshot(const v1::Snapshot& snapshot, Producer& producer,
                   Profile& profile) {
   const std::size_t process = producer.process(snapshot.process(), profile);
   using BlockState = Segment::Block::State;
   ++profile.snapshots;
-  std::map<std::uint32_t, MemoryPool> by_device;
+  std::map<std::uint32_t, std::vector<Segment>> by_device;
   for (const v1::Snapshot::Segment& record : snapshot.segments()) {
-    MemoryPool& pool = by_device[record.device()];
-    Segment& segment = pool.segments.emplace_back(
+    Segment& segment = by_device[record.device()].emplace_back(
         Segment{record.address(),
                 record.stream(),
                 record.small(),
@@ -112,24 +132,14 @@ void add_snapshot(const v1::Snapshot& snapshot, Producer& producer,
           : block.state() == v1::Snapshot::Block::PENDING_FREE
               ? BlockState::kPendingFree
               : BlockState::kFree;
-      const std::uint64_t size = std::min(block.size(), kLargestSize);
-      const StackId stack = producer.stack(block.stack());
-      segment.blocks.push_back({size, block.requested_size(), state, stack});
-      pool.end.reserved = pool.end.reserved.value_or(0) + size;
-      if (state != BlockState::kAllocated) continue;
-      pool.end.allocated += size;
-      pool.sites.push_back(
-          {.stack = stack == kEmptyStack ? unattributed(profile.stacks) : stack,
-           .allocations = 1,
-           .live = size});
+      segment.blocks.push_back({std::min(block.size(), kLargestSize),
+                                block.requested_size(), state,
+                                producer.stack(block.stack())});
     }
   }
-  for (auto& [device, pool] : by_device) {
-    pool.process = process;
-    pool.name = capture::kCudaPool;
-    pool.device = device;
-    pool.is_snapshot = true;
-    profile.pools.push_back(std::move(pool));
+  for (auto& [device, segments] : by_device) {
+    profile.pools.push_back(
+        pool_of_segments(process, device, std::move(segments), profile.stacks));
   }
 }
 

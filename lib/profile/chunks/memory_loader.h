@@ -48,6 +48,10 @@ class MemoryLoader {
   std::map<std::tuple<std::size_t, std::string, std::uint32_t>, Pool> pools_;
 };
 
+// PyTorch's CUDA allocator at one moment. Each allocated block is a site.
+MemoryPool pool_of_segments(std::size_t process, std::uint32_t device,
+                            std::vector<Segment> segments, StackTree& stacks);
+
 // Adds a pool for each device in the snapshot.
 void add_snapshot(const v1::Snapshot& snapshot, Producer& producer,
                   Profile& profile);

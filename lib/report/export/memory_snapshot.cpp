@@ -62,12 +62,12 @@ std::vector<Segment> segments_of_capture(const MemoryPool& pool) {
   // no block can have.
   const std::uint64_t nowhere = (std::uint64_t{kMaxDevices} + pool.device)
                                 << 44;
-  if (const profile::MemorySite& old = pool.sites.front(); old.live > 0) {
-    segments.push_back(
-        {.address = nowhere,
-         .pool_id = {0, 0},
-         .blocks = {{old.live, old.live, State::kAllocated, old.stack}}});
+  Segment old{.address = nowhere, .pool_id = {0, 0}};
+  for (const profile::MemorySite& site : pool.sites) {
+    if (site.allocations > 0 || site.live == 0) continue;
+    old.blocks.push_back({site.live, site.live, State::kAllocated, site.stack});
   }
+  if (!old.blocks.empty()) segments.push_back(std::move(old));
   return segments;
 }
 
@@ -198,8 +198,9 @@ void SnapshotWriter::write(const std::vector<const MemoryPool*>& pools) {
     put_list("segments", [&] {
       for (const MemoryPool* pool : by_device) {
         if (pool == nullptr) continue;
-        for (const Segment& segment :
-             pool->is_snapshot ? pool->segments : segments_of_capture(*pool)) {
+        for (const Segment& segment : pool->segments.empty()
+                                          ? segments_of_capture(*pool)
+                                          : pool->segments) {
           tree_.dict([&] { write_segment(segment, pool->device); });
         }
       }

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/report/findings/wordings.h"
+#include "lib/report/words/owners.h"
 #include "lib/report/words/phrases.h"
 
 namespace gpuprof::report {
@@ -21,7 +22,9 @@ std::string holders_text(const analysis::FailedAllocation& failure) {
   constexpr std::size_t kListed = 3;
   std::map<std::string, std::uint64_t> by_place;
   for (const auto& [place, predates_capture, bytes] : failure.holders) {
-    by_place[predates_capture ? "before the capture" : allocator_text(place)] +=
+    by_place[!predates_capture  ? allocator_text(place)
+             : place == nullptr ? "before the capture"
+                                : std::string(owner_text(place->name))] +=
         bytes;
   }
   std::vector<std::pair<std::uint64_t, std::string>> largest;

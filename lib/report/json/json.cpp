@@ -4,6 +4,7 @@
 #include "lib/analysis/ranks/merged_stacks.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/json/json_diagnosis.h"
+#include "lib/report/json/json_owners.h"
 #include "lib/report/json/json_usage.h"
 #include "lib/report/words/ncu_command.h"
 #include "lib/report/words/quality.h"
@@ -166,6 +167,7 @@ Json memory_of(const analysis::View& view) {
                      {"device", pool->device},
                      {"end", to_json(pool->end)},
                      {"peak", pool->is_snapshot ? Json() : to_json(pool->peak)},
+                     {"owners", owners_of(view.profile(), *pool)},
                      {"timeline", std::move(timeline)},
                      {"out_of_memory", std::move(failures)}});
   }

@@ -45,8 +45,15 @@ void print_heading(const View& view, Output& output) {
   const profile::Profile& profile = view.profile();
   const profile::TimeRange& range = view.options().range;
   if (is_only_snapshots(view)) {
-    return output.print("{} of PyTorch's CUDA allocator\n",
-                        counted(profile.snapshots, "snapshot"));
+    output.print("{} of PyTorch's CUDA allocator",
+                 counted(profile.snapshots, "snapshot"));
+    if (profile.memory_events > 0) {
+      output.print(", with a history of {} over {:.1f} s; metric: {}",
+                   counted(profile.memory_events, "event"),
+                   to_seconds(profile.duration),
+                   name_of(view.options().metric));
+    }
+    return output.write("\n");
   }
   output.print(
       "{:.1f} s {}, {}, {}", to_seconds(profile.duration),

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
+#include "lib/analysis/memory/owners.h"
 #include "lib/base/text.h"
+#include "lib/report/words/owners.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
@@ -78,8 +81,10 @@ void print_pools(const analysis::View& view, bool with_charts, Output& output) {
     if (pool->end.reserved) {
       output.print("; {} reserved\n", bytes_text(*pool->end.reserved));
     } else {
-      output.write(", of what was allocated in the window\n");
+      output.print(", of {}what was allocated in the window\n",
+                   pool->old_blocks.empty() ? "" : "the model's state and ");
     }
+    if (!pool->owned.empty()) output.print("    {}\n", owners_text(*pool));
     if (with_charts && pool->name == view.pool_name()) {
       print_charts(*pool, view.profile().duration, output);
     }
@@ -87,6 +92,26 @@ void print_pools(const analysis::View& view, bool with_charts, Output& output) {
   if (pools.size() > kPoolsListed) {
     output.print("and {}; see `gpuprof report --json`.\n",
                  counted(pools.size() - kPoolsListed, "more pool"));
+  }
+}
+
+void print_owning_modules(const analysis::View& view, std::size_t count,
+                          Output& output) {
+  // Those of one process, since ranks have the same.
+  const std::vector<const profile::MemoryPool*> pools = view.pools();
+  const auto pool = std::ranges::find_if(pools, [&](const auto* one) {
+    return one->name == view.pool_name() && !one->owned.empty();
+  });
+  if (pool == pools.end()) return;
+  const profile::StackTree& stacks = view.profile().stacks;
+  const char* title = "modules";
+  for (const analysis::OwningModule& module :
+       analysis::largest_parts(stacks, **pool, count)) {
+    const profile::Frame& frame = stacks.top(module.stack);
+    output.print("    {:<10}{:>10}  {}{}({})\n", std::exchange(title, ""),
+                 bytes_text(module.bytes.total()), printable(frame.name),
+                 frame.name.empty() ? "" : " ",
+                 printable(frame.qualified_name));
   }
 }
 

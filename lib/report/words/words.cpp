@@ -66,6 +66,7 @@ std::string counted(std::uint64_t count, std::string_view one,
 }
 
 std::string short_name(const profile::Process& process) {
+  if (!process.snapshot_file.empty()) return printable(process.snapshot_file);
   return process.rank
              ? fmt::format("rank {}", *process.rank)
              : fmt::format("process {}{}", process.pid, on_host(process));
@@ -106,6 +107,7 @@ std::string command_line(const profile::Process& process) {
 }
 
 std::string describe(const profile::Process& process) {
+  if (!process.snapshot_file.empty()) return short_name(process);
   // One of PyTorch's traces says no more than this.
   if (process.python_version.empty()) {
     return fmt::format(

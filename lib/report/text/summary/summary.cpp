@@ -87,7 +87,12 @@ void Summary::add_memory() {
       print_largest(bytes, bytes.samples(), rows, output);
     });
   }
-  if (!is_only_snapshots(view_)) return;
+  if (is_asked_for || verbose_) {
+    screen_.add(importance, 1, [&](Output& output) {
+      print_owning_modules(view_, is_asked_for ? 5 : row_count(), output);
+    });
+  }
+  if (!is_only_snapshots(view_) || view_.profile().memory_events > 0) return;
   screen_.add(importance, 1, [](Output& output) {
     output.write(
         "Blocks have lines only if the job has called "

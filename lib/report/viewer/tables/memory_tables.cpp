@@ -1,7 +1,9 @@
+#include <map>
 #include <unordered_map>
 
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
+#include "lib/report/words/owners.h"
 #include "lib/report/words/phrases.h"
 
 namespace gpuprof::report::viewer {
@@ -22,9 +24,8 @@ struct Change {
 struct History {
   const MemoryPool* pool;
   std::size_t changes = 0;
-  // What was there before the first event.
-  StackId old_stack = profile::kEmptyStack;
-  std::uint64_t old_bytes = 0;
+  // What was there before the first event, by stack.
+  std::map<StackId, std::uint64_t> old_bytes = {};
 };
 
 // A free names the stack that freed, but counts against the one that allocated.
@@ -33,8 +34,12 @@ History replay(const Scope& scope, const MemoryPool& pool,
   History history{&pool};
   if (pool.is_snapshot || pool.sites.empty()) return history;
   const MemorySite& old = pool.sites.front();
-  history.old_stack = scope.stack(old.stack);
-  history.old_bytes = old.live;
+  history.old_bytes[old.stack] = old.live;
+  std::multimap<std::uint64_t, const profile::OldBlock*> old_blocks;
+  for (const profile::OldBlock& block : pool.old_blocks) {
+    history.old_bytes[block.stack] += block.size;
+    if (block.freed) old_blocks.emplace(block.address, &block);
+  }
   const auto note = [&](Nanos time, std::int64_t bytes, StackId stack) {
     if (!scope.has_time(time)) return;
     changes.push_back({time, bytes, scope.stack(stack)});
@@ -50,9 +55,17 @@ History replay(const Scope& scope, const MemoryPool& pool,
     if (const auto block = blocks.extract(event.address)) {
       note(event.time, -static_cast<std::int64_t>(block.mapped()->size),
            block.mapped()->stack);
-    } else if (is_free && pool.end.reserved) {
-      history.old_bytes += size;
-      note(event.time, -size, old.stack);
+    } else if (is_free) {
+      std::int64_t rest = size;
+      while (const auto share = old_blocks.extract(event.address)) {
+        const auto bytes = static_cast<std::int64_t>(share.mapped()->size);
+        note(event.time, -bytes, share.mapped()->stack);
+        rest -= bytes;
+      }
+      if (rest > 0 && pool.end.reserved) {
+        history.old_bytes[old.stack] += rest;
+        note(event.time, -rest, old.stack);
+      }
     }
     if (is_free) continue;
     blocks[event.address] = &event;
@@ -77,8 +90,18 @@ Nanos known_until(const Scope& scope, const MemoryPool& pool) {
 void write_histories(const Scope& scope, Output& output) {
   std::vector<Change> changes;
   std::vector<History> histories;
+  struct OldMemory {
+    std::size_t pool;
+    StackId stack;
+    std::uint64_t bytes;
+  };
+  std::vector<OldMemory> old_memory;
   for (const MemoryPool* pool : scope.view().pools()) {
     histories.push_back(replay(scope, *pool, changes));
+    for (const auto& [stack, bytes] : histories.back().old_bytes) {
+      if (bytes == 0) continue;
+      old_memory.push_back({histories.size() - 1, scope.stack(stack), bytes});
+    }
   }
   Table(output, "pools", histories)
       .column("process", [](const History& h) { return h.pool->process; })
@@ -92,8 +115,11 @@ void write_histories(const Scope& scope, Output& output) {
       .column("knownUntil",
               [&](const History& h) { return known_until(scope, *h.pool); })
       .column("changes", &History::changes)
-      .column("oldStack", &History::old_stack)
-      .column("oldBytes", &History::old_bytes);
+      .column("owners", [](const History& h) { return owners_text(*h.pool); });
+  Table(output, "oldMemory", old_memory)
+      .column("pool", &OldMemory::pool)
+      .column("stack", &OldMemory::stack)
+      .column("bytes", &OldMemory::bytes);
   Table(output, "changes", changes)
       .rising_column("time", &Change::time)
       .column("bytes", &Change::bytes)

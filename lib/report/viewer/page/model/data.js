@@ -4,7 +4,7 @@
 const data = {};
 const SMALL_TABLES = [
   "phases", "sourceFiles",
-  "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "failures",
+  "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "oldMemory", "failures",
   "findings", "gpus", "idleCauses", "loops", "stepExcess", "compiles", "warnings", "quality",
   "ranks", "rankDifferences",
 ];
@@ -100,6 +100,10 @@ async function readData() {
   for (const capture of data.captures) shift(data.ticks.time, capture.rows, capture.offset);
   for (const track of data.tracks) shift(data.events.start, track.rows, offsetOf(track.process));
   for (const pool of data.pools) shift(data.changes.time, pool.rows, offsetOf(pool.process));
+  for (const pool of data.pools) {
+    pool.old = data.oldMemory.filter((old) => old.pool === pool.id);
+    pool.oldBytes = pool.old.reduce((total, { bytes }) => total + bytes, 0);
+  }
   for (const failure of data.failures) failure.time += offsetOf(data.pools[failure.pool].process);
   placeSpans();
   data.bounds = findBounds(); // Null for a snapshot, which has no timeline.

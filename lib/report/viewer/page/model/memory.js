@@ -36,7 +36,7 @@ function bytesInRange(pool, metric, range) {
     for (let row = first; row < end; row++) sums[stack[row]] += Math.max(0, bytes[row]);
     return sums;
   }
-  sums[pool.oldStack] = pool.oldBytes;
+  for (const old of pool.old) sums[old.stack] += old.bytes;
   const until = metric === "live" ? end : highestBefore(pool, first, end);
   for (let row = pool.rows.first; row < until; row++) sums[stack[row]] += bytes[row];
   return sums;
@@ -68,7 +68,7 @@ const memoryLines = memoized((pool) => {
       entry.most = Math.max(entry.most, (entry.held += change));
       entry.area += change * (time[pool.rows.end - 1] - when);
     };
-    if (pool.oldBytes) add(pool.oldStack, pool.oldBytes, time[pool.rows.first]);
+    for (const old of pool.old) add(old.stack, old.bytes, time[pool.rows.first]);
     for (let row = pool.rows.first; row < pool.rows.end; row++) add(stack[row], bytes[row], time[row]);
     return [...tallies.values()].filter(({ most }) => most > 0);
   };
@@ -78,7 +78,7 @@ const memoryLines = memoized((pool) => {
   const of = frameOf.map((frame) => (frames.includes(frame) ? frames.indexOf(frame) : frames.length));
   const lines = tally(of).sort((a, b) => a.key - b.key).map(({ key, most }) => ({
     text: key < frames.length ? data.frames.text[frames[key]] : "Other lines",
-    isKnown: key < frames.length && data.frames.kind[frames[key]] !== "marker",
+    isKnown: key < frames.length && (data.frames.kind[frames[key]] !== "marker" || isOwnerFrame(frames[key])),
     most,
   }));
   return { lines, of };

@@ -4,11 +4,13 @@ const isOwnFrame = (frame) => data.frames.kind[frame] === "own";
 const isPythonFrame = (frame) => isOwnFrame(frame) || data.frames.kind[frame] === "library";
 const isMarker = (frame, name) => data.frames.kind[frame] === "marker" && data.frames.name[frame] === name;
 const isGcFrame = (frame) => isMarker(frame, "[gc]");
+const isOwnerFrame = (frame) =>
+  ["[parameters]", "[gradients]", "[optimizer state]", "[buffers]"].some((name) => isMarker(frame, name));
 
 // Whether it can be given self time in a table of lines.
 function isLineFrame(frame) {
   const markers = ["[unsettled]", "[launch not seen]", "[unattributed]"];
-  return isPythonFrame(frame) || markers.some((name) => isMarker(frame, name));
+  return isPythonFrame(frame) || isOwnerFrame(frame) || markers.some((name) => isMarker(frame, name));
 }
 
 // For each stack, the innermost of itself and its callers whose frame passes the test, or 0.

@@ -32,6 +32,8 @@ class MemoryChart {
     byId("memory-levels").textContent =
       `${bytesText(peak)} at the peak, ${bytesText(end)} at the end` +
       (reserved < 0 ? "" : `, of ${bytesText(reserved)} reserved`);
+    byId("memory-owners").textContent = this.pool.owners;
+    byId("memory-owners").hidden = !this.pool.owners;
     fill(byId("memory-lines"), this.lines.map(({ text, most }, index) => element(
       "li",
       { title: `${text} held at most ${bytesText(most)}`, "data-value": most },
@@ -46,7 +48,7 @@ class MemoryChart {
     const { pool } = this;
     const { bytes, stack, time } = data.changes;
     const held = new Float64Array(this.lines.length);
-    if (pool.oldBytes) held[this.lineOf[pool.oldStack]] = pool.oldBytes;
+    for (const old of pool.old) held[this.lineOf[old.stack]] += old.bytes;
     // Before and after its own capture, nothing is known.
     const from = Math.min(offsetOf(pool.process), time[pool.rows.first]);
     const to = Math.max(time[pool.rows.end - 1], pool.knownUntil + offsetOf(pool.process));
