@@ -1,10 +1,10 @@
 # A folder includes only those before it:
-#   notices, symbols, discovery, sampling, recording, devices, usage, agents, store, service, server.
+#   notices, symbols, discovery, models, sampling, recording, devices, usage, agents, store, service, server.
 # Several make one library, because each library reads Protobuf's or gRPC's headers anew.
 add_subdirectory(symbols)
 
-gpuprof_library(sampling FOLDERS notices discovery sampling recording devices usage
-  LINKS gpuprof_symbols gpuprof_cpython gpuprof_capture ${CMAKE_DL_LIBS})
+gpuprof_library(sampling FOLDERS notices discovery models sampling recording devices usage
+  LINKS gpuprof_symbols gpuprof_cpython gpuprof_frameworks gpuprof_capture ${CMAKE_DL_LIBS})
 # From tools/build, from the wheel that pip fetches for the build, or from the CUDA Toolkit.
 find_path(NVML_FOLDER nvml.h NO_CACHE NO_CMAKE_SYSTEM_PATH
   HINTS ${GPUPROF_CUDA_HEADERS}/13.0 PATHS /usr/local/cuda/include /usr/include PATH_SUFFIXES nvidia/cu13/include)

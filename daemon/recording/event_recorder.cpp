@@ -26,6 +26,14 @@ bool EventRecorder::extend(Generation& generation,
   if (!tables.extend(batch, kMaxGenerationBytes - generation.type_bytes)) {
     return false;
   }
+  std::vector<capture::StackId>& module_stacks = generation.module_stacks;
+  for (auto id = static_cast<capture::StackId>(module_stacks.size());
+       tables.has_stack(id); ++id) {
+    const auto [caller, frame] = tables.stack(id);
+    module_stacks.push_back(tables.frame(frame).kind() == v1::Frame::MODULE
+                                ? id
+                                : module_stacks[caller]);
+  }
   for (const v1::EventType& type : batch.events().types()) {
     generation.type_bytes += kEntryOverhead + sizeof type;
     if (tables.bytes() + generation.type_bytes > kMaxGenerationBytes ||
@@ -38,18 +46,56 @@ bool EventRecorder::extend(Generation& generation,
   return true;
 }
 
-capture::StackId EventRecorder::intern_stack(Generation& generation,
-                                             std::uint32_t index,
+void EventRecorder::name_modules(Stream& stream,
+                                 const sampling::AgentEvents& events) {
+  if (!stream.modules) return;
+  // By an agent's id of a stack that ends in a module.
+  std::unordered_map<std::uint32_t, Nanos> earliest;
+  for (capture::Event event : capture::EventReader(events.batch.events())) {
+    event.shift(events.clock_offset);
+    const std::uint32_t parity = event.stack % 2;
+    const Generation& generation = stream.generations[parity];
+    for (capture::StackId at = generation.module_stacks[event.stack / 2];
+         at != capture::kEmptyStack;
+         at = generation.module_stacks[generation.tables.stack(at).caller]) {
+      const auto [entry, added] =
+          earliest.try_emplace(2 * at + parity, event.start);
+      if (!added && entry->second <= event.start) break;
+      entry->second = event.start;
+    }
+  }
+  if (earliest.empty()) return;
+  std::vector<AgentModules::Use> uses;
+  uses.reserve(earliest.size());
+  for (const auto& [id, time] : earliest) {
+    const capture::Tables& tables = stream.generations[id % 2].tables;
+    const v1::Frame& frame = tables.frame(tables.stack(id / 2).frame);
+    uses.push_back(
+        {frame.address(), tables.string(frame.qualified_name()), time});
+  }
+  if (stream.modules->decide(uses)) forget_stacks(events.process);
+}
+
+capture::StackId EventRecorder::intern_stack(Stream& stream, std::uint32_t id,
                                              std::uint32_t process) {
+  Generation& generation = stream.generations[id % 2];
+  const std::uint32_t index = id / 2;
   if (index == 0) {
     return builder_.stack(capture::kEmptyStack,
                           builder_.marker(capture::kLaunchNotSeen));
   }
-  // An agent's native frame has only an address, which we name here.
+  // An agent knows native code and modules by their addresses. We name them
+  // here.
   return generation.translator.translate(
       generation.tables, index, builder_,
       [&](capture::StackId caller,
           const v1::Frame& frame) -> std::optional<capture::StackId> {
+        if (frame.kind() == v1::Frame::MODULE && stream.modules) {
+          const models::ModuleName name = stream.modules->name(
+              frame.address(),
+              generation.tables.string(frame.qualified_name()));
+          return builder_.stack(caller, module_frame(name, builder_));
+        }
         if (frame.kind() != v1::Frame::NATIVE) return std::nullopt;
         return with_native_(process, caller, frame.address());
       });
@@ -121,6 +167,7 @@ bool EventRecorder::add_events(Stream& stream,
   }
 
   demangle_kernels(current, input);
+  name_modules(stream, events);
   if (!stream.output) {
     stream.output.emplace(*builder_.chunk().add_events());
     stream.output->message().set_process(events.process);
@@ -131,8 +178,7 @@ bool EventRecorder::add_events(Stream& stream,
   output.set_unfinished_gpu(output.unfinished_gpu() + input.unfinished_gpu());
   for (capture::Event event : capture::EventReader(input)) {
     event.type = place_of_type(current, event.type, output);
-    event.stack = intern_stack(stream.generations[event.stack % 2],
-                               event.stack / 2, events.process);
+    event.stack = intern_stack(stream, event.stack, events.process);
     event.shift(events.clock_offset);
     stream.output->add(event);
   }

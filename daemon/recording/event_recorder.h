@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "daemon/recording/module_frames.h"
 #include "daemon/recording/snapshot_recorder.h"
 #include "daemon/sampling/batch.h"
 #include "daemon/symbols/symbolizer.h"
@@ -36,6 +37,13 @@ class EventRecorder {
     return chunk_ == builder_.chunk().sequence() ? events_in_chunk_ : 0;
   }
 
+  // To be called before the process's first events.
+  void name_modules_from(std::uint32_t process,
+                         std::shared_ptr<models::SharedIndex> index) {
+    streams_[process].modules.emplace(std::move(index));
+    forget_stacks(process);
+  }
+
   // The process has loaded a library, so addresses may have names by now.
   void forget_stacks(std::uint32_t process);
 
@@ -58,11 +66,14 @@ class EventRecorder {
     capture::StackTranslator translator = {};
     std::vector<Type> types = {{}};
     std::size_t type_bytes = 0;
+    // For each stack, the longest part of it that ends in a module.
+    std::vector<capture::StackId> module_stacks = {capture::kEmptyStack};
   };
   struct Stream {
     std::array<Generation, 2> generations;
     std::map<std::uint32_t, v1::Device> devices;
     SnapshotRecorder snapshot;
+    std::optional<AgentModules> modules;
     int notices = 0;
     bool broken = false;
     std::optional<capture::EventWriter> output;  // In the current chunk.
@@ -70,12 +81,13 @@ class EventRecorder {
 
   static bool extend(Generation& generation, const v1::AgentBatch& batch);
   void demangle_kernels(Generation& generation, const v1::Events& events);
+  void name_modules(Stream& stream, const sampling::AgentEvents& events);
   void begin_chunk();
   bool add_events(Stream& stream, const sampling::AgentEvents& events);
 
   void add_devices_and_notices(Stream& stream,
                                const sampling::AgentEvents& events);
-  capture::StackId intern_stack(Generation& generation, std::uint32_t index,
+  capture::StackId intern_stack(Stream& stream, std::uint32_t id,
                                 std::uint32_t process);
   int place_of_type(Generation& generation, std::uint32_t index,
                     v1::Events& output);

@@ -164,6 +164,9 @@ void Recorder::describe(const sampling::Descriptions& descriptions) {
     processes_[process].code = code;
     events_.forget_stacks(process);
   }
+  for (const auto& [process, index] : descriptions.module_indices) {
+    events_.name_modules_from(process, index);
+  }
   for (const auto& [process, origin] : descriptions.source_origins) {
     if (sources_) sources_->add_process(process, origin);
   }
@@ -193,6 +196,7 @@ void Recorder::apply(sampling::Change& change, sampling::SampleBatch& batch,
   const auto fresh = std::span(batch.frames)
                          .subspan(change.first_new_frame, change.new_frames);
   std::ranges::move(fresh, std::back_inserter(sample.python));
+  sample.modules = std::move(change.modules);
   sample.condition = change.condition;
 
   if (change.condition.native_missing) sample.native.reset();

@@ -1,5 +1,6 @@
 #include "daemon/recording/stack_interner.h"
 
+#include "daemon/recording/module_frames.h"
 #include "daemon/symbols/unwind/merge.h"
 #include "lib/capture/markers.h"
 #include "lib/os/proc/process.h"
@@ -29,6 +30,7 @@ Place place_of(Address pc, const symbols::CodeRange* range) {
 
 void StackInterner::forget_ids() {
   python_frames_.clear();
+  module_frames_.clear();
   markers_.clear();
   for (auto& [module, by_offset] : symbols_) {
     for (auto& [offset, symbols] : by_offset) symbols.frames.clear();
@@ -65,6 +67,18 @@ StackId StackInterner::with_python(StackId stack, const cpython::Frame& frame) {
   }
   stack = builder_.stack(stack, entry->second);
   return code.truncated ? with_marker(stack, capture::kTruncated) : stack;
+}
+
+StackId StackInterner::with_python(StackId stack, const ThreadSample& sample,
+                                   std::size_t frame) {
+  stack = with_python(stack, sample.python[frame]);
+  if (!sample.python[frame].code->wants_self) return stack;
+  const auto call =
+      std::ranges::find(sample.modules, frame, &sampling::ModuleCall::frame);
+  if (call == sample.modules.end()) return stack;
+  const auto [entry, added] = module_frames_.try_emplace(call->name);
+  if (added) entry->second = module_frame(*call->name, builder_);
+  return builder_.stack(stack, entry->second);
 }
 
 StackId StackInterner::with_inner_markers(
@@ -196,7 +210,7 @@ StackId StackInterner::intern_python(ThreadSample& sample) {
                       ? with_marker(capture::kEmptyStack, capture::kTruncated)
                       : capture::kEmptyStack;
   while (path.size() < sample.python.size()) {
-    stack = with_python(stack, sample.python[path.size()]);
+    stack = with_python(stack, sample, path.size());
     path.push_back(stack);
   }
   stack = with_inner_markers(stack, sample.condition);
@@ -235,7 +249,7 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
   if (anchors.empty()) stack = with_inner_markers(stack, sample.condition);
   for (const auto [is_python, index] : symbols::merge(native, anchors)) {
     if (is_python) {
-      stack = with_python(stack, sample.python[index]);
+      stack = with_python(stack, sample, index);
       if (index + 1 == anchors.size()) {
         stack = with_inner_markers(stack, sample.condition);
       }

@@ -12,6 +12,7 @@ namespace gpuprof::recording {
 struct ThreadSample {
   sampling::Condition condition;
   std::vector<cpython::Frame> python;
+  std::vector<sampling::ModuleCall> modules;
   std::optional<symbols::NativeStack> native;
   bool native_clipped = false;
   bool native_lost = false;  // It was copied, but the symbolizer has failed.
@@ -60,6 +61,9 @@ class StackInterner {
   capture::StackId with_marker(capture::StackId stack, std::string_view marker);
   capture::StackId with_python(capture::StackId stack,
                                const cpython::Frame& frame);
+  // With the module that it calls, if any.
+  capture::StackId with_python(capture::StackId stack,
+                               const ThreadSample& sample, std::size_t frame);
   capture::StackId with_inner_markers(capture::StackId stack,
                                       const sampling::Condition& condition);
   capture::StackId intern_python(ThreadSample& sample);
@@ -76,6 +80,8 @@ class StackInterner {
   symbols::Symbolizer& symbolizer_;
   std::unordered_map<std::pair<std::uint64_t, int>, capture::FrameId, PairHash>
       python_frames_;
+  std::unordered_map<sampling::SharedModuleName, capture::FrameId>
+      module_frames_;
   // By offset in the file.
   std::unordered_map<std::shared_ptr<symbols::Module>,
                      std::unordered_map<Address, Symbols>>

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "daemon/models/shared_index.h"
 #include "daemon/notices/notice.h"
 #include "daemon/symbols/source/source_origin.h"
 #include "daemon/symbols/unwind/cfi_stepper.h"
@@ -33,6 +34,14 @@ struct Condition {
   bool operator==(const Condition&) const = default;
 };
 
+using SharedModuleName = std::shared_ptr<const models::ModuleName>;
+
+// A Python frame that calls a torch.nn.Module.
+struct ModuleCall {
+  std::size_t frame = 0;  // From zero for the outermost.
+  SharedModuleName name;
+};
+
 // A thread's sample, where it differs from the one before.
 struct Change {
   std::uint32_t tick = 0;
@@ -45,6 +54,7 @@ struct Change {
   std::size_t first_new_frame = 0;
   std::size_t new_frames = 0;
   std::unique_ptr<symbols::StackCopy> native;  // Null if unchanged.
+  std::vector<ModuleCall> modules = {};        // All, also in the kept frames.
 };
 
 struct EndedProcess {
@@ -61,6 +71,8 @@ struct Descriptions {
   std::vector<
       std::pair<std::uint32_t, std::shared_ptr<const symbols::SourceOrigin>>>
       source_origins;
+  std::vector<std::pair<std::uint32_t, std::shared_ptr<models::SharedIndex>>>
+      module_indices;
 
   std::size_t bytes() const { return sizeof *this; }
 };

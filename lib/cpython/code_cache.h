@@ -19,7 +19,8 @@ struct Code {
   std::string file;
   int first_line = 0;
   LineTable lines;
-  bool truncated = false;  // A name or the line table was over its limit.
+  bool truncated = false;   // A name or the line table was over its limit.
+  bool wants_self = false;  // See CodeCache::read_self_of().
 
   // In bytes. Zero up to Python 3.10.
   std::uint64_t bytecode_size = 0;
@@ -45,6 +46,10 @@ class CodeCache {
       : objects_(memory, runtime.layout),
         minor_(runtime.version.minor),
         max_bytes_(max_bytes) {}
+
+  // From now on, frames of the functions that this accepts have their `self`.
+  using FunctionFilter = bool (*)(std::string_view file, std::string_view name);
+  void read_self_of(FunctionFilter filter) { wants_self_ = filter; }
 
   // Starts a round. What get() returned before may be freed.
   void begin_round();
@@ -80,6 +85,7 @@ class CodeCache {
   Objects objects_;
   int minor_;
   std::size_t max_bytes_;
+  FunctionFilter wants_self_ = nullptr;
   Address code_type_ = 0;
   std::unordered_map<Address, Entry> entries_;
   std::size_t bytes_ = 0;

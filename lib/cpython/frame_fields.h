@@ -19,6 +19,11 @@ class FrameFields {
     return load<Address>(bytes_, layout_.frame_code) & ~Address{7};
   }
 
+  // The copy must reach that far. From 3.14 the low bits are tags.
+  Address first_local() const {
+    return load<Address>(bytes_, layout_.frame_locals) & ~Address{7};
+  }
+
   // A pointer from 3.11, and an index before.
   Address instruction() const {
     return layout_.frame_instruction != kAbsent

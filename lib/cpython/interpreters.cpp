@@ -116,7 +116,7 @@ std::unordered_map<Address, std::string> thread_names(const Objects& objects,
   std::unordered_map<Address, std::string> names;
   const Address active =
       objects.attribute(objects.module(interpreter, "threading"), "_active");
-  for (const auto& [key, thread] : objects.dict_items(active)) {
+  for (const auto& [key, thread, slot] : objects.dict_items(active)) {
     const auto pthread = objects.natural_number(key);
     if (!pthread || names.size() == kMaxThreads) break;
     if (auto name = objects.string(objects.attribute(thread, "_name"))) {

@@ -35,7 +35,7 @@ std::vector<Address> Objects::words(Address address, std::size_t count) const {
 }
 
 std::string Objects::name_of_type(Address type) const {
-  std::array<char, 64> name{};
+  std::array<char, kMaxTypeNameLength + 1> name{};
   memory_.read_some(memory_.pointer(type + layout_.type_name),
                     bytes_of(name).first(name.size() - 1));
   return name.data();
@@ -46,13 +46,51 @@ std::string Objects::type_name(Address object) const {
 }
 
 bool Objects::is_instance(Address object, std::string_view type) const {
+  return is_subtype(memory_.pointer(object + layout_.object_type), type);
+}
+
+bool Objects::is_subtype(Address type, std::string_view base_name) const {
   constexpr int kMaxBases = 32;
-  Address base = memory_.pointer(object + layout_.object_type);
+  Address base = type;
   for (int i = 0; base != 0 && i < kMaxBases; ++i) {
-    if (name_of_type(base) == type) return true;
+    if (name_of_type(base) == base_name) return true;
     base = memory_.pointer(base + layout_.type_base);
   }
   return false;
+}
+
+Shape Objects::shape_of(Address object) const {
+  return shape_of_instances(memory_.pointer(object + layout_.object_type));
+}
+
+Shape Objects::shape_of_instances(Address type) const {
+  // Py_TPFLAGS_*, which are part of the stable ABI.
+  constexpr std::uint64_t kHeapType = 1U << 9;
+  constexpr std::uint64_t kListSubclass = 1U << 25;
+  constexpr std::uint64_t kTupleSubclass = 1U << 26;
+  constexpr std::uint64_t kStringSubclass = 1U << 28;
+  constexpr std::uint64_t kDictSubclass = 1U << 29;
+  constexpr std::uint64_t kTypeSubclass = 1U << 31;
+
+  const Address metatype = memory_.pointer(type + layout_.object_type);
+  const std::uint64_t flags = memory_.pointer(type + layout_.type_flags);
+  if ((memory_.pointer(metatype + layout_.type_flags) & kTypeSubclass) == 0 ||
+      (flags & kTypeSubclass) != 0) {
+    return Shape::kOther;
+  }
+  if ((flags & kListSubclass) != 0) return Shape::kList;
+  if ((flags & kTupleSubclass) != 0) return Shape::kTuple;
+  if ((flags & kStringSubclass) != 0) return Shape::kString;
+  if ((flags & kDictSubclass) != 0) return Shape::kDict;
+  if ((flags & kHeapType) != 0) return Shape::kInstance;
+  const std::string name = name_of_type(type);
+  if (name == "cell") return Shape::kCell;
+  return name == "types.SimpleNamespace" ? Shape::kInstance : Shape::kOther;
+}
+
+// A dict keeps its length at the same offset as a list.
+std::uint64_t Objects::length(Address object) const {
+  return memory_.pointer(object + layout_.object_length);
 }
 
 std::optional<String> Objects::string(Address object) const {
@@ -149,6 +187,12 @@ std::vector<Address> Objects::set_items(Address set) const {
   return items;
 }
 
+Address Objects::follow(Address pointer, Trail* trail) const {
+  const Address value = memory_.pointer(pointer);
+  if (trail != nullptr) trail->push_back(copy_of(pointer, value));
+  return value;
+}
+
 // `values` is null unless the keys are shared between instances.
 std::vector<Objects::Item> Objects::items(Address keys, Address values) const {
   const std::size_t count = memory_.pointer(keys + layout_.keys_entry_count);
@@ -167,28 +211,46 @@ std::vector<Objects::Item> Objects::items(Address keys, Address values) const {
     has_hashes = byte(layout_.keys_kind) == 0;
   }
   const std::size_t width = has_hashes ? 3 : 2;
-  const auto entries =
-      words(keys + layout_.keys_indices + index_bytes, count * width);
+  const Address table = keys + layout_.keys_indices + index_bytes;
+  const auto entries = words(table, count * width);
+  // An instance may have room for fewer values than its class has keys.
+  std::vector<Address> own(values == 0 ? 0 : entries.size() / width);
+  if (!own.empty()) {
+    memory_.read_some(values + layout_.values_items,
+                      std::as_writable_bytes(std::span(own)));
+  }
 
   std::vector<Item> items;
   for (std::size_t i = 0; i < entries.size() / width; ++i) {
-    const Address key = entries[(i + 1) * width - 2];
-    const Address value =
+    const std::size_t last = (i + 1) * width - 1;
+    const Item item =
         values == 0
-            ? entries[(i + 1) * width - 1]
-            : memory_.pointer(values + layout_.values_items + i * kWord);
-    if (key != 0 && value != 0) items.push_back({key, value});
+            ? Item{entries[last - 1], entries[last], table + last * kWord}
+            : Item{entries[last - 1], own[i],
+                   values + layout_.values_items + i * kWord};
+    if (item.key != 0 && item.value != 0) items.push_back(item);
   }
   return items;
 }
 
-std::vector<Objects::Item> Objects::dict_items(Address dict) const {
-  return items(memory_.pointer(dict + layout_.dict_keys),
-               memory_.pointer(dict + layout_.dict_values));
+std::vector<Objects::Item> Objects::dict_items(Address dict,
+                                               Trail* trail) const {
+  const Address keys = follow(dict + layout_.dict_keys, trail);
+  const Address values = memory_.pointer(dict + layout_.dict_values);
+  if (trail != nullptr && values != 0) {
+    trail->push_back(copy_of(dict + layout_.dict_values, values));
+  }
+  return items(keys, values);
 }
 
 Address Objects::find(const std::vector<Item>& items,
                       std::string_view key) const {
+  const Item* item = find_item(items, key);
+  return item == nullptr ? 0 : item->value;
+}
+
+const Objects::Item* Objects::find_item(const std::vector<Item>& items,
+                                        std::string_view key) const {
   // A module has hundreds of keys, and most are ruled out by their length.
   constexpr std::size_t kBatchSize = 64;
   std::array<std::uint64_t, kBatchSize> lengths{};
@@ -203,49 +265,56 @@ Address Objects::find(const std::vector<Item>& items,
     for (std::size_t i = 0; i < count; ++i) {
       if (!requests[i].done || lengths[i] != key.size()) continue;
       const auto text = string(items[first + i].key);
-      if (text && text->utf8 == key) return items[first + i].value;
+      if (text && text->utf8 == key) return &items[first + i];
     }
   }
-  return 0;
+  return nullptr;
 }
 
 Address Objects::dict_item(Address dict, std::string_view key) const {
   return find(dict_items(dict), key);
 }
 
-Address Objects::attribute(Address object, std::string_view name) const {
+std::vector<Objects::Item> Objects::attributes(Address object,
+                                               Trail* trail) const {
   const Address type = memory_.pointer(object + layout_.object_type);
   const Address flags = memory_.pointer(type + layout_.type_flags);
   if (!has_bit(flags, layout_.flag_managed_dict)) {
     const Address offset = memory_.pointer(type + layout_.type_dict_offset);
-    return offset == 0 ? 0 : dict_item(memory_.pointer(object + offset), name);
+    const Address dict = offset == 0 ? 0 : follow(object + offset, trail);
+    return dict == 0 ? std::vector<Item>() : dict_items(dict, trail);
   }
 
   // An instance has no dict until someone asks for it. Until then each version
   // has another place for the values.
-  const Address dict = memory_.pointer(object - layout_.managed_dict_before);
-  if (dict != 0 && dict % 2 == 0) return dict_item(dict, name);
+  const Address dict = follow(object - layout_.managed_dict_before, trail);
+  if (dict != 0 && dict % 2 == 0) return dict_items(dict, trail);
   Address values = 0;
   if (dict != 0) {
     values = dict + 1;
   } else if (layout_.managed_values_before != kAbsent) {
-    values = memory_.pointer(object - layout_.managed_values_before);
+    values = follow(object - layout_.managed_values_before, trail);
   } else if (has_bit(flags, layout_.flag_inline_values)) {
     values = object + memory_.pointer(type + layout_.type_basic_size);
+    // A dead object that had a dict still has its old values here.
+    const Address valid = values + layout_.values_valid;
+    if (memory_.value<std::uint8_t>(valid) != 1) return {};
+    if (trail != nullptr) trail->push_back(copy_of(valid, std::uint8_t{1}));
   }
-  if (values == 0) return 0;
-  return find(items(memory_.pointer(type + layout_.type_shared_keys), values),
-              name);
+  if (values == 0) return {};
+  return items(memory_.pointer(type + layout_.type_shared_keys), values);
+}
+
+Address Objects::attribute(Address object, std::string_view name) const {
+  return find(attributes(object), name);
 }
 
 Address Objects::module(Address interpreter, std::string_view name) const {
   return dict_item(memory_.pointer(interpreter + layout_.interp_modules), name);
 }
 
-// A dict keeps its length at the same offset as a list.
 std::uint64_t Objects::module_count(Address interpreter) const {
-  return memory_.pointer(memory_.pointer(interpreter + layout_.interp_modules) +
-                         layout_.object_length);
+  return length(memory_.pointer(interpreter + layout_.interp_modules));
 }
 
 }  // namespace gpuprof::cpython

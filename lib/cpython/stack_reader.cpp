@@ -92,7 +92,8 @@ bool StackReader::is_repeat(std::optional<Address> innermost) const {
   for (const RawFrame& raw : chain_) {
     const FrameFields fields = first(raw);
     if (fields.previous() != caller || fields.code() != raw.code ||
-        (fields.instruction() != raw.instruction && raw.address != innermost)) {
+        (fields.instruction() != raw.instruction && raw.address != innermost) ||
+        (raw.wants_self && fields.first_local() != raw.first_local)) {
       return false;
     }
     caller = raw.address;
@@ -160,7 +161,7 @@ bool StackReader::walk(Address innermost) {
       milestone = address;
       next_milestone *= 2;
     }
-    const auto position = frame_memory_.find(address, layout_.frame_size);
+    const auto position = frame_memory_.find(address, copied_size());
     if (!position) return false;
     RawFrame& raw = chain_.emplace_back();
     raw.address = address;
@@ -168,6 +169,7 @@ bool StackReader::walk(Address innermost) {
     const FrameFields fields = first(raw);
     raw.code = fields.code();
     raw.instruction = fields.instruction();
+    raw.first_local = fields.first_local();
     address = fields.previous();
   }
   std::ranges::reverse(chain_);
@@ -242,6 +244,8 @@ void StackReader::keep_settled() {
   for (std::size_t i = 0; i < chain_.size(); ++i) {
     const FrameFields before = first(chain_[i]);
     const FrameFields after = second(chain_[i]);
+    // A loop over a model's layers calls each from the same place.
+    if (before.first_local() != after.first_local()) chain_[i].first_local = 0;
     const bool same_frame =
         before.code() == after.code() && before.previous() == after.previous();
     const bool is_leaf = i + 1 == chain_.size();
@@ -286,7 +290,7 @@ bool StackReader::resolve(std::size_t& unchanged) {
   Address anchor = 0;
   const std::shared_ptr<const Code>* code = nullptr;
 
-  for (const RawFrame& raw : chain_) {
+  for (RawFrame& raw : chain_) {
     const FrameFields fields = first(raw);
     if (fields.is_entry_shim()) {
       anchor = raw.address;
@@ -298,10 +302,15 @@ bool StackReader::resolve(std::size_t& unchanged) {
     if (code == nullptr || (*code)->address != fields.code()) {
       code = &codes_.get(fields.code());
     }
+    raw.wants_self = *code && (*code)->wants_self;
+    const auto note_self = [&](Frame& frame) {
+      frame.self = raw.wants_self ? raw.first_local : 0;
+      frame.self_slot = raw.address + layout_.frame_locals;
+    };
     if (*code && count < frames.size() && frames[count].code == *code &&
         frames[count].anchor == anchor &&
         instructions_[count] == fields.instruction()) {
-      ++count;
+      note_self(frames[count++]);
       continue;
     }
 
@@ -322,6 +331,7 @@ bool StackReader::resolve(std::size_t& unchanged) {
       frame = {*code, *line, anchor};
       unchanged = std::min(unchanged, count);
     }
+    note_self(frame);
     instructions_[count++] = fields.instruction();
   }
   frames.resize(count);

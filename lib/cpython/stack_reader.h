@@ -19,6 +19,10 @@ struct Frame {
   // An address within the native frame that evaluates this one. Zero before
   // 3.10, and until 3.11 for a thread that was not standing still.
   Address anchor = 0;
+  // If the code wants it, and it did not change during the read. A change of
+  // this alone does not count in what StackReader::read() returns.
+  Address self = 0;
+  Address self_slot = 0;  // Where the frame keeps it.
 };
 
 struct Stack {
@@ -72,6 +76,8 @@ class StackReader {
     FrameMemory::Position position = 0;
     Address code = 0;  // This and the next, as walk() saw them.
     Address instruction = 0;
+    Address first_local = 0;  // Null if the two copies disagree.
+    bool wants_self = false;
   };
 
   bool copy_frames(bool twice);
@@ -84,6 +90,8 @@ class StackReader {
   FrameFields second(const RawFrame& raw) const {
     return {frame_memory_.second(raw.position), layout_};
   }
+  // Every frame has room for one local or operand.
+  std::size_t copied_size() const { return layout_.frame_locals + kWord; }
   bool walk(Address innermost);
   bool walk_data_stack();
   bool drop_returned();

@@ -67,6 +67,7 @@ FrameClass classify(FrameKind kind, std::string_view name,
   if (kind == FrameKind::kMarker && name == capture::kBackwardOf) {
     return {.landmark = Landmark::kBackwardOf};
   }
+  if (kind == FrameKind::kModule) return {};  // The user chose its name.
   FrameClass result = kind == FrameKind::kPython ? classify_python(name, file)
                                                  : classify_by_name(kind, name);
   result.is_distributed |=

@@ -9,6 +9,7 @@
 #include "lib/frameworks/phase_rules.h"
 #include "lib/frameworks/thread_pools.h"
 #include "lib/frameworks/threads/threading_calls.h"
+#include "lib/frameworks/torch/module_names.h"
 #include "lib/frameworks/torch/operator_names.h"
 #include "lib/frameworks/torch/tensor_layout.h"
 
@@ -88,6 +89,16 @@ int main() {
   print_all("text", kAutogradNodeTypes);
   print("function", kModuleCall.file, kModuleCall.name);
   for (const auto& [file, name] : kModelLoaders) print("function", file, name);
+
+  print("function", kCheckpointCall.file, kCheckpointCall.name);
+  print_functions(kRecomputations);
+  print_all("text",
+            std::array{kModuleClass, kModuleListClass, kSubmodulesAttribute,
+                       kParametersAttribute, kShardedClass, kShardedPrefix,
+                       kTracedModulePrefix});
+  for (const auto& [class_name, key] : kModuleWrappers) {
+    print("text", class_name.empty() ? key : class_name);
+  }
 
   for (const auto& [function, call] : kBlockingFunctions) {
     print("function", function.file, function.name);

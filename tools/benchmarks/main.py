@@ -13,6 +13,7 @@ import analysis_costs
 import fleet_costs
 import host_costs
 import memory_costs
+import module_costs
 import operator_costs
 import overhead
 import sampling
@@ -70,6 +71,12 @@ Cost = tuple[str, float, Limit]
 def slowdown() -> Iterator[Cost]:
     percent, _ = overhead.slowdown(overhead.TORCH, ["train"])
     yield "slowdown of train_transformer.py, %", percent, Limit(False, 3)
+
+
+def modules() -> Iterator[Cost]:
+    for native, frames in ((False, "Python"), (True, "native")):
+        what = f"the rate of sampling {frames} stacks with the names of modules, % of that without"
+        yield what, module_costs.share_of_rate(native), Limit(True, 80)
 
 
 def parked() -> Iterator[Cost]:
@@ -212,7 +219,7 @@ def advice() -> Iterator[Cost]:
 
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
-COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks]
+COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks, modules]
 
 
 def number(value: float | None) -> str:

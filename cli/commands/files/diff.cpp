@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/flags/output.h"
 #include "cli/commands/flags/selection.h"
 #include "lib/profile/open.h"
+#include "lib/report/words/modules/warning.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::cli {
 namespace {
 
 constexpr const char* kDiffGroupings =
-    "function, line, op, kernel, stack, thread or rank";
+    "function, line, module, op, kernel, stack, thread or rank";
 
 struct DiffFlags {
   InputFlags input;
@@ -142,6 +144,28 @@ void require_events(const diff::Both<const analysis::View*>& views,
   }
 }
 
+// Throws unless both have modules. Backward counts only if both have tied it.
+std::vector<diff::Row> module_changes(const diff::Comparison& comparison,
+                                      const DiffFlags& flags,
+                                      std::vector<profile::Notice>& warnings) {
+  analysis::ModuleTreeOptions options{.folds_layers = flags.table.folds_layers};
+  for (const std::size_t side : {kBefore, kAfter}) {
+    const analysis::View& view = comparison.view(side);
+    const auto notice = report::module_warning(view);
+    if (!notice) continue;
+    const std::string text =
+        fmt::format("in {}, {}", flags.input.files[side], notice->text);
+    if (!analysis::has_modules(view.stacks())) {
+      throw Error(ErrorCode::kFailed, text, notice->fix);
+    }
+    if (std::exchange(options.ties_backward, false)) {
+      warnings.push_back({text, notice->fix});
+      report::print_warnings({warnings.back()});
+    }
+  }
+  return compare_modules(comparison, options);
+}
+
 int diff_main(const DiffFlags& flags) {
   check_usage(flags);
   const std::vector<std::string>& files = flags.input.files;
@@ -188,9 +212,13 @@ int diff_main(const DiffFlags& flags) {
               has_frames(profiles[kAfter], Frame::Kind::kPython)
           ? analysis::Grouping::kOwnLine
           : analysis::Grouping::kFunction);
+  std::vector<diff::Row> rows =
+      grouping == analysis::Grouping::kModule
+          ? module_changes(comparison, flags, warnings)
+          : compare_rows(comparison, grouping);
   const diff::Result result{comparison,
                             {files[kBefore], files[kAfter]},
-                            compare_rows(comparison, grouping),
+                            std::move(rows),
                             std::move(warnings)};
   if (!flags.output.empty()) {
     report::Output graph(flags.output);

@@ -48,8 +48,17 @@ void TableFlags::declare(FlagSet& set, InputFlags& input,
         limit = static_cast<std::size_t>(
             parse_number("--limit", text, "", {0, 1e9}));
       });
+  set.flag("--fold-layers",
+           "With --by module, sum repeated layers into rows such as layers.*",
+           folds_layers);
   declare_json(set, json);
   set.after_parsing([this, &input] {
+    if (grouping == analysis::Grouping::kModule) {
+      input.view.modules = true;
+    } else if (folds_layers) {
+      throw Error(ErrorCode::kUsage, "--fold-layers is for a table of modules",
+                  "pass --by module");
+    }
     if (grouping != analysis::Grouping::kKernel) return;
     if (input.metric_given && input.view.metric != analysis::Metric::kGpu) {
       throw Error(ErrorCode::kUsage, "kernels have only the metric gpu",

@@ -25,6 +25,7 @@ struct ExportFlags {
 struct TableFlags {
   std::optional<analysis::Grouping> grouping;
   std::optional<std::size_t> limit;
+  bool folds_layers = false;
   bool json = false;
 
   // `--by kernel` sets the metric of `input`.

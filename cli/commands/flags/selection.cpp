@@ -44,6 +44,11 @@ void declare_own(FlagSet& set, analysis::ViewOptions& view) {
       });
 }
 
+void declare_modules(FlagSet& set, analysis::ViewOptions& view) {
+  set.flag("--modules", "Show the names of PyTorch's modules in stacks",
+           view.modules);
+}
+
 void declare_filters(FlagSet& set, analysis::ViewOptions& view) {
   set.option(
       "--thread", "THREAD",
@@ -97,6 +102,7 @@ void InputFlags::declare(FlagSet& set, const std::string& files_help) {
            [this] { view.native = false; });
   declare_metric(set, view, &metric_given);
   declare_filters(set, view);
+  declare_modules(set, view);
   declare_step_function(set, view);
   set.after_parsing([this] {
     if (view.range.from >= view.range.to) {

@@ -14,6 +14,7 @@ namespace gpuprof::cli {
 void declare_metric(FlagSet& set, analysis::ViewOptions& view,
                     bool* was_given = nullptr);
 void declare_own(FlagSet& set, analysis::ViewOptions& view);
+void declare_modules(FlagSet& set, analysis::ViewOptions& view);
 // --thread, --rank, --own and --all-frames.
 void declare_filters(FlagSet& set, analysis::ViewOptions& view);
 void declare_step_function(FlagSet& set, analysis::ViewOptions& view);

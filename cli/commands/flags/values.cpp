@@ -192,6 +192,7 @@ analysis::Grouping parse_grouping(std::string_view text) {
                            {"rank", Grouping::kRank},
                            {"process", Grouping::kProcess},
                            {"phase", Grouping::kPhase},
+                           {"module", Grouping::kModule},
                            {"tree", Grouping::kTree}});
 }
 

@@ -47,6 +47,7 @@ void RecordingFlags::declare(FlagSet& set,
   set.trailing_command(command);
   declare_metric(set, view);
   declare_own(set, view);
+  declare_modules(set, view);
   declare_verbose(set, verbose);
   output.declare(
       set,

@@ -95,6 +95,7 @@ void Target::describe(SampleBatch& batch, const os::Status& status,
                       Nanos time) {
   refresh_agent(status);
   if (!exec_guard_.has_sampled()) return;
+  threads_.modules().end_batch(batch, time);
   note_stop(status, time);
   if (frozen_ && !std::exchange(freeze_reported_, true)) {
     batch.notices.emplace_back(notices::ProcessFrozen{process().pid()});
@@ -118,6 +119,8 @@ Descriptions Target::introduce() {
   Descriptions descriptions;
   record_.report(descriptions);
   if (address_space_) add_code_map(descriptions);
+  descriptions.module_indices.emplace_back(record().id(),
+                                           threads_.modules().shared());
   return descriptions;
 }
 

@@ -28,6 +28,7 @@ void TargetThread::end_states() {
 
 void TargetThread::read_python(Motion motion) {
   constexpr int kMaxAttempts = 100;
+  const Nanos moving_since = motion == Motion::kMoving ? now() : 0;
   condition_.unsettled = condition_.truncated = false;
   std::size_t outer_frames = 0;
   for (const auto& reader : readers_) {
@@ -44,6 +45,7 @@ void TargetThread::read_python(Motion motion) {
     condition_.unsettled = condition_.unsettled || stack.unsettled;
     condition_.truncated = condition_.truncated || stack.truncated;
   }
+  modules_.sight(readers_, context_.modules, moving_since);
 }
 
 void TargetThread::confirm_python() {
@@ -116,6 +118,8 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe() {
     }
     read_while_blocked_ = state != State::kRunning && !condition_.unsettled &&
                           !condition_.native_missing;
+  } else {
+    modules_.sight_again_if_outdated(readers_, context_.modules);
   }
   // It is held by a pending stop of ours, and would otherwise be running.
   const bool is_held =
@@ -171,6 +175,9 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
 void TargetThread::report(SampleBatch& batch) {
   std::size_t depth = 0;
   for (const auto& reader : readers_) depth += reader->stack().frames.size();
+  if (const auto changed = modules_.name(depth, context_.modules)) {
+    kept_frames_ = std::min(kept_frames_, *changed);
+  }
   if (kept_frames_ == reported_depth_ && depth == reported_depth_ &&
       condition_ == reported_ && !native_) {
     return;
@@ -179,7 +186,8 @@ void TargetThread::report(SampleBatch& batch) {
   if (native_) batch.copied_bytes += native_->bytes.capacity();
   batch.changes.push_back({batch.tick(), context_.process_id, record_.id(),
                            condition_, kept_frames_, batch.frames.size(),
-                           depth - kept_frames_, std::move(native_)});
+                           depth - kept_frames_, std::move(native_),
+                           modules_.calls()});
   std::size_t to_skip = kept_frames_;
   for (const auto& reader : readers_) {
     const std::span frames = reader->stack().frames;

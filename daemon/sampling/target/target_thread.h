@@ -6,6 +6,7 @@
 
 #include "daemon/sampling/address_space.h"
 #include "daemon/sampling/batch.h"
+#include "daemon/sampling/modules/module_calls.h"
 #include "lib/cpython/interpreters.h"
 #include "lib/os/proc/thread_probe.h"
 #include "lib/os/ptrace/thread_stopper.h"
@@ -25,6 +26,7 @@ struct TargetContext {
   os::Memory& memory;
   const cpython::Layout& layout;
   cpython::CodeCache& codes;
+  ModuleCatalog& modules;
   AddressSpace* address_space;  // Null without native stacks.
   os::ThreadStopper& stopper;
   // For a dump, where bias does not matter: read a moving stack until it
@@ -116,6 +118,8 @@ class TargetThread {
   Condition condition_;
   std::unique_ptr<symbols::StackCopy> native_;
   std::size_t stack_bytes_ = 0;  // Of the last copy.
+
+  ModuleCalls modules_;
 
   Condition reported_;
   std::size_t reported_depth_ = 0;

@@ -1,6 +1,7 @@
 #include "daemon/sampling/target/thread_set.h"
 
 #include "lib/base/text.h"
+#include "lib/frameworks/torch/operator_names.h"
 #include "lib/os/ptrace/refusal.h"
 
 namespace gpuprof::sampling {
@@ -26,14 +27,22 @@ ThreadSet::ThreadSet(CaptureContext& capture,
       program_(program),
       objects_(objects),
       codes_(program.image.memory(), program.runtime),
+      modules_(objects, program.runtime, program.image, program.process.pid(),
+               process_id),
       context_{.pid = program.process.pid(),
                .process_id = process_id,
                .memory = program.image.memory(),
                .layout = program.runtime.layout,
                .codes = codes_,
+               .modules = modules_,
                .address_space = address_space,
                .stopper = capture.stopper,
                .retry_unsettled = capture.options.single_sample} {
+  if (!capture.options.single_sample) {
+    codes_.read_self_of([](std::string_view file, std::string_view name) {
+      return frameworks::kModuleEntry.is(file, name);
+    });
+  }
   find_new_threads();
   list_python_threads();
 }
@@ -130,6 +139,7 @@ bool ThreadSet::sample_gil_holders(SampleBatch& batch, Nanos time) {
   }
   for (TargetThread* thread : last_holders_) {
     thread->observe_python();
+    modules_.check_if_due(batch, time);
     thread->report(batch);
   }
   return true;
@@ -150,6 +160,7 @@ void ThreadSet::observe(SampleBatch& batch, Nanos time) {
       }
     }
   }
+  modules_.check_if_due(batch, time);
 }
 
 void ThreadSet::report(SampleBatch& batch) {

@@ -30,6 +30,7 @@ class ThreadSet {
                : context_.interpreters.front().interpreter.address;
   }
   std::map<pid_t, TargetThread>& by_tid() { return threads_; }
+  ModuleCatalog& modules() { return modules_; }
   bool has_python_thread() const;
   bool has_thread_named(std::string_view prefix) const;
   // The main thread's, in its outermost interpreter. Null if it has none.
@@ -66,6 +67,7 @@ class ThreadSet {
   const discovery::PythonProgram& program_;
   const cpython::Objects& objects_;
   cpython::CodeCache codes_;
+  ModuleCatalog modules_;
   TargetContext context_;
 
   std::map<pid_t, TargetThread> threads_;

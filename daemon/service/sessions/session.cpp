@@ -2,6 +2,7 @@
 
 #include "daemon/agents/agent_source.h"
 #include "daemon/devices/device_source.h"
+#include "daemon/sampling/loop/model_source.h"
 #include "daemon/usage/usage_source.h"
 #include "lib/os/scheduling.h"
 
@@ -14,6 +15,10 @@ sampling::EventSources sources_for(const sampling::Options& options,
   if (options.single_sample && !options.snapshot) return sources;
   // NVML first, so that it starts up while we wait for the agents.
   sources.push_back(std::make_unique<devices::DeviceSource>());
+  // Before the agents, whose first events need the names of modules.
+  if (!options.single_sample) {
+    sources.push_back(std::make_unique<sampling::ModelSource>());
+  }
   sources.push_back(std::make_unique<agents::AgentSource>(options, sink));
   // Last, so that its first reading is at the start of the window.
   if (!options.single_sample) {

@@ -18,6 +18,7 @@ using profile::kEmptyStack;
 using profile::StackId;
 
 bool has_own_row(const Frame& frame, Grouping grouping) {
+  if (frame.kind == Frame::Kind::kModule) return grouping == Grouping::kStack;
   if (grouping == Grouping::kOperator) {
     return frame.kind == Frame::Kind::kOperator;
   }
@@ -128,6 +129,16 @@ class Sorter {
   std::map<std::vector<std::uint32_t>, std::uint32_t> path_keys_;
 };
 
+std::vector<Row> judged(const Comparison& comparison, std::vector<Row> rows) {
+  const std::size_t tests = std::ranges::count_if(
+      rows, [&](const Row& row) { return comparison.can_change(row.measure); });
+  for (Row& row : rows) row.change = comparison.judge(row.measure, tests);
+  std::ranges::stable_sort(rows, std::greater(), [](const Row& row) {
+    return std::pair(row.change.is_real, std::abs(row.change.difference()));
+  });
+  return rows;
+}
+
 }  // namespace
 
 std::string kind_of(const analysis::View& view, const profile::Thread& thread) {
@@ -166,20 +177,61 @@ std::vector<Row> compare_rows(const Comparison& comparison, Grouping grouping) {
 
   const Sorter sorter(comparison, grouping);
   std::vector<Row> rows;
-  std::size_t tests = 0;
   for (const auto& parts : split_into_rows(comparison, all, grouping)) {
     Row& row = rows.emplace_back(Row{{}, comparison.measure(parts)});
     for (const Part* part : parts) {
       auto& frame = row.frames[part->side];
       if (!frame) frame = sorter.frame_of(*part);
     }
-    if (comparison.can_change(row.measure)) ++tests;
   }
-  for (Row& row : rows) row.change = comparison.judge(row.measure, tests);
-  std::ranges::stable_sort(rows, std::greater(), [](const Row& row) {
-    return std::pair(row.change.is_real, std::abs(row.change.difference()));
-  });
-  return rows;
+  return judged(comparison, std::move(rows));
+}
+
+std::vector<Row> compare_modules(const Comparison& comparison,
+                                 analysis::ModuleTreeOptions options) {
+  using analysis::ModuleTree;
+  const Both<ModuleTree> trees = {
+      ModuleTree(comparison.view(kBefore).stacks(), options),
+      ModuleTree(comparison.view(kAfter).stacks(), options)};
+  // A job's one model is the same in both, whatever its class is now called.
+  const bool has_several_models =
+      std::max(trees[kBefore].model_count(), trees[kAfter].model_count()) > 1;
+
+  // By name alone, so that a layer lines up with the one that has replaced it.
+  std::map<std::string, std::size_t> by_name;
+  std::vector<Row> rows;
+  Both<std::vector<std::size_t>> row_of;
+  for (const std::size_t side : {kBefore, kAfter}) {
+    for (const ModuleTree::Node& node : trees[side].nodes()) {
+      Frame frame = node.frame;
+      const bool is_root = node.depth == 0 && !frame.model.empty();
+      if (has_several_models && !is_root && !frame.model.empty()) {
+        frame.name.insert(0, frame.model + ":");
+      }
+      const std::string key = !is_root             ? frame.name
+                              : has_several_models ? frame.model + ":"
+                                                   : "";
+      const auto [entry, added] = by_name.try_emplace(key, rows.size());
+      if (added) rows.emplace_back();
+      rows[entry->second].frames[side] = std::move(frame);
+      row_of[side].push_back(entry->second);
+    }
+  }
+
+  std::vector<std::vector<const Part*>> parts(rows.size());
+  for (const Part& part : comparison.parts()) {
+    for (const auto node : trees[part.side].place_of(part.stack).nodes) {
+      std::vector<const Part*>& list = parts[row_of[part.side][node]];
+      if (list.empty() || list.back() != &part) list.push_back(&part);
+    }
+  }
+  std::vector<Row> seen;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (parts[i].empty()) continue;
+    rows[i].measure = comparison.measure(parts[i]);
+    seen.push_back(std::move(rows[i]));
+  }
+  return judged(comparison, std::move(seen));
 }
 
 }  // namespace gpuprof::diff

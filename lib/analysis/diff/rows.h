@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/analysis/diff/comparison.h"
+#include "lib/analysis/query/modules/module_tree.h"
 
 namespace gpuprof::diff {
 
@@ -19,6 +20,12 @@ struct Row {
 // The real changes first, and the largest first.
 std::vector<Row> compare_rows(const Comparison& comparison,
                               analysis::Grouping grouping);
+
+// Likewise, but a module's amount includes those of its submodules. If there
+// are several models, each name begins with its model's, as in
+// "Generator:net.0".
+std::vector<Row> compare_modules(const Comparison& comparison,
+                                 analysis::ModuleTreeOptions options);
 
 std::vector<std::vector<const Part*>> split_into_rows(
     const Comparison& comparison, std::span<const Part* const> parts,

@@ -192,11 +192,11 @@ void LeakFinder::find_blocks() {
 bool LeakFinder::holds_saved_tensors(const KeptGraph& graph,
                                      const BlockGrowth& all) const {
   constexpr std::uint64_t kSmallPart = 50;
-  std::map<StackId, std::uint64_t> results;  // Of the graph's operators.
+  std::map<std::size_t, std::uint64_t> results;  // Of the graph's operators.
   for (const Survivor& block : all.blocks) {
     if (all.stretch.quarter_of(block.born) < 3 &&
         graph.lines.contains(sites_[block.site].line())) {
-      results[pool_.sites[block.site].stack] += block.size;
+      results[sites_[block.site].code_hash] += block.size;
     }
   }
   const auto large = std::ranges::count_if(results, [&](const auto& result) {

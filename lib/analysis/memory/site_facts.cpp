@@ -1,5 +1,6 @@
 #include "lib/analysis/memory/site_facts.h"
 
+#include "lib/base/bytes.h"
 #include "lib/frameworks/memory_names.h"
 
 namespace gpuprof::analysis {
@@ -10,6 +11,9 @@ SiteFacts site_facts(const Profile& profile, StackId stack) {
   const Frame* innermost = nullptr;
   for (; stack != kEmptyStack; stack = profile.stacks.caller(stack)) {
     const Frame& frame = profile.stacks.top(stack);
+    if (frame.kind == Frame::Kind::kModule) continue;
+    facts.code_hash =
+        hash_of(facts.code_hash, profile.stacks.top_id(stack) + 1);
     if (frame.kind != Frame::Kind::kPython) continue;
     if (innermost == nullptr) innermost = &frame;
     // As in a recursion, or a comprehension and its function.

@@ -17,6 +17,9 @@ struct SiteFacts {
   bool in_module = false;  // In the forward pass of one.
   bool in_update = false;  // In a backward pass, or in the optimizer's step.
 
+  // The same for stacks that differ only in their modules.
+  std::size_t code_hash = 0;
+
   const Frame* line() const { return path.front(); }
 };
 

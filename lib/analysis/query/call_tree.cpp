@@ -68,7 +68,7 @@ std::vector<Row> call_tree(const View& view, std::span<const Sample> samples) {
     const StackId caller = merged.caller(id);
     const bool is_landmark =
         frame.traits.is_own || frame.kind == Frame::Kind::kOperator ||
-        frame.name == "forward" ||
+        frame.kind == Frame::Kind::kModule || frame.name == "forward" ||
         (caller != kEmptyStack && merged.top(caller).traits.is_own);
     return !view.options().all_frames && !is_landmark && nodes[id].self == 0 &&
            nodes[id].callees.size() == 1;

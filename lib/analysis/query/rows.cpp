@@ -17,7 +17,7 @@ namespace {
 using Kind = Frame::Kind;
 
 bool counts_towards_row(const Frame& frame, Grouping grouping) {
-  if (grouping == Grouping::kFunction) return true;
+  if (grouping == Grouping::kFunction) return frame.kind != Kind::kModule;
   if (grouping == Grouping::kOperator) {
     return frame.kind == Kind::kOperator || frame.kind == Kind::kRange;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -20,7 +21,8 @@ enum class Grouping {
   kRank,
   kProcess,
   kPhase,
-  kTree  // See call_tree.h.
+  kModule,  // See modules/module_rows.h.
+  kTree     // See call_tree.h.
 };
 
 inline bool is_by_owner(Grouping grouping) {
@@ -28,13 +30,22 @@ inline bool is_by_owner(Grouping grouping) {
          grouping == Grouping::kRank;
 }
 
+// The parts of a module's total.
+struct Passes {
+  std::uint64_t forward = 0;
+  std::uint64_t backward = 0;
+  std::uint64_t recompute = 0;
+  bool is_tied = false;  // If not, `backward` was not measured.
+};
+
 struct Row {
-  Frame frame;  // Only `name` is set where the row is no frame.
+  Frame frame = {};  // Only `name` is set where the row is no frame.
   std::uint64_t self = 0;
   std::uint64_t total = 0;
   // The part of `total` that is the backward pass of what the row ran.
   std::uint64_t backward = 0;
-  std::uint32_t depth = 0;  // In a call tree.
+  std::uint32_t depth = 0;            // In a tree of calls or modules.
+  std::optional<Passes> passes = {};  // When grouping by module.
 
   // When grouping by thread, process or rank.
   const Process* process = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/analysis/query/call_tree.h"
+#include "lib/analysis/query/modules/module_rows.h"
 #include "lib/analysis/query/threads.h"
 
 namespace gpuprof::analysis {
@@ -29,6 +30,15 @@ std::uint64_t active_part(const Row& row) {
   return active;
 }
 
+std::vector<Row> rows_of(const View& view, std::span<const Sample> samples,
+                         const TableOptions& options) {
+  if (options.grouping == Grouping::kTree) return call_tree(view, samples);
+  if (options.grouping != Grouping::kModule) {
+    return group(view, samples, options.grouping);
+  }
+  return module_rows(view, samples, {.folds_layers = options.folds_layers});
+}
+
 }  // namespace
 
 RowTable table_of(const View& view, const TableOptions& options) {
@@ -41,17 +51,19 @@ RowTable table_of(const View& view, const TableOptions& options) {
     kept = samples_of_threads(
         view, [&](const Thread* thread) { return !left_out.contains(thread); });
   }
-  const std::span<const Sample> samples =
-      left_out.empty() ? view.samples() : kept;
+  std::span<const Sample> samples = left_out.empty() ? view.samples() : kept;
+  const std::uint64_t total = sum(samples);
+  if (!options.modules.empty()) {
+    kept = samples_in_modules(view, samples, options.modules);
+    samples = kept;
+  }
 
-  RowTable table{grouping == Grouping::kTree ? call_tree(view, samples)
-                                             : group(view, samples, grouping),
-                 sum(samples), 0, left_out.size()};
+  RowTable table{rows_of(view, samples, options), total, 0, left_out.size()};
   std::vector<Row>& rows = table.rows;
   const std::size_t count =
       options.limit == 0 ? rows.size() : std::min(options.limit, rows.size());
   table.more_rows = rows.size() - count;
-  if (grouping == Grouping::kTree) {
+  if (grouping == Grouping::kTree || grouping == Grouping::kModule) {
     prune_call_tree(rows, count);
   } else if (options.by_total) {
     std::ranges::stable_sort(rows, std::greater(), &Row::total);

@@ -1,6 +1,7 @@
 // The rows that `report --by` asks for.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lib/analysis/query/rows.h"
@@ -12,6 +13,10 @@ struct TableOptions {
   bool by_total = false;          // The order. Otherwise it is by self.
   std::size_t limit = 0;          // Of rows. Zero is all.
   bool with_idle_threads = true;  // If not, a table of threads has them last.
+  bool folds_layers = false;
+  // Only the samples within these, as shares of all. The view must have
+  // modules.
+  std::vector<std::string> modules = {};
 };
 
 struct RowTable {

@@ -34,10 +34,21 @@ bool is_plumbing(const Frame& frame) {
           (frame.inlined || frameworks::is_interpreter_plumbing(frame.name)));
 }
 
+// A root is shown as its model, and a module that is in no model as "[Class]".
+Frame with_module_name(Frame module) {
+  if (module.name.empty()) module.name = module.model;
+  if (module.name.empty()) module.name = "[" + module.qualified_name + "]";
+  return module;
+}
+
 std::optional<Frame> tidy(const Frame& frame, const ViewOptions& options) {
   // Its inputs would split an operator's row. See shapes.h.
   if (frame.kind == Frame::Kind::kOperator && !frame.qualified_name.empty()) {
     return Frame{.kind = frame.kind, .name = frame.name};
+  }
+  if (frame.kind == Frame::Kind::kModule) {
+    if (!options.modules) return std::nullopt;
+    return with_module_name(frame);
   }
   if (frame.kind != Frame::Kind::kNative) {
     const bool about_native = frame.is_marker(capture::kGap) ||
@@ -327,6 +338,10 @@ std::string label(const Frame& frame, bool with_line) {
     return fmt::format(
         "{} ({})", frame.name,
         frame.library.empty() ? "generated code" : base_name(frame.library));
+  }
+  if (frame.kind == Frame::Kind::kModule && !frame.qualified_name.empty() &&
+      frame.name != frame.qualified_name && !frame.name.ends_with(']')) {
+    return fmt::format("{} ({})", frame.name, frame.qualified_name);
   }
   if (frame.kind != Frame::Kind::kPython) return frame.name;
   return with_line

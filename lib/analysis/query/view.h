@@ -34,6 +34,7 @@ struct ViewOptions {
   std::string step_function = {};  // Empty: steps are found from the optimizer.
   bool all_frames = false;
   bool native = true;
+  bool modules = false;       // Frames for the calls of torch.nn.Modules.
   bool idle_threads = false;  // In tables of text and in flame graphs too.
   std::vector<std::string> own = {};  // Like `range`, it applies as files load.
 
@@ -121,7 +122,8 @@ class View {
   Quality quality_;
 };
 
-// "name (file:line)", "name (library)", "aten::mm" or "[marker]".
+// "name (file:line)", "name (library)", "aten::mm", "blocks.2 (Block)" or
+// "[marker]".
 std::string label(const Frame& frame, bool with_line = true);
 
 std::string_view name_of(Metric metric);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "lib/analysis/query/modules/module_tree.h"
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/names.h"
 #include "lib/profile/family.h"
@@ -82,13 +83,18 @@ bool HangFinder::is_same_stay(const Moment& first, const Moment& later) const {
     return sleeps_in_backward(evidence_.evidence(), moment) &&
            evidence_.line_stack(moment) == moment.own_cell->stack;
   };
+  // A module's name may become known while its thread stands still.
+  const auto is_same_code = [this](StackId a, StackId b) {
+    return a == b || frames_without_modules(profile_.stacks, a) ==
+                         frames_without_modules(profile_.stacks, b);
+  };
   if (is_plain_backward(first) && is_plain_backward(later)) {
-    return first.own_cell->stack == later.own_cell->stack;
+    return is_same_code(first.own_cell->stack, later.own_cell->stack);
   }
   if (first.waits || later.waits) {
     return first.waits == later.waits &&
-           evidence_.wait(first.own_cell->stack).python ==
-               evidence_.wait(later.own_cell->stack).python;
+           is_same_code(evidence_.wait(first.own_cell->stack).python,
+                        evidence_.wait(later.own_cell->stack).python);
   }
   const Frame* from = base.facts(evidence_.line_stack(first)).place;
   const Frame* to = base.facts(evidence_.line_stack(later)).place;

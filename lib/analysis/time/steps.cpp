@@ -88,6 +88,7 @@ std::vector<Episode> last_after_each(std::span<const Episode> passes,
 }
 
 bool is_named(const Frame& frame, const std::string& name) {
+  if (frame.kind == Frame::Kind::kModule) return false;
   return frame.name == name || frame.qualified_name == name ||
          frame.qualified_name.ends_with("." + name);
 }

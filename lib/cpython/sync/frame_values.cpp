@@ -41,6 +41,25 @@ Address FrameValues::local(std::size_t index) const {
   return value.empty() ? 0 : value.front();
 }
 
+std::vector<Objects::Item> FrameValues::locals() const {
+  const Layout& layout = objects_->layout();
+  const Address first = frame_ + layout.frame_locals;
+  const std::vector<Address> values =
+      slots(first, (stack_base() - first) / kWord);
+  // Until 3.10 the cells at the end have their names elsewhere.
+  const std::vector<Address> names = objects_->tuple_items(
+      objects_->memory().pointer(code_->address + layout.code_local_names));
+  std::vector<Objects::Item> items(values.size());
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    items[i] = {i < names.size() ? names[i] : 0, values[i], first + i * kWord};
+  }
+  return items;
+}
+
+Address FrameValues::globals() const {
+  return objects_->memory().pointer(frame_ + objects_->layout().frame_globals);
+}
+
 Address FrameValues::stack_base() const {
   const Layout& layout = objects_->layout();
   os::Memory& memory = objects_->memory();

@@ -1,4 +1,5 @@
-// The objects that a frame refers to. Its thread must be asleep.
+// The objects that a frame refers to. Unless its thread is asleep, any of them
+// may be stale.
 #pragma once
 
 #include <string_view>
@@ -18,6 +19,10 @@ class FrameValues {
 
   // Parameters come first, so a method has `self` at zero.
   Address local(std::size_t index) const;
+
+  // The first few dozen, with their names as keys. Some may be cells.
+  std::vector<Objects::Item> locals() const;
+  Address globals() const;
 
   // All of its value stack. Most versions do not say where that ends in a frame
   // that is executing, so this includes stale pointers.

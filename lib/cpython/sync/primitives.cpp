@@ -122,7 +122,7 @@ std::vector<Address> non_daemon_threads(const Objects& objects,
       objects.attribute(objects.module(interpreter, "threading"), "_active"));
   active.resize(std::min(active.size(), kMaxPoolThreads));
   std::vector<Address> threads;
-  for (const auto& [ident, thread] : active) {
+  for (const auto& [ident, thread, slot] : active) {
     if (objects.natural_number(objects.attribute(thread, "_daemonic")) != 1U) {
       threads.push_back(objects.natural_number(ident).value_or(0));
     }

@@ -28,6 +28,9 @@ Json to_json(const Comparison& comparison, const Row& row) {
                {"before_file", before ? Json(before->file) : Json()},
                {"before_line", before ? Json(before->line) : Json()}};
   if (!frame.library.empty()) json["library"] = frame.library;
+  if (frame.kind == profile::Frame::Kind::kModule) {
+    json["class"] = frame.qualified_name;
+  }
   json.update(to_json(row.change, shown(comparison, 1)));
   if (source_of(comparison.metric())) {
     json["before_events"] = rounded(row.measure.events[kBefore]);

@@ -6,6 +6,7 @@
 #include "lib/report/json/json_diagnosis.h"
 #include "lib/report/json/json_owners.h"
 #include "lib/report/json/json_usage.h"
+#include "lib/report/words/modules/warning.h"
 #include "lib/report/words/ncu_command.h"
 #include "lib/report/words/quality.h"
 
@@ -22,13 +23,17 @@ void print(const Json& json, Output& output) {
 
 Json to_json(const profile::Frame& frame) {
   constexpr std::array kKinds = {"python", "native", "operator", "marker",
-                                 "gpu",    "api",    "nvtx"};
+                                 "gpu",    "api",    "nvtx",     "module"};
   Json json = {{"name", frame.name},
                {"file", frame.file},
                {"line", frame.line},
                {"kind", kKinds[static_cast<std::size_t>(frame.kind)]}};
   if (frame.kind == profile::Frame::Kind::kPython) {
     json["qualified_name"] = frame.qualified_name;
+  }
+  if (frame.kind == profile::Frame::Kind::kModule) {
+    json["class"] = frame.qualified_name;
+    json["model"] = frame.model;
   }
   if (frame.kind == profile::Frame::Kind::kNative) {
     json["library"] = frame.library;
@@ -99,6 +104,16 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
   json["total"] = view.shown(row.total);
   if (row.backward > 0) json["backward"] = view.shown(row.backward);
   if (grouping == analysis::Grouping::kTree) json["depth"] = row.depth;
+  if (const auto& passes = row.passes) {
+    json.update(
+        {{"class", row.frame.qualified_name},
+         {"model", row.frame.model},
+         {"depth", row.depth},
+         {"forward", view.shown(passes->forward)},
+         {"backward",
+          passes->is_tied ? Json(view.shown(passes->backward)) : Json()},
+         {"recompute", view.shown(passes->recompute)}});
+  }
   if (row.process != nullptr) {
     json.update({{"pid", row.process->pid},
                  {"rank", to_json(row.process->rank)},
@@ -222,6 +237,12 @@ void print_report_json(const analysis::View& view,
   }
   const analysis::Metric metric = view.options().metric;
   const analysis::Diagnosis diagnosis = diagnose(view);
+  Json warnings = warnings_of(view.profile(), diagnosis);
+  if (const auto notice = options.grouping == analysis::Grouping::kModule
+                              ? module_warning(view)
+                              : std::nullopt) {
+    warnings.push_back({{"text", notice->text}, {"fix", notice->fix}});
+  }
   print({{"metric", name_of(metric)},
          {"unit", metric == analysis::Metric::kSamples ? "samples"
                   : is_of_memory(metric)               ? "bytes"
@@ -239,7 +260,7 @@ void print_report_json(const analysis::View& view,
          {"ranks", ranks_of(view, diagnosis.jobs)},
          {"findings", findings_of(view, diagnosis.findings)},
          {"quality", quality_of(view)},
-         {"warnings", warnings_of(view.profile(), diagnosis)}},
+         {"warnings", std::move(warnings)}},
         output);
 }
 

@@ -92,6 +92,10 @@ std::string name_text(const Row& row) {
   if (before && after && before->line != after->line) {
     text += fmt::format(", was line {}", before->line);
   }
+  if (before && after && after->kind == profile::Frame::Kind::kModule &&
+      before->qualified_name != after->qualified_name) {
+    text += ", was " + printable(before->qualified_name);
+  }
   const auto& [had, has] = row.measure.events;
   if (had > 0 && has > 0 && std::abs(has / had - 1) > 0.05) {
     text += fmt::format("; {:.4g} events, were {:.4g}", has, had);

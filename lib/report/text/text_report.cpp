@@ -5,6 +5,7 @@
 #include "lib/analysis/query/shapes.h"
 #include "lib/base/text.h"
 #include "lib/report/text/heading.h"
+#include "lib/report/text/modules/module_table.h"
 #include "lib/report/words/shapes.h"
 #include "lib/report/words/words.h"
 
@@ -14,18 +15,6 @@ namespace {
 using analysis::Grouping;
 using analysis::Row;
 using analysis::View;
-
-std::string amount(const View& view, std::uint64_t value) {
-  if (view.options().metric == analysis::Metric::kSamples) {
-    return std::to_string(value);
-  }
-  if (is_of_memory(view.options().metric)) return bytes_text(value);
-  const double seconds = to_seconds(static_cast<Nanos>(value));
-  // Kernels take microseconds, and their times are measured, not sampled.
-  return source_of(view.options().metric)
-             ? fmt::format("{:.3f} ms", 1e3 * seconds)
-             : fmt::format("{:.3f} s", seconds);
-}
 
 std::string row_text(const View& view, const Row& row, Grouping grouping) {
   // Beyond this depth the names would run off the screen.
@@ -72,12 +61,8 @@ void print_shapes(const View& view, const analysis::OperatorShapes& shapes,
   }
 }
 
-}  // namespace
-
-void print_table(const View& view, const analysis::TableOptions& options,
-                 Output& output) {
-  const analysis::RowTable table = table_of(view, options);
-  print_heading(view, output);
+void print_rows(const View& view, const analysis::RowTable& table,
+                const analysis::TableOptions& options, Output& output) {
   output.print("\n{:>7} {:>11} {:>7} {:>11}{}\n", "SELF", "", "TOTAL", "",
                source_of(view.options().metric) ? "   EVENTS" : "");
   constexpr std::size_t kShapesListed = 3;
@@ -85,8 +70,8 @@ void print_table(const View& view, const analysis::TableOptions& options,
   if (options.grouping == Grouping::kOperator) shapes = shapes_of(view);
   for (const Row& row : table.rows) {
     output.print("{:>7} {:>11} {:>7} {:>11}  {}\n",
-                 percent(row.self, table.total), amount(view, row.self),
-                 percent(row.total, table.total), amount(view, row.total),
+                 percent(row.self, table.total), amount_text(view, row.self),
+                 percent(row.total, table.total), amount_text(view, row.total),
                  row_text(view, row, options.grouping));
     const auto found = shapes.find(row.frame.name);
     if (found == shapes.end() ||
@@ -98,6 +83,19 @@ void print_table(const View& view, const analysis::TableOptions& options,
         view, found->second,
         options.limit == 0 ? found->second.by_inputs.size() : kShapesListed,
         output);
+  }
+}
+
+}  // namespace
+
+void print_table(const View& view, const analysis::TableOptions& options,
+                 Output& output) {
+  const analysis::RowTable table = table_of(view, options);
+  print_heading(view, output);
+  if (options.grouping == Grouping::kModule) {
+    print_module_rows(view, table, output);
+  } else {
+    print_rows(view, table, options, output);
   }
   if (table.more_rows > 0) {
     output.print("and {}; --limit 0 shows all.\n",

@@ -1,5 +1,6 @@
 #include "lib/report/viewer/html.h"
 
+#include "lib/analysis/query/modules/module_tree.h"
 #include "lib/report/viewer/assets.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
@@ -25,9 +26,18 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 
 }  // namespace
 
-void write_html(const analysis::View& view, const ExportOptions& options,
+void write_html(const analysis::View& asked, const ExportOptions& options,
                 Output& output) {
   using namespace viewer;
+  // The page hides the frames of modules by itself.
+  std::optional<analysis::View> with_modules;
+  if (!asked.options().modules &&
+      analysis::has_modules(asked.profile().stacks)) {
+    analysis::ViewOptions wider = asked.options();
+    wider.modules = true;
+    with_modules.emplace(asked.profile(), wider);
+  }
+  const analysis::View& view = with_modules ? *with_modules : asked;
   const Scope scope(view);
   output.print(kHead, base64(kScriptSha256), GPUPROF_VERSION, kStyle);
   output.write(kBody);
@@ -35,6 +45,7 @@ void write_html(const analysis::View& view, const ExportOptions& options,
   write_overview_tables(scope, diagnosis, options, output);
   write_diagnosis_tables(scope, diagnosis, output);
   write_stack_tables(scope, output);
+  write_module_tables(scope, asked.options().modules, output);
   write_source_tables(scope, output);
   write_timeline_tables(scope, output);
   write_memory_tables(scope, output);

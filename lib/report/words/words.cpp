@@ -72,6 +72,18 @@ std::string short_name(const profile::Process& process) {
              : fmt::format("process {}{}", process.pid, on_host(process));
 }
 
+std::string amount_text(const analysis::View& view, std::uint64_t value) {
+  if (view.options().metric == analysis::Metric::kSamples) {
+    return std::to_string(value);
+  }
+  if (is_of_memory(view.options().metric)) return bytes_text(value);
+  const double seconds = to_seconds(static_cast<Nanos>(value));
+  // Kernels take microseconds, and their times are measured, not sampled.
+  return source_of(view.options().metric)
+             ? fmt::format("{:.3f} ms", 1e3 * seconds)
+             : fmt::format("{:.3f} s", seconds);
+}
+
 std::string describe(const profile::Frame& frame) {
   if (frame.kind == profile::Frame::Kind::kPython) {
     return fmt::format(

@@ -11,6 +11,9 @@ namespace gpuprof::report {
 
 std::string percent(std::uint64_t part, std::uint64_t whole);
 
+// A value of the view's metric, with its unit.
+std::string amount_text(const analysis::View& view, std::uint64_t value);
+
 // The rate that was reached, and the one asked for if that is far off.
 std::string rate_text(const profile::Profile& profile);
 

@@ -43,6 +43,32 @@ TEST_CASE_METHOD(Fixture, "the walk gives names and lines in every layout") {
   CHECK(reader.read(Motion::kMoving) == 3);
 }
 
+TEST_CASE_METHOD(Fixture, "a frame has its self only if both copies agree") {
+  codes.read_self_of(
+      [](std::string_view, std::string_view name) { return name == "middle"; });
+  const auto set_self = [this](Address self) {
+    python.put(middle, layout.frame_locals, self);
+  };
+  const auto self = [this] { return reader.stack().frames.at(1).self; };
+  python.put(outer, layout.frame_locals, Address{0x800});
+  set_self(0x1000);
+  for (int i = 0; i < 20; ++i) read();
+  CHECK(self() == 0x1000);
+  CHECK(reader.stack().frames.at(0).self == 0);
+
+  // By now one copy would do, had nothing changed.
+  set_self(0x2000);
+  read();
+  CHECK(self() == 0x2000);
+
+  set_self(0x3000);
+  python.before_read = [&](Address address) {
+    if (address == python.pivot()) set_self(0x4000);
+  };
+  CHECK(read() == "outer:11 middle:22 inner:33 ");
+  CHECK(self() != 0x3000);
+}
+
 TEST_CASE_METHOD(Fixture,
                  "code that is recompiled at the same addresses is noticed") {
   read();

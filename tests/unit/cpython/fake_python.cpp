@@ -36,7 +36,7 @@ FakePython::FakePython(const ReleaseLayout& release) {
   put(code_type_, layout.type_name,
       add_string("code") + layout.string_ascii_data);
   if (layout.owner_first_entry != kAbsent) {
-    set_current(allocate(layout.frame_size));
+    set_current(allocate(layout.frame_locals + kWord));
     put(current_, layout.frame_owner,
         static_cast<char>(layout.owner_first_entry));
   }
@@ -105,7 +105,7 @@ void FakePython::set_current(Address frame) {
 
 Address FakePython::call(Address code, int instruction) {
   const Layout& layout = runtime.layout;
-  const Address frame = allocate(layout.frame_size);
+  const Address frame = allocate(layout.frame_locals + kWord);
   put(frame, layout.frame_previous, current_);
   put(frame, layout.frame_code, code);
   put(frame, layout.frame_instruction,

@@ -4,6 +4,7 @@
 
 #include "lib/capture/markers.h"
 #include "lib/frameworks/gpu_names.h"
+#include "lib/frameworks/torch/module_names.h"
 #include "lib/report/export/json_text.h"
 
 namespace gpuprof::report {
@@ -77,6 +78,10 @@ std::string what_is(const Frame& frame, bool with_line) {
       return what_is("native_function", analysis::label(frame));
     case Frame::Kind::kRange:
       return what_is("user_annotation", frame.name);
+    case Frame::Kind::kModule:
+      return what_is(
+          "python_function",
+          fmt::format("{}{}", frameworks::kTracedModulePrefix, frame.name));
     default:
       return what_is("marker", frame.name);
   }

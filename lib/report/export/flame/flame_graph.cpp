@@ -137,6 +137,8 @@ std::string colour_of(const std::string& label, Kind kind) {
       return shade(198, 60);
     case Kind::kOperator:
       return shade(346, 85);
+    case Kind::kModule:
+      return shade(262, 70);
     case Kind::kGpu:
       return shade(95, 55);
     case Kind::kCall:

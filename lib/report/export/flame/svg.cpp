@@ -36,6 +36,7 @@ std::string legend_of(const analysis::View& view,
                                       counted(idle, "idle thread"));
   constexpr auto kColours = std::to_array<std::pair<Kind, const char*>>({
       {Kind::kPython, " Orange: Python."},
+      {Kind::kModule, " Violet: modules."},
       {Kind::kOperator, " Red: operators."},
       {Kind::kNative, " Blue: native code."},
       {Kind::kGpu, " Green: work on a GPU."},

@@ -1,5 +1,7 @@
 #include "lib/report/text/summary/largest.h"
 
+#include "lib/analysis/query/modules/module_rows.h"
+#include "lib/analysis/query/threads.h"
 #include "lib/base/text.h"
 #include "lib/profile/code/quote.h"
 #include "lib/report/text/width.h"
@@ -37,6 +39,28 @@ void print_largest(const analysis::View& view,
                        kWidestLine);
     }
     output.print("{}\n", line);
+  }
+}
+
+void print_largest_modules(const analysis::View& view,
+                           std::span<const profile::Thread* const> threads,
+                           std::size_t count, Output& output) {
+  if (!analysis::has_modules(view.profile().stacks)) return;
+  analysis::ViewOptions options = view.options();
+  options.modules = true;
+  const analysis::View detailed(view.profile(), options);
+  const analysis::ThreadSet chosen(threads.begin(), threads.end());
+  const std::vector<analysis::Sample> samples =
+      samples_of_threads(detailed, [&](const profile::Thread* thread) {
+        return chosen.empty() || chosen.contains(thread);
+      });
+  const std::uint64_t total = sum(samples);
+  std::size_t printed = 0;
+  for (const Row& row : largest_modules(detailed, samples)) {
+    if (printed == count || row.total <= total / 50) break;
+    output.print("    {:<10}{:>6}  {}{}\n", printed++ == 0 ? "modules" : "",
+                 percent(row.total, total), describe(row.frame),
+                 row.passes && row.passes->is_tied ? "" : ", forward");
   }
 }
 

@@ -120,6 +120,9 @@ void Summary::add_events(const View& events, Importance importance) {
                   {"lines", Grouping::kOwnLine, is_asked_for ? 5 : row_count()},
                   output);
   });
+  screen_.add(Importance::kDetail, 1, [&](Output& output) {
+    print_largest_modules(events, {}, verbose_ || is_asked_for ? 5 : 2, output);
+  });
   if (verbose_ || is_asked_for)
     add_rows(Importance::kDetail, "operators", Grouping::kOperator);
   add_rows(Importance::kDetail, on_gpu ? "kernels" : "calls",

@@ -187,6 +187,9 @@ void add_threads(const View& view, const analysis::Diagnosis& diagnosis,
           print_libraries(view, equal.samples, verbose ? rows : 2, output);
       });
       screen.add(Importance::kDetail, 1, [&](Output& output) {
+        print_largest_modules(view, equal.threads, verbose ? rows : 2, output);
+      });
+      screen.add(Importance::kDetail, 1, [&](Output& output) {
         print_largest(view, equal.samples,
                       {"operators", Grouping::kOperator, verbose ? rows : 3},
                       output);

@@ -16,6 +16,8 @@ async function main() {
   byId("memory-section").hidden = !pools.length;
   if (data.bounds) new Timeline();
   if (pools.length) new MemoryChart(pools);
+  byId("model-section").hidden = !hasModules();
+  if (hasModules()) new ModelTree();
   new FlameGraph();
   new Tables();
   showSource();

@@ -25,6 +25,11 @@ void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,
 // Frames and stacks, and the sums by stack.
 void write_stack_tables(const Scope& scope, Output& output);
 
+// The tree of modules, with and without its layers folded, and each stack's
+// place in it.
+void write_module_tables(const Scope& scope, bool in_flame_graph,
+                         Output& output);
+
 // The stored lines of the user's files.
 void write_source_tables(const Scope& scope, Output& output);
 

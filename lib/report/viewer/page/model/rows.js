@@ -61,6 +61,7 @@ function byThread(weights) {
 }
 
 const lineKey = (frame) => (isLineFrame(frame) ? frame : -1);
+const functionKey = (frame) => (isModuleFrame(frame) ? -1 : REDUCTIONS.functions(frame));
 const keyOfKind = (kind) => (frame) => (data.frames.kind[frame] === kind ? frame : -1);
 const byOwnLine = byFrame({ keyOf: lineKey, owners: ownLines, none: "[no Python frames]" });
 
@@ -73,7 +74,7 @@ const GROUPINGS = [
     rows: (weights) => byOwnLine(weights).filter((row) => row.self || isOwnFrame(row.frame)),
   },
   { id: "line", title: "Lines", rows: byFrame({ keyOf: lineKey, none: "[no Python frames]" }) },
-  { id: "function", title: "Functions", rows: byFrame({ keyOf: REDUCTIONS.functions, textColumn: "functionText" }) },
+  { id: "function", title: "Functions", rows: byFrame({ keyOf: functionKey, textColumn: "functionText" }) },
   {
     id: "op",
     title: "Operators",

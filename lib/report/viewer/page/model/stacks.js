@@ -2,6 +2,7 @@
 
 const isOwnFrame = (frame) => data.frames.kind[frame] === "own";
 const isPythonFrame = (frame) => isOwnFrame(frame) || data.frames.kind[frame] === "library";
+const isModuleFrame = (frame) => data.frames.kind[frame] === "module";
 const isMarker = (frame, name) => data.frames.kind[frame] === "marker" && data.frames.name[frame] === name;
 const isGcFrame = (frame) => isMarker(frame, "[gc]");
 const isOwnerFrame = (frame) =>
@@ -59,8 +60,9 @@ const REDUCTIONS = {
 };
 
 // The tree in which stacks that then read the same are one. `of` maps the data's stacks to it.
-const reducedTree = memoized((reduction) => {
-  const shown = Int32Array.from(data.frames.kind, (_, frame) => REDUCTIONS[reduction](frame));
+function reduce(reduction, withModules) {
+  const shown = Int32Array.from(data.frames.kind, (_, frame) =>
+    (isModuleFrame(frame) && !withModules ? -1 : REDUCTIONS[reduction](frame)));
   const tree = { caller: [0], frame: [0], depth: [0], of: new Int32Array(data.stacks.caller.length) };
   const ids = new Map();
   for (let stack = 1; stack < tree.of.length; stack++) {
@@ -76,7 +78,9 @@ const reducedTree = memoized((reduction) => {
     tree.of[stack] = frame < 0 ? caller : ids.get(key);
   }
   return tree;
-});
+}
+const reducedTree = memoized((reduction) => reduce(reduction, false));
+const reducedTreeWithModules = memoized((reduction) => reduce(reduction, true));
 
 // The whole name or path, where the usual text has less.
 function frameDetail(frame) {

@@ -63,7 +63,8 @@ const canonicalStacks = memoized(() => {
 // Folded, a thread shows the user's line and the operator or function under it.
 const summaryStacks = memoized(() => {
   const operators = innermost(data.stacks, (frame) => data.frames.kind[frame] === "operator");
-  const functions = innermost(data.stacks, (frame) => data.frames.kind[frame] !== "marker" || isGcFrame(frame));
+  const functions = innermost(data.stacks, (frame) =>
+    !["marker", "module"].includes(data.frames.kind[frame]) || isGcFrame(frame));
   const outermost = new Int32Array(operators.length);
   for (let stack = 1; stack < outermost.length; stack++) {
     const tells = ["operator", "nvtx"].includes(data.frames.kind[data.stacks.frame[stack]]);

@@ -3,12 +3,13 @@
 const FLAME_ROW = 19;
 const NARROWEST_SHARE = 1 / 2500;
 const FRAME_KINDS = {
-  own: "your code", library: "libraries", native: "native", operator: "operators",
+  own: "your code", library: "libraries", native: "native", module: "modules", operator: "operators",
   gpu: "GPU work", api: "CUDA calls", nvtx: "ranges", marker: "markers",
 };
 
 class FlameGraph {
   inverted = false;
+  withModules = Boolean(data.job.modules);
   zoomed = null;
   cursor = null;
   rows = []; // For each depth, {node, left, right} as shares of the width.
@@ -46,6 +47,13 @@ class FlameGraph {
     };
     byId("frames").onchange = startOver;
     byId("flame-reset").onclick = () => this.zoom(this.root);
+    const modules = byId("flame-modules");
+    modules.hidden = !data.frames.kind.includes("module");
+    modules.setAttribute("aria-pressed", this.withModules);
+    modules.onclick = () => {
+      modules.setAttribute("aria-pressed", (this.withModules = !this.withModules));
+      startOver();
+    };
     byId("invert").onclick = () => {
       byId("invert").setAttribute("aria-pressed", (this.inverted = !this.inverted));
       startOver();
@@ -54,7 +62,7 @@ class FlameGraph {
 
   rebuild() {
     const weights = currentWeights();
-    this.root = flameTree(weights, byId("frames").value, this.inverted);
+    this.root = flameTree(weights, byId("frames").value, this.inverted, this.withModules);
     showTotal(byId("flame-total"), weights);
     this.zoom(this.zoomed ? this.root.closestTo(this.zoomed) : this.root);
   }

@@ -71,8 +71,8 @@ function towardsCallers(tree, self) {
   };
 }
 
-function flameTree(weights, reduction, inverted) {
-  const tree = reducedTree(reduction);
+function flameTree(weights, reduction, inverted, withModules) {
+  const tree = (withModules ? reducedTreeWithModules : reducedTree)(reduction);
   const self = new Float64Array(tree.caller.length);
   weights.byStack.forEach((value, stack) => (self[tree.of[stack]] += value));
   const root = new FlameNode(tree, (inverted ? towardsCallers : towardsCallees)(tree, self));

@@ -1,0 +1,69 @@
+#include "daemon/models/survey.h"
+
+#include <utility>
+
+#include "daemon/models/name_checker.h"
+#include "daemon/models/naming.h"
+
+namespace gpuprof::models {
+namespace {
+
+// The graph was read piece by piece, while the target may have changed it.
+ModuleIndex without_stale(ModuleIndex index, const cpython::Objects& objects) {
+  NameChecker checker(index);
+  for (ModuleId id = 0; id < index.modules.size(); ++id) checker.want(id);
+  if (checker.check(objects)) return index;
+
+  ModuleIndex kept;
+  for (ModuleId id = 0; id < index.modules.size(); ++id) {
+    if (checker.is_gone(id)) continue;
+    Module module = index.modules[id];
+    if (module.parent) {
+      module.parent = kept.find(index.modules[*module.parent].address);
+    }
+    kept.by_address[module.address] = kept.modules.size();
+    kept.modules.push_back(std::move(module));
+  }
+  return kept;
+}
+
+}  // namespace
+
+Survey::Survey(const cpython::Objects& objects, const cpython::Runtime& runtime,
+               std::vector<Address> hints)
+    : objects_(objects),
+      graph_(objects),
+      scan_(objects, runtime, graph_),
+      hints_(std::move(hints)) {}
+
+bool Survey::step() {
+  if (graph_.step() || scan_.step()) return true;
+  if (hints_.empty()) return false;
+  graph_.add(hints_.back());
+  hints_.pop_back();
+  return true;
+}
+
+bool Survey::advance(Nanos deadline) {
+  while (step()) {
+    if (now() >= deadline) return false;
+  }
+  return true;
+}
+
+ModuleIndex Survey::index(const ModuleIndex& previous) const {
+  ModuleIndex index =
+      without_stale(name_modules(graph_.nodes(), previous), objects_);
+  const Nanos time = now();
+  for (Module& module : index.modules) module.since = time;
+  return index;
+}
+
+ModuleIndex find_modules(const cpython::Objects& objects,
+                         const cpython::Runtime& runtime, Nanos deadline) {
+  Survey survey(objects, runtime);
+  survey.advance(deadline);
+  return survey.index();
+}
+
+}  // namespace gpuprof::models

@@ -1,0 +1,43 @@
+// Finds the models of a process from outside, and names their modules.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/models/module_graph.h"
+#include "daemon/models/module_index.h"
+#include "daemon/models/variable_scan.h"
+
+namespace gpuprof::models {
+
+// One search, which may be spread over many calls. It stops no thread, and
+// belongs to one of ours. What it has read counts only if the process's
+// ProgramImage is current afterwards.
+class Survey {
+ public:
+  // `hints` are addresses that may be those of modules. The first two arguments
+  // must outlive it.
+  Survey(const cpython::Objects& objects, const cpython::Runtime& runtime,
+         std::vector<Address> hints = {});
+
+  // Works until about `deadline`, and returns whether it is done.
+  bool advance(Nanos deadline);
+
+  // The modules read so far that are still in their places. Models that
+  // `previous` has keep what they are called.
+  ModuleIndex index(const ModuleIndex& previous = {}) const;
+
+ private:
+  bool step();
+
+  const cpython::Objects& objects_;
+  ModuleGraph graph_;
+  VariableScan scan_;
+  std::vector<Address> hints_;
+};
+
+// A whole survey at once. It takes about 30 microseconds a module.
+ModuleIndex find_modules(const cpython::Objects& objects,
+                         const cpython::Runtime& runtime, Nanos deadline);
+
+}  // namespace gpuprof::models

@@ -1,0 +1,97 @@
+"""The names of modules are read from outside, and are never wrong."""
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+import interpreters
+import pytest
+from support import WORKLOADS, folded, interrupt, wait_until
+
+KNOWN_LAYERS = WORKLOADS / "modules/known_layers.py"
+
+# PyTorch is installed for one interpreter. On the others, this has what gpuprof reads of its class.
+MODULE_CLASS = """
+class Module:
+    def __init__(self): self._parameters, self._modules = {}, {}
+    def add_module(self, name, module): self._modules[name] = module
+    def _wrapped_call_impl(self, *args, **kwargs): return self.forward(*args, **kwargs)
+    __call__ = _wrapped_call_impl
+"""
+
+
+@pytest.fixture(params=[*interpreters.matrix(), "torch", pytest.param("torch-2.1", marks=pytest.mark.long)])
+def start(request, processes):
+    Path("lib/torch/nn/modules").mkdir(parents=True)
+    Path("lib/torch/nn/modules/module.py").write_text(MODULE_CLASS)
+    path = WORKLOADS / "site" if request.param.startswith("torch") else Path("lib").absolute()
+    python = interpreters.find(request.param)
+    return lambda mode: processes.ready(python, KNOWN_LAYERS, mode, env={**os.environ, "PYTHONPATH": str(path)})
+
+
+def calls():
+    """Samples by (the module that was called, the frame that gpuprof gave it)."""
+    counts = Counter()
+    for stack, samples in folded("capture.gpuprof", "--modules", "--no-native", "--metric", "samples").items():
+        shown = None
+        for caller, frame in zip(stack, stack[1:], strict=False):
+            if caller.startswith("_wrapped_call_impl"):
+                shown = None if ".py:" in frame else frame
+            if match := re.match(r"is (\S+) of (\w+) ", frame):
+                counts[match.groups(), shown] += samples
+    return counts
+
+
+def wrong(counts):
+    return [(true, shown) for true, shown in counts if shown not in (None, f"[{true[1]}]", "{} ({})".format(*true))]
+
+
+def named(counts):
+    return Counter({true[0]: n for (true, shown), n in counts.items() if shown == "{} ({})".format(*true)})
+
+
+def sampled_until(processes, target, flags, is_enough):
+    profiler = processes.profiler(target.pid, flags)
+    wait_until(lambda: is_enough(calls()), pause=0.2)
+    interrupt(profiler)
+    return calls()
+
+
+FAST = ["--no-native", "--rate", 5000]
+
+
+@pytest.mark.parametrize(
+    "flags", [FAST, pytest.param(["--rate", 300], marks=pytest.mark.long)], ids=["moving", "paused"]
+)
+def test_layers_that_are_called_from_one_line_are_told_apart(start, processes, flags):
+    counts = sampled_until(processes, start("steady"), flags, lambda counts: counts.total() > 1000)
+    assert not wrong(counts)
+    assert set(named(counts)) == {f"blocks.{key}{part}" for key in "01ü" for part in ("", ".inner")}
+    assert named(counts).total() > 0.8 * counts.total()
+
+
+@pytest.mark.parametrize(
+    "flags", [FAST, pytest.param(["--rate", 300], marks=pytest.mark.long)], ids=["moving", "paused"]
+)
+def test_a_freed_module_leaves_its_name_to_no_other(start, processes, flags):
+    counts = sampled_until(
+        processes, start("replaced"), flags, lambda counts: len({name.split(".")[0] for name in named(counts)}) > 1
+    )
+    assert not wrong(counts)
+
+
+def test_a_module_that_no_parent_holds_has_its_class(start, processes):
+    counts = sampled_until(processes, start("loose"), FAST, lambda counts: counts.total() > 1000)
+    shown = Counter()
+    for (true, frame), samples in counts.items():
+        shown[true[1], frame] += samples
+    assert shown["Layer", "[Layer]"] > 100 and shown["Block", "[Block]"] > 100
+    # Its class is read a few microseconds after its frame, and only a preempted sampler takes longer.
+    assert shown["Layer", "[Block]"] + shown["Block", "[Layer]"] < 0.02 * counts.total()
+
+
+def test_a_sleeping_thread_has_names(start, processes):
+    counts = sampled_until(processes, start("asleep"), [], lambda counts: counts.total() > 10)
+    assert not wrong(counts)
+    assert set(named(counts)) == {"blocks.0", "blocks.0.inner"}
