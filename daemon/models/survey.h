@@ -27,6 +27,9 @@ class Survey {
   // `previous` has keep what they are called.
   ModuleIndex index(const ModuleIndex& previous = {}) const;
 
+  // The instances among the variables that are no modules, such as optimizers.
+  const std::vector<Address>& other_instances() const { return scan_.others(); }
+
  private:
   bool step();
 

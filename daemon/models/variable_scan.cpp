@@ -111,7 +111,9 @@ void VariableScan::read_object(const Variable& variable) {
           name->utf8.size() <= kMaxVariableBytes) {
         node->variable = name->utf8;
       }
-    } else if (depth <= kMaxReach) {
+    } else {
+      others_.push_back(object);
+      if (depth > kMaxReach) return;
       auto attributes = objects_.attributes(object);
       attributes.resize(std::min(attributes.size(), kMaxAttributes));
       queue(attributes, depth);

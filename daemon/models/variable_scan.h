@@ -27,6 +27,9 @@ class VariableScan {
   // Reads one thread or one object. Returns false if none was left.
   bool step();
 
+  // The instances of other classes that it has met.
+  const std::vector<Address>& others() const { return others_; }
+
  private:
   struct Variable {
     Address value = 0;
@@ -51,6 +54,7 @@ class VariableScan {
   std::deque<Address> globals_;
   std::deque<Variable> variables_;  // The nearest first.
   std::unordered_set<Address> seen_;
+  std::vector<Address> others_;
   std::unordered_map<Address, cpython::Shape> shapes_;  // By type.
 };
 

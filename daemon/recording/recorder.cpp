@@ -71,6 +71,8 @@ void Recorder::record(sampling::SampleBatch& batch) {
   builder_.chunk().mutable_usage()->Add(batch.usage.begin(), batch.usage.end());
   builder_.chunk().mutable_page_counts()->Add(batch.page_counts.begin(),
                                               batch.page_counts.end());
+  builder_.chunk().mutable_owners()->Add(batch.owners.begin(),
+                                         batch.owners.end());
   add_losses(batch.losses);
 
   std::vector<symbols::NativeStack> stacks = unwind(batch);

@@ -103,6 +103,7 @@ struct SampleBatch {
   std::vector<v1::DeviceReading> readings;
   std::vector<v1::Usage> usage;
   std::vector<v1::PageCount> page_counts;
+  std::vector<v1::Owners> owners;
   std::optional<v1::WaitSurvey> wait_survey;  // As of the last tick.
   notices::Notices notices;
   v1::Losses losses;

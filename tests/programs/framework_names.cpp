@@ -12,6 +12,7 @@
 #include "lib/frameworks/torch/module_names.h"
 #include "lib/frameworks/torch/operator_names.h"
 #include "lib/frameworks/torch/tensor_layout.h"
+#include "lib/frameworks/torch/training_state.h"
 
 namespace {
 
@@ -70,6 +71,10 @@ int main() {
   print_all("text", kReserveActions);
   print_all("text", kReleaseActions);
   print_all("frame", kStackTakers);
+  print_all("text",
+            std::array{kBuffersAttribute, kOptimizerClass, kOptimizerState,
+                       kParameterGroups, kGroupParameters, kTensorBaseClass,
+                       kTensorType, kUndefinedTensorType, kStorageType});
   print_all("text", kNcclThreads);
   print_all("text", kCommunicationThreads);
   print_all("text", kOldAnnotationPrefixes);

@@ -25,7 +25,9 @@ MAY_INCLUDE = {
 # where "." stands for all of the folder's own files. In any other, the parts may not form a cycle.
 ORDER = {
     "lib": "base arch os control cpython capture frameworks profile analysis report".split(),
-    "daemon": "notices symbols discovery models sampling recording devices usage agents store service server .".split(),
+    "daemon": (
+        "notices symbols discovery models sampling recording devices usage owners agents store service server ."
+    ).split(),
     "lib/analysis": "query evidence findings usage time memory deadlocks ranks diff .".split(),
     "lib/report": ". words findings text json export viewer".split(),
 }

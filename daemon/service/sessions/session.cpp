@@ -2,6 +2,7 @@
 
 #include "daemon/agents/agent_source.h"
 #include "daemon/devices/device_source.h"
+#include "daemon/owners/owner_source.h"
 #include "daemon/sampling/loop/model_source.h"
 #include "daemon/usage/usage_source.h"
 #include "lib/os/scheduling.h"
@@ -19,7 +20,18 @@ sampling::EventSources sources_for(const sampling::Options& options,
   if (!options.single_sample) {
     sources.push_back(std::make_unique<sampling::ModelSource>());
   }
+  using Turn = owners::SnapshotOwnerSource::Turn;
+  if (options.snapshot) {
+    sources.push_back(
+        std::make_unique<owners::SnapshotOwnerSource>(Turn::kBefore));
+  } else if (options.memory) {
+    sources.push_back(std::make_unique<owners::OwnerSource>());
+  }
   sources.push_back(std::make_unique<agents::AgentSource>(options, sink));
+  if (options.snapshot) {
+    sources.push_back(
+        std::make_unique<owners::SnapshotOwnerSource>(Turn::kAfter));
+  }
   // Last, so that its first reading is at the start of the window.
   if (!options.single_sample) {
     sources.push_back(std::make_unique<usage::UsageSource>(options));

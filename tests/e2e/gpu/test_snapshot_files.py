@@ -14,7 +14,7 @@ from gpu_support import environment, warnings_of
 from support import WORKLOADS, folded, function_names, gpuprof, marked_line, report, run
 
 MIB = 1 << 20
-JOB = "dump_snapshots.py"
+JOB = "memory/dump_snapshots.py"
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_blocks_from_before_the_history_keep_their_lines(dumps):
 def test_why_it_ran_out_of_memory(dumps):
     oom = report(dumps / "oom.pickle")["findings"][0]
     assert (oom["kind"], oom["line"], oom["bytes"]) == ("oom", marked_line(JOB, "TOO LARGE"), 400 * MIB)
-    assert f"300.0 MiB from too_large ({JOB}:{marked_line(JOB, 'HOLDER')})" in oom["text"]
+    assert f"300.0 MiB from too_large (dump_snapshots.py:{marked_line(JOB, 'HOLDER')})" in oom["text"]
     assert "Fragmentation alone does not explain it" in oom["text"]
     assert "Fragmentation is the cause" in report(dumps / "fragmented.pickle")["findings"][0]["text"]
 
@@ -137,7 +137,7 @@ def test_diff_and_exports(dumps):
         assert changed["rows"][0]["line"] == marked_line(JOB, "PEAK" if metric else "LEAK")
     for name in "svg", "pprof", "json", "speedscope.json":
         gpuprof("export", dumps / "leak.pickle", "-o", f"out.{name}")
-    assert JOB in Path("out.svg").read_text()
+    assert "dump_snapshots.py" in Path("out.svg").read_text()
     for name in "leak", "wrapped", "oom", "plain":
         gpuprof("export", dumps / f"{name}.pickle", "-o", "again.pickle")
         assert folded("again.pickle") == folded(dumps / f"{name}.pickle")
