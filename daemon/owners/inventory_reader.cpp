@@ -162,6 +162,12 @@ void InventoryReader::add_state(Address container, Address module) {
 }
 
 void InventoryReader::add_optimizer(Address optimizer) {
+  // A freed one may still point to what were its attributes. Only with a GIL
+  // does an object begin with its reference count.
+  if (objects_.layout().object_type == kWord &&
+      objects_.memory().pointer(optimizer) == 0) {
+    return;
+  }
   const std::vector<Item> attributes = objects_.attributes(optimizer);
   // Accelerate, Lightning and ZeRO each wrap the optimizer that has the state.
   for (std::size_t i = 0; i < std::min(attributes.size(), kMaxInnerValues);

@@ -3,10 +3,10 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <exception>
 #include <random>
 #include <utility>
 
-#include "lib/os/descriptors.h"
 #include "lib/os/scheduling.h"
 
 namespace gpuprof::owners {
@@ -116,8 +116,10 @@ void OwnerMonitor::run(const std::stop_token& stop) {
         if (!stop.stop_requested()) watched.owners->poll_gradients();
         polling += thread_time() - work_before;
         publish(watched, is_last || watched.owners->has_ended());
-      } catch (const os::OutOfDescriptors&) {
-        // The next reading may have more luck.
+      } catch (const std::exception&) {
+        // Descriptors or memory were short. The capture goes on, and the next
+        // reading may have more luck.
+        watched.next_reading = now() + kLongestReadingPeriod;
       }
     }
     period = std::max(period, kCpuShare * polling);

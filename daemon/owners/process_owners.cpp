@@ -14,6 +14,8 @@ namespace {
 
 // So many of the parameters that lack a gradient are looked at in each poll.
 constexpr std::size_t kSlotsPerPoll = 16;
+constexpr std::size_t kMaxGradients = 100'000;
+constexpr Nanos kLongestGradientReading = 500 * kMillisecond;
 
 }  // namespace
 
@@ -143,7 +145,8 @@ void ProcessOwners::read_gradients(bool even_if_fewer) {
   std::vector<std::size_t> missing;
   elements = 0;
   for (const std::size_t i : all) {
-    if (pointers[i] != 0 &&
+    if (pointers[i] != 0 && gradients.size() < kMaxGradients &&
+        now() - time < kLongestGradientReading &&
         reader_->read_gradient(slots[i], pointers[i], gradients)) {
       elements += slots[i].elements;
     } else {
