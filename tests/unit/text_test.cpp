@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 
 #include "cli/commands/flags/values.h"
+#include "lib/base/error.h"
 
 namespace gpuprof {
 

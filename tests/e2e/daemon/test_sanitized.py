@@ -103,7 +103,7 @@ def test_clients_vanish_and_the_daemon_stops_in_a_capture(processes, daemon):
 
     last = processes.profiler(target.pid, "--socket", daemon.socket, "--no-native")
     daemon.process.terminate()
-    assert last.wait(TIMEOUT) == 0
+    assert last.wait(TIMEOUT) == 0, last.stderr.read()
 
 
 def test_good_and_bad_tls_clients_during_reloads(processes, authority, tls_daemon):

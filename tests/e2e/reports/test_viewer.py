@@ -27,7 +27,7 @@ JOB = """
     nvtx = ctypes.CDLL(sys.argv[1])
     address = cuda.u64()
     def keep(): cuda.driver.cuMemAlloc_v2(ctypes.byref(address), cuda.u64(1 << 20))
-    def borrow(): cuda.driver.cuMemAlloc_v2(ctypes.byref(address), cuda.u64(16 << 20)); cuda.driver.cuMemFree_v2(address)
+    def borrow(): cuda.driver.cuMemAlloc_v2(ctypes.byref(address), cuda.u64(128 << 20)); cuda.driver.cuMemFree_v2(address)
     def step():
         nvtx.nvtxRangePushA(b"step")
         keep(); borrow()
@@ -145,7 +145,7 @@ class Page:
         while self.find("#more-rows").is_displayed():
             self.click("#more-rows")
         return self.each(
-            "tbody tr",
+            "#table tbody tr",
             "[e.lastChild.textContent, ...[...e.cells].slice(0, -1).map(cell => Number(cell.dataset.value))]",
         )
 
@@ -276,9 +276,9 @@ def test_threads_gil_and_gc_have_tracks_and_a_filter(view, job):
 
 def test_memory_by_line(view, job):
     page = view(job)
-    assert page.text("#memory-levels").startswith("21.0 MiB at the peak, 5.0 MiB at the end")
+    assert page.text("#memory-levels").startswith("133.0 MiB at the peak, 5.0 MiB at the end")
     assert page.each("#memory-lines li", "[e.textContent.split(':')[0], Number(e.dataset.value)]") == [
-        ["borrow", 16 * MIB],
+        ["borrow", 128 * MIB],
         ["keep", 5 * MIB],
     ]
     top = page.script("arguments[0].getBoundingClientRect().top", page.show(page.find("#memory canvas")))
@@ -391,11 +391,11 @@ def test_tables_sort(view):
     page = view(write_trace())
     assert [row[1] / 1e6 for row in page.rows("function")] == [50, 40, 8, 2, 0]
     page.press("Total")
-    assert page.each("tbody .code")[0] == "main (train.py:1)" and page.each("th[aria-sort=descending]") == ["Total"]
+    assert page.each("#table tbody .code")[0] == "main (train.py:1)" and page.each("th[aria-sort=descending]") == ["Total"]
     page.press("Total")
-    assert page.each("tbody .code")[0] == "cudaLaunchKernel"
+    assert page.each("#table tbody .code")[0] == "cudaLaunchKernel"
     page.press("Name")
-    assert page.each("tbody .code") == sorted(page.each("tbody .code"))
+    assert page.each("#table tbody .code") == sorted(page.each("#table tbody .code"))
 
 
 def test_by_keyboard_alone(view):
@@ -424,7 +424,7 @@ def test_by_keyboard_alone(view):
     assert page.flame_cursor() == ("load (train.py:10)", 40) and page.find("#flame-reset").is_enabled()
     tab_to("Your lines")
     page.keys(Keys.LEFT, Keys.LEFT)
-    assert page.each("[role=tab][aria-selected=true]") == ["Kernels"] and page.each("tbody .code") == ["gemm"]
+    assert page.each("[role=tab][aria-selected=true]") == ["Kernels"] and page.each("#table tbody .code") == ["gemm"]
 
 
 def test_the_theme_follows_the_system_and_the_button(view, driver):
@@ -490,7 +490,7 @@ def test_a_finding_leads_to_its_line(view, job):
     peak = next(finding for finding in findings if finding["kind"] == "peak")
     assert page.text("[data-kind=peak] button") == f"{Path(peak['file']).name}:{peak['line']}"
     page.click("[data-kind=peak] button")
-    assert page.find("#metric").get_property("value") == "peak driver" and page.value("#matches") == 16 * MIB
+    assert page.find("#metric").get_property("value") == "peak driver" and page.value("#matches") == 128 * MIB
 
 
 def test_source_stands_beside_a_finding_and_the_hot_lines(view):

@@ -1,6 +1,7 @@
 #include <catch2/catch.hpp>
 #include <functional>
 
+#include "lib/capture/roles.h"
 #include "tests/unit/analysis/profile_builder.h"
 
 namespace gpuprof::analysis::testing {
