@@ -12,6 +12,7 @@
 #include "agent/cupti/subscription.h"
 #include "agent/cupti/tracer.h"
 #include "agent/environment.h"
+#include "agent/graph_hooks/hooks.h"
 #include "agent/operators/operators.h"
 #include "agent/process/fork_guard.h"
 #include "agent/process/thread.h"
@@ -31,6 +32,7 @@ namespace {
 constexpr Nanos kCaptureWait = kSecond;
 
 std::atomic<bool> has_thread = false;
+std::atomic<bool> driver_has_called = false;
 
 void publish(std::int32_t& field, int value) {
   std::atomic_ref(field).store(value);
@@ -133,6 +135,8 @@ int InitializeInjection() noexcept {
   offer_agent("NVTX_INJECTION64_PATH");
   cupti::begin_initialization();
   start_serving();
+  driver_has_called = true;
+  graph_hooks::install(end_window_for_exit);
   await_expected_capture();
   try {
     cupti::end_initialization();
@@ -155,6 +159,8 @@ bool _ZN3c1022memoryProfilingEnabledEv() {
                             : +[] { return false; };
     // CUDA has threads anyway, but a job on the CPU may have none of its own.
     if (!fork_warning_is_fatal()) start_serving();
+    // For a job that started CUDA before it imported PyTorch.
+    if (driver_has_called) graph_hooks::install(end_window_for_exit);
     if (std::getenv(gpuprof::control::kCaptureMemoryVariable) != nullptr) {
       await_expected_capture();
     }

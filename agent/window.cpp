@@ -7,6 +7,8 @@
 #include "agent/allocator/hooks.h"
 #include "agent/allocator/snapshot.h"
 #include "agent/cupti/tracer.h"
+#include "agent/graph_hooks/watcher.h"
+#include "agent/graphs/notes.h"
 #include "agent/host/host_pool.h"
 #include "agent/journal/journal.h"
 #include "agent/operators/operators.h"
@@ -123,6 +125,7 @@ class Window {
     last_sent_ = now();
   }
 
+  graph_hooks::WatchingPaused paused_;
   GrpcCall& call_;
   bool memory_;
   bool shapes_;
@@ -217,6 +220,8 @@ void abandon_window(bool had_guard) {
   journal::abandon();
   cupti::abandon();
   operators::abandon();
+  graph_hooks::abandon_watching();
+  graphs::abandon_notes();
   allocator::abandon_hooks();
   allocator::abandon_snapshot();
   host::HostPool::abandon(had_guard);

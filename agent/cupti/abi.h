@@ -2,8 +2,11 @@
 // CUDA 11.8 on. abi_check.cpp holds it against NVIDIA's headers.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+
+#include "agent/graphs/node.h"
 
 namespace gpuprof::agent::cupti {
 
@@ -14,12 +17,17 @@ inline constexpr Result kNotInitialized = 15;
 inline constexpr Result kOtherSubscriber = 39;
 
 // What cuptiGetVersion() gives.
-inline constexpr std::uint32_t kOldestVersion = 18;      // CUDA 11.8.
-inline constexpr std::uint32_t kSafeToFinalize = 24;     // 12.6.
-inline constexpr std::uint32_t kFirstUnknown = 130'600;  // 13.6.
+inline constexpr std::uint32_t kOldestVersion = 18;          // CUDA 11.8.
+inline constexpr std::uint32_t kSafeToFinalize = 24;         // 12.6.
+inline constexpr std::uint32_t kTellsSourceNodes = 130'500;  // 13.5.
+inline constexpr std::uint32_t kFirstUnknown = 130'600;      // 13.6.
 
 inline constexpr std::uint32_t kDriverDomain = 1;
 inline constexpr std::uint32_t kRuntimeDomain = 2;
+inline constexpr std::uint32_t kResourceDomain = 3;
+inline constexpr std::uint32_t kNodeCreated = 13;
+inline constexpr std::uint32_t kNodeDestroying = 14;
+inline constexpr std::uint32_t kNodeCloned = 20;
 inline constexpr std::uint32_t kStateDomain = 6;  // From 12.2.
 inline constexpr std::uint32_t kFatalError = 1;
 
@@ -37,6 +45,19 @@ struct CallbackData {
   std::uint32_t correlation;
 };
 
+struct GraphData {
+  std::array<void*, 2> graphs;
+  void* node;
+  void* original_node;
+  graphs::NodeType node_type;
+};
+
+struct ResourceData {
+  void* context;
+  void* stream;
+  const GraphData* graph;
+};
+
 // The first four bytes of each record.
 enum Kind : std::uint32_t {
   kCopy = 1,
@@ -51,12 +72,13 @@ enum Kind : std::uint32_t {
 
 // Where the fields of a record of work on a GPU lie.
 struct WorkLayout {
-  std::ptrdiff_t start, end, device, stream, correlation, graph;
+  std::ptrdiff_t start, end, device, stream, correlation, graph, node;
+  std::ptrdiff_t source_node;  // From kTellsSourceNodes on.
 };
-inline constexpr WorkLayout kKernelLayout = {16, 24, 40, 48, 92, 156};
-inline constexpr WorkLayout kCopyLayout = {16, 24, 32,
-                                           40, 44, 72};  // Memsets too.
-inline constexpr WorkLayout kPeerCopyLayout = {16, 24, 32, 40, 60, 80};
+inline constexpr WorkLayout kKernelLayout = {16, 24, 40, 48, 92, 156, 144, 240};
+inline constexpr WorkLayout kCopyLayout = {16, 24, 32, 40, 44, 72, 64, 104};
+inline constexpr WorkLayout kMemsetLayout = {16, 24, 32, 40, 44, 72, 64, 96};
+inline constexpr WorkLayout kPeerCopyLayout = {16, 24, 32, 40, 60, 80, 72, 104};
 
 inline constexpr std::ptrdiff_t kKernelGrid = 52;
 inline constexpr std::ptrdiff_t kKernelBlock = 64;
@@ -107,6 +129,7 @@ struct Functions {
   Result (*next_record)(std::uint8_t* buffer, std::size_t used,
                         const std::byte** record);
   Result (*count_dropped)(void* context, std::uint32_t stream, std::size_t*);
+  Result (*get_node_id)(void* node, graphs::GraphNodeId*);
   Result (*finalize)();
 };
 

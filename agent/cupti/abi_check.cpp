@@ -1,7 +1,10 @@
 // Compiled against the headers of each CUDA release, and linked into nothing.
 #include <cupti.h>
 
+#include <type_traits>
+
 #include "agent/cupti/abi.h"
+#include "agent/graph_hooks/driver.h"
 
 namespace gpuprof::agent::cupti {
 namespace {
@@ -40,7 +43,12 @@ using Memory = CUpti_ActivityMemory4;
 
 template <typename Record>
 constexpr bool has_layout(const WorkLayout& layout) {
-  return offsetof(Record, start) == layout.start &&
+#if CUPTI_API_VERSION >= 130500
+  static_assert(kTellsSourceNodes == 130500);
+  if (offsetof(Record, sourceGraphNodeId) != layout.source_node) return false;
+#endif
+  return offsetof(Record, graphNodeId) == layout.node &&
+         offsetof(Record, start) == layout.start &&
          offsetof(Record, end) == layout.end &&
          offsetof(Record, deviceId) == layout.device &&
          offsetof(Record, streamId) == layout.stream &&
@@ -73,7 +81,7 @@ static_assert(offsetof(Kernel, name) == kKernelName);
 static_assert(has_layout<Copy>(kCopyLayout) && is_copy<Copy>());
 static_assert(offsetof(Copy, runtimeCorrelationId) == kCopyRuntimeCorrelation);
 static_assert(has_layout<PeerCopy>(kPeerCopyLayout) && is_copy<PeerCopy>());
-static_assert(has_layout<Memset>(kCopyLayout) &&
+static_assert(has_layout<Memset>(kMemsetLayout) &&
               offsetof(Memset, bytes) == kCopyBytes);
 static_assert(offsetof(Memset, memoryKind) == kMemsetTargetKind);
 // records.cpp names these by number.
@@ -105,6 +113,54 @@ static_assert(offsetof(CallbackData, result) ==
               offsetof(CUpti_CallbackData, functionReturnValue));
 static_assert(offsetof(CallbackData, correlation) ==
               offsetof(CUpti_CallbackData, correlationId));
+
+static_assert(offsetof(CallbackData, symbol_name) ==
+              offsetof(CUpti_CallbackData, symbolName));
+
+static_assert(offsetof(ResourceData, graph) ==
+              offsetof(CUpti_ResourceData, resourceDescriptor));
+static_assert(offsetof(GraphData, node) == offsetof(CUpti_GraphData, node) &&
+              offsetof(GraphData, original_node) ==
+                  offsetof(CUpti_GraphData, originalNode) &&
+              offsetof(GraphData, node_type) ==
+                  offsetof(CUpti_GraphData, nodeType));
+static_assert(equal(kResourceDomain, CUPTI_CB_DOMAIN_RESOURCE) &&
+              equal(kNodeCreated, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) &&
+              equal(kNodeCloned, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) &&
+              equal(kNodeDestroying,
+                    CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING));
+static_assert(std::is_same_v<decltype(cuptiGetGraphNodeId),
+                             CUptiResult(CUgraphNode, graphs::GraphNodeId*)>);
+static_assert(
+    sizeof(graphs::NodeType) == sizeof(CUgraphNodeType) &&
+    graphs::NodeType::kKernel == graphs::NodeType{CU_GRAPH_NODE_TYPE_KERNEL} &&
+    graphs::NodeType::kCopy == graphs::NodeType{CU_GRAPH_NODE_TYPE_MEMCPY} &&
+    graphs::NodeType::kMemset == graphs::NodeType{CU_GRAPH_NODE_TYPE_MEMSET});
+
+#if CUDA_VERSION >= 13010
+using graph_hooks::KernelParameters;
+static_assert(equal(graph_hooks::kCaptureIsActive,
+                    CU_STREAM_CAPTURE_STATUS_ACTIVE));
+static_assert(sizeof(KernelParameters) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2) &&
+              offsetof(KernelParameters, function) ==
+                  offsetof(CUDA_KERNEL_NODE_PARAMS_v2, func) &&
+              offsetof(KernelParameters, kernel) ==
+                  offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kern));
+static_assert(
+    std::is_same_v<decltype(cuStreamGetCaptureInfo_v3),
+                   CUresult(CUstream, CUstreamCaptureStatus*, std::uint64_t*,
+                            CUgraph*, const CUgraphNode**,
+                            const CUgraphEdgeData**, std::size_t*)>);
+static_assert(
+    std::is_same_v<decltype(cuGraphKernelNodeGetParams_v2),
+                   CUresult(CUgraphNode, CUDA_KERNEL_NODE_PARAMS_v2*)>);
+static_assert(std::is_same_v<decltype(cuGraphGetId),
+                             CUresult(CUgraph, graphs::GraphId*)> &&
+              std::is_same_v<decltype(cuGraphExecGetId),
+                             CUresult(CUgraphExec, graphs::GraphId*)> &&
+              std::is_same_v<decltype(cuGraphNodeGetToolsId),
+                             CUresult(CUgraphNode, unsigned long long*)>);
+#endif
 
 static_assert(equal(kCopy, CUPTI_ACTIVITY_KIND_MEMCPY) &&
               equal(kMemset, CUPTI_ACTIVITY_KIND_MEMSET) &&

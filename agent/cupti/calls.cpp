@@ -6,6 +6,8 @@
 #include <atomic>
 #include <string>
 
+#include "agent/cupti/graphs/node_callbacks.h"
+#include "agent/graphs/notes.h"
 #include "agent/journal/journal.h"
 #include "lib/frameworks/names.h"
 
@@ -18,12 +20,14 @@ enum class Purpose : std::uint8_t {
   kMemory,
   kSync,
   kBeginGraph,
-  kEndGraph
+  kEndGraph,
+  kUpdateGraph
 };
 
 // Whether such a call is an event of its own.
 constexpr bool is_event(Purpose purpose) {
-  return purpose != Purpose::kBeginGraph && purpose != Purpose::kEndGraph;
+  return purpose != Purpose::kBeginGraph && purpose != Purpose::kEndGraph &&
+         purpose != Purpose::kUpdateGraph;
 }
 
 // Whether CUPTI's records of work or memory will have its correlation id.
@@ -50,6 +54,10 @@ struct Call {
   std::uint32_t id = 0;
   std::uint32_t correlation = 0;
   bool recorded = false;
+  bool may_make_nodes = false;
+  // Those of kernels that it has added to a graph, and the latest of them.
+  int kernel_nodes = 0;
+  graphs::GraphNodeId kernel_node = 0;
 };
 thread_local constinit Call current_call;
 
@@ -121,6 +129,8 @@ Function classify(std::string_view name) {
     function.purpose = Purpose::kBeginGraph;
   } else if (has("StreamEndCapture")) {
     function.purpose = Purpose::kEndGraph;
+  } else if (is("GraphExecUpdate") || is("GraphExecChildGraph")) {
+    function.purpose = Purpose::kUpdateGraph;
   }
   return function;
 }
@@ -171,11 +181,13 @@ void enter(Call& call, const Function& function, std::uint32_t domain,
     }
   }
   if (purpose == Purpose::kBeginGraph) ++graph_captures;
+  if (purpose == Purpose::kUpdateGraph) graphs::note_update();
   if (!is_event(purpose) || !recording.load(std::memory_order_relaxed)) {
     return;
   }
   if (correlation == 0) ids_missing = true;
   call.recorded = true;
+  call.may_make_nodes = purpose == Purpose::kLaunch && !function.of_graph;
   call.origin = journal::begin_call(
       call.start,
       causes_records(purpose) ? std::optional(correlation) : std::nullopt,
@@ -192,6 +204,12 @@ void leave(Call& call, const Function& function, const CallbackData& data) {
                       function.name.c_str(), call.start, call.correlation);
   }
   call.start = 0;
+  // Only a kernel's launch has a symbol.
+  if (call.kernel_nodes == 1 &&
+      function.name.find("Launch") != std::string::npos) {
+    graphs::describe(call.kernel_node, graphs::NodeType::kKernel,
+                     data.symbol_name);
+  }
 
   const bool failed = data.result != nullptr && *data.result != 0;
   if (function.purpose == Purpose::kEndGraph ||
@@ -211,6 +229,16 @@ void leave(Call& call, const Function& function, const CallbackData& data) {
   }
 }
 
+void on_resource(Call& call, std::uint32_t id, const ResourceData& data) {
+  const bool is_launch =
+      call.start >= journal::opened_at() && call.may_make_nodes;
+  if (const graphs::GraphNodeId kernel =
+          on_node_callback(id, data, is_launch ? &call.origin : nullptr)) {
+    call.kernel_node = kernel;
+    ++call.kernel_nodes;
+  }
+}
+
 }  // namespace
 
 void on_callback(void* /*unused*/, std::uint32_t domain, std::uint32_t id,
@@ -218,6 +246,10 @@ void on_callback(void* /*unused*/, std::uint32_t domain, std::uint32_t id,
   // Also false in a forked child, which must not touch CUPTI.
   if (!journal::is_open()) return;
   if (domain == kStateDomain && id == kFatalError) fatal_error = true;
+  if (domain == kResourceDomain) {
+    return on_resource(current_call, id,
+                       *static_cast<const ResourceData*>(data));
+  }
   const Catalogue* functions = catalogue.load(std::memory_order_acquire);
   if (functions == nullptr || domain - 1 >= functions->size() ||
       id >= functions->front().size()) {
@@ -244,6 +276,7 @@ void enable_callbacks(const Functions& functions, Subscriber subscriber,
       }
     }
   }
+  enable_node_callbacks(functions, subscriber, on);
   // Older releases of CUPTI refuse this one, which does no harm.
   functions.enable_callback(on ? 1 : 0, subscriber, kStateDomain, kFatalError);
 }

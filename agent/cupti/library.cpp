@@ -101,6 +101,7 @@ bool bind(Library& library) {
   find(library.flush_all, "cuptiActivityFlushAll");
   find(library.next_record, "cuptiActivityGetNextRecord");
   find(library.count_dropped, "cuptiActivityGetNumDroppedRecords");
+  find(library.get_node_id, "cuptiGetGraphNodeId");
   find(library.finalize, "cuptiFinalize");
   return find.found_all();
 }

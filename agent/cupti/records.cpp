@@ -30,6 +30,7 @@ constinit std::array<std::atomic<std::uint8_t*>, 2> spare_buffers = {};
 std::atomic<int> lent = 0;
 std::atomic<bool> reading = false;
 std::atomic<bool> expects_unfinished = false;
+std::atomic<bool> has_source_nodes = false;
 
 template <std::size_t size>
 const char* name_in(const std::array<const char*, size>& names,
@@ -47,7 +48,11 @@ journal::GpuRecord read_work(const std::byte* record, const WorkLayout& layout,
           .name = {},
           .correlations = {load<std::uint32_t>(record, layout.correlation)},
           .start = load<std::uint64_t>(record, layout.start),
-          .end = load<std::uint64_t>(record, layout.end)};
+          .end = load<std::uint64_t>(record, layout.end),
+          .node = {.id = load<std::uint64_t>(record, layout.node),
+                   .source = has_source_nodes ? load<std::uint64_t>(
+                                                    record, layout.source_node)
+                                              : 0}};
 }
 
 std::optional<journal::GpuRecord> read_memory(const std::byte* record) {
@@ -85,7 +90,7 @@ std::optional<journal::GpuRecord> read_work(const std::byte* record,
     return work;
   }
   if (kind == kMemset) {
-    work = read_work(record, kCopyLayout, EventType::kMemset);
+    work = read_work(record, kMemsetLayout, EventType::kMemset);
     std::snprintf(name.data(), name.size(), "Memset (%s)",
                   name_in(kMemoryKinds, record + kMemsetTargetKind));
   } else if (kind == kCopy || kind == kPeerCopy) {
@@ -182,7 +187,8 @@ void take_back_buffer(void* /*context*/, std::uint32_t /*stream*/,
 
 }  // namespace
 
-Result register_buffers(const Functions& functions) {
+Result register_buffers(const Functions& functions, std::uint32_t version) {
+  has_source_nodes = version >= kTellsSourceNodes;
   cupti = &functions;
   lent = 0;
   reading = true;

@@ -7,7 +7,7 @@
 namespace gpuprof::agent::cupti {
 
 // `functions` must last for ever.
-Result register_buffers(const Functions& functions);
+Result register_buffers(const Functions& functions, std::uint32_t version);
 
 // How many buffers CUPTI has taken since then and not returned.
 int buffers_lent();

@@ -45,7 +45,7 @@ std::optional<Notice> Subscription::begin(bool memory, void (*hand_over)()) {
   has_call_records_ = false;
   record_calls(true);
   enable_callbacks(cupti, subscriber_, true);
-  Result result = register_buffers(cupti);
+  Result result = register_buffers(cupti, version_);
   if (result == kSuccess) result = cupti.enable(kKernel);
   if (result != kSuccess) {
     unsubscribe();

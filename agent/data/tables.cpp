@@ -19,12 +19,15 @@ std::uint32_t Tables::string(std::string_view text) {
   }
   new_.strings.emplace_back(text);
   bytes_ += 2 * (kEntryOverhead + text.size());
-  return strings_.emplace(text, strings_.size() + 1).first->second;
+  const auto entry = strings_.emplace(text, strings_.size() + 1).first;
+  strings_by_id_.push_back(&entry->first);
+  return entry->second;
 }
 
 std::uint32_t Tables::stack(std::uint32_t caller, const Frame& frame) {
   const auto [top, new_frame] = frames_.try_emplace(frame, frames_.size() + 1);
   if (new_frame) {
+    frames_by_id_.push_back(&top->first);
     new_.frames.push_back(frame);
     bytes_ += kEntryOverhead + 2 * sizeof frame;
   }

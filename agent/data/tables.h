@@ -89,6 +89,10 @@ class Tables {
   std::uint32_t type(const EventType& type);
 
   Node node(std::uint32_t stack) const { return nodes_[stack - 1]; }
+  const Frame& frame(std::uint32_t id) const { return *frames_by_id_[id - 1]; }
+  std::string_view text(std::uint32_t id) const {
+    return id == 0 ? std::string_view() : *strings_by_id_[id - 1];
+  }
 
   std::size_t bytes() const { return bytes_; }
   Definitions take_new();
@@ -114,6 +118,9 @@ class Tables {
   std::unordered_map<Frame, std::uint32_t, Hash> frames_;
   std::unordered_map<std::uint64_t, std::uint32_t> stacks_;
   std::vector<Node> nodes_;
+  // These point into the maps, so tables may be moved but not copied.
+  std::vector<const std::string*> strings_by_id_;
+  std::vector<const Frame*> frames_by_id_;
   std::unordered_map<EventType, std::uint32_t, Hash> types_;
   Definitions new_;
   std::size_t bytes_ = 0;

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "agent/graphs/notes.h"
 #include "agent/journal/launch_ring.h"
 #include "agent/process/agent_code.h"
 #include "agent/stacks/call_stacks.h"
@@ -40,7 +41,9 @@ struct Pool {
 };
 
 struct OpenWindow {
-  explicit OpenWindow(const Request& request) : stacks(request) {
+  explicit OpenWindow(const Request& request)
+      : stacks(request),
+        replays({.operators = request.operators, .shapes = request.shapes}) {
     batch.events.reserve(kEventCapacity);
   }
 
@@ -56,6 +59,7 @@ struct OpenWindow {
 
   Tables tables;
   CallStacks stacks;
+  graphs::ReplayStacks replays;
   std::unordered_map<const char*, std::uint32_t> call_types;
   std::array<std::uint32_t, 3> operator_types =
       {};                       // By where their FLOPs ran.
@@ -104,15 +108,36 @@ std::uint32_t stack_of(const Origin& origin) {
 
 void begin_generation(OpenWindow& window) {
   ++shared->generation;
-  window.tables = {};
+  const Tables old = std::exchange(window.tables, {});
   window.stacks.forget();
+  window.replays.forget();
   window.call_types.clear();
   window.operator_types = {};
   for (Pool& pool : window.pools) pool.types = {};
   window.host.types = {};
+  graphs::StackCopier copier({});
   for (LaunchRing::Launch& launch : window.launches.all()) {
-    if ((launch.stack & 1) == (shared->generation & 1)) launch.stack = 0;
+    if ((launch.stack & 1) == (shared->generation & 1)) {
+      launch.stack = 0;
+    } else if (launch.of_graph != 0 &&
+               window.tables.bytes() < kTableBytes / 4) {
+      // The stacks of its nodes are yet to be put on top.
+      launch.stack = in_this_generation(
+          copier.copy(old, launch.stack >> 1, window.tables));
+    }
   }
+}
+
+// The stack of a graph's node, given that of the replay.
+std::uint32_t stack_of_node(OpenWindow& window, const GpuRecord& record,
+                            std::uint32_t replay) {
+  if (replay != in_this_generation(replay >> 1)) return replay;
+  const std::optional<std::uint32_t> stack = window.replays.find(
+      window.tables, replay >> 1, record.node, record.type.kind, record.name);
+  if (window.replays.take_unknown_graph()) {
+    window.batch.notices.push_back({NoticeCode::kGraphCaptureNotSeen});
+  }
+  return stack ? in_this_generation(*stack) : replay;
 }
 
 void add_operator(OpenWindow& window, Event event, bool is_on_gpu) {
@@ -204,6 +229,13 @@ void add_correlation(const Origin& origin, std::uint32_t correlation) {
     if (origin.generation < shared->first_generation) return;
     window.launches.add(
         {correlation, stack_of(origin), origin.tid, origin.of_graph});
+  });
+}
+
+void note_graph_node(const Origin& origin, graphs::GraphNodeId node) noexcept {
+  in_window([&](OpenWindow& window) {
+    if (origin.generation != shared->generation || origin.stack == 0) return;
+    graphs::note_stack(node, window.tables, origin.stack >> 1);
   });
 }
 
@@ -308,6 +340,9 @@ void add_gpu_records(std::span<const GpuRecord> records) {
         event.tid = launch->tid;
         event.id = correlation;
         break;
+      }
+      if (record.node.id != 0) {
+        event.stack = stack_of_node(window, record, event.stack);
       }
       event.id = record.address.value_or(event.id);
       window.batch.events.push_back(event);

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "agent/data/batch.h"
+#include "agent/graphs/node.h"
 #include "agent/stacks/scopes.h"
 
 namespace gpuprof::agent::journal {
@@ -29,6 +30,7 @@ struct GpuRecord {
   std::uint64_t end = 0;
   std::uint64_t bytes = 0;
   std::optional<Address> address = {};  // Of an allocation or a free.
+  graphs::ReplayedNode node = {};
 };
 
 // From PyTorch's allocators. Only the CUDA one has a device and totals.
@@ -52,7 +54,7 @@ struct EndedOperator {
   std::uint64_t end_of_nodes = 0;
 };
 
-// For the agent's thread.
+// For the agent's thread. Between windows, agent/graph_hooks opens it too.
 void open(const Request& request);
 void take(Batch& batch);  // Reuses the room for events that `batch` has.
 void close();
@@ -68,6 +70,8 @@ Nanos opened_at();
 Origin begin_call(Nanos time, std::optional<std::uint32_t> correlation,
                   bool of_graph);
 void add_correlation(const Origin& origin, std::uint32_t correlation);
+// That call has added this node to a CUDA graph.
+void note_graph_node(const Origin& origin, graphs::GraphNodeId node) noexcept;
 // `name` must stay where it is for ever.
 void end_call(const Origin& origin, EventType::Kind kind, const char* name,
               Nanos start, std::uint32_t correlation);

@@ -85,6 +85,7 @@ std::optional<Libtorch> find_libtorch(const std::string& path) {
   Libtorch torch;
   FunctionFinder find(library);
   find(torch.add_callback, frameworks::kAddGlobalCallback);
+  find(torch.add_thread_callback, frameworks::kAddThreadCallback);
   find(torch.remove_callback, frameworks::kRemoveCallback);
   find(torch.construct, frameworks::kConstructRecordFunction);
   find(torch.destroy, frameworks::kDestroyRecordFunction);

@@ -65,6 +65,7 @@ struct Tensors {
 // It never changes once found, so any thread may use it.
 struct Libtorch {
   std::uint64_t (*add_callback)(Callback) = nullptr;
+  std::uint64_t (*add_thread_callback)(Callback) = nullptr;
   void (*remove_callback)(std::uint64_t) = nullptr;
   void (*construct)(void*, RecordScope) = nullptr;
   void (*destroy)(void*) = nullptr;

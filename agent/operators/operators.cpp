@@ -63,6 +63,11 @@ void remove(bool is_exiting) {
   remove_callbacks(known.load()->torch);
 }
 
+const Libtorch* libtorch() {
+  const Environment* environment = known;
+  return environment != nullptr ? &environment->torch : nullptr;
+}
+
 // After each change, a thread takes a lock of PyTorch's to learn of it. Another
 // may hold that lock as the fork happens, so the child must have no need of it.
 // That is also why it keeps the callbacks, which then return at once.

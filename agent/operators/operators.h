@@ -1,16 +1,20 @@
 // Has PyTorch call the agent around each operator, for the length of a window.
 #pragma once
 
+#include "agent/operators/libtorch.h"
 #include "lib/cpython/runtime.h"
 
 namespace gpuprof::agent::operators {
 
-// For the agent's thread. To be repeated, since PyTorch may be imported later.
-// `at_exit` is registered once, to run before PyTorch's callbacks are
-// destroyed.
+// For whoever has opened the journal. To be repeated, since PyTorch may be
+// imported later. `at_exit` is registered once, to run before PyTorch's
+// callbacks are destroyed.
 void install(const cpython::Runtime& python, bool shapes, void (*at_exit)());
 // While the process exits, they are only switched off.
 void remove(bool is_exiting);
+
+// Null until install() has found it.
+const Libtorch* libtorch();
 
 // For pthread_atfork(), under the ForkGuard.
 void before_fork();

@@ -57,8 +57,8 @@ function(fake_cupti release soname)
 endfunction()
 
 fake_library(fakecuda_driver libcuda.so.1 13.0
-  driver/calls.cpp driver/device_api.cpp driver/memory.cpp driver/stream_api.cpp driver/streams.cpp
-  driver/test_api.cpp)
+  driver/calls.cpp driver/device_api.cpp driver/graph_api.cpp driver/graphs.cpp driver/memory.cpp
+  driver/stream_api.cpp driver/streams.cpp driver/test_api.cpp)
 
 fake_library(fakecuda_runtime libfakecudart.so 13.0
   runtime/cublas.cpp runtime/devices.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp)

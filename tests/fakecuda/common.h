@@ -60,6 +60,11 @@ inline uint64_t now() {
   std::abort();
 }
 
+template <typename T, typename Value>
+void set_if_wanted(T* output, Value value) {
+  if (output != nullptr) *output = value;
+}
+
 // Never destroyed, since programs call CUDA from their own exit handlers.
 template <typename T>
 T& immortal() {

@@ -9,6 +9,7 @@
 #include "lib/frameworks/phase_rules.h"
 #include "lib/frameworks/thread_pools.h"
 #include "lib/frameworks/threads/threading_calls.h"
+#include "lib/frameworks/torch/graph_names.h"
 #include "lib/frameworks/torch/module_names.h"
 #include "lib/frameworks/torch/operator_names.h"
 #include "lib/frameworks/torch/tensor_layout.h"
@@ -62,6 +63,11 @@ int main() {
                        kRecordFunctionName, kRecordFunctionIsAsync,
                        kRecordFunctionThreadId, kPeekSequenceNumber,
                        kIsTensorList, kIsIntList, kIsBoolList});
+  print("library", kTorchCudaLibrary);
+  print("text", kCudaRuntimeLibrary);
+  print_all("text", std::array{kAddThreadCallback, kBeginCapture, kEndCapture,
+                               kInstantiateGraph, kInstantiateGraphWithFlags,
+                               kDestroyGraph, kDestroyExecutableGraph});
   print("function", kModuleEntry.file, kModuleEntry.name);
   for (const CountedOperator& counted : kCountedOperators) {
     print("text", counted.name);

@@ -6,6 +6,7 @@ import sys
 
 driver = ctypes.CDLL("libcuda.so.1")
 driver.fakecuda_count.restype = ctypes.c_uint64
+driver.fakecuda_end_capture.restype = ctypes.c_void_p
 u64 = ctypes.c_uint64
 
 
@@ -20,6 +21,25 @@ def launch_held(name, released):
 
 def launch_graph(name, kernels):
     driver.fakecuda_launch_graph(name.encode(), u64(100), kernels)
+
+
+def record(work):
+    """The graph of what `work` launches."""
+    driver.fakecuda_begin_capture()
+    work()
+    return ctypes.c_void_p(driver.fakecuda_end_capture())
+
+
+def instantiate(graph):
+    """It destroys the graph, as PyTorch does."""
+    executable = ctypes.c_void_p()
+    driver.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, u64(0))
+    driver.cuGraphDestroy(graph)
+    return executable
+
+
+def replay(executable):
+    driver.cuGraphLaunch(executable, None)
 
 
 def copy(source, target, size):

@@ -13,6 +13,8 @@ namespace gpuprof::frameworks {
 // Exports of libtorch_cpu.
 inline constexpr const char* kAddGlobalCallback =
     "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE";
+inline constexpr const char* kAddThreadCallback =
+    "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE";
 inline constexpr const char* kRemoveCallback = "_ZN2at14removeCallbackEm";
 // It came with the lock that makes those two safe while operators run.
 inline constexpr const char* kGetStepCallbacks =

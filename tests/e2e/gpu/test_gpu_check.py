@@ -47,6 +47,11 @@ def test_lost_records_fail_their_cases():
     assert len(list(Path("kept").glob("*/*.gpuprof"))) == 2
 
 
+def test_a_driver_that_renumbers_nodes_fails_its_case():
+    _, cases = simulate("graph-stacks-before", status=1, FAKECUDA_FAULTS="executable_numbers")
+    assert any(reason.startswith("bytes of an older graph") for reason in cases["graph-stacks-before"]["reasons"])
+
+
 @pytest.mark.parametrize("version, status", [(130_001, "KNOWN"), (130_101, "FAIL")])
 def test_a_bug_is_known_only_in_the_releases_that_have_it(version, status):
     settings = {"FAKECUDA_FAULTS": "graph_ids", "FAKECUDA_CUPTI_VERSION": str(version)}

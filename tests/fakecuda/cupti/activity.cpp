@@ -81,6 +81,10 @@ void add_work(Record& record, const Work& work,
   }
   record.graphId = work.graph;
   record.graphNodeId = work.node;
+#if CUPTI_API_VERSION >= 130500
+  record.sourceGraphId = work.source_node >> 32;
+  record.sourceGraphNodeId = work.source_node;
+#endif
 
   Activity& all = state();
   const std::atomic<bool>& enabled = all.kinds[switch_kind];
@@ -203,7 +207,7 @@ void activity::record_work(const Work& work) {
     case Work::Kind::kCopy:
       return record_copy(work);
     case Work::Kind::kMemset:
-      return record_memset(work);
+      return work.name != nullptr ? record_kernel(work) : record_memset(work);
   }
 }
 

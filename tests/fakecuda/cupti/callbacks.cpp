@@ -131,6 +131,27 @@ void callbacks::exit(ApiCall& call) {
   }
 }
 
+void callbacks::announce_node(NodeEvent event, const GraphNode& node,
+                              const GraphNode* original) {
+  const CUpti_CallbackId id =
+      event == NodeEvent::kCreated ? CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED
+      : event == NodeEvent::kCloned
+          ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED
+          : CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING;
+  const Subscriber* subscriber = current;
+  if (subscriber == nullptr || !enabled[CUPTI_CB_DOMAIN_RESOURCE][id]) return;
+  CUpti_GraphData graph{};
+  graph.node = std::bit_cast<CUgraphNode>(&node);
+  graph.originalNode = std::bit_cast<CUgraphNode>(original);
+  graph.nodeType = static_cast<CUgraphNodeType>(node.type);
+  CUpti_ResourceData data{};
+  data.resourceDescriptor = &graph;
+  const InCallback scope(Callback::kResource);
+  subscriber->callback(subscriber->user_data, CUPTI_CB_DOMAIN_RESOURCE, id,
+                       &data);
+  ::explicit_bzero(&graph, sizeof graph);
+}
+
 void callbacks::announce_fatal_error() {
 #if CUPTI_API_VERSION > 18
   const Subscriber* subscriber = current;

@@ -42,6 +42,11 @@ class Cupti final : public Tracer {
     callbacks::exit(call);
   }
 
+  void on_node(NodeEvent event, const GraphNode& node,
+               const GraphNode* original) override {
+    callbacks::announce_node(event, node, original);
+  }
+
   void on_fatal_error() override {
     callbacks::announce_fatal_error();
     finalize();
@@ -118,6 +123,13 @@ CUptiResult cuptiGetVersion(uint32_t* version) {
 CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
   note_call(__func__);
   *timestamp = cupti_nanoseconds(now());
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* nodeId) {
+  if (const CUptiResult error = attach_for(__func__)) return error;
+  if (node == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  *nodeId = reinterpret_cast<const GraphNode*>(node)->id;
   return CUPTI_SUCCESS;
 }
 

@@ -58,6 +58,8 @@ class [[nodiscard]] InCallback {
 namespace callbacks {
 void enter(ApiCall& call);
 void exit(ApiCall& call);
+void announce_node(NodeEvent event, const GraphNode& node,
+                   const GraphNode* original);
 void announce_fatal_error();
 void reset();
 }  // namespace callbacks

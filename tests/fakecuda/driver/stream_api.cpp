@@ -1,4 +1,4 @@
-// The driver's calls that launch, capture and wait.
+// The driver's calls that launch and wait.
 #include <bit>
 
 #include "tests/fakecuda/common.h"
@@ -68,25 +68,4 @@ CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr,
     make_wait(stream,
               [=](uint64_t) { return *word >= value ? now() : kNever; });
   });
-}
-
-CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode) {
-  return driver_call(DRIVER_ID(cuStreamBeginCapture_v2),
-                     [&] { return begin_capture(hStream); });
-}
-
-CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
-  return driver_call(DRIVER_ID(cuStreamEndCapture),
-                     [&] { return end_capture(hStream, phGraph); });
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
-                                     unsigned long long) {
-  return driver_call(DRIVER_ID(cuGraphInstantiateWithFlags),
-                     [&] { *phGraphExec = instantiate(*hGraph); });
-}
-
-CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
-  return driver_call(DRIVER_ID(cuGraphLaunch),
-                     [&] { submit(*hGraphExec, hStream); });
 }

@@ -29,7 +29,6 @@ struct Devices {
 
   std::vector<CUctx_st> contexts;
   std::atomic<uint32_t> last_stream_id = 100;
-  std::atomic<uint32_t> last_graph_id = 0;
 
   // Guards every stream and every graph under capture. It is never held while
   // waiting.
@@ -234,8 +233,9 @@ void submit(Work work, CUstream stream) {
   stream = resolve(stream);
   std::unique_lock lock(devices().mutex);
   if (CUgraph graph = stream->capture) {
-    graph->nodes.emplace_back(work).gate = nullptr;
-    return;
+    const CUgraphNode_st& node = *(stream->last_node = graph->add(work));
+    lock.unlock();
+    return announce(NodeEvent::kCreated, node);
   }
   schedule({&work, 1}, *stream, lock);
   lock.unlock();
@@ -244,45 +244,40 @@ void submit(Work work, CUstream stream) {
 
 void submit(const CUgraphExec_st& graph, CUstream stream) {
   stream = resolve(stream);
-  std::vector<Work> nodes = graph.nodes;
+  std::vector<Work> nodes = work_of(graph);
   std::unique_lock lock(devices().mutex);
   if (CUgraph outer = stream->capture) {
-    outer->nodes.insert(outer->nodes.end(), graph.nodes.begin(),
-                        graph.nodes.end());
-    return;
+    CUgraphNode_st& node = *(stream->last_node = outer->add({}));
+    lock.unlock();
+    node.type = CU_GRAPH_NODE_TYPE_GRAPH;
+    node.child = std::make_unique<CUgraph_st>();
+    clone_nodes(graph, *node.child);
+    return announce(NodeEvent::kCreated, node);
   }
   schedule(nodes, *stream, lock);
   lock.unlock();
-  uint64_t node_id = uint64_t{graph.id} << 32;
-  for (Work& node : nodes) {
-    node.graph = graph.id;
-    node.node = node_id++;
-    execute(node, *stream);
-  }
-}
-
-CUgraphExec instantiate(const CUgraph_st& graph) {
-  return new CUgraphExec_st{
-      {.id = ++devices().last_graph_id, .nodes = graph.nodes}};
+  for (Work& node : nodes) execute(node, *stream);
 }
 
 CUresult begin_capture(CUstream stream) {
   stream = resolve(stream);
   const std::lock_guard lock(devices().mutex);
   if (stream->capture != nullptr) return CUDA_ERROR_ILLEGAL_STATE;
-  stream->capture =
-      new CUgraph_st{.id = ++devices().last_graph_id, .nodes = {}};
+  stream->capture = new CUgraph_st;
   return CUDA_SUCCESS;
 }
 
 CUresult end_capture(CUstream stream, CUgraph* graph) {
   stream = resolve(stream);
-  const std::lock_guard lock(devices().mutex);
+  Lock lock(devices().mutex);
   *graph = stream->capture;
   if (*graph == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
   for (auto& [key, joined] : devices().streams) {
-    if (joined.capture == *graph) joined.capture = nullptr;
+    if (joined.capture != *graph) continue;
+    joined.capture = nullptr;
+    joined.last_node = nullptr;
   }
+  lock.unlock();
   if (!(*graph)->invalidated) return CUDA_SUCCESS;
   delete std::exchange(*graph, nullptr);
   return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
@@ -386,7 +381,5 @@ bool synchronized() {
 }
 
 bool idle() { return !any_stream(is_busy); }
-
-bool graphs_used() { return devices().last_graph_id > 0; }
 
 }  // namespace fakecuda

@@ -10,6 +10,7 @@
 #include <deque>
 #include <vector>
 
+#include "tests/fakecuda/driver/graphs.h"
 #include "tests/fakecuda/driver/tracing.h"
 
 // NVIDIA's handles are pointers to these, which its headers leave undefined.
@@ -18,14 +19,6 @@ struct CUctx_st {
 };
 
 struct CUfunc_st : fakecuda::Kernel {};
-
-struct CUgraph_st {
-  uint32_t id = 0;
-  bool invalidated = false;
-  std::vector<fakecuda::Work> nodes;
-};
-
-struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
   struct Untimed {
@@ -41,6 +34,7 @@ struct CUstream_st {
   uint64_t busy_until = 0;
   bool synchronized = true;
   std::atomic<CUgraph> capture = nullptr;
+  CUgraphNode last_node = nullptr;  // That it has added to the capture.
   // When each of the latest submissions ends. One more has to wait for the
   // oldest.
   std::array<uint64_t, 1024> queue{};
@@ -68,7 +62,6 @@ CUstream resolve(CUstream stream);
 
 void submit(Work work, CUstream stream);
 void submit(const CUgraphExec_st& graph, CUstream stream);
-CUgraphExec instantiate(const CUgraph_st& graph);
 
 CUresult begin_capture(CUstream stream);
 CUresult end_capture(CUstream stream, CUgraph* graph);

@@ -100,10 +100,11 @@ void fakecuda_launch_graph(const char* name, uint64_t duration_ns,
                            int kernels) {
   if (initialise() != CUDA_SUCCESS) return;
   CUgraph_st graph;
-  graph.nodes.assign(kernels, {.duration = duration_ns,
-                               .name = keep(name),
-                               .grid = kGrid,
-                               .block = kBlock});
+  const Work kernel = {.duration = duration_ns,
+                       .name = keep(name),
+                       .grid = kGrid,
+                       .block = kBlock};
+  for (int i = 0; i < kernels; ++i) graph.add(kernel);
   const std::unique_ptr<CUgraphExec_st> executable(instantiate(graph));
   cuGraphLaunch(executable.get(), nullptr);
 }
@@ -126,10 +127,10 @@ void fakecuda_begin_capture() {
   cuStreamBeginCapture(nullptr, CU_STREAM_CAPTURE_MODE_GLOBAL);
 }
 
-void fakecuda_end_capture() {
+CUgraph fakecuda_end_capture() {
   CUgraph graph = nullptr;
   cuStreamEndCapture(nullptr, &graph);
-  delete graph;
+  return graph;
 }
 
 void fakecuda_fatal_error() {

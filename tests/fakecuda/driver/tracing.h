@@ -37,7 +37,7 @@ struct Work {
   Kind kind = Kind::kKernel;
   uint64_t duration = 0;
 
-  const char* name = nullptr;
+  const char* name = nullptr;  // Also of a memset that runs as a kernel.
   std::array<unsigned, 3> grid{};
   std::array<unsigned, 3> block{};
   unsigned shared_bytes = 0;
@@ -58,11 +58,20 @@ struct Work {
   uint32_t correlation = 0;
   uint32_t graph = 0;
   uint64_t node = 0;
+  uint64_t source_node = 0;  // What it was instantiated or updated from.
   uint64_t start = 0;
   uint64_t end = 0;
   std::shared_ptr<const Timing> timing =
       nullptr;  // If set, instead of those two.
 };
+
+// What a CUgraphNode points to.
+struct GraphNode {
+  uint64_t id = 0;
+  int type = 0;  // A CUgraphNodeType.
+};
+
+enum class NodeEvent { kCreated, kCloned, kDestroying };
 
 struct MemoryChange {
   bool released;
@@ -99,6 +108,8 @@ class Tracer {
   virtual void on_exit(ApiCall& call) = 0;
   virtual void on_work(const Work& work) = 0;
   virtual void on_memory(const MemoryChange& change) = 0;
+  virtual void on_node(NodeEvent event, const GraphNode& node,
+                       const GraphNode* original) = 0;
   virtual void on_fatal_error() = 0;
 };
 
@@ -112,7 +123,7 @@ void attach(Tracer& tracer);
 Tracer* tracer();
 
 // Which of the client's callbacks this thread is in.
-enum class Callback { kNone, kEnter, kExit, kBuffer, kState };
+enum class Callback { kNone, kEnter, kExit, kBuffer, kState, kResource };
 Callback& current_callback();
 
 int& current_device();

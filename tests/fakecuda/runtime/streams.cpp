@@ -16,11 +16,6 @@ cudaStreamCaptureStatus capture_status(CUgraph graph) {
                           : cudaStreamCaptureStatusNone;
 }
 
-template <typename T, typename Value>
-void set_if_wanted(T* output, Value value) {
-  if (output != nullptr) *output = value;
-}
-
 }  // namespace
 
 cudaError_t cudaStreamCreate(cudaStream_t* pStream) {
@@ -173,9 +168,14 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes,
                               size_t* numNodes) {
-  return runtime_call(RUNTIME_ID(cudaGraphGetNodes_v10000), [&] {
-    *numNodes = graph->nodes.size();
-    return nodes == nullptr ? cudaSuccess : cudaErrorNotSupported;
+  return runtime_call(RUNTIME_ID(cudaGraphGetNodes_v10000),
+                      [&] { return cuGraphGetNodes(graph, nodes, numNodes); });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
+                                 unsigned long long flags) {
+  return runtime_call(RUNTIME_ID(cudaGraphInstantiate_v12000), [&] {
+    return cuGraphInstantiateWithFlags(pGraphExec, graph, flags);
   });
 }
 
@@ -194,10 +194,10 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return runtime_call(RUNTIME_ID(cudaGraphDestroy_v10000),
-                      [&] { delete graph; });
+                      [&] { return cuGraphDestroy(graph); });
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
   return runtime_call(RUNTIME_ID(cudaGraphExecDestroy_v10000),
-                      [&] { delete graphExec; });
+                      [&] { return cuGraphExecDestroy(graphExec); });
 }

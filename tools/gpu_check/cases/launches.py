@@ -25,22 +25,6 @@ def eager(rig: Rig, found: Findings) -> None:
     )
 
 
-def backward(rig: Rig, found: Findings) -> None:
-    job, steps = rig.shared_job(), 10
-    job.call("training.train", 2)
-    with rig.window(job) as capture:
-        job.call("training.train", steps)
-    inferred = [row for row in capture.rows("BACKWARD") if "[inferred]" in row["name"]]
-    # Three matrix products and the derivative of tanh, at the least.
-    found.between("inferred on the backward line", sum(row["events"] for row in inferred), 4 * steps)
-    found.equal("of tanh", sum(row["events"] for row in inferred if "tanh_backward" in row["name"]), steps)
-    found.between("forward", capture.events("FORWARD"), 5 * steps)
-    found.equal("update", capture.events("UPDATE"), 4 * steps)
-    placed = sum(map(capture.events, ("FORWARD", "BACKWARD", "UPDATE")))
-    found.equal("elsewhere", capture.quality("gpu_events") - placed, 0)
-    capture.require_complete(found)
-
-
 def driver(rig: Rig, found: Findings) -> None:
     job = rig.shared_job()
     with rig.window(job) as capture:

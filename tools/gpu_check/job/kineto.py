@@ -13,18 +13,31 @@ MARGIN_SECONDS = 0.05
 recording: list[Any] = []
 
 
-def start() -> None:
-    recording.append(torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]))
+def start(operators: bool = False) -> None:
+    kinds = torch.profiler.ProfilerActivity
+    recording.append(torch.profiler.profile(activities=[kinds.CUDA, kinds.CPU] if operators else [kinds.CUDA]))
     recording[-1].start()
     time.sleep(MARGIN_SECONDS)
 
 
-def stop(trace_file: str) -> dict[str, list[float]]:
-    """The durations in microseconds, by kind."""
+def take_events(trace_file: str) -> Any:
     profile = recording.pop()
     time.sleep(MARGIN_SECONDS)
     profile.stop()
     # The trace tells work from annotations in the same way in every release.
     profile.export_chrome_trace(trace_file)
-    events = json.loads(Path(trace_file).read_text())["traceEvents"]
+    return json.loads(Path(trace_file).read_text())["traceEvents"]
+
+
+def stop(trace_file: str) -> dict[str, list[float]]:
+    """The durations in microseconds, by kind."""
+    events = take_events(trace_file)
     return {kind: [event["dur"] for event in events if event.get("cat") == key] for key, kind in KINDS.items()}
+
+
+def stop_with_operators(trace_file: str) -> list[tuple[str, str]]:
+    """The innermost operator and the name of each kernel, copy and memset."""
+    events = take_events(trace_file)
+    operators = {event["args"]["External id"]: event["name"] for event in events if event.get("cat") == "cpu_op"}
+    work = [event for event in events if event.get("cat") in KINDS]
+    return [(operators.get(event["args"].get("External id"), ""), event["name"]) for event in work]

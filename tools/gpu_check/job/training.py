@@ -5,8 +5,21 @@ import time
 import torch  # type: ignore[import-not-found]
 
 WIDTH = 2048
+
+
+class Model(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(WIDTH, WIDTH), torch.nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.first(x)  # FIRST LAYER
+        x = x.tanh()  # ACTIVATION
+        return self.second(x)  # SECOND LAYER
+
+
 with torch.device("cuda"):
-    model = torch.nn.Sequential(torch.nn.Linear(WIDTH, WIDTH), torch.nn.Tanh(), torch.nn.Linear(WIDTH, WIDTH))
+    model = Model()
     batch = torch.randn(WIDTH, WIDTH)
 
 
