@@ -172,6 +172,9 @@ void Recorder::describe(const sampling::Descriptions& descriptions) {
   for (const auto& [process, origin] : descriptions.source_origins) {
     if (sources_) sources_->add_process(process, origin);
   }
+  for (const auto& [process, program] : descriptions.pytorch_programs) {
+    compiles_.add_process(process, program);
+  }
 }
 
 void Recorder::add_losses(const v1::Losses& losses) {
@@ -234,6 +237,7 @@ void Recorder::end_process(std::uint32_t process) {
 
 void Recorder::forget_process(std::uint32_t process) {
   processes_.erase(process);
+  compiles_.end_process(process);
   if (sources_) sources_->end_process(process);
 }
 
@@ -262,6 +266,7 @@ void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
           ? 0
           : builder_.string(arch::syscall_name(condition.syscall));
 
+  compiles_.note_stack(thread.process, stack);
   if (sources_) sources_->note_stack(thread.process, stack);
   builder_.samples().add_change(
       {id, stack, condition.activity, condition.holds_gil, syscall});
@@ -295,12 +300,15 @@ void Recorder::reset_tables() {
 }
 
 void Recorder::finish_chunk() {
+  for (const auto& [process, stack] : compiles_.complete()) {
+    if (sources_) sources_->note_stack(process, stack);
+  }
   if (sources_) sources_->complete(builder_.chunk());
   output_(builder_.finish(time_));
   chunk_opened_ = now();
 
   // Events go on while ticks are put off, so both clocks count.
-  if (builder_.table_bytes() > kMaxTableBytes ||
+  if (builder_.table_bytes() > kMaxTableBytes || compiles_.needs_reset() ||
       std::max(time_ - reset_time_, now() - reset_at_) >= kResetPeriod) {
     reset_tables();
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "daemon/recording/compile_recorder.h"
 #include "daemon/recording/event_recorder.h"
 #include "daemon/recording/source_recorder.h"
 #include "daemon/recording/stack_interner.h"
@@ -61,6 +62,7 @@ class Recorder {
   std::unique_ptr<symbols::Symbolizer> symbolizer_;
   StackInterner interner_;
   EventRecorder events_;
+  CompileRecorder compiles_{builder_};
   std::optional<SourceRecorder> sources_;
   Output output_;
   std::map<std::uint32_t, ProcessState> processes_;

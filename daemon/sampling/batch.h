@@ -12,6 +12,8 @@
 #include "daemon/symbols/source/source_origin.h"
 #include "daemon/symbols/unwind/cfi_stepper.h"
 #include "lib/cpython/async_tasks.h"
+#include "lib/cpython/runtime.h"
+#include "lib/os/proc/program_image.h"
 #include "proto/agent.pb.h"
 
 namespace gpuprof::sampling {
@@ -62,6 +64,13 @@ struct EndedProcess {
   std::uint32_t tick;  // The first in which its threads have no samples.
 };
 
+// What another thread needs to read the objects of a process.
+struct Program {
+  os::ProgramImage image;
+  cpython::Runtime runtime;
+  Address interpreter = 0;
+};
+
 // New or changed records. Each replaces any earlier one with its id.
 struct Descriptions {
   std::vector<v1::Process> processes;
@@ -73,6 +82,7 @@ struct Descriptions {
       source_origins;
   std::vector<std::pair<std::uint32_t, std::shared_ptr<models::SharedIndex>>>
       module_indices;
+  std::vector<std::pair<std::uint32_t, Program>> pytorch_programs;
 
   std::size_t bytes() const { return sizeof *this; }
 };

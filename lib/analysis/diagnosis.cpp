@@ -120,6 +120,8 @@ Diagnosis diagnose(const View& view) {
   compare_ranks(evidence, diagnosis);
   Detected of_time = time_findings(evidence, diagnosis.idle, diagnosis.steps,
                                    diagnosis.compiles);
+  diagnosis.compiled = compiled_code(evidence);
+  add_compile_findings(view.profile(), diagnosis.compiled, of_time.findings);
   Detected of_phases = phase_findings(evidence, diagnosis.loops);
   std::ranges::move(of_phases.findings, std::back_inserter(of_time.findings));
   std::ranges::move(of_phases.withheld, std::back_inserter(of_time.withheld));

@@ -6,6 +6,7 @@
 
 #include "lib/analysis/findings/finding.h"
 #include "lib/analysis/ranks/ranks.h"
+#include "lib/analysis/time/compile/compiled_code.h"
 #include "lib/analysis/time/compile_time.h"
 #include "lib/analysis/time/gpu/idle_time.h"
 #include "lib/analysis/time/phases/phase_time.h"
@@ -19,6 +20,7 @@ struct Diagnosis {
   std::vector<Steps> steps;
   std::vector<CompileTime> compiles;
   std::vector<LoopPhases> loops;
+  std::vector<CompiledCode> compiled = {};
   std::vector<Job> jobs = {};  // With all ranks, whatever the view selects.
   std::vector<Finding> findings = {};  // Most important first.
   std::vector<Withheld> withheld = {};

@@ -93,7 +93,7 @@ std::uint64_t Objects::length(Address object) const {
   return memory_.pointer(object + layout_.object_length);
 }
 
-std::optional<String> Objects::string(Address object) const {
+std::optional<String> Objects::string(Address object, std::size_t limit) const {
   const auto header = copy(object, layout_.string_ascii_data);
   if (!header) return std::nullopt;
   const std::byte* fields = std::as_bytes(std::span(header->bytes)).data();
@@ -110,7 +110,7 @@ std::optional<String> Objects::string(Address object) const {
   }
   // Copy the terminator too, so that comparing the copy later tells this string
   // from a longer one with the same start.
-  const std::size_t kept = std::min(length, kMaxStringLength);
+  const std::size_t kept = std::min(length, limit);
   auto source = copy(data, (kept + 1) * width);
   if (!source) return std::nullopt;
 

@@ -77,7 +77,8 @@ class Objects {
   // Of a list, a tuple or a dict.
   std::uint64_t length(Address object) const;
 
-  std::optional<String> string(Address object) const;
+  std::optional<String> string(Address object,
+                               std::size_t limit = kMaxStringLength) const;
   std::optional<CopiedBytes> bytes(Address object, std::size_t limit) const;
   std::optional<std::uint64_t> natural_number(Address object) const;
 

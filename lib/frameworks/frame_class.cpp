@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/capture/markers.h"
+#include "lib/frameworks/compile/compile_names.h"
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/phase_rules.h"
 
@@ -35,6 +36,8 @@ FrameClass classify_python(std::string_view name, std::string_view file) {
                                             [file](std::string_view module) {
                                               return is_in_module(file, module);
                                             }),
+      .is_generated = is_generated_by_inductor(file),
+      .wraps_compiled = is_in_module(file, compile::kWrapperFile),
       .short_path_start = start_of_ending(
           file, origin == Origin::kProject && file.starts_with('/')
                     ? base_name(file)

@@ -97,6 +97,8 @@ struct FrameClass {
   bool is_pytorch = false;
   bool is_library = false;  // Installed, but neither PyTorch nor Python's own.
   bool is_distributed = false;  // It shows that ranks work together.
+  bool is_generated = false;    // By Inductor.
+  bool wraps_compiled = false;  // It calls a compiled function, or a graph.
   // Where the part of the file's path begins that is shown.
   std::uint16_t short_path_start = 0;
 

@@ -112,7 +112,9 @@ Origin origin_of(std::string_view path, std::string_view function) {
     return Origin::kLibrary;
   }
   // As the methods of a dataclass are.
-  const bool is_generated = path == "<string>" && function.starts_with("__");
+  const bool is_generated =
+      (path == "<string>" && function.starts_with("__")) ||
+      is_generated_by_inductor(path);
   const auto has = [path](std::string_view part) {
     return path.find(part) != path.npos;
   };
@@ -120,6 +122,21 @@ Origin origin_of(std::string_view path, std::string_view function) {
                  std::ranges::count(kStandardModules, first_name(path)) > 0
              ? Origin::kPython
              : Origin::kProject;
+}
+
+// As ".../ab/cab<49 more>.py": a hash in base 32, in a folder named after its
+// first two digits.
+bool is_generated_by_inductor(std::string_view path) {
+  constexpr std::size_t kHashDigits = 51;
+  constexpr std::size_t kEnding =
+      std::string_view("/ab/c.py").size() + kHashDigits;
+  if (path.size() < kEnding || !path.ends_with(".py")) return false;
+  const std::string_view ending = path.substr(path.size() - kEnding);
+  const std::string_view hash = ending.substr(5, kHashDigits);
+  return ending[0] == '/' && ending.substr(3, 2) == "/c" &&
+         hash.starts_with(ending.substr(1, 2)) &&
+         hash.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") ==
+             hash.npos;
 }
 
 std::string_view installed_package(std::string_view path) {

@@ -31,6 +31,9 @@ enum class Origin : std::uint8_t {
 
 Origin origin_of(std::string_view path, std::string_view function = {});
 
+// Whether Inductor has generated the file, wherever its cache is.
+bool is_generated_by_inductor(std::string_view path);
+
 // The top-level package or module of an installed file, as "numpy" or "six.py".
 // Empty for any other file.
 std::string_view installed_package(std::string_view path);

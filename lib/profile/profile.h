@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "lib/capture/notices.h"
+#include "lib/profile/compile/compiled.h"
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
 #include "lib/profile/operator_calls.h"
@@ -178,6 +179,7 @@ struct Profile {
   std::uint64_t unfinished_gpu_events = 0;
   std::vector<Task> tasks;
   Sources sources;
+  Compiled compiled;
   std::vector<Notice> notices;
   Timing timing;
   Nanos duration = 0;        // Of the longest capture.

@@ -4,6 +4,8 @@
 #include <string>
 
 #include "lib/frameworks/allocator_snapshot.h"
+#include "lib/frameworks/compile/compile_names.h"
+#include "lib/frameworks/compile/dynamo_globals.h"
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/memory_names.h"
 #include "lib/frameworks/phase_rules.h"
@@ -43,9 +45,55 @@ void print_name_rules(std::string_view kind, const auto& rules) {
   for (const auto& rule : rules) print(kind, rule.prefix, rule.part);
 }
 
+void print_compile_names() {
+  namespace names = gpuprof::frameworks::compile;
+  print("module", names::kWrapperFile);
+  for (const auto& [module, name] :
+       {names::kGuardFailures, names::kGraphBreaks, names::kMetrics,
+        names::kCounters, names::kOriginalCode, names::kCompileCounts}) {
+    print("attribute", module, name);
+  }
+  print_all("text", std::array{names::kCleanupManager.name,
+                               names::kEntries,
+                               names::kInstance,
+                               names::kGlobalScope,
+                               names::kGlobalName,
+                               names::kBreakReason,
+                               names::kBreakStack,
+                               names::kCompileId,
+                               names::kFailType,
+                               names::kFailReason,
+                               names::kFailFile,
+                               names::kFailLine,
+                               names::kUnsupported,
+                               names::kRefusals,
+                               names::kGraphGlobal,
+                               names::kResumePrefix.substr(
+                                   0, names::kResumePrefix.size() - 1),
+                               names::kOldResumePrefix,
+                               names::kGraphClass,
+                               names::kGraphKey,
+                               names::kGraphWrapper,
+                               names::kGraphLineMap,
+                               names::kGraphNodes,
+                               names::kAutogradClass,
+                               names::kOperatorClass,
+                               names::kSubmodules,
+                               names::kLimitValue,
+                               names::kGuardStack,
+                               names::kBranchBreak,
+                               names::kKernelCall,
+                               names::kOperatorCall,
+                               names::kTuningBlock});
+  print_all("text", names::kLimitWords);
+  print_all("text", names::kShapeWords);
+  print_all("text", names::kViewOperators);
+}
+
 }  // namespace
 
 int main() {
+  print_compile_names();
   print_all("library", std::array{kC10Library, kC10CudaLibrary,
                                   kTorchCpuLibrary, kCudaDriverLibrary});
   print_all("c10 export", std::array{kAllocCpu, kFreeCpu, kReportCpuOutOfMemory,

@@ -113,6 +113,11 @@ void Target::describe(SampleBatch& batch, const os::Status& status,
     record_.note_main_stack(*stack);
   }
   record_.report(batch.descriptions);
+  if (record().pytorch() && interpreter() != 0 &&
+      !std::exchange(program_reported_, true)) {
+    batch.descriptions.pytorch_programs.emplace_back(
+        record().id(), Program{image(), runtime(), interpreter()});
+  }
 }
 
 Descriptions Target::introduce() {

@@ -77,6 +77,7 @@ class Target {
   bool frozen_ = false;
   bool freeze_reported_ = false;
   bool missing_files_reported_ = false;
+  bool program_reported_ = false;
   bool ended_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <variant>
 
+#include "lib/analysis/findings/compile_details.h"
 #include "lib/analysis/findings/deadlock_details.h"
 #include "lib/analysis/findings/memory_details.h"
 #include "lib/analysis/findings/rank_details.h"
@@ -41,6 +42,7 @@ inline constexpr std::tuple kFindingKinds = {
     KindOf<GilWait>{{"gil"}},
     KindOf<GarbageCollection>{{"gc"}},
     KindOf<Compilation>{{"compile"}},
+    KindOf<EagerFallback>{{"compile"}},
     KindOf<FrequentSync>{{"sync"}},
     KindOf<TinyKernels>{{"launch_bound"}},
     KindOf<SlowHostCode>{{"python"}},

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/analysis/evidence/stack_facts.h"
+#include "lib/analysis/findings/compile_details.h"
 
 namespace gpuprof::analysis {
 
@@ -63,6 +64,10 @@ struct Compilation : LostTime {
   // At least so many from the finding's place. Zero if too few to be
   // recompiles.
   std::uint64_t recompiled_graphs = 0;
+  // The function that the capture saw recompiled most. The finding's place may
+  // then be its guard's line, and `caller` is what set the compiles off.
+  std::optional<Recompiles> recompiles = {};
+  const Frame* caller = nullptr;
 };
 
 struct FrequentSync : LostTime {

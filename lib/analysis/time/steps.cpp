@@ -146,9 +146,10 @@ StepFinder::StepFinder(const Evidence& evidence)
     lines_.assign(stacks.size(), -1);
     for (StackId id = 1; id < stacks.size(); ++id) {
       const int outer = lines_[stacks.caller(id)];
-      lines_[id] = outer < 0 && is_named(stacks.top(id), name)
-                       ? std::max(0, stacks.top(id).line)
-                       : outer;
+      lines_[id] =
+          outer < 0 && !stacks.top(id).inlined && is_named(stacks.top(id), name)
+              ? std::max(0, stacks.top(id).line)
+              : outer;
       if (outer < 0 && lines_[id] >= 0) step_file_ = stacks.top(id).file;
     }
   }

@@ -10,8 +10,9 @@ namespace gpuprof::os {
 
 std::optional<ProgramImage> ProgramImage::open(const Process& process) {
   ProgramImage image(process.pid());
-  image.address_space_ = open_at(process.directory(), "mem");
-  const auto vector = image.address_space_
+  image.address_space_ =
+      std::make_shared<Fd>(open_at(process.directory(), "mem"));
+  const auto vector = *image.address_space_
                           ? read_file("auxv", process.directory())
                           : std::nullopt;
   if (!vector) {
@@ -19,7 +20,7 @@ std::optional<ProgramImage> ProgramImage::open(const Process& process) {
     if (errno == ENOENT) errno = ESRCH;
     return std::nullopt;
   }
-  if (!may_keep(image.address_space_.get(), DescriptorUse::kTarget)) {
+  if (!may_keep(image.address_space_->get(), DescriptorUse::kTarget)) {
     throw OutOfDescriptors();
   }
   const std::byte* entries = std::as_bytes(std::span(*vector)).data();
@@ -39,7 +40,7 @@ bool ProgramImage::is_current() {
   // end. But a vfork() child leaves that space alive in its parent; the random
   // bytes that the kernel gives each exec reveal that case.
   Token token;
-  return ::pread(address_space_.get(), token.data(), 1,
+  return ::pread(address_space_->get(), token.data(), 1,
                  static_cast<off_t>(token_address_)) == 1 &&
          memory_.read(token_address_, token) && token == token_;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "lib/os/memory.h"
 #include "lib/os/proc/process.h"
@@ -9,7 +10,7 @@ namespace gpuprof::os {
 
 // The program that a process runs now, until it execs or exits. Memory is read
 // by pid, so whatever was read counts only if the image is current afterwards.
-// For one thread at a time.
+// For one thread at a time; another can be given a copy.
 class ProgramImage {
  public:
   // Fails with errno set: ESRCH if the process has ended, else a refusal.
@@ -25,7 +26,7 @@ class ProgramImage {
   explicit ProgramImage(pid_t pid) : memory_(pid) {}
 
   RemoteMemory memory_;
-  Fd address_space_;
+  std::shared_ptr<const Fd> address_space_;
   Address token_address_ = 0;
   Token token_{};
 };

@@ -44,7 +44,8 @@ Producer::Producer(const v1::Chunk& first, Profile& profile)
   if (profile.start_realtime == 0) profile.start_realtime = realtime;
 }
 
-void Producer::add_tables(const v1::Chunk& chunk, StackTree& tree) {
+void Producer::add_tables(const v1::Chunk& chunk, Profile& profile) {
+  StackTree& tree = profile.stacks;
   if (chunk.reset()) {
     strings_ = {""};
     frames_ = {tree.intern({.name = "[unknown]"})};
@@ -70,9 +71,16 @@ void Producer::add_tables(const v1::Chunk& chunk, StackTree& tree) {
         .outer_classes = strings_[frame.outer_classes()],
     }));
   }
+  generated_.add(chunk, frames_, tree, profile.compiled);
   for (int i = 0; i < chunk.stack_parents_size(); ++i) {
-    stacks_.push_back(tree.push(stacks_[chunk.stack_parents(i)],
-                                frames_[chunk.stack_frames(i)]));
+    const std::uint32_t frame = chunk.stack_frames(i);
+    stacks_.push_back(generated_.extend(
+        tree.push(stacks_[chunk.stack_parents(i)], frames_[frame]), frame,
+        tree));
+  }
+  for (const v1::CompileState& record : chunk.compile_states()) {
+    update(profile.compiled.states[process(record.process(), profile)], record,
+           stacks_);
   }
 }
 

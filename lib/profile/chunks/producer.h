@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "lib/profile/compile/compile_loader.h"
 #include "lib/profile/profile.h"
 #include "proto/capture.pb.h"
 
@@ -23,7 +24,7 @@ class Producer {
   Producer(const v1::Chunk& first, Profile& profile);
 
   // Interns the chunk's new frames and stacks. Call it before using its ids.
-  void add_tables(const v1::Chunk& chunk, StackTree& tree);
+  void add_tables(const v1::Chunk& chunk, Profile& profile);
 
   std::size_t capture() const { return capture_; }  // In Profile::captures.
   const std::string& host() const { return host_; }
@@ -48,6 +49,7 @@ class Producer {
   std::vector<std::string> strings_;
   std::vector<FrameId> frames_;
   std::vector<StackId> stacks_;
+  GeneratedLines generated_;
   std::unordered_map<std::uint32_t, std::size_t> processes_;
   std::unordered_map<std::uint32_t, std::uint32_t> threads_;
 };

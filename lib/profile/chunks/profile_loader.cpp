@@ -93,7 +93,7 @@ Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
 void ProfileLoader::add(const v1::Chunk& chunk) {
   Producer& producer =
       producers_.try_emplace(chunk.producer(), chunk, profile_).first->second;
-  producer.add_tables(chunk, profile_.stacks);
+  producer.add_tables(chunk, profile_);
   add_descriptions(chunk, producer, profile_);
   add_sources(chunk, producer, profile_.sources);
   samples_.add(chunk, producer, profile_);

@@ -53,25 +53,6 @@ Wording wording(const analysis::Finding& finding,
 }
 
 Wording wording(const analysis::Finding& finding,
-                const analysis::Compilation& compilation) {
-  const std::string cost =
-      fmt::format("{} compiling{}", cost_text(finding, compilation),
-                  compilation.phases
-                      ? fmt::format(" ({})", phases_text(*compilation.phases))
-                      : "");
-  const std::string who =
-      finding.place == nullptr ? "The job" : place_text(*finding.place);
-  if (compilation.recompiled_graphs == 0) {
-    return {fmt::format("{}. {} set that off.", cost, who),
-            "If it is more than a warm-up, TORCH_LOGS=recompiles tells why."};
-  }
-  return {fmt::format("{}. {} keeps recompiling: {} graphs at least.", cost,
-                      who, compilation.recompiled_graphs),
-          "TORCH_LOGS=recompiles names the guard that fails; if shapes change, "
-          "pass dynamic=True or pad them."};
-}
-
-Wording wording(const analysis::Finding& finding,
                 const analysis::FrequentSync& sync) {
   return {fmt::format("{} because the host kept waiting for it, and so had no "
                       "work queued: {} times{}.",

@@ -32,6 +32,8 @@ Wording wording(const analysis::Finding& finding,
 Wording wording(const analysis::Finding& finding,
                 const analysis::Compilation& compilation);
 Wording wording(const analysis::Finding& finding,
+                const analysis::EagerFallback& fallback);
+Wording wording(const analysis::Finding& finding,
                 const analysis::FrequentSync& sync);
 Wording wording(const analysis::Finding& finding,
                 const analysis::TinyKernels& kernels);

@@ -3,6 +3,7 @@
 #include "lib/analysis/query/shapes.h"
 #include "lib/analysis/ranks/merged_stacks.h"
 #include "lib/report/findings/findings.h"
+#include "lib/report/json/json_compiled.h"
 #include "lib/report/json/json_diagnosis.h"
 #include "lib/report/json/json_owners.h"
 #include "lib/report/json/json_usage.h"
@@ -255,6 +256,7 @@ void print_report_json(const analysis::View& view,
          {"gpus", gpus_of(view, diagnosis.idle)},
          {"steps", steps_of(view, diagnosis.steps)},
          {"compiles", compiles_of(view, diagnosis.compiles)},
+         {"compiled", compiled_of(view, diagnosis.compiled)},
          {"ncu_command", to_json(ncu_command(view))},
          {"memory", memory_of(view)},
          {"ranks", ranks_of(view, diagnosis.jobs)},

@@ -8,13 +8,6 @@
 namespace gpuprof::report {
 namespace {
 
-Json place_of(const profile::Frame* place) {
-  return place == nullptr ? Json{{"name", ""}, {"file", ""}, {"line", 0}}
-                          : Json{{"name", place->name},
-                                 {"file", place->file},
-                                 {"line", place->line}};
-}
-
 Json shares_json(const std::vector<analysis::Share>& shares) {
   Json list = Json::array();
   for (const analysis::Share& share : shares) {
@@ -26,6 +19,13 @@ Json shares_json(const std::vector<analysis::Share>& shares) {
 }
 
 }  // namespace
+
+Json place_of(const profile::Frame* place) {
+  return place == nullptr ? Json{{"name", ""}, {"file", ""}, {"line", 0}}
+                          : Json{{"name", place->name},
+                                 {"file", place->file},
+                                 {"line", place->line}};
+}
 
 Json steps_of(const analysis::View& view,
               std::span<const analysis::Steps> all) {

@@ -21,6 +21,9 @@ Json to_json(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+// With empty values for null.
+Json place_of(const profile::Frame* place);
+
 Json findings_of(const analysis::View& view,
                  std::span<const analysis::Finding> all);
 Json steps_of(const analysis::View& view, std::span<const analysis::Steps> all);

@@ -6,6 +6,7 @@
 #include "lib/report/text/heading.h"
 #include "lib/report/text/memory_summary.h"
 #include "lib/report/text/stack_dump.h"
+#include "lib/report/text/summary/compile_summary.h"
 #include "lib/report/text/summary/gpu_summary.h"
 #include "lib/report/text/summary/largest.h"
 #include "lib/report/text/summary/rank_summary.h"
@@ -149,6 +150,7 @@ void Summary::add_time() {
     }
   });
   add_steps(view_, diagnosis_, verbose_, screen_);
+  add_compiled_code(view_, diagnosis_, verbose_, screen_);
   screen_.add(Importance::kBreakdown, 4, [&](Output& output) {
     if (of_events || !view_.gpus().empty()) output.write("\n");
     print_gpus(view_, diagnosis_.idle, verbose_ ? 8 : 1, output);
