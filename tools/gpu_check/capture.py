@@ -13,6 +13,7 @@ from gpu_check.remote import JOB_FOLDER
 # The agent says this, by design, wherever it is not sure that detaching is safe.
 STAYS_ATTACHED = "CUPTI stays attached"
 OLD_CUDA = f"{STAYS_ATTACHED}: before CUDA 12.6"
+CAPTURED_AT = "[captured at]"
 
 
 def marked_frame(mark: str) -> str:

@@ -110,12 +110,12 @@ def test_notes_are_bounded_and_those_of_a_live_graph_are_kept(processes):
         churn(30, 5000, 1)
     """)
     before = int(status_of(job.pid)["VmRSS"].split()[0])
-    # Unbounded, the first would take 60 MB. The second's names fill both the notes' tables and the window's.
-    job.run("churn(100, 5000, 1)")
-    assert int(status_of(job.pid)["VmRSS"].split()[0]) - before < 30 << 10
+    # Unbounded, the first would take 30 MB. The second's names fill both the notes' tables and the window's.
+    job.run("churn(50, 5000, 1)")
+    assert int(status_of(job.pid)["VmRSS"].split()[0]) - before < 15 << 10
     job.run("churn(1500, 1, 4000); synchronize()")
     interrupt(profiler)
-    assert nodes() == {("churn", *key[1:]): 1630 * count for key, count in STEP.items()}
+    assert nodes() == {("churn", *key[1:]): 1580 * count for key, count in STEP.items()}
 
 
 PYTORCH = """
@@ -175,7 +175,7 @@ def test_a_preloaded_agent_notes_captures_between_windows(processes, torch_pytho
     job.captured("serve(graph)")
     assert recorders() == {"sine": 50, "cosine": 100, "product": 50, None: 50}
     rows = report("capture.gpuprof", "--by", "module", "--metric", "gpu")["rows"]
-    assert [row["class"] for row in rows if row["forward"] > 0 and row["class"]] == ["Linear"]
+    assert [row["events"] for row in rows if row["name"] == "layer"] == [50]
 
     # A capture that fails leaves nothing behind, and the next is noted.
     job.run("""

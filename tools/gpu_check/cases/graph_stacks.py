@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpu_check.capture import Capture, marked_frame
+from gpu_check.capture import CAPTURED_AT, Capture, marked_frame
 from gpu_check.findings import Findings, Skip
 from gpu_check.remote import Job
 from gpu_check.rig import Rig
 
 ROUNDS = 10
-CAPTURED_AT = "[captured at]"
 
 
 def recorded_on(capture: Capture, mark: str, *words: str) -> list[Any]:

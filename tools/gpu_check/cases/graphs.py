@@ -1,6 +1,6 @@
 """CUDA graphs, with which CUPTI has had most of its bugs."""
 
-from gpu_check.capture import OLD_CUDA, STAYS_ATTACHED, Capture
+from gpu_check.capture import CAPTURED_AT, OLD_CUDA, STAYS_ATTACHED, Capture
 from gpu_check.findings import Findings, Skip
 from gpu_check.remote import Job
 from gpu_check.rig import Rig
@@ -34,7 +34,8 @@ def first_window(rig: Rig, found: Findings) -> None:
         job.call("graphs.record", "second", SECOND)
         replay(rig, job, found)
     require_replays(capture, found, "nodes of an older and a newer graph")
-    found.equal("run while recording", capture.events("RECORD"), 0)
+    not_replayed = [row for row in capture.rows("RECORD") if CAPTURED_AT not in row["name"]]
+    found.equal("run while recording", sum(row["events"] for row in not_replayed), 0)
 
 
 def reattach(rig: Rig, found: Findings) -> None:

@@ -1,5 +1,6 @@
 """Training steps, with kernels long enough for two profilers to agree on their times."""
 
+import sys
 import time
 
 import torch  # type: ignore[import-not-found]
@@ -21,6 +22,8 @@ class Model(torch.nn.Module):  # type: ignore[misc]
 with torch.device("cuda"):
     model = Model()
     batch = torch.randn(WIDTH, WIDTH)
+# As in a training script, so that its modules have their names from the start of a short window.
+vars(sys.modules["__main__"])["model"] = model
 
 
 def train(steps: int) -> None:
