@@ -94,6 +94,7 @@ def test_an_updated_node_loses_its_stack(processes, release, kernel, in_window):
     assert nodes() == {("serve", None, kernel): 1}
 
 
+@pytest.mark.long
 def test_notes_are_bounded_and_those_of_a_live_graph_are_kept(processes):
     job = started(processes)
     profiler = processes.profiler(job.pid, "--no-native")
@@ -120,6 +121,7 @@ def test_notes_are_bounded_and_those_of_a_live_graph_are_kept(processes):
 
 PYTORCH = """
     import threading, torch
+    torch.ones(1)  # This job starts CUDA first, so the agent learns of PyTorch only now.
     x, y = torch.ones(64, 64, device="cuda"), torch.ones(64, device="cuda")
     model = torch.nn.ModuleDict({"layer": torch.nn.Linear(64, 64, bias=False, device="cuda")}).requires_grad_(False)
     stream = torch.cuda.Stream()
@@ -203,6 +205,7 @@ def test_a_preloaded_agent_notes_captures_between_windows(processes, torch_pytho
 )
 def test_without_proof_nodes_keep_the_stack_of_their_replay(processes, torch_python, settings):
     job = pytorch_job(processes, torch_python, **settings)
-    job.run("def again(): x.sin_()\ngraph = capture(sine, again)")
+    job.run("def again(): x.sin_()\nseen = []\ngraph = capture(lambda: seen.append(has_callbacks()), sine, again)")
+    assert job.value("seen") == [settings.get("faults") == "node_numbers"]
     job.captured("serve(graph)")
     assert recorders() == {None: 2}

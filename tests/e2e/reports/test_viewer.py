@@ -391,7 +391,9 @@ def test_tables_sort(view):
     page = view(write_trace())
     assert [row[1] / 1e6 for row in page.rows("function")] == [50, 40, 8, 2, 0]
     page.press("Total")
-    assert page.each("#table tbody .code")[0] == "main (train.py:1)" and page.each("th[aria-sort=descending]") == ["Total"]
+    assert page.each("#table tbody .code")[0] == "main (train.py:1)" and page.each("th[aria-sort=descending]") == [
+        "Total"
+    ]
     page.press("Total")
     assert page.each("#table tbody .code")[0] == "cudaLaunchKernel"
     page.press("Name")
