@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from typing import Any
 
 import torch  # type: ignore[import-not-found]
 
@@ -11,7 +12,7 @@ with torch.device("cuda"):
     batch, small, large, aside = torch.ones(64, 64), torch.ones(SMALL), torch.ones(LARGE), torch.ones(SMALL)
 small_source, large_source = torch.ones(SMALL).pin_memory(), torch.ones(LARGE).pin_memory()
 main_stream, side_stream = torch.cuda.Stream(), torch.cuda.Stream()
-graphs = []
+graphs: list[Any] = []
 
 
 def step() -> None:
