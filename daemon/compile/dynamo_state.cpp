@@ -81,7 +81,7 @@ Outcomes read_outcomes(JobObjects& job) {
                                          : std::nullopt;
     // The oldest record is freed by the next compile, which reuses its memory.
     if (text(dynamo::kCompileId) != id_text) continue;
-    if (dynamo::tells_of_limit(type) || dynamo::tells_of_limit(reason)) {
+    if (dynamo::tells_of_limit(reason)) {
       outcomes.frames_at_limit.insert(id->frame);
     } else if (skip) {
       outcomes.skips.push_back(std::move(*skip));

@@ -82,10 +82,11 @@ void print_compile_names() {
                                names::kLimitValue,
                                names::kGuardStack,
                                names::kBranchBreak,
+                               names::kUnresumedBreak,
                                names::kKernelCall,
                                names::kOperatorCall,
                                names::kTuningBlock});
-  print_all("text", names::kLimitWords);
+  print("text", names::kLimitReason);
   print_all("text", names::kShapeWords);
   print_all("text", names::kViewOperators);
 }

@@ -45,14 +45,15 @@ inline constexpr std::string_view kOperatorClass = "OpOverload";
 // Under DDP, a graph is split into the submodules of a module.
 inline constexpr std::string_view kSubmodules = "_modules";
 
-// In the type or the reason of a failed compile.
-inline constexpr auto kLimitWords = std::to_array<std::string_view>(
-    {"Dynamo recompile limit exceeded", "RecompileLimitExceeded"});
+// In the reason of a failed compile.
+inline constexpr std::string_view kLimitReason =
+    "Dynamo recompile limit exceeded";
 inline constexpr std::string_view kLimitValue = "currently set to ";
 inline constexpr std::string_view kGuardStack = "User stack trace:";
 inline constexpr auto kShapeWords = std::to_array<std::string_view>(
     {"size mismatch", "stride mismatch", ".size()[", ".stride()["});
 inline constexpr std::string_view kBranchBreak = "generic_jump";
+inline constexpr std::string_view kUnresumedBreak = "step_unsupported";
 
 // In generated code, and in the text of a graph.
 inline constexpr std::string_view kKernelCall = "extern_kernels.";

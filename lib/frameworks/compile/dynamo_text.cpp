@@ -141,13 +141,14 @@ std::optional<GuardFailure> parse_guard_failure(std::string_view text) {
 
 std::string break_summary(std::string_view reason) {
   if (reason.starts_with(kBranchBreak)) return "Data-dependent branching";
+  if (reason == kUnresumedBreak) {
+    return "Unsupported code; the rest of the function runs eagerly";
+  }
   return phrase(trimmed(before(reason, "\n")));
 }
 
 bool tells_of_limit(std::string_view failure) {
-  return std::ranges::any_of(kLimitWords, [failure](std::string_view words) {
-    return failure.starts_with(words);
-  });
+  return failure.starts_with(kLimitReason);
 }
 
 std::optional<std::uint64_t> limit_in(std::string_view failure) {

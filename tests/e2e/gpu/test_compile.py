@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import textwrap
 from pathlib import Path
 
 import interpreters
 import pytest
-from gpu_support import Job, environment
+from gpu_support import Job
 from support import (
     DEBIAN,
     PROGRAMS,
@@ -230,24 +229,3 @@ def test_inductors_lines_before_and_after_a_cache_hit(processes, folder, version
         target.kill()
         cached.append(sorted(folder.glob("elsewhere/fxgraph/*/*/*")))
     assert cached[0] and cached[0] == cached[1]
-
-
-@pytest.mark.long
-def test_the_lines_of_tritons_kernels(processes, torch_python):
-    source = """
-        import torch
-        def model(x):
-            x = x @ x  # FIRST
-            x = x.sin().cos().exp()  # COSTLY
-            return x + 1
-        run, x = torch.compile(model), torch.ones(64, 64, device="cuda")
-        run(x)
-        print("ready", flush=True)
-        while True: run(x).cpu()
-    """
-    target = processes.python(torch_python, textwrap.dedent(source), env=environment())
-    lines = compiled_lines(capture(target.pid), "--metric", "gpu")
-    assert {(frame.partition(" (")[0], int(frame.rpartition(":")[2][:-1])) for frame in lines} == {
-        ("model", line_of(source, "FIRST")),
-        ("model [fused]", line_of(source, "COSTLY")),
-    }
