@@ -17,6 +17,7 @@ namespace {
 using profile::MemoryLevel;
 
 constexpr std::size_t kPoolsListed = 8;
+constexpr std::uint64_t kFewOwnedBytes = 1 << 20;
 
 constexpr std::size_t kChartWidth = 60;
 
@@ -84,7 +85,10 @@ void print_pools(const analysis::View& view, bool with_charts, Output& output) {
       output.print(", of {}what was allocated in the window\n",
                    pool->old_blocks.empty() ? "" : "the model's state and ");
     }
-    if (!pool->owned.empty()) output.print("    {}\n", owners_text(*pool));
+    // Adam keeps a few bytes on the CPU for each parameter on a GPU.
+    if (pool->all_owned().total() > (is_other(pool) ? kFewOwnedBytes : 0)) {
+      output.print("    {}\n", owners_text(*pool));
+    }
     if (with_charts && pool->name == view.pool_name()) {
       print_charts(*pool, view.profile().duration, output);
     }

@@ -285,7 +285,8 @@ def test_pytorchs_errors_and_its_own_profiling_pass_through(processes, torch):
 def test_an_unknown_build_is_reported(processes):
     job = Job(processes)
     job.run(f"unknown = ctypes.CDLL('{PROGRAMS}/libc10.so')")
-    assert "no hook for its CPU allocator's allocations" in warnings_of(job.captured("unknown.allocate()", "--memory"))
+    warnings = warnings_of(job.captured("unknown.allocate(); __import__('time').sleep(0.3)", "--memory"))
+    assert "no hook for its CPU allocator's allocations" in warnings and "have an unknown layout" in warnings
     job.finish()
 
 

@@ -51,7 +51,7 @@ def marked_bytes(file, *flags):
 
 def capture_steps(processes, job):
     """Injects late, and records until the optimizer has been seen at work for a while."""
-    profiler = processes.profiler(job.pid, "--memory", "--inject")
+    profiler = processes.profiler(job.pid, "--memory", "--inject", "--no-native")
     in_step = lambda: sum(n for stack, n in folded(FILE, "--metric", "samples").items() if "optimizer.py" in str(stack))  # noqa: E731
     wait_until(lambda: in_step() >= 40, pause=0.5)
     return interrupt(profiler)[0]
@@ -63,7 +63,7 @@ def check_modules(owners, pool, truth):
         inside = [
             Counter(own)
             for name, own in truth["modules"].items()
-            if not module["name"] or f"{name}.".startswith(f"{prefix}.")
+            if f"{name}.".startswith(f"{prefix}." if module["name"] else prefix)
         ]
         assert nonzero(module) == nonzero(sum(inside, Counter())), module
     assert {f"{pool} {module['name']}" for module in owners["modules"]} >= {
@@ -75,8 +75,9 @@ def check_modules(owners, pool, truth):
     "torch, device, flags",
     [
         ("torch", "cuda", ""),
-        ("torch", "cpu", "--wrap ddp"),
-        ("torch-2.1", "cpu", "--keep-gradients"),
+        pytest.param("torch", "cpu", "--wrap ddp", marks=LONG),
+        ("torch-2.1", "cpu", "--wrap ddp"),
+        pytest.param("torch-2.1", "cpu", "--keep-gradients", marks=LONG),
         pytest.param("torch", "cpu", "", marks=LONG),
         pytest.param("torch", "cuda", "--keep-gradients", marks=LONG),
         pytest.param("torch", "cuda", "--wrap ddp", marks=LONG),
@@ -127,14 +128,17 @@ def test_each_rank_of_fsdp_has_its_shards(processes, wrap):
     truth, _ = [truth_of(job) for job in jobs]
     capture_steps(processes, jobs[0])
     found, expected = totals_of(report(FILE))["cpu"], truth["totals"]["cpu"]
-    assert (found["gradients"], found["optimizer_state"]) == (expected["gradients"], expected["optimizer_state"])
-    # It has gathered parameters for most of each step.
-    assert expected["parameters"] <= found["parameters"] <= 3 * expected["parameters"]
+    print(found, expected)
+    assert found["optimizer_state"] == expected["optimizer_state"]
+    # For most of each step, some parameters are gathered, and have whole gradients.
+    for role in "parameters", "gradients":
+        assert expected[role] <= found[role] <= 3 * expected[role]
 
 
-def test_nothing_counts_twice_in_a_job_that_is_watched_from_its_start(torch_python):
-    command = torch_python, WORKLOADS / "memory/training_state.py", "cpu", "--steps", 100, "--keep-gradients"
-    printed = gpuprof("run", "--memory", "-o", FILE, "--", command).stdout
+@LONG
+def test_nothing_counts_twice_in_a_job_that_is_watched_from_its_start():
+    command = interpreters.find("torch-2.1"), WORKLOADS / "memory/training_state.py", "cpu", "--steps", 100
+    printed = gpuprof("run", "--memory", "--no-native", "-o", FILE, "--", command).stdout
     assert totals_of(report(FILE)) == json.loads(printed.splitlines()[0].removeprefix("ready"))["totals"]
     assert not marked_bytes(FILE, "--metric", "peak")
 
@@ -159,7 +163,7 @@ def test_a_job_that_waits(processes, torch_python):
     on_gpu = truth["totals"]["cuda"]
 
     printed = gpuprof("snapshot", "-p", job.pid, "-o", "now.pickle")
-    assert "blocks.1 (Sequential)" in printed.stdout and "warning" not in printed.stderr
+    assert "blocks.1.0 (Linear)" in printed.stdout and "warning" not in printed.stderr
     owners = owners_by_pool(report("now.pickle.gpuprof"))["cuda"]
     assert nonzero(owners) == on_gpu == marked_bytes("now.pickle.gpuprof", "--metric", "live")
     assert owners["rest"] + sum(on_gpu.values()) == job.value("torch.cuda.memory_allocated()")

@@ -42,7 +42,9 @@ def wrapped(model, how, device):
     from torch.distributed import fsdp
 
     if how == "fsdp1":
-        return fsdp.FullyShardedDataParallel(model, use_orig_params=True, device_id=torch.device(device, 0))
+        return fsdp.FullyShardedDataParallel(
+            model, use_orig_params=True, device_id=torch.empty(0, device=device).device
+        )
     for block in model.blocks:
         fsdp.fully_shard(block)
     return fsdp.fully_shard(model)

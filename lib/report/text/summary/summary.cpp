@@ -70,10 +70,16 @@ void Summary::add_memory() {
       is_of_memory(view_.options().metric) || is_only_snapshots(view_);
   const Importance importance =
       is_asked_for ? Importance::kBreakdown : Importance::kContext;
-  screen_.add(importance, 2, [&](Output& output) {
-    output.write("\n");
-    print_pools(view_, verbose_ || is_asked_for, output);
-  });
+  // The pool in view comes last, and its owners with it, so cutting lines would
+  // leave those that matter least.
+  constexpr std::size_t kLinesWithOwners = 7;
+  const bool has_owners = std::ranges::any_of(
+      view_.pools(), [](const auto* pool) { return !pool->owned.empty(); });
+  screen_.add(has_owners ? Importance::kBreakdown : importance,
+              has_owners ? kLinesWithOwners : 2, [&](Output& output) {
+                output.write("\n");
+                print_pools(view_, verbose_ || is_asked_for, output);
+              });
   const bool own_metric = is_of_memory(view_.options().metric);
   for (const auto& [metric, title] : {std::pair(Metric::kAlloc, "allocated"),
                                       {Metric::kPeak, "at peak"},
