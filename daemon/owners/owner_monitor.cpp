@@ -66,7 +66,8 @@ void OwnerMonitor::publish(Watched& watched, bool is_last) {
 Nanos OwnerMonitor::visit(Watched& watched, const std::stop_token& stop) {
   ProcessOwners& owners = *watched.owners;
   const Nanos began = now();
-  const Nanos quiet = began - owners.last_growth();
+  // A job may run out of memory soon after it has built its model.
+  const Nanos quiet = owners.has_tensors() ? began - owners.last_growth() : 0;
   const bool is_first = !owners.has_been_read();
   if (began >= watched.next_reading || stop.stop_requested()) {
     const Nanos work_before = thread_time();

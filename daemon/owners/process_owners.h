@@ -31,6 +31,7 @@ class ProcessOwners {
 
   bool has_been_read() const { return has_been_read_; }
   bool has_ended() const { return has_ended_; }
+  bool has_tensors() const { return !inventory_.claims.empty(); }
   bool lacks_gradients() const { return !missing_.empty(); }
   Nanos last_growth() const { return last_growth_; }
 

@@ -128,7 +128,6 @@ def test_each_rank_of_fsdp_has_its_shards(processes, wrap):
     truth, _ = [truth_of(job) for job in jobs]
     capture_steps(processes, jobs[0])
     found, expected = totals_of(report(FILE))["cpu"], truth["totals"]["cpu"]
-    print(found, expected)
     assert found["optimizer_state"] == expected["optimizer_state"]
     # For most of each step, some parameters are gathered, and have whole gradients.
     for role in "parameters", "gradients":
