@@ -22,7 +22,7 @@ class SnapshotBuilder {
 
   void add_whole(Value root);
   void add_segment(Value segment);
-  void add_entry(std::uint64_t device, Value entry);
+  void add_entry(std::uint64_t ordinal, Value entry);
   // To be called when the values have been cleared.
   void forget_values();
 
