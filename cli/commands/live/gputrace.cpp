@@ -22,7 +22,6 @@ struct GputraceFlags {
   std::vector<int> pids;
   std::uint32_t roundup = 1;
   std::uint32_t process_limit = 3;
-  std::vector<std::string> unsupported;  // The names of flags that were given.
   bool fail_on_no_process = false;
   RecordingFlags recording;  // From flags that are ours by another name.
   ConnectionFlags connection;
@@ -57,10 +56,8 @@ void GputraceFlags::declare(FlagSet& set) {
            recording.shapes);
   set.flag("--with-flops", "The same; it has their FLOPs too",
            recording.shapes);
-  for (const char* name : {"--with-modules"}) {
-    set.flag(name, "Ignored, with a warning",
-             [this, name] { unsupported.emplace_back(name); });
-  }
+  set.flag("--with-modules", "Write the names of modules too",
+           recording.view.modules);
   set.flag("--fail-on-no-process", "Exit with 1 if nothing matches",
            fail_on_no_process);
   declare_inject(set, recording.sampling.inject);
@@ -101,9 +98,6 @@ void warn(const std::string& text, const std::string& fix = {}) {
 // Gives the flags dyno's meaning, and warns of those that cannot have it.
 GputraceFlags translated(GputraceFlags flags) {
   ScheduleFlags& schedule = flags.recording.schedule;
-  for (const std::string& flag : flags.unsupported) {
-    warn(flag + " is ignored: it needs PyTorch's own profiler inside the job");
-  }
   if (flags.roundup > 1) {
     warn(
         "--profile-start-iteration-roundup is ignored: a step's number cannot "
@@ -191,7 +185,7 @@ void write_files(const GputraceFlags& flags, const profile::Profile& profile,
                  report::Output& output) {
   output.write("Trace output files were written to:\n");
   for (const profile::Process& process : profile.processes) {
-    analysis::ViewOptions options;
+    analysis::ViewOptions options = flags.recording.view;
     options.pids = {process.pid};
     const analysis::View view(profile, options);
     const std::string& base = flags.log_file;

@@ -36,6 +36,9 @@ struct Passes {
   std::uint64_t backward = 0;
   std::uint64_t recompute = 0;
   bool is_tied = false;  // If not, `backward` was not measured.
+  // With shapes. The rate is over the module's total, if that is known well.
+  std::uint64_t flops = 0;
+  std::optional<double> flops_per_second = {};
 };
 
 struct Row {

@@ -36,7 +36,8 @@ std::vector<Row> rows_of(const View& view, std::span<const Sample> samples,
   if (options.grouping != Grouping::kModule) {
     return group(view, samples, options.grouping);
   }
-  return module_rows(view, samples, {.folds_layers = options.folds_layers});
+  return module_rows(view, samples, {.folds_layers = options.folds_layers},
+                     /*with_flops=*/options.modules.empty());
 }
 
 }  // namespace

@@ -114,6 +114,10 @@ Json to_json(const analysis::View& view, const analysis::Row& row,
          {"backward",
           passes->is_tied ? Json(view.shown(passes->backward)) : Json()},
          {"recompute", view.shown(passes->recompute)}});
+    if (passes->flops > 0) {
+      json.update({{"flops", passes->flops},
+                   {"flops_per_second", to_json(passes->flops_per_second)}});
+    }
   }
   if (row.process != nullptr) {
     json.update({{"pid", row.process->pid},

@@ -32,12 +32,13 @@ def test_a_file_for_each_process_up_to_the_limit(processes, monkeypatch):
     plain = processes.python(DEBIAN, SLEEPER)
     pids = ",".join(str(process.pid) for process in [*jobs, plain])
     flags = ["--job-id", 42, "--pids", pids, "--process-limit", 2, "--with-stacks", "--record-shapes"]
+    flags += ["--profile-start-iteration-roundup", 10]
     result = gpuprof("gputrace", flags, "--log-file", "x.pt.trace.json")
     names = [f"x_{job.pid}.pt.trace.json" for job in jobs[:2]]
     assert sorted(path.name for path in Path().glob("x_*")) == sorted(names)
     assert all(kernels_in(name) == {"gemm"} and name in result.stdout for name in names)
     assert "Matched 3 processes" in result.stdout
-    assert "--record-shapes is ignored" in result.stderr and str(jobs[2].pid) in result.stderr
+    assert "-roundup is ignored" in result.stderr and str(jobs[2].pid) in result.stderr
 
     # To dyno, job 0 is no wildcard.
     nothing = ["--pids", pids, "--log-file", "y.json"]

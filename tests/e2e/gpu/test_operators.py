@@ -47,7 +47,9 @@ def test_operators_shapes_and_forward_operators_equal_torch_profilers(processes,
     for row in report(FILE, "--by", "stack", "--metric", "gpu")["rows"]:
         *outer, operator, kernel = row["name"].split(";")
         node = next((at for at, name in enumerate([*outer, operator]) if name.startswith(EVALUATE)), None)
-        ours[kernel, operator, outer[node - 1] if "[backward of]" in outer else None] += row["events"]
+        ours[kineto_operators.kernel_of(kernel), operator, outer[node - 1] if "[backward of]" in outer else None] += (
+            row["events"]
+        )
     theirs = kineto_operators.with_forward("theirs.json")
     assert ours == theirs and sum(forward is not None for *_, forward in theirs) > 10
 
@@ -87,7 +89,7 @@ def test_ranges_scripts_functions_and_recomputation(processes, torch_python):
         from torch.profiler import record_function
         from torch.utils.checkpoint import checkpoint
         x = torch.ones(8, device="cuda", requires_grad=True)
-        script = torch.jit.CompilationUnit("def scripted(x): return x.atan()").scripted
+        script = torch.jit.CompilationUnit("def scripted(x): return x.atan()" + os.linesep).scripted
         @contextlib.contextmanager
         def named(name):
             with record_function(name): yield
@@ -113,7 +115,7 @@ def test_ranges_scripts_functions_and_recomputation(processes, torch_python):
             @staticmethod
             def backward(context, gradient): return gradient.sinh()
         def custom(): return Custom.apply(x)
-        def block(x): return x.lgamma().digamma()
+        def block(x): return x.abs().sigmoid()
         def checkpointed(): return checkpoint(block, x, use_reentrant=True)
     """)
     job.captured("""
@@ -133,10 +135,10 @@ def test_ranges_scripts_functions_and_recomputation(processes, torch_python):
     assert "first" not in around("aten::log") and "handed over" not in around("aten::sqrt")
     assert "scripted" in around("aten::atan")
     assert is_subsequence(["[backward of]", "custom", "Custom", "CustomBackward", "backward"], around("aten::sinh"))
-    recomputed = [stack for stack in stacks if stack[-2] == "aten::lgamma" and "backward" in stack]
+    recomputed = [stack for stack in stacks if stack[-2] == "aten::abs" and "backward" in stack]
     assert is_subsequence(["[backward of]", "checkpointed", "CheckpointFunctionBackward", "block"], recomputed[0])
-    tail = ["CheckpointFunctionBackward", "[backward of]", "checkpointed", "block", "aten::digamma", "DigammaBackward0"]
-    assert is_subsequence(tail, around("aten::polygamma"))
+    tail = ["CheckpointFunctionBackward", "[backward of]", "checkpointed", "block", "aten::sigmoid", "SigmoidBackward0"]
+    assert is_subsequence(tail, around("aten::sigmoid_backward"))
     outer = rows_by_name("--metric", "gpu")["outer"]
     assert outer["self"] == 0 < outer["total"]
 
@@ -224,6 +226,8 @@ def test_the_table_of_operators_lists_shapes_and_rates(processes, torch_python):
         small, large = (torch.ones(size, size, device="cuda", dtype=torch.float16) for size in (64, 1024))
         nested = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])
         small @ small
+        model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8)).cuda().half()
+        def step(): model(small).sum().backward()
     """)
     job.captured("small @ small; large @ large; large @ large; nested.neg()", "--shapes")
     rows = rows_by_name("--metric", "gpu")
@@ -233,6 +237,23 @@ def test_the_table_of_operators_lists_shapes_and_rates(processes, torch_python):
     assert large["flops_per_second"] == pytest.approx(4 * 1024**3 / (large["gpu_us"] / 1e6), rel=0.02)
     text = gpuprof("report", FILE, "--by", "op", "--metric", "gpu").stdout
     assert "float16[1024,1024], float16[1024,1024]: 2 calls" in text and "TFLOP/s" in text
+
+    job.captured("step()", "--shapes")
+    modules = {row["name"]: row for row in report(FILE, "--by", "module", "--metric", "gpu")["rows"]}
+    # The first layer's input needs no gradient.
+    assert (modules["0"]["flops"], modules["1"]["flops"]) == (2 * 2 * 64 * 64 * 32, 3 * 2 * 64 * 32 * 8)
+    assert modules["0"]["flops_per_second"] == pytest.approx(1e6 * modules["0"]["flops"] / modules["0"]["total"], 0.02)
+
+    job.begin("while True: step()")
+    flags = "--record-shapes", "--with-flops", "--with-modules"
+    gpuprof("gputrace", "--pids", job.pid, "--log-file", "trace.json", flags)
+    events = json.loads(Path(f"trace_{job.pid}.json").read_text())["traceEvents"]
+    products = [event["args"] for event in events if event["name"] == "aten::addmm" and "flops" in event["args"]]
+    assert {(call["flops"], str(call["Input Dims"][2])) for call in products} == {
+        (262144, "[64, 32]"),
+        (32768, "[32, 8]"),
+    }
+    assert any(event["name"].startswith("nn.Module: ") for event in events)
 
 
 BUSY = """

@@ -2,16 +2,22 @@
 
 import collections
 import json
+import re
 from pathlib import Path
 
 EVALUATE = "autograd::engine::evaluate_function: "
 WORK = "kernel", "gpu_memcpy", "gpu_memset"
 
 
+def kernel_of(name):
+    """Without the types, which gpuprof spells otherwise."""
+    return re.split(r"[<(]", name.replace("(anonymous namespace)", "").removeprefix("void "))[0]
+
+
 def launches(file):
     """For each piece of work, its name and the operators around its launch, outermost first."""
     events = [event for event in json.loads(Path(file).read_text())["traceEvents"] if event["ph"] == "X"]
-    work = {event["args"]["correlation"]: event["name"] for event in events if event["cat"] in WORK}
+    work = {event["args"]["correlation"]: kernel_of(event["name"]) for event in events if event["cat"] in WORK}
     threads = collections.defaultdict(list)
     for event in events:
         if event["cat"] in ("cpu_op", "cuda_runtime", "cuda_driver") and "sampled" not in event.get("args", {}):

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lib/analysis/query/shapes.h"
 #include "lib/base/error.h"
 
 namespace gpuprof::analysis {
@@ -68,6 +69,25 @@ ModuleSums sum_modules(const ModuleTree& tree,
   return sums;
 }
 
+void add_flops(const View& view, const ModuleTree& tree, ModuleSums& sums) {
+  // With fewer, a sampled time may well be off by a quarter.
+  constexpr double kMinSamples = 50;
+  const std::vector<Sample> samples = flop_samples(view);
+  if (samples.empty()) return;
+  const ModuleSums flops = sum_modules(tree, samples);
+  for (std::size_t id = 0; id < sums.rows.size(); ++id) {
+    Row& row = sums.rows[id];
+    if (!row.passes || flops.rows[id].total == 0 || row.total == 0) continue;
+    row.passes->flops = flops.rows[id].total;
+    const double seconds = to_seconds(static_cast<Nanos>(row.total));
+    if (view.options().metric == Metric::kGpu ||
+        seconds * view.profile().reached_rate_hz() >= kMinSamples) {
+      row.passes->flops_per_second =
+          static_cast<double>(row.passes->flops) / seconds;
+    }
+  }
+}
+
 bool is_match(const std::string& pattern, const Frame& module) {
   const auto fits = [](const std::string& glob, const std::string& text) {
     return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
@@ -107,8 +127,10 @@ std::vector<NodeId> frontier_of(const ModuleSums& sums) {
 }  // namespace
 
 std::vector<Row> module_rows(const View& view, std::span<const Sample> samples,
-                             ModuleTreeOptions options) {
-  ModuleSums sums = sum_modules(ModuleTree(view.stacks(), options), samples);
+                             ModuleTreeOptions options, bool with_flops) {
+  const ModuleTree tree(view.stacks(), options);
+  ModuleSums sums = sum_modules(tree, samples);
+  if (with_flops) add_flops(view, tree, sums);
   std::vector<Row> rows;
   const auto& roots = sums.children[ModuleTree::kNoModule];
   std::vector<NodeId> pending(roots.rbegin(), roots.rend());

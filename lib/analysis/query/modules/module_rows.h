@@ -11,9 +11,10 @@
 namespace gpuprof::analysis {
 
 // Each row is followed by its submodules, the largest total first. The view
-// must have modules.
+// must have modules. FLOPs are of all of the view, whatever `samples` has.
 std::vector<Row> module_rows(const View& view, std::span<const Sample> samples,
-                             ModuleTreeOptions options = {});
+                             ModuleTreeOptions options = {},
+                             bool with_flops = false);
 
 // Those within a module whose name, or the end of it, or whose class matches
 // one of the patterns. Throws Error if no module does.

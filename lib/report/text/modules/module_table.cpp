@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/report/words/shapes.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -36,8 +37,10 @@ void print_module_rows(const analysis::View& view,
       output.print(" {:>9}",
                    is_module || value > 0 ? percent(value, table.total) : "");
     }
-    output.print(" {:>7}  {:{}}{}\n", percent(row.self, table.total), "",
-                 row.depth, describe(row.frame));
+    const auto rate = row.passes.value_or(Passes{}).flops_per_second;
+    output.print(" {:>7}  {:{}}{}{}\n", percent(row.self, table.total), "",
+                 row.depth, describe(row.frame),
+                 rate ? ", " + flop_rate_text(*rate) : "");
   }
 }
 
