@@ -11,6 +11,7 @@
 #include "agent/graphs/notes.h"
 #include "agent/host/host_pool.h"
 #include "agent/journal/journal.h"
+#include "agent/operators/callbacks.h"
 #include "agent/operators/operators.h"
 #include "agent/stacks/call_stacks.h"
 #include "agent/stacks/python.h"
@@ -74,6 +75,7 @@ class Window {
            now() < deadline && journal::is_open()) {
       install_operators();
       cupti::poll();
+      operators::record_each_call(said_started_ || cupti::has_started());
       if (memory_) allocator::install_hooks();
       pump(said_started_ ? kSendPeriod : kClosingPeriod);
       // Captures that share the window come and go, and move its end.
@@ -93,6 +95,7 @@ class Window {
     operators::install(*python_for_operators_, shapes_, end_window_for_exit);
   }
   void close(const std::function<void()>& pump) {
+    operators::record_each_call(false);
     allocator::remove_hooks();
     host_.reset();
     cupti::close_window(exiting, pump);

@@ -17,6 +17,11 @@ constexpr std::size_t kLongestName = 256;
 
 std::atomic<const Environment*> found = nullptr;
 std::atomic<Detail> wanted = Detail::kOff;
+std::atomic<bool> records_each_call = false;
+
+bool is_each_call_an_event() {
+  return records_each_call.load(std::memory_order_relaxed);
+}
 
 const Environment& environment() {
   return *found.load(std::memory_order_relaxed);
@@ -81,8 +86,8 @@ Context start_operator(const RecordFunction& call) {
     }
     if (kHasInputs) read_inputs(call, *scope);
     // Samples are tied to nodes only on the thread that called backward().
-    if (kHasInputs || (scope->call.kind == Kind::kEvaluation &&
-                       scope->call.anchor.frame != 0)) {
+    if (is_each_call_an_event() || (scope->call.kind == Kind::kEvaluation &&
+                                    scope->call.anchor.frame != 0)) {
       scope->call.start = now();
     }
     return nullptr;
@@ -102,7 +107,7 @@ Context start_node(const RecordFunction& call) {
     }
     if (Scope* scope = enter(scopes, call, Kind::kOperator)) {
       scope->call.first_sequence = torch.next_sequence();
-      if (wanted == Detail::kShapes) scope->call.start = now();
+      if (is_each_call_an_event()) scope->call.start = now();
     }
     return nullptr;
   });
@@ -126,7 +131,7 @@ void end_operator(const RecordFunction& call, ObserverContext* /*unused*/) {
     if (made_nodes || ended.start != 0) {
       journal::end_operator(
           {.start = ended.start,
-           .only_if_tied = wanted != Detail::kShapes,
+           .only_if_tied = !is_each_call_an_event(),
            // A DTensor's product calls that of its shard, which is the work.
            .flops = ended.has_inner_flops ? 0 : ended.flops,
            .is_on_gpu = ended.is_on_gpu,
@@ -151,7 +156,7 @@ Context start_range(const RecordFunction& call) {
     Scope* scope = enter(scopes, call, kKind);
     if (scope == nullptr) return nullptr;
     scopes.let_end_elsewhere(*scope, range->has_ended);
-    if (kKind == Kind::kRange || wanted == Detail::kShapes) {
+    if (kKind == Kind::kRange || is_each_call_an_event()) {
       range->origin = journal::begin_range();
       range->start = now();
     }
@@ -190,6 +195,13 @@ std::array<Callback, 4> callbacks_for(const Environment& environment,
   return callbacks;
 }
 
-void set_detail(Detail detail) { wanted = detail; }
+void set_detail(Detail detail) {
+  wanted = detail;
+  records_each_call = false;
+}
+
+void record_each_call(bool on) {
+  records_each_call = on && wanted == Detail::kShapes;
+}
 
 }  // namespace gpuprof::agent::operators

@@ -21,4 +21,8 @@ std::array<Callback, 4> callbacks_for(const Environment& environment,
 // With kOff, they only end what they have begun.
 void set_detail(Detail detail);
 
+// Whether, with shapes, each call is an event. That is only while launches are
+// recorded too, or FLOPs would be set against the time of fewer kernels.
+void record_each_call(bool on);
+
 }  // namespace gpuprof::agent::operators

@@ -35,9 +35,8 @@ struct Passes {
   std::uint64_t forward = 0;
   std::uint64_t backward = 0;
   std::uint64_t recompute = 0;
-  bool is_tied = false;  // If not, `backward` was not measured.
-  // With shapes. The rate is over the module's total, if that is known well.
-  std::uint64_t flops = 0;
+  bool is_tied = false;     // If not, `backward` was not measured.
+  std::uint64_t flops = 0;  // With shapes.
   std::optional<double> flops_per_second = {};
 };
 

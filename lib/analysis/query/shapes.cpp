@@ -109,4 +109,27 @@ std::vector<Sample> flop_samples(const View& view) {
   return samples;
 }
 
+std::vector<Sample> operator_time_samples(const View& view) {
+  const Profile& profile = view.profile();
+  const StackTree& stacks = profile.stacks;
+  std::vector<bool> is_call(stacks.size());
+  for (const OperatorCell& cell : profile.operators) {
+    is_call[cell.stack] = stacks.top(cell.stack).kind == Frame::Kind::kOperator;
+  }
+  std::vector<bool> is_within_call(stacks.size());
+  for (StackId id = 1; id < stacks.size(); ++id) {
+    is_within_call[id] =
+        is_call[stacks.caller(id)] || is_within_call[stacks.caller(id)];
+  }
+  std::vector<Sample> samples;
+  for (const OperatorCell& cell : profile.operators) {
+    if (is_call[cell.stack] && !is_within_call[cell.stack] &&
+        has_shapes(view, cell.thread)) {
+      samples.push_back({&profile.threads[cell.thread], nullptr,
+                         view.shown_stack(cell.stack), cell.time_ns});
+    }
+  }
+  return samples;
+}
+
 }  // namespace gpuprof::analysis

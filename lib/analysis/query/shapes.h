@@ -33,8 +33,11 @@ struct OperatorShapes {
 // refers to the view's profile.
 std::map<std::string_view, OperatorShapes> shapes_of(const View& view);
 
-// The FLOPs that were computed in the time which the view's metric weighs, by
-// the view's stacks. Empty if the metric is no such time.
+// By the view's stacks: the FLOPs of the GPU for that metric, and those of the
+// CPU for wall time. Empty for other metrics.
 std::vector<Sample> flop_samples(const View& view);
+
+// Likewise, the measured time of the calls that no other operator made.
+std::vector<Sample> operator_time_samples(const View& view);
 
 }  // namespace gpuprof::analysis

@@ -254,6 +254,13 @@ def test_the_table_of_operators_lists_shapes_and_rates(processes, torch_python):
         (32768, "[32, 8]"),
     }
     assert any(event["name"].startswith("nn.Module: ") for event in events)
+    # The job went on while the window opened and closed, and only calls whose kernels are there may count.
+    kernels = sum(
+        around[-1]["name"] == "aten::addmm"
+        for _, around in kineto_operators.launches(f"trace_{job.pid}.json")
+        if around
+    )
+    assert kernels == pytest.approx(len(products), abs=4)
 
 
 BUSY = """

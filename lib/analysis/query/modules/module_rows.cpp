@@ -69,21 +69,24 @@ ModuleSums sum_modules(const ModuleTree& tree,
   return sums;
 }
 
+// A sampled time is of another span than the calls, and too coarse. So on the
+// CPU a rate is over the operators' own time, as it is over the kernels' on a
+// GPU.
 void add_flops(const View& view, const ModuleTree& tree, ModuleSums& sums) {
-  // With fewer, a sampled time may well be off by a quarter.
-  constexpr double kMinSamples = 50;
   const std::vector<Sample> samples = flop_samples(view);
   if (samples.empty()) return;
   const ModuleSums flops = sum_modules(tree, samples);
+  const ModuleSums times = view.options().metric == Metric::kGpu
+                               ? sums
+                               : sum_modules(tree, operator_time_samples(view));
   for (std::size_t id = 0; id < sums.rows.size(); ++id) {
-    Row& row = sums.rows[id];
-    if (!row.passes || flops.rows[id].total == 0 || row.total == 0) continue;
-    row.passes->flops = flops.rows[id].total;
-    const double seconds = to_seconds(static_cast<Nanos>(row.total));
-    if (view.options().metric == Metric::kGpu ||
-        seconds * view.profile().reached_rate_hz() >= kMinSamples) {
-      row.passes->flops_per_second =
-          static_cast<double>(row.passes->flops) / seconds;
+    std::optional<Passes>& passes = sums.rows[id].passes;
+    const std::uint64_t count = flops.rows[id].total;
+    const auto time = static_cast<Nanos>(times.rows[id].total);
+    if (!passes || count == 0) continue;
+    passes->flops = count;
+    if (time > 0) {
+      passes->flops_per_second = static_cast<double>(count) / to_seconds(time);
     }
   }
 }
