@@ -75,7 +75,8 @@ class Window {
            now() < deadline && journal::is_open()) {
       install_operators();
       cupti::poll();
-      operators::record_each_call(said_started_ || cupti::has_started());
+      has_started_ = has_started_ || cupti::has_started();
+      operators::record_each_call(has_started_);
       if (memory_) allocator::install_hooks();
       pump(said_started_ ? kSendPeriod : kClosingPeriod);
       // Captures that share the window come and go, and move its end.
@@ -112,18 +113,17 @@ class Window {
   }
 
   void send_batch() {
-    const bool has_started = said_started_ || cupti::has_started();
     journal::take(batch_);
     const Definitions& definitions = batch_.definitions;
     if (batch_.events.empty() && definitions.stack_frames.empty() &&
         definitions.strings.empty() && definitions.types.empty() &&
         batch_.devices.empty() && batch_.notices.empty() &&
         batch_.dropped_gpu + batch_.dropped_host + batch_.unfinished_gpu == 0 &&
-        has_started == said_started_ && now() - last_sent_ < kHeartbeat) {
+        has_started_ == said_started_ && now() - last_sent_ < kHeartbeat) {
       return;
     }
     cupti::convert_times(batch_);
-    batch_.started = said_started_ = has_started;
+    batch_.started = said_started_ = has_started_;
     send(call_, batch_);
     last_sent_ = now();
   }
@@ -136,6 +136,7 @@ class Window {
   std::optional<host::HostPool> host_;
   Batch batch_;
   Nanos last_sent_ = 0;
+  bool has_started_ = false;
   bool said_started_ = false;
   bool closed_ = false;
 };

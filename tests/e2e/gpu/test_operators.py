@@ -244,6 +244,17 @@ def test_the_table_of_operators_lists_shapes_and_rates(processes, torch_python):
     assert (modules["0"]["flops"], modules["1"]["flops"]) == (2 * 2 * 64 * 64 * 32, 3 * 2 * 64 * 32 * 8)
     assert modules["0"]["flops_per_second"] == pytest.approx(1e6 * modules["0"]["flops"] / modules["0"]["total"], 0.02)
 
+    job.captured(
+        """
+        wide = torch.nn.Linear(512, 512)
+        for _ in range(100): wide(torch.ones(512, 512))
+    """,
+        "--shapes",
+    )
+    (module,) = (row for row in report(FILE, "--by", "module")["rows"] if row["class"] == "Linear")
+    assert module["flops"] == 100 * 2 * 512**3
+    assert module["flops_per_second"] == pytest.approx(rows_by_name()["aten::linear"]["flops_per_second"])
+
     job.begin("while True: step()")
     flags = "--record-shapes", "--with-flops", "--with-modules"
     gpuprof("gputrace", "--pids", job.pid, "--log-file", "trace.json", flags)
