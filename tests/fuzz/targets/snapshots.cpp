@@ -5,7 +5,7 @@
 namespace gpuprof::fuzz {
 namespace {
 
-Verdict report_on_snapshot(std::string_view input) {
+Verdict report_on_snapshot_file(std::string_view input) {
   return verdict_of([&] { check_and_report(open_as_file(input), input); });
 }
 
@@ -26,16 +26,16 @@ void mutate_snapshot(std::string& bytes, Random& random) {
 }
 
 // These hold the same snapshot. The pickles are of Python's pickle.dumps().
-Seeds snapshot_seeds() {
+Seeds snapshot_file_seeds() {
   return {read_source_file("tests/fuzz/seeds/snapshot.json"),
           read_source_file("tests/fuzz/seeds/snapshot-2.pickle"),
           read_source_file("tests/fuzz/seeds/snapshot-5.pickle")};
 }
 
-const Registration kSnapshot({
-    .name = "snapshot",
-    .run = report_on_snapshot,
-    .seeds = snapshot_seeds,
+const Registration kSnapshotFile({
+    .name = "snapshot_file",
+    .run = report_on_snapshot_file,
+    .seeds = snapshot_file_seeds,
     .mutate = mutate_snapshot,
     .quick_runs = 1000,
     .min_accepted_share = 0.05,
