@@ -32,15 +32,28 @@ ModuleIndex without_stale(ModuleIndex index, const cpython::Objects& objects) {
 Survey::Survey(const cpython::Objects& objects, const cpython::Runtime& runtime,
                std::vector<Address> hints)
     : objects_(objects),
+      runtime_(runtime),
       graph_(objects),
-      scan_(objects, runtime, graph_),
       hints_(std::move(hints)) {}
 
 bool Survey::step() {
-  if (graph_.step() || scan_.step()) return true;
-  if (hints_.empty()) return false;
-  graph_.add(hints_.back());
-  hints_.pop_back();
+  constexpr int kMaxScans = 4;
+  if (graph_.step() || (scan_ && scan_->step())) return true;
+  if (scan_ && !hints_.empty()) {
+    graph_.add(hints_.back());
+    hints_.pop_back();
+    return true;
+  }
+  if (scan_) others_ = scan_->others();
+  // A module that was made during the scan may have a parent that the scan has
+  // missed, and would pass for a model. So scan until nothing is new.
+  const std::size_t known = graph_.nodes().size();
+  if (scans_ == kMaxScans || (scan_ && known == known_before_scan_)) {
+    return false;
+  }
+  ++scans_;
+  known_before_scan_ = known;
+  scan_.emplace(objects_, runtime_, graph_);
   return true;
 }
 

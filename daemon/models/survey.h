@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "daemon/models/module_graph.h"
@@ -28,18 +29,24 @@ class Survey {
   ModuleIndex index(const ModuleIndex& previous = {}) const;
 
   // The instances among the variables that are no modules, such as optimizers.
-  const std::vector<Address>& other_instances() const { return scan_.others(); }
+  const std::vector<Address>& other_instances() const {
+    return others_.empty() && scan_ ? scan_->others() : others_;
+  }
 
  private:
   bool step();
 
   const cpython::Objects& objects_;
+  const cpython::Runtime& runtime_;
   ModuleGraph graph_;
-  VariableScan scan_;
+  std::optional<VariableScan> scan_;
+  std::vector<Address> others_;  // Of the last whole scan.
+  int scans_ = 0;
+  std::size_t known_before_scan_ = 0;
   std::vector<Address> hints_;
 };
 
-// A whole survey at once. It takes about 30 microseconds a module.
+// A whole survey at once.
 ModuleIndex find_modules(const cpython::Objects& objects,
                          const cpython::Runtime& runtime, Nanos deadline);
 

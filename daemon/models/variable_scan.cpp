@@ -5,6 +5,7 @@
 
 #include "lib/cpython/sync/frame_values.h"
 #include "lib/frameworks/python_files.h"
+#include "lib/frameworks/torch/module_names.h"
 
 namespace gpuprof::models {
 namespace {
@@ -69,6 +70,12 @@ void VariableScan::read_thread(const cpython::ThreadStateId& thread) {
   for (std::size_t i = 0; i < std::min(frames.size(), kMaxScannedFrames); ++i) {
     const cpython::Code& code = *reader.stack().frames[i].code;
     const cpython::FrameValues values(objects_, frames[i], code);
+    // The parts of a module that is being built have no parent yet.
+    if (code.name == "__init__" &&
+        objects_.attribute(values.local(0), frameworks::kSubmodulesAttribute) !=
+            0) {
+      return;
+    }
     std::vector<Variable> locals;
     for (const auto& local : values.locals()) {
       locals.push_back({local.value, local.key});
@@ -107,7 +114,7 @@ void VariableScan::read_object(const Variable& variable) {
       const auto name = objects_.shape_of(variable.name) == Shape::kString
                             ? objects_.string(variable.name)
                             : std::nullopt;
-      if (name && name->utf8 != "self" &&
+      if (name && node->variable.empty() && name->utf8 != "self" &&
           name->utf8.size() <= kMaxVariableBytes) {
         node->variable = name->utf8;
       }

@@ -201,7 +201,10 @@ void Recorder::apply(sampling::Change& change, sampling::SampleBatch& batch,
   const auto fresh = std::span(batch.frames)
                          .subspan(change.first_new_frame, change.new_frames);
   std::ranges::move(fresh, std::back_inserter(sample.python));
-  sample.modules = std::move(change.modules);
+  std::erase_if(sample.modules, [&](const sampling::ModuleCall& call) {
+    return call.frame >= change.kept_frames;
+  });
+  std::ranges::move(change.modules, std::back_inserter(sample.modules));
   sample.condition = change.condition;
 
   if (change.condition.native_missing) sample.native.reset();

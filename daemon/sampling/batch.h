@@ -56,7 +56,7 @@ struct Change {
   std::size_t first_new_frame = 0;
   std::size_t new_frames = 0;
   std::unique_ptr<symbols::StackCopy> native;  // Null if unchanged.
-  std::vector<ModuleCall> modules = {};        // All, also in the kept frames.
+  std::vector<ModuleCall> modules = {};        // Of the new frames.
 };
 
 struct EndedProcess {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,10 +25,13 @@ class ModuleCalls {
   }
 
   // Names what was sighted among the first `depth` frames. Returns the first
-  // frame at which calls() has changed, if there is one.
+  // frame whose call has changed, if there is one.
   std::optional<std::size_t> name(std::size_t depth, ModuleCatalog& catalog);
 
-  const std::vector<ModuleCall>& calls() const { return calls_; }
+  std::vector<ModuleCall> calls_from(std::size_t frame) const {
+    return {std::ranges::lower_bound(calls_, frame, {}, &ModuleCall::frame),
+            calls_.end()};
+  }
 
  private:
   std::vector<std::pair<std::size_t, ModuleCatalog::Sighting>> sightings_;

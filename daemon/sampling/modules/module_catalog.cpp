@@ -24,9 +24,10 @@ constexpr int kModuleSurveyShare = 10;
 constexpr int kIdleSurveyFactor = 10;
 // and at least this long while no model is known, or once one is.
 constexpr Nanos kFirstModelPeriod = 200 * kMillisecond;
-constexpr Nanos kLooseModulePeriod = kSecond;
+constexpr Nanos kKnownModelPeriod = kSecond;
 
 constexpr std::size_t kMaxClasses = 1024;
+constexpr std::size_t kMaxNamelessModules = 4096;
 
 const SharedModuleName kNoModuleName;
 
@@ -49,7 +50,7 @@ ModuleCatalog::ModuleCatalog(const cpython::Objects& objects,
 // `self`.
 Address ModuleCatalog::type_of_self(const cpython::Frame& frame,
                                     Nanos moving_since) const {
-  constexpr Nanos kLatestTypeRead = 100 * kMicrosecond;
+  constexpr Nanos kLatestTypeRead = kMillisecond;
   Address type = 0;
   Address self = 0;
   std::array<os::ReadRequest, 2> requests = {
@@ -66,7 +67,8 @@ ModuleCatalog::Sighting ModuleCatalog::sight(const cpython::Frame& frame,
   const Address module = frame.self;
   const auto id = index_->find(module);
   if (!id || checker_.is_gone(*id)) {
-    return {module, std::nullopt, type_of_self(frame, moving_since)};
+    return {module, std::nullopt, type_of_self(frame, moving_since),
+            moving_since != 0};
   }
   checker_.want(*id);
   newest_wanted_ = std::max(newest_wanted_, index_->modules[*id].since);
@@ -120,9 +122,24 @@ bool ModuleCatalog::is_module(const Sighting& sighting) const {
               sighting.type);
 }
 
+// Where modules of two classes take turns at one address, even a few
+// microseconds are too late to read the type of a running thread's.
+bool ModuleCatalog::is_type_certain(const Sighting& sighting) {
+  if (sighting.type == 0) return false;
+  if (!sighting.was_moving) return true;
+  if (last_types_.size() == kMaxNamelessModules) last_types_.clear();
+  const Address last =
+      std::exchange(last_types_[sighting.address], sighting.type);
+  if (last != 0 && last != sighting.type) {
+    if (short_lived_types_.size() >= kMaxClasses) return false;
+    short_lived_types_.insert({last, sighting.type});
+  }
+  return !short_lived_types_.contains(sighting.type);
+}
+
 const SharedModuleName& ModuleCatalog::class_of(const Sighting& sighting) {
   // It may need a survey even though its class was not read in time.
-  if (sighting.type == 0) {
+  if (!is_type_certain(sighting)) {
     if (hints_.size() < models::kMaxHints) hints_.try_emplace(sighting.address);
     return kNoModuleName;
   }
@@ -164,10 +181,12 @@ bool ModuleCatalog::is_survey_due(Nanos time, bool may_have_models) {
     return waited >= rest_;
   }
   if (waited < kIdleSurveyFactor * rest_) return false;
-  if (!hints_.empty()) return waited >= kLooseModulePeriod;
+  // A known model may have become a part of one that is never called.
+  if (!hints_.empty() || !index_->modules.empty()) {
+    return waited >= kKnownModelPeriod;
+  }
   // Better to know a model before its first call.
-  return may_have_models && index_->modules.empty() &&
-         waited >= kFirstModelPeriod;
+  return may_have_models && waited >= kFirstModelPeriod;
 }
 
 void ModuleCatalog::work_until(Nanos deadline, bool may_have_models,
@@ -218,7 +237,8 @@ void ModuleCatalog::finish_survey() {
       is_outdated_ || (!index_->modules.empty() &&
                        index.modules.size() > index_->modules.size());
   for (const auto& [address, class_name] : surveyed_hints_) {
-    if (!index.find(address) && loose_classes_.size() < kMaxClasses) {
+    if (!index.find(address) && !class_name.empty() &&
+        loose_classes_.size() < kMaxClasses) {
       loose_classes_.insert(class_name);
     }
   }

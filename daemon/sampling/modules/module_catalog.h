@@ -23,6 +23,7 @@ class ModuleCatalog {
     Address address = 0;
     std::optional<models::ModuleId> id = {};
     Address type = 0;  // Only without an id.
+    bool was_moving = false;
   };
 
   // The references must outlive it.
@@ -52,6 +53,7 @@ class ModuleCatalog {
   Address type_of_self(const cpython::Frame& frame, Nanos moving_since) const;
   void check(SampleBatch& batch, Nanos time);
   const SharedModuleName& class_of(const Sighting& sighting);
+  bool is_type_certain(const Sighting& sighting);
   bool is_module(const Sighting& sighting) const;
   bool is_survey_due(Nanos time, bool may_have_models);
   void finish_survey();
@@ -67,6 +69,8 @@ class ModuleCatalog {
   models::NameChecker checker_;
   std::vector<SharedModuleName> names_;  // By id, once they are needed.
   std::unordered_map<Address, SharedModuleName> classes_;  // By type.
+  std::unordered_map<Address, Address> last_types_;  // By nameless module.
+  std::set<Address> short_lived_types_;
   Nanos checked_ = 0;
   std::uint64_t unchecked_tick_ = 0;  // From the start of the capture.
   Nanos newest_wanted_ = 0;           // The latest `since` among the unchecked.

@@ -187,7 +187,7 @@ void TargetThread::report(SampleBatch& batch) {
   batch.changes.push_back({batch.tick(), context_.process_id, record_.id(),
                            condition_, kept_frames_, batch.frames.size(),
                            depth - kept_frames_, std::move(native_),
-                           modules_.calls()});
+                           modules_.calls_from(kept_frames_)});
   std::size_t to_skip = kept_frames_;
   for (const auto& reader : readers_) {
     const std::span frames = reader->stack().frames;

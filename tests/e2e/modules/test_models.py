@@ -17,9 +17,13 @@ def modules(file="capture.gpuprof", *flags):
     return {row["name"]: row for row in report(file, "--by", "module", "--thread", "main", *flags)["rows"]}
 
 
-def record(processes, target, *flags, file="capture.gpuprof", samples=400):
+def record(processes, target, *flags, file="capture.gpuprof", ticks=400, steps=0):
+    def is_enough():
+        result = report(file, "--limit", 1, "--step-function", "backward")
+        return result["quality"]["ticks"] > ticks and sum(loop["count"] for loop in result["steps"]) >= steps
+
     profiler = processes.profiler(target.pid, "--no-native", "--rate", 400, *flags, file=file)
-    wait_until(lambda: report(file, "--limit", 1)["quality"]["ticks"] > samples, pause=0.3)
+    wait_until(is_enough, pause=0.3)
     interrupt(profiler)
     return modules(file)
 
@@ -120,7 +124,7 @@ def test_several_models_stay_apart(processes, torch_python):
 def test_tables_exports_the_page_and_diff(processes, torch_python):
     for file, wrapper, width in (("before.gpuprof", "plain", 256), ("after.gpuprof", "ddp", 2048)):
         target = processes.ready(torch_python, WRAPPED, wrapper, width)
-        rows = record(processes, target, file=file, samples=800)
+        rows = record(processes, target, file=file, steps=40)
         target.kill()
 
     assert re.search(r"modules +[\d.]+%  blocks.1 \(Block\)", gpuprof("report", "after.gpuprof").stdout)
@@ -189,7 +193,7 @@ profile.export_chrome_trace("trace.json")
 @pytest.mark.alone
 def test_the_wide_block_of_a_lightning_model(processes):
     target = processes.ready(interpreters.find("cases"), ROOT / "tests/cases/lightning_layers.py", "cpu")
-    rows = record(processes, target, "--inject", samples=2000)
+    rows = record(processes, target, "--inject", ticks=2000)
     for column in ("forward", "backward"):
         assert rows["blocks.2"][column] >= 0.7 * sum(rows[f"blocks.{index}"][column] for index in range(4))
 

@@ -44,7 +44,8 @@ def calls():
 
 
 def wrong(counts):
-    return [(true, shown) for true, shown in counts if shown not in (None, f"[{true[1]}]", "{} ({})".format(*true))]
+    with_names = [(true, shown) for true, shown in counts if shown and not shown.startswith("[")]
+    return [(true, shown) for true, shown in with_names if shown != "{} ({})".format(*true)]
 
 
 def named(counts):
@@ -82,13 +83,19 @@ def test_a_freed_module_leaves_its_name_to_no_other(start, processes, flags):
 
 
 def test_a_module_that_no_parent_holds_has_its_class(start, processes):
-    counts = sampled_until(processes, start("loose"), FAST, lambda counts: counts.total() > 1000)
-    shown = Counter()
-    for (true, frame), samples in counts.items():
-        shown[true[1], frame] += samples
-    assert shown["Layer", "[Layer]"] > 100 and shown["Block", "[Block]"] > 100
-    # Its class is read a few microseconds after its frame, and only a preempted sampler takes longer.
-    assert shown["Layer", "[Block]"] + shown["Block", "[Layer]"] < 0.02 * counts.total()
+    target = start("loose")
+
+    def classes(flags, samples):
+        shown = Counter()
+        for (true, frame), count in sampled_until(processes, target, flags, lambda c: c.total() > samples).items():
+            shown[true[1], frame] += count
+        return shown
+
+    paused = classes(["--rate", 300], 40)
+    assert paused["Layer", "[Layer]"] and paused["Block", "[Block]"]
+    # A thread that runs on may have its next module at the address, and gpuprof soon notices that.
+    for shown in (paused, classes(FAST, 1000)):
+        assert shown["Layer", "[Block]"] + shown["Block", "[Layer]"] <= 2
 
 
 def test_a_sleeping_thread_has_names(start, processes):
