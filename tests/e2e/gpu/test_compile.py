@@ -109,6 +109,13 @@ def test_records_of_another_form_give_nothing(processes, change):
     assert compiled["functions"] == compiled["graph_breaks"] == []
 
 
+def test_a_break_inside_pytorch_is_only_in_json(processes):
+    change = "utils.graph_break_reasons[0].user_stack[0].filename = '/env/site-packages/torch/nn/parallel/ddp.py'"
+    file = capture(asleep_in_kernel(processes, f"graph, run = add_graph(id, nap); {change}").pid, seconds=0.1)
+    assert places(report(file)["compiled"][0]["graph_breaks"]) == [("ddp.py", LAST)]
+    assert "ddp.py" not in gpuprof("report", file).stdout
+
+
 def test_a_job_that_runs_nothing_compiled_is_not_read(processes):
     file = capture(asleep_in_kernel(processes, "run = lambda: nap(0)").pid, seconds=0.1)
     assert report(file)["compiled"] == []

@@ -66,7 +66,13 @@ class CompileRows {
   }
 
   void add_breaks() {
-    const std::size_t count = std::min(code_.breaks.size(), most_);
+    // Every job under DDP has some in PyTorch's own code, which nobody can
+    // mend.
+    const std::size_t listed = std::ranges::count_if(
+        code_.breaks, [](const CompiledCode::GraphBreak& one) {
+          return one.place->traits.relevance() > 0;
+        });
+    const std::size_t count = std::min(listed, most_);
     for (const auto& one : std::span(code_.breaks).first(count)) {
       const std::string_view source = quote(
           view_.profile(), view_.profile().processes[code_.process], one.place);
@@ -76,7 +82,7 @@ class CompileRows {
           fmt::format("  {}{}", one.skips_function ? "Left uncompiled: " : "",
                       one.reason));
     }
-    add_rest(code_.breaks.size(), "more graph break");
+    add_rest(listed, "more graph break");
   }
 
   void add_functions() {
