@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "lib/analysis/memory/kept_graph.h"
@@ -49,6 +50,8 @@ class LeakFinder {
   std::vector<FoundLeak> take() &&;
 
  private:
+  bool grows_with_each_pass(std::span<const Survivor> blocks) const;
+  std::optional<BlockGrowth> growth_of(const PathBlocks& path) const;
   std::optional<BlockGrowth> leak_of(const PathBlocks& path) const;
   bool evicts(const PathBlocks& path, const BlockGrowth& growth) const;
   bool outlasts_a_step(const BlockGrowth& growth) const;
@@ -157,11 +160,43 @@ bool LeakFinder::outlasts_a_step(const BlockGrowth& growth) const {
   return stretch.length() >= kLongerThanForward;
 }
 
+// Whether nearly each of many backward passes, up to the last, has been
+// followed by a block that is still there.
+bool LeakFinder::grows_with_each_pass(std::span<const Survivor> blocks) const {
+  constexpr std::ptrdiff_t kMinPasses = 20;
+  const auto& passes = pool_.backward_passes;
+  std::set<std::ptrdiff_t> followed;
+  for (const Survivor& block : blocks) {
+    followed.insert(std::ranges::upper_bound(passes, block.born) -
+                    passes.begin());
+  }
+  const std::ptrdiff_t last =
+      std::ranges::upper_bound(passes, end_) - passes.begin();
+  return std::ssize(followed) >= kMinPasses &&
+         std::ssize(followed) >= (last - *followed.begin()) * 9 / 10;
+}
+
+// A loop that fills a device may do so within a few time slices, and so at no
+// even pace by the clock.
+std::optional<BlockGrowth> LeakFinder::growth_of(const PathBlocks& path) const {
+  const std::vector<Survivor>& blocks = path.survivors;
+  if (horizon_ != LeakHorizon::kLastFailure || !grows_with_each_pass(blocks)) {
+    auto growth = steady_growth(blocks, end_);
+    return growth && outlasts_a_step(*growth) ? growth : std::nullopt;
+  }
+  BlockGrowth growth{
+      {std::ranges::min(blocks, {}, &Survivor::born).born, end_}};
+  growth.blocks = blocks;
+  for (const Survivor& block : blocks) growth.bytes += block.size;
+  growth.late_bytes = growth.bytes / 4;
+  return growth;
+}
+
 std::optional<BlockGrowth> LeakFinder::leak_of(const PathBlocks& path) const {
   if (path.is_collected) return std::nullopt;
-  auto growth = steady_growth(path.survivors, end_);
+  auto growth = growth_of(path);
   if (!growth || growth->bytes < (pool_.is_sampled ? kMinHostLeak : kMinLeak) ||
-      !outlasts_a_step(*growth) || evicts(path, *growth)) {
+      evicts(path, *growth)) {
     return std::nullopt;
   }
   return growth;

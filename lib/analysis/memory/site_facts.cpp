@@ -9,11 +9,20 @@ SiteFacts site_facts(const Profile& profile, StackId stack) {
   using frameworks::Landmark;
   SiteFacts facts;
   const Frame* innermost = nullptr;
-  for (; stack != kEmptyStack; stack = profile.stacks.caller(stack)) {
-    const Frame& frame = profile.stacks.top(stack);
-    if (frame.kind == Frame::Kind::kModule) continue;
-    facts.code_hash =
-        hash_of(facts.code_hash, profile.stacks.top_id(stack) + 1);
+  std::vector<FrameId> frames;
+  bool in_forward_stack = false;
+  for (const FrameId id : profile.stacks.frames(stack)) {
+    const Frame& frame = profile.stacks.frame(id);
+    in_forward_stack = frame.traits.is_of_forward_stack(in_forward_stack);
+    if (!in_forward_stack && frame.kind != Frame::Kind::kModule &&
+        frame.kind != Frame::Kind::kOperator &&
+        frame.kind != Frame::Kind::kRange) {
+      frames.push_back(id);
+    }
+  }
+  for (auto id = frames.rbegin(); id != frames.rend(); ++id) {
+    const Frame& frame = profile.stacks.frame(*id);
+    facts.code_hash = hash_of(facts.code_hash, *id + 1);
     if (frame.kind != Frame::Kind::kPython) continue;
     if (innermost == nullptr) innermost = &frame;
     // As in a recursion, or a comprehension and its function.

@@ -167,7 +167,7 @@ def test_totals_and_lines_equal_pytorchs_own(processes, torch_python):
 
     gpuprof("export", "capture.gpuprof", "-o", "ours.pickle")
     theirs, ours = job.value("""[
-        {b["address"]: (b["size"], [(f["name"], f["line"]) for f in b["frames"]])
+        {b["address"]: (b["size"], [(f["name"], f["line"]) for f in b["frames"] if "::" not in f["name"]])
          for s in snapshot["segments"] for b in s["blocks"] if b["state"] == "active_allocated"}
         for snapshot in (torch.cuda.memory._snapshot(), __import__("pickle").load(open("ours.pickle", "rb")))]""")
     unattributed = sum(size for size, frames in theirs.values() if not frames)
@@ -178,7 +178,8 @@ def test_totals_and_lines_equal_pytorchs_own(processes, torch_python):
 
     # Beneath the cache, the driver saw the same lines ask for its segments.
     beneath = [
-        function_names(stack)[-1] for stack in folded("capture.gpuprof", "--metric", "alloc", "--pool", "driver")
+        [name for name in function_names(stack) if "::" not in name][-1]
+        for stack in folded("capture.gpuprof", "--metric", "alloc", "--pool", "driver")
     ]
     assert "large" in beneath and set(beneath) <= {"small", "large"}
 

@@ -152,6 +152,32 @@ TEST_CASE("start-up does not hide a leak") {
   CHECK(diagnosis.findings.at(0).bytes == 20 * kMiB);
 }
 
+TEST_CASE("a loop that fills the device in bursts is a leak") {
+  PoolBuilder pool;
+  for (int block = 0; block < 100; ++block) {
+    const Nanos time = 2 * block + (block < 90 ? 0 : 700);
+    pool.allocate(time, block, kMiB, 7);
+    pool.backward(time + 1);
+  }
+  pool.fail(900, kMiB, 100 * kMiB, 100 * kMiB);
+  const Diagnosis diagnosis = pool.diagnose();
+  REQUIRE(diagnosis.findings.size() == 2);
+  CHECK(std::get<Leak>(diagnosis.findings[1].details).blocks == 100);
+}
+
+TEST_CASE("a leak in a backward pass is at the line of that pass") {
+  PoolBuilder pool;
+  for (int step = 0; step < 100; ++step) {
+    pool.allocate(Nanos{100} * step, step, kMiB,
+                  {own("train", 9),
+                   marker(capture::kBackwardOf),
+                   own("forward", 20 + step % 50),
+                   {.kind = Frame::Kind::kOperator,
+                    .name = "autograd::engine::evaluate_function: Node"}});
+  }
+  CHECK(places(pool.diagnose()) == Places{"leak train.py:9"});
+}
+
 TEST_CASE("what is cleared, or fills late, or fills ever slower is no leak") {
   enum class Pattern { kEpochs, kLateQueue, kSaturates };
   const Pattern pattern =

@@ -23,7 +23,8 @@ std::optional<profile::Notice> module_warning(const analysis::View& view) {
     if (place.pass == analysis::Pass::kBackward) return std::nullopt;
     has_backward |= place.innermost == ModuleTree::kUntiedBackward;
   }
-  if (!has_backward) return std::nullopt;
+  // Memory is recorded by the agent, and what it leaves untied has no forward.
+  if (!has_backward || is_of_memory(view.options().metric)) return std::nullopt;
   return profile::Notice{
       "the backward pass is not divided among the modules",
       "that needs the agent: capture with --inject, or use `gpuprof run`"};
