@@ -128,8 +128,9 @@ std::string why_empty(const View& view, Grouping grouping) {
     return "No such events. They need the agent: pass --inject to load it.";
   }
   if (grouping != Grouping::kOperator) return "No samples.";
-  return of_events ? "No operators. For events, they need --native-events."
-                   : "No operators. They need PyTorch and native frames.";
+  return of_events
+             ? "No operators. They need PyTorch, and this release's agent."
+             : "No operators. They need PyTorch and native frames.";
 }
 
 }  // namespace

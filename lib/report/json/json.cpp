@@ -231,7 +231,8 @@ void print_report_json(const analysis::View& view,
   Json rows = Json::array();
   const analysis::RowTable table = table_of(view, options);
   std::map<std::string_view, analysis::OperatorShapes> shapes;
-  if (options.grouping == analysis::Grouping::kOperator) {
+  if (options.grouping == analysis::Grouping::kOperator &&
+      options.modules.empty()) {
     shapes = shapes_of(view);
   }
   for (const analysis::Row& row : table.rows) {

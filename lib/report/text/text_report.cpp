@@ -67,7 +67,10 @@ void print_rows(const View& view, const analysis::RowTable& table,
                source_of(view.options().metric) ? "   EVENTS" : "");
   constexpr std::size_t kShapesListed = 3;
   std::map<std::string_view, analysis::OperatorShapes> shapes;
-  if (options.grouping == Grouping::kOperator) shapes = shapes_of(view);
+  // They are of all modules.
+  if (options.grouping == Grouping::kOperator && options.modules.empty()) {
+    shapes = shapes_of(view);
+  }
   for (const Row& row : table.rows) {
     output.print("{:>7} {:>11} {:>7} {:>11}  {}\n",
                  percent(row.self, table.total), amount_text(view, row.self),

@@ -10,7 +10,7 @@ from pathlib import Path
 import browser
 import pytest
 import synthetic
-from gpu_support import environment
+from gpu_support import Job, environment
 from readers import nvtx_library
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
@@ -482,6 +482,16 @@ def test_gpus_steps_and_findings_of_a_real_trace(view):
     assert page.text("#details h3").startswith("Step 1")
     expected = [step["start_us"] / 1e6, (step["start_us"] + step["duration_us"]) / 1e6]
     assert page.each("#from, #to", "e.valueAsNumber") == pytest.approx(expected, abs=1e-4)
+
+
+def test_operators_with_ranges_and_backward_are_the_reports(view, processes, torch_python):
+    job = Job(processes, python=torch_python)
+    job.run("import train_transformer as job; model, optimizer = job.build('cuda')")
+    job.captured("job.train_step(model, optimizer, 'cuda')")
+    page = view("capture.gpuprof")
+    page.choose_metric("gpu")
+    for by in "op", "line":
+        assert_same_table(page, by, report("capture.gpuprof", "--metric", "gpu", "--by", by))
 
 
 def test_a_finding_leads_to_its_line(view, job):

@@ -50,6 +50,11 @@ void write_frames(const profile::StackTree& stacks, Output& output) {
       .column("text", [](const Entry& e) { return text_of(e.frame); })
       .column("relevance",
               [](const Entry& e) { return e.frame.traits.relevance(); })
+      .column("evaluatesNode",
+              [](const Entry& e) {
+                return e.frame.traits.landmark ==
+                       frameworks::Landmark::kAutogradNode;
+              })
       .column("runsLoop",
               [](const Entry& e) { return e.frame.traits.runs_loop(); })
       .column("function", &Entry::function)

@@ -9,14 +9,17 @@ function addSelf(row, cell) {
 }
 
 // `keyOf` gives the frame that a frame counts as, or -1. `owners` gives each stack's caller that gets its self value.
-function byFrame({ keyOf, owners, textColumn = "text", none }) {
+// `leftOut` gives the stacks whose top frame counts towards no total.
+function byFrame({ keyOf, owners, leftOut, textColumn = "text", none }) {
   const prepare = memoized(() => {
     const keys = Int32Array.from(data.frames.kind, (_, frame) => keyOf(frame));
     const { caller, frame } = data.stacks;
+    const isLeftOut = leftOut?.();
+    const keyAt = (stack) => (stack && !isLeftOut?.[stack] ? keys[frame[stack]] : -1);
     // Recursion counts once, at its outermost frame.
     const counting = frame.map((_, stack) => {
-      const key = stack ? keys[frame[stack]] : -1;
-      for (let at = caller[stack]; at && key >= 0; at = caller[at]) if (keys[frame[at]] === key) return -1;
+      const key = keyAt(stack);
+      for (let at = caller[stack]; at && key >= 0; at = caller[at]) if (keyAt(at) === key) return -1;
       return key;
     });
     return { keys, counting, owner: owners?.() ?? innermost(data.stacks, (each) => keys[each] >= 0) };
@@ -79,7 +82,12 @@ const GROUPINGS = [
     id: "op",
     title: "Operators",
     needs: "operator",
-    rows: byFrame({ keyOf: keyOfKind("operator"), none: "[no operator]" }),
+    rows: byFrame({
+      keyOf: (frame) => (isOperatorFrame(frame) || data.frames.kind[frame] === "nvtx" ? frame : -1),
+      owners: () => innermost(data.stacks, isOperatorFrame),
+      leftOut: forwardOperators,
+      none: "[no operator]",
+    }),
   },
   {
     id: "kernel",

@@ -3,6 +3,7 @@
 const isOwnFrame = (frame) => data.frames.kind[frame] === "own";
 const isPythonFrame = (frame) => isOwnFrame(frame) || data.frames.kind[frame] === "library";
 const isModuleFrame = (frame) => data.frames.kind[frame] === "module";
+const isOperatorFrame = (frame) => data.frames.kind[frame] === "operator";
 const isMarker = (frame, name) => data.frames.kind[frame] === "marker" && data.frames.name[frame] === name;
 const isGcFrame = (frame) => isMarker(frame, "[gc]");
 const isOwnerFrame = (frame) =>
@@ -37,6 +38,17 @@ const ownLines = memoized(() => {
   }
   return found;
 });
+
+// For each stack, whether its top is an operator in the forward stack of a node of backward.
+function forwardOperators() {
+  const { caller, frame } = data.stacks;
+  const isForward = new Uint8Array(caller.length);
+  for (let stack = 1; stack < caller.length; stack++) {
+    isForward[stack] =
+      isMarker(frame[stack], "[backward of]") || (isForward[caller[stack]] && !data.frames.evaluatesNode[frame[stack]]);
+  }
+  return isForward.map((forward, stack) => forward && isOperatorFrame(frame[stack]));
+}
 
 // Innermost first.
 function framesOf(stack) {
