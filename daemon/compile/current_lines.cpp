@@ -122,8 +122,9 @@ class LineFinder {
       : job_(job), function_(function) {
     auto entries = job.entries(job.global(kLineCache));
     entries.resize(std::min(entries.size(), kMaxCachedFiles));
-    for (const auto& entry : entries)
+    for (const auto& entry : entries) {
       cached_[job.text(entry.key)] = entry.value;
+    }
   }
 
   // Call it for all of a graph's lines before any is looked for.
