@@ -103,7 +103,7 @@ inline constexpr auto kPythonLandmarks = std::to_array<PythonRule<Landmark>>({
     {"<frozen importlib._bootstrap", "_find_and_load", Landmark::kImport},
     // Every optimizer's step() is wrapped in this one.
     {"torch/optim/optimizer.py", "wrapper", Landmark::kOptimizerStep},
-    {kBackward.file, kBackward.name, Landmark::kBackward},
+    {kAutogradBackward.file, kAutogradBackward.name, Landmark::kBackward},
     {"torch/_dynamo/convert_frame.py", "_compile", Landmark::kDynamo},
     {"torch/_dynamo/output_graph.py", "call_user_compiler",
      Landmark::kGraphBackendCall},
@@ -193,7 +193,7 @@ inline constexpr auto kInPython = std::to_array<PythonRule<WaitingCall>>({
     {"torch/distributed/utils.py", "_verify_param_shape", kCollective},
     {"torch/distributed/utils.py", "_sync_params_and_buffers", kBroadcast},
     {"torch/nn/parallel/distributed.py", "_distributed_broadcast", kBroadcast},
-    {kBackward.file, kBackward.name, {WaitKind::kBackward}},
+    {kAutogradBackward.file, kAutogradBackward.name, {WaitKind::kBackward}},
     {"torch/cuda/", "synchronize", kSync},
 });
 

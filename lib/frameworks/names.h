@@ -78,13 +78,13 @@ inline constexpr PythonFunction kDataLoaderWorkerLoop = {
     "torch/utils/data/_utils/worker.py", "_worker_loop"};
 
 // A training step's backward pass is all that runs under this call.
-inline constexpr PythonFunction kBackward = {"torch/autograd/__init__.py",
-                                             "backward"};
+inline constexpr PythonFunction kAutogradBackward = {
+    "torch/autograd/__init__.py", "backward"};
 
 // The innermost Python frame of a thread that waits for the autograd engine.
 // Before PyTorch 2.3, the first two called the engine themselves.
 inline constexpr auto kAutogradEngineCallers = std::to_array<PythonFunction>({
-    kBackward,
+    kAutogradBackward,
     {"torch/autograd/__init__.py", "grad"},
     {"torch/autograd/graph.py", "_engine_run_backward"},
 });
