@@ -203,6 +203,6 @@ server.stop(0).wait()
     ).stdout
     assert printed.startswith("echo\n")
     assert any(
-        "sin_kernel" in stack[-1] and stack[-2].startswith("<lambda>")
+        "sin_kernel" in stack[-1] and stack[-2] == "aten::sin" and stack[-3].startswith("<lambda>")
         for stack in folded("job.gpuprof", "--metric", "gpu")
     )

@@ -151,7 +151,8 @@ def test_old_kineto():
     result = report(file, "--by", "kernel")
     assert breakdowns(result) == [[None, 2, 60, 10, 40, 10, None]]
     assert result["rows"][0]["launches"][0]["stream"] == 20
-    assert {row["name"] for row in report(file, "--by", "op")["rows"]} == {"aten::mm", "[no operator]"}
+    rows = report(file, "--by", "op")["rows"]
+    assert {row["name"] for row in rows if row["self"]} == {"aten::mm", "[no operator]"}
 
 
 def test_amd():
