@@ -17,12 +17,12 @@ def modules(file="capture.gpuprof", *flags):
     return {row["name"]: row for row in report(file, "--by", "module", "--thread", "main", *flags)["rows"]}
 
 
-def record(processes, target, *flags, file="capture.gpuprof", ticks=400, steps=0):
+def record(processes, target, *flags, file="capture.gpuprof", ticks=400, steps=0, rate=400):
     def is_enough():
         result = report(file, "--limit", 1, "--step-function", "backward")
         return result["quality"]["ticks"] > ticks and sum(loop["count"] for loop in result["steps"]) >= steps
 
-    profiler = processes.profiler(target.pid, "--no-native", "--rate", 400, *flags, file=file)
+    profiler = processes.profiler(target.pid, "--no-native", "--rate", rate, *flags, file=file)
     wait_until(is_enough, pause=0.3)
     interrupt(profiler)
     return modules(file)
@@ -124,7 +124,7 @@ def test_several_models_stay_apart(processes, torch_python):
 def test_tables_exports_the_page_and_diff(processes, torch_python):
     for file, wrapper, width in (("before.gpuprof", "plain", 256), ("after.gpuprof", "ddp", 2048)):
         target = processes.ready(torch_python, WRAPPED, wrapper, width)
-        rows = record(processes, target, file=file, steps=40)
+        rows = record(processes, target, file=file, steps=40, rate=5000)  # A step can take as little as 3 ms.
         target.kill()
 
     assert re.search(r"modules +[\d.]+%  blocks.1 \(Block\)", gpuprof("report", "after.gpuprof").stdout)
