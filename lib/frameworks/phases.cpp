@@ -15,8 +15,9 @@ std::vector<std::string> words_in(std::string_view names) {
   bool follows_lower = false;
   for (const unsigned char c : names) {
     const bool is_letter = std::isalpha(c) != 0;
-    if (!is_letter || (follows_lower && std::isupper(c) != 0))
+    if (!is_letter || (follows_lower && std::isupper(c) != 0)) {
       words.emplace_back();
+    }
     if (is_letter) words.back() += static_cast<char>(std::tolower(c));
     follows_lower = std::islower(c) != 0;
   }
@@ -30,8 +31,9 @@ Phase phase_suggested_by(std::string_view names) {
   const auto has = [&words](std::initializer_list<std::string_view> any) {
     return std::ranges::find_first_of(words, any) != words.end();
   };
-  if (has({"train", "training", "fit", "load", "restore", "resume"}))
+  if (has({"train", "training", "fit", "load", "restore", "resume"})) {
     return Phase::kOther;
+  }
   if (has({"save", "write", "dump", "store"}) &&
       has({"checkpoint", "ckpt", "snapshot", "model", "weights", "state"})) {
     return Phase::kCheckpoint;

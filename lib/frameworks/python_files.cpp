@@ -162,8 +162,9 @@ std::string_view without_install_folder(std::string_view path) {
        {std::span<const std::string_view>(kPyTorchModules),
         std::span<const std::string_view>(kTrainerModules)}) {
     for (const std::string_view module : modules) {
-      if (path.starts_with('/') && is_in_module(path, module))
+      if (path.starts_with('/') && is_in_module(path, module)) {
         return path.substr(path.rfind(module));
+      }
     }
   }
   return path;

@@ -30,8 +30,9 @@ void exported(const View& view, report::Output& output) {
 
 constexpr auto kWriters = std::to_array<Writer>({
     [](const View& view, report::Output& output) {
-      for (const bool verbose : {false, true})
+      for (const bool verbose : {false, true}) {
         report::print_summary(view, verbose, output);
+      }
     },
     report::print_dump,
     report::print_dump_json,

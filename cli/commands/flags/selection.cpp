@@ -37,9 +37,10 @@ void declare_own(FlagSet& set, analysis::ViewOptions& view) {
       "Your own code, which findings and summaries point at; may be repeated "
       "(default: the entry point's package, and what is not installed)",
       [&view](const std::string& text) {
-        if (text.empty())
+        if (text.empty()) {
           throw Error(ErrorCode::kUsage, "--own is empty",
                       "name a package or a folder");
+        }
         view.own.push_back(text);
       });
 }

@@ -23,8 +23,9 @@ Blame blame_of(const StackFacts& facts, const Wait& wait) {
             .place = facts.place,
             .in_pytorch = facts.in_pytorch ? facts.phase : Phase::kOther};
   }
-  if (facts.cause != Cause::kDataLoader)
+  if (facts.cause != Cause::kDataLoader) {
     return {facts.cause, facts.entered_from};
+  }
   const bool has_source = (facts.loader == LoaderPart::kFetching ||
                            facts.loader == LoaderPart::kSampling) &&
                           facts.place != nullptr &&

@@ -57,13 +57,15 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
       facts.loader = LoaderPart::kReceiving;
       break;
     case Landmark::kProcessQueueGet:
-      if (facts.loader == LoaderPart::kWaiting)
+      if (facts.loader == LoaderPart::kWaiting) {
         facts.loader = LoaderPart::kReceiving;
+      }
       facts.awaits_work = true;
       break;
     case Landmark::kSelect:
-      if (facts.loader == LoaderPart::kReceiving)
+      if (facts.loader == LoaderPart::kReceiving) {
         facts.loader = LoaderPart::kWaiting;
+      }
       facts.awaits_work = true;
       break;
     case Landmark::kWaitForWork:

@@ -103,8 +103,9 @@ LeakFinder::LeakFinder(const PoolSites& pool, LeakHorizon horizon)
     by_site[site]->is_collected |= pool_.sites[site].collections > 0;
   }
   for (const Survivor& block : survivors_) {
-    if (PathBlocks* path = by_site[block.site])
+    if (PathBlocks* path = by_site[block.site]) {
       path->survivors.push_back(block);
+    }
   }
   for (const profile::Eviction& eviction : pool_.evictions) {
     PathBlocks* path = by_site[eviction.block.site];

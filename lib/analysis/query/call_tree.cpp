@@ -89,8 +89,9 @@ std::vector<Row> call_tree(const View& view, std::span<const Sample> samples) {
     }
     std::ranges::stable_sort(
         node.callees, {}, [&](StackId callee) { return nodes[callee].total; });
-    for (const StackId callee : node.callees)
+    for (const StackId callee : node.callees) {
       pending.emplace_back(callee, depth);
+    }
   }
   return rows;
 }

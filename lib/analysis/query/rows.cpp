@@ -167,8 +167,9 @@ class FrameTallies {
 // Whether the node on top of the stack has its forward stack above it.
 bool is_tied_node(const StackTree& stacks, StackId stack) {
   using frameworks::Landmark;
-  if (stacks.top(stack).traits.landmark != Landmark::kAutogradNode)
+  if (stacks.top(stack).traits.landmark != Landmark::kAutogradNode) {
     return false;
+  }
   const Frame* found =
       stacks.innermost(stacks.caller(stack), [](const Frame& frame) {
         return frame.traits.landmark == Landmark::kBackwardOf ||

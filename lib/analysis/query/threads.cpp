@@ -58,8 +58,9 @@ ThreadSet idle_threads(const View& view) {
     const Process& process = view.process_of(*thread);
     const bool leads = thread->tid == process.pid && !is_helper(process);
     const std::size_t lines = own_line_count(view, use);
-    if (!leads && (lines == 0 || (lines == 1 && some_work)))
+    if (!leads && (lines == 0 || (lines == 1 && some_work))) {
       idle.insert(thread);
+    }
   }
   return idle.size() == uses.size() ? ThreadSet() : idle;
 }
@@ -79,8 +80,9 @@ ThreadSet loop_threads(const View& view) {
   }
   const Metric metric = view.options().metric;
   if (!view.options().threads.empty() || source_of(metric) ||
-      is_of_memory(metric))
+      is_of_memory(metric)) {
     return all;
+  }
   if (!loops.empty()) return loops;
   for (const Thread* thread : idle_threads(view)) all.erase(thread);
   return all;

@@ -51,8 +51,9 @@ LoaderWorkers loader_workers(const Evidence& evidence, std::size_t process) {
       const Nanos duration = span.end - span.start;
       if (facts.in_worker_loop) in_loop += duration;
       if (in_loop == 0) workers.starting += duration;
-      if (!facts.in_worker_loop || facts.loader != LoaderPart::kFetching)
+      if (!facts.in_worker_loop || facts.loader != LoaderPart::kFetching) {
         continue;
+      }
       workers.lines[facts.place] += duration;
       workers.fetching += duration;
       if (is_blocked(evidence.profile(), span)) workers.blocked += duration;
@@ -73,8 +74,9 @@ double pinning_share(const Evidence& evidence, std::size_t process) {
     for (const Span& span : evidence.spans(thread)) {
       const StackFacts& facts = evidence.facts(span);
       all += span.end - span.start;
-      if (facts.in_pinning_loop && facts.loader == LoaderPart::kReceiving)
+      if (facts.in_pinning_loop && facts.loader == LoaderPart::kReceiving) {
         busy += span.end - span.start;
+      }
     }
     most = std::max(most, to_seconds(busy) / to_seconds(all));
   }
@@ -168,14 +170,16 @@ Finding data_loader_wait(const Loss& loss, const Evidence& evidence) {
         {LoaderPart::kSampling, Bottleneck::kSampler},
         {LoaderPart::kReceiving, Bottleneck::kReceiving}}) {
     Loss of_part = part_of(loss, part);
-    if (of_part.time > busiest.first.time)
+    if (of_part.time > busiest.first.time) {
       busiest = {std::move(of_part), bottleneck};
+    }
   }
   // A hand-over needs the worker too, and drags on where that is short of a
   // CPU.
   if (busiest.second == Bottleneck::kReceiving &&
-      workers.fetching > workers.in_loop / 4 * 3)
+      workers.fetching > workers.in_loop / 4 * 3) {
     busiest = {};
+  }
   const Frame* place = nullptr;
   if (busiest.first.time >
       (workers.count == 0 && busiest.second == Bottleneck::kNoWorkers
@@ -197,8 +201,9 @@ const Frame* slowest_worker_line(const Evidence& evidence, std::size_t process,
     for (const Span& span : evidence.spans(thread)) {
       const StackFacts& facts = evidence.facts(span);
       if (span.end <= from || span.start >= to ||
-          facts.loader != LoaderPart::kFetching)
+          facts.loader != LoaderPart::kFetching) {
         continue;
+      }
       times[{thread, facts.place}] +=
           std::min(to, span.end) - std::max(from, span.start);
     }

@@ -27,8 +27,9 @@ std::optional<Finding> gil_wait(const Loss& loss, const Evidence& evidence) {
   // A holder that is mostly queued for a CPU keeps the GIL through no fault of
   // its line.
   const Usage& usage = evidence.profile().processes[loss.process].usage;
-  if (usage.queued().value_or(0) / 2 > usage.cpu().value_or(0))
+  if (usage.queued().value_or(0) / 2 > usage.cpu().value_or(0)) {
     return std::nullopt;
+  }
   const auto [line, time] = loss.top(&Blame::source);
   // With no holder to be seen, the thread was waiting for a CPU.
   if (time < loss.time / 10) return std::nullopt;
@@ -70,8 +71,9 @@ std::optional<Finding> slow_host_code(const Loss& loss) {
   const Frame* line = loss.top(&Blame::place).first;
   if (line == nullptr) return std::nullopt;
   std::map<Phase, Nanos> phases;
-  for (const auto& [blame, time] : loss.charges)
+  for (const auto& [blame, time] : loss.charges) {
     phases[blame.in_pytorch] += time;
+  }
   return Finding{SlowHostCode{loss.loser(), largest(phases).first}, line};
 }
 
@@ -79,8 +81,9 @@ std::optional<Finding> pageable_uploads(const Loss& loss) {
   const Frame* line = loss.top(&Blame::place).first;
   const auto uploads = loss.idle->uploads.find(line);
   if (uploads == loss.idle->uploads.end() ||
-      uploads->second.count < kMinRepeats)
+      uploads->second.count < kMinRepeats) {
     return std::nullopt;
+  }
   return Finding{PageableUploads{loss.loser(), uploads->second.count,
                                  uploads->second.bytes},
                  line};

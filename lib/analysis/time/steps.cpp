@@ -157,8 +157,9 @@ StepFinder::StepFinder(const Evidence& evidence)
     // An optimizer may be too quick to be seen at all.
     const bool is_backward =
         lines_.empty() && evidence_.facts(cell.stack).in_backward;
-    if (marks_step(cell.stack) || is_backward)
+    if (marks_step(cell.stack) || is_backward) {
       marked_time_[cell.thread] += cell.time_ns;
+    }
   }
   for (const OperatorCell& cell : profile_.operators) {
     if (lines_.empty() && is_optimizer_range(cell.stack)) {
@@ -321,8 +322,9 @@ std::size_t StepFinder::restarts_in(const Observations& seen) const {
   }
   std::size_t restarts = 0;
   for (const auto& [line, count] : by_line) {
-    if (enclosing_loops(profile_, step_file_, line).headers.empty())
+    if (enclosing_loops(profile_, step_file_, line).headers.empty()) {
       restarts += count;
+    }
   }
   return restarts;
 }
@@ -441,8 +443,9 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
   if (samples.sightings.empty()) return result;
   result.steps = find(samples);
   result.sampled = !samples.is_exact;
-  if (result.steps.empty() && result.sampled)
+  if (result.steps.empty() && result.sampled) {
     explain_lack_of_steps(samples, result);
+  }
   return result;
 }
 

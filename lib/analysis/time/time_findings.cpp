@@ -111,8 +111,9 @@ void note_unrecorded_work(const Profile& profile, const IdleTime& idle,
                           Detected& detected) {
   for (const Share& share : shares_of(idle.charges)) {
     if (share.cause != Cause::kUnrecordedWork ||
-        share.time < idle.gpu->time.span / 2)
+        share.time < idle.gpu->time.span / 2) {
       continue;
+    }
     detected.withheld.push_back(
         {.reason = Withheld::Reason::kUnrecordedWork,
          .process = &profile.processes[idle.gpu->process],

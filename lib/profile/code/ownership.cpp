@@ -166,8 +166,9 @@ std::vector<bool> named_frames(Profile& profile,
     bool is_used = false;
     for (FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
       const Frame& frame = profile.stacks.frame(id);
-      if (frame.kind != Frame::Kind::kPython || !name.matches(frame.file))
+      if (frame.kind != Frame::Kind::kPython || !name.matches(frame.file)) {
         continue;
+      }
       matched.resize(profile.stacks.frame_count());
       matched[id] = is_used = true;
     }

@@ -39,19 +39,22 @@ Suggestions suggestions_of(const Profile& profile) {
   Suggestions all;
   for (FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
     const Frame& frame = profile.stacks.frame(id);
-    if (!frame.traits.is_own || frame.traits.starts.phase != Phase::kOther)
+    if (!frame.traits.is_own || frame.traits.starts.phase != Phase::kOther) {
       continue;
+    }
     const auto suggest = [&](Phase phase, std::string_view loop) {
       Suggestion& suggestion = all[{frame.file, frame.name, loop}];
       suggestion.start = {.phase = phase, .is_inline = !loop.empty()};
       suggestion.frames.push_back(id);
     };
     if (const Phase named = frameworks::phase_suggested_by(frame.name);
-        named != Phase::kOther)
+        named != Phase::kOther) {
       suggest(named, {});
+    }
     if (const std::string_view loop = evaluation_loop(profile, frame);
-        !loop.empty())
+        !loop.empty()) {
       suggest(Phase::kEvaluation, loop);
+    }
   }
   return all;
 }

@@ -62,8 +62,9 @@ std::string standstill_text(const analysis::Finding& finding,
     default:
       break;
   }
-  if (stall.state->activity == Activity::kStopped)
+  if (stall.state->activity == Activity::kStopped) {
     return "stopped by a signal, a debugger or its cgroup," + place;
+  }
   if (stall.state->activity != Activity::kBlocked) return "computing" + place;
   const std::string& call = stall.state->syscall;
   if (call.ends_with("nanosleep")) return "asleep" + place;
@@ -73,11 +74,13 @@ std::string standstill_text(const analysis::Finding& finding,
 
 std::string_view stall_advice(const analysis::Finding& finding,
                               const Stall& stall) {
-  if (stall.cause == analysis::Cause::kGc)
+  if (stall.cause == analysis::Cause::kGc) {
     return "Call gc.freeze() after start-up, so that a collection has less to "
            "go through.";
-  if (stall.cause == analysis::Cause::kGil)
+  }
+  if (stall.cause == analysis::Cause::kGil) {
     return "Move that thread's work to another process.";
+  }
   if (stall.state->activity == Activity::kStopped) return "";
   const bool computes = stall.state->activity == Activity::kRunning;
   if (stall.blocks_event_loop) {
@@ -89,8 +92,9 @@ std::string_view stall_advice(const analysis::Finding& finding,
   // A wait for a lock or the loader ends only when another thread or process
   // gets on.
   if (stall.cause != analysis::Cause::kPython || !is_at_own_line(finding) ||
-      stall.state->syscall == "futex")
+      stall.state->syscall == "futex") {
     return "";
+  }
   return computes ? "Do that less often, or in another process."
                   : "Do that less often, or in a background thread.";
 }
@@ -104,8 +108,9 @@ Wording wording(const analysis::Finding& finding, const Stall& stall) {
           ? fmt::format("The event loop of {} was blocked", stall.thread->name)
           : stall.thread->name + " stood still",
       how_often_text(finding, stall), standstill_text(finding, stall));
-  if (stall.step > 0)
+  if (stall.step > 0) {
     cause += fmt::format(" A usual step takes {}.", time_text(stall.step));
+  }
   return {cause, std::string(stall_advice(finding, stall))};
 }
 

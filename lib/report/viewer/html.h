@@ -4,7 +4,7 @@
 
 namespace gpuprof::report {
 
-void write_html(const analysis::View& view, const ExportOptions& options,
+void write_html(const analysis::View& asked, const ExportOptions& options,
                 Output& output);
 
 }  // namespace gpuprof::report

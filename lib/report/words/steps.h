@@ -12,8 +12,9 @@ namespace gpuprof::report {
 // Why steps that were seen are not counted, and what would count them. Empty if
 // there is nothing to say.
 inline std::string why_no_steps(const analysis::Steps& found) {
-  if (found.too_short)
+  if (found.too_short) {
     return "too short to count by sampling; try --no-native --rate 5000.";
+  }
   if (found.passes > 0) {
     return fmt::format(
         "{} backward passes, median {}; --step-function tells how many make a "

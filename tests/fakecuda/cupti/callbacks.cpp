@@ -141,8 +141,11 @@ void callbacks::announce_node(NodeEvent event, const GraphNode& node,
   const Subscriber* subscriber = current;
   if (subscriber == nullptr || !enabled[CUPTI_CB_DOMAIN_RESOURCE][id]) return;
   CUpti_GraphData graph{};
-  graph.node = std::bit_cast<CUgraphNode>(&node);
-  graph.originalNode = std::bit_cast<CUgraphNode>(original);
+  const auto handle = [](const GraphNode* of) {
+    return reinterpret_cast<CUgraphNode>(const_cast<GraphNode*>(of));
+  };
+  graph.node = handle(&node);
+  graph.originalNode = handle(original);
   graph.nodeType = static_cast<CUgraphNodeType>(node.type);
   CUpti_ResourceData data{};
   data.resourceDescriptor = &graph;

@@ -42,8 +42,9 @@ struct LoadingJob : ProfileBuilder {
     process_of(worker).role = capture::kDataLoaderWorker;
     process_of(worker).parent_pid = process_of(main).pid;
     if (starting > 0) spend(worker, starting, {own("<module>", 1)});
-    if (busy > 0)
+    if (busy > 0) {
       spend(worker, busy, {worker_loop(), fetch_batch(), own("decode", 5)});
+    }
     spend(worker, 100 - busy, {worker_loop(), queue_get(), select_ready()},
           blocked("poll"));
   }

@@ -42,8 +42,9 @@ struct LoopJob : ProfileBuilder {
   }
   // Of 20 ms each, with no model.
   LoopJob& turns(int count) {
-    for (int i = 0; i < count; ++i)
+    for (int i = 0; i < count; ++i) {
       at(1, {own("serve", 10)}).at(1, {own("serve", 11)});
+    }
     return *this;
   }
 };
@@ -128,8 +129,9 @@ TEST_CASE(
   const Stack model = {in_package("transformers/models/gpt2.py", "forward", 9),
                        module_call()};
   job.at(100, model);
-  for (Nanos step = 0; step < 10; ++step)
+  for (Nanos step = 0; step < 10; ++step) {
     job.kernel(job.main, model, (100 * step + 1) * kMillisecond, kMillisecond);
+  }
   const Diagnosis diagnosis = job.diagnose();
   CHECK(places(diagnosis) == Places{"python gpt2.py:9"});
   CHECK_THAT(first_text(diagnosis),
@@ -183,15 +185,17 @@ TEST_CASE("these are no stalls") {
         .at(200, {own("main", 6)});
   }
   SECTION("a long pass in every step") {
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 4; ++i) {
       job.turns(20).at(120, {own("train", 11), backward_call()});
+    }
   }
   SECTION("an epoch between two evaluations") {
     for (int i = 0; i < 3; ++i) {
       job.outer = {own("main", 2)};
       job.steps(10).outer = {own("main", 3)};
-      for (int batch = 0; batch < 80; ++batch)
+      for (int batch = 0; batch < 80; ++batch) {
         job.at(1, {own("score", 4), module_call()}).at(1, {own("score", 5)});
+      }
     }
   }
   SECTION("a lull in the requests") {
@@ -200,11 +204,12 @@ TEST_CASE("these are no stalls") {
         .turns(100);
   }
   SECTION("a poller") {
-    for (int i = 0; i < 5; ++i)
+    for (int i = 0; i < 5; ++i) {
       job.turns(15).at(100, {own("serve", 12)}, asleep());
+    }
     job.turns(15);
   }
-  CHECK(places(job.diagnose()) == Places{});
+  CHECK(places(job.diagnose()).empty());
 }
 
 TEST_CASE("a loop without a model stalls too") {
@@ -222,9 +227,10 @@ TEST_CASE("a blocked event loop is a stall, but not in a notebook") {
   job.outer = {own("<module>", 40),
                in_stdlib("asyncio/base_events.py", "run_forever")};
   Stack handler = {own("answer", 20)};
-  if (in_notebook)
+  if (in_notebook) {
     handler.insert(handler.begin(),
                    in_package("IPython/core/interactiveshell.py", "run_code"));
+  }
   for (const int ticks : {30, 60, 30}) {
     job.at(100, {in_stdlib("selectors.py", "select")}, blocked("epoll_wait"))
         .at(ticks, handler, asleep());

@@ -188,8 +188,9 @@ TEST_CASE("what is cleared, or fills late, or fills ever slower is no leak") {
     if (pattern == Pattern::kEpochs && step == 60) {
       for (int old = 0; old < step; ++old) pool.free(time, old);
     }
-    if (pattern == Pattern::kLateQueue && step >= 88)
+    if (pattern == Pattern::kLateQueue && step >= 88) {
       pool.free(time, step - 88);
+    }
     pool.allocate(time, step,
                   pattern == Pattern::kSaturates ? kMiB * (140 - step) : kMiB,
                   7);
@@ -261,8 +262,9 @@ TEST_CASE("host memory leaks only if it is much, and the process grows") {
   for (int step = 1; step <= 40; ++step) {
     const Nanos time = 100 * step;
     pool.sample(time, pattern == Pattern::kFewKiB ? 4096 : kMiB, stack);
-    if (pattern == Pattern::kQueueBesideLeak)
+    if (pattern == Pattern::kQueueBesideLeak) {
       pool.allocate(time, step, kMiB, 9);
+    }
     pool.set_resident(time, (pattern == Pattern::kQueue ? 1 : step) * kMiB);
   }
   const Diagnosis diagnosis = pool.diagnose();
@@ -319,8 +321,9 @@ TEST_CASE("a peak matters near the limit, or if one temporary makes most") {
   gpu.ordinal = 0;
   gpu.use.total_memory = limit;
   pool.allocate(10, 100, weights, 2);
-  for (int i = 0; i < blocks; ++i)
+  for (int i = 0; i < blocks; ++i) {
     pool.allocate(500, i, 300 * kMiB / blocks, 12);
+  }
   for (int i = 0; i < blocks; ++i) pool.free(600, i);
   const Diagnosis diagnosis = pool.diagnose();
   if (weights == 100 * kMiB ? blocks == 1 : limit == 1400 * kMiB) {

@@ -26,8 +26,9 @@ Places owners(const Stack& frames, const std::vector<std::string>& command = {},
     result.push_back((frame.traits.is_own ? "*" : "") +
                      std::string(frame.short_path()));
   }
-  for (const Notice& notice : job.profile().notices)
+  for (const Notice& notice : job.profile().notices) {
     result.push_back(notice.text);
+  }
   return result;
 }
 

@@ -127,8 +127,9 @@ void GapSweep::sweep(std::span<const Event> work) {
 // capture lacks. Returns whether that explains the gap.
 bool GapSweep::charge_unrecorded_work(Nanos from, const Event& after) {
   if (after.start - from < kLongestWakeUp ||
-      is_large_copy(evidence_.profile().events[after.cell]))
+      is_large_copy(evidence_.profile().events[after.cell])) {
     return false;
+  }
   for (auto wait = std::ranges::upper_bound(calls_.waits, from + kLongestWakeUp,
                                             {}, &Event::end);
        wait != calls_.waits.end() && wait->start < after.start; ++wait) {
@@ -136,8 +137,9 @@ bool GapSweep::charge_unrecorded_work(Nanos from, const Event& after) {
     const Nanos end = std::min(after.start, wait->end());
     const Frame* place = evidence_.facts(*wait).place;
     if (end - begin < std::max(kLongestWakeUp, (after.start - from) / 10 * 9) ||
-        result_.uploads.contains(place))
+        result_.uploads.contains(place)) {
       continue;
+    }
     result_.charges[{Cause::kUnrecordedWork, place}] += after.start - from;
     return true;
   }
@@ -156,8 +158,9 @@ const Event* GapSweep::note_waits(Nanos until, Nanos gap_start) {
     // differ a little.
     if (wait.end() < gap_start - 20 * kMicrosecond) continue;
     const Nanos waited = std::min(wait.end(), gap_start) - wait.start;
-    if (waited > 0)
+    if (waited > 0) {
       leads_.push_back({evidence_.facts(wait).place, waited, work_done_});
+    }
     if (longest == nullptr || wait.start < longest->start) longest = &wait;
   }
   return longest;
@@ -170,9 +173,10 @@ Nanos GapSweep::charge_leads(std::uint32_t thread, Nanos from, Nanos to) {
     Lead& lead = leads_.front();
     const bool has_lapsed = lead.work + kQueueDepth < work_done_;
     const Nanos exposed = has_lapsed ? 0 : std::min(lead.time, to - from);
-    if (exposed > 0)
+    if (exposed > 0) {
       add({cause_of_wait(lead.place), lead.place}, thread, from,
           from + exposed);
+    }
     from += exposed;
     lead.time -= exposed;
     if (has_lapsed || lead.time == 0) leads_.pop_front();
@@ -254,8 +258,9 @@ void GapSweep::divide(const Blame& blame, const GapGroup& group) {
                            static_cast<double>(weight) /
                            static_cast<double>(group.seen_weight)));
     Blame charged = seen;
-    if (seen.cause == Cause::kGpuWait)
+    if (seen.cause == Cause::kGpuWait) {
       charged.cause = cause_of_wait(seen.place);
+    }
     // An autograd thread has no lines of its own.
     if (charged.place == nullptr && is_plain) charged.place = blame.place;
     result_.charges[charged] += time;
@@ -281,8 +286,9 @@ std::vector<Event>* list_for(const EventType& type, std::string_view name,
 }  // namespace
 
 bool has_false_gaps(const Profile& profile, std::size_t process) {
-  if (profile.captures[profile.processes[process].capture].is_incomplete)
+  if (profile.captures[profile.processes[process].capture].is_incomplete) {
     return true;
+  }
   const std::uint64_t dropped = profile.processes[process].dropped.gpu;
   if (dropped == 0) return false;
   std::uint64_t kept = 0;

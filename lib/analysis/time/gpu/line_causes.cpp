@@ -34,8 +34,9 @@ Charges merge_causes_by_line(const IdleTime& idle) {
   Charges merged;
   for (const auto& [blame, time] : all) {
     Blame leading = blame;
-    if (is_of_own_line(blame))
+    if (is_of_own_line(blame)) {
       leading.cause = leading_cause(by_line[blame.place]);
+    }
     merged[leading] += time;
   }
   return merged;

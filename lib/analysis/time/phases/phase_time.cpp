@@ -50,8 +50,10 @@ std::vector<LoopPhases> loop_phases(const Evidence& evidence) {
     };
     LoopPhases best;
     for (const std::uint32_t thread : evidence.threads(process)) {
-      if (profile.threads[thread].name.starts_with(frameworks::kAutogradThread))
+      if (profile.threads[thread].name.starts_with(
+              frameworks::kAutogradThread)) {
         continue;
+      }
       LoopPhases loop = phases_of_thread(evidence, thread);
       if (weight(loop) > weight(best)) best = std::move(loop);
     }

@@ -42,8 +42,9 @@ LoopTime loop_time(const Evidence& evidence, std::uint32_t thread) {
     // A library may have put its own functions in the loop's place.
     if (facts.callback == nullptr || (!facts.callback->traits.is_own &&
                                       state.syscall.starts_with("epoll"))) {
-      if (state.activity == Activity::kBlocked)
+      if (state.activity == Activity::kBlocked) {
         time.idle += span.end - span.start;
+      }
       last = nullptr;
     } else if (continues_callback(before, facts.callback)) {
       time.callbacks.back() = {time.callbacks.back().data(), &span + 1};
@@ -58,8 +59,9 @@ bool is_costly_block(const Finding& finding) {
   const auto& stall = std::get<Stall>(finding.details);
   const Nanos longest = stall.occurrences.front().duration;
   const bool computes = stall.state->activity == Activity::kRunning;
-  if (stall.occurrences.size() == 1)
+  if (stall.occurrences.size() == 1) {
     return longest >= (computes ? 2 : 1) * kLongCallback;
+  }
   return longest >= kLongCallback ||
          finding.lost >= finding.whole / (longest >= kSlowCallback ? 10 : 5);
 }

@@ -85,8 +85,9 @@ Routine StallFinder::routine_outside(std::span<const LineStay> stays) const {
     }
     const bool in_backward =
         evidence_.facts(spans_[i]).phase == Phase::kBackward;
-    if (!std::exchange(was_in_backward, in_backward) && in_backward)
+    if (!std::exchange(was_in_backward, in_backward) && in_backward) {
       ++routine.passes;
+    }
   }
   return routine;
 }
@@ -146,11 +147,13 @@ bool StallFinder::stalls_training(const Standstill& standstill,
                                   std::span<const LineStay> stays,
                                   const Routine& routine) const {
   const Nanos duration = standstill.when.duration;
-  if (step_ > 0 && stays.size() <= routine.passes / 2 + 1)
+  if (step_ > 0 && stays.size() <= routine.passes / 2 + 1) {
     return duration >= 2 * step_;
+  }
   // What comes with every step is a slow line, and no stall.
-  if (routine.passes >= 2 * stays.size() + 1)
+  if (routine.passes >= 2 * stays.size() + 1) {
     return duration >= 3 * routine.time / routine.passes;
+  }
   return false;
 }
 
@@ -183,9 +186,10 @@ bool StallFinder::stalls_plain_loop(const Standstill& standstill,
     return goes_round && duration >= kShortestPlainWork &&
            share <= (stays.size() == 1 ? 0.4 : 0.25);
   }
-  if (goes_round)
+  if (goes_round) {
     return duration >= kShortestPlainWait &&
            share <= (stays.size() <= 2 ? 0.7 : 0.35);
+  }
   // A loop with a single line is not seen to go round.
   return stays.size() == 1 && duration >= kSecond && share <= 0.4;
 }

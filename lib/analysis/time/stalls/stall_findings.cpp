@@ -73,8 +73,9 @@ void add_stalls(const Evidence& evidence, std::span<const Steps> steps,
     const Process& record = profile.processes[process];
     // A trace has no states, and so cannot tell a standstill from work.
     if (is_helper(record) || !evidence.view().is_selected(record) ||
-        profile.captures[record.capture].is_trace)
+        profile.captures[record.capture].is_trace) {
       continue;
+    }
     for (Finding& stall : stalls_of_process(evidence, steps, process)) {
       const auto other = std::ranges::find_if(
           findings,

@@ -14,8 +14,9 @@ Standstill explain(const Evidence& evidence, std::uint32_t thread,
     const std::uint32_t state = profile.cells[span.cell].state;
     by_state[state] += span.end - span.start;
     standstill.when.duration += span.end - span.start;
-    if (profile.states[state].activity == Activity::kRunning)
+    if (profile.states[state].activity == Activity::kRunning) {
       running += span.end - span.start;
+    }
   }
   // Running is two states, with the GIL and without.
   std::erase_if(by_state, [&](const auto& entry) {
@@ -34,8 +35,9 @@ Standstill explain(const Evidence& evidence, std::uint32_t thread,
   evidence.charge(thread, spans.front().start, spans.back().end, charges);
   standstill.blame = charges.empty() ? Blame() : largest(charges).first;
   Blame& blame = standstill.blame;
-  if (blame.place == nullptr)
+  if (blame.place == nullptr) {
     blame.place = evidence.facts(*standstill.longest).place;
+  }
   if (blame.cause == Cause::kDataLoader && blame.source == nullptr) {
     blame.source =
         slowest_worker_line(evidence, profile.threads[thread].process,
@@ -50,8 +52,9 @@ std::vector<Finding> findings_by_line(const Evidence& evidence,
                                       const Stall& blank) {
   const Thread& record = evidence.profile().threads[thread];
   Nanos whole = 0;
-  for (const Span& span : evidence.spans(thread))
+  for (const Span& span : evidence.spans(thread)) {
     whole += span.end - span.start;
+  }
   std::vector<Standstill> sorted(standstills.begin(), standstills.end());
   std::ranges::stable_sort(sorted, std::greater(), [](const Standstill& one) {
     return one.when.duration;

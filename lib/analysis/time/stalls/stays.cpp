@@ -19,8 +19,9 @@ void python_frames(const StackTree& stacks, StackId stack,
                    std::vector<FrameId>& frames) {
   frames.clear();
   for (; stack != kEmptyStack; stack = stacks.caller(stack)) {
-    if (stacks.top(stack).kind == Frame::Kind::kPython)
+    if (stacks.top(stack).kind == Frame::Kind::kPython) {
       frames.push_back(stacks.top_id(stack));
+    }
   }
 }
 
@@ -55,11 +56,13 @@ LineStays find_stays(const Evidence& evidence, std::uint32_t thread,
     std::size_t depth = 0;
     for (; depth < open.size() && frame != frames.rend() &&
            open[depth].frame == *frame;
-         ++frame)
+         ++frame) {
       ++depth;
+    }
     // A stack that could not be read to its end shows no return.
-    if (frame != frames.rend() || !evidence.facts(spans[i]).partial)
+    if (frame != frames.rend() || !evidence.facts(spans[i]).partial) {
       close(depth, i);
+    }
     for (; frame != frames.rend(); ++frame) {
       open.push_back({*frame,
                       hash_of(open.empty() ? 0 : open.back().path, *frame), i,

@@ -85,8 +85,9 @@ std::string mended(std::string_view json) {
     const char c = text[at++];
     if (c == '"') in_string = !in_string;
     if (!in_string && (c == '{' || c == '[')) brackets += c;
-    if (!in_string && (c == '}' || c == ']') && !brackets.empty())
+    if (!in_string && (c == '}' || c == ']') && !brackets.empty()) {
       brackets.pop_back();
+    }
     // In an object, only a key may follow a comma.
     const bool is_decimal_comma = !in_string && c == ',' &&
                                   brackets.ends_with('{') && at < text.size() &&

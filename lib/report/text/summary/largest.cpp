@@ -23,8 +23,9 @@ void print_largest(const analysis::View& view,
   for (const Row& row : group(view, samples, rows.grouping)) {
     if (printed == rows.count || row.self == 0 || row.self < total / 100) break;
     if (rows.grouping != Grouping::kOwnLine &&
-        row.frame.kind == profile::Frame::Kind::kMarker)
+        row.frame.kind == profile::Frame::Kind::kMarker) {
       continue;
+    }
     std::string line =
         fmt::format("    {:<10}{:>{}}  {}", printed++ == 0 ? rows.title : "",
                     in_bytes ? bytes_text(row.self) : percent(row.self, total),

@@ -40,8 +40,9 @@ void Screen::fit(std::size_t most_lines) {
           });
       if (spare_lines(longest) == 0) break;
       longest.lines.pop_back();
-      if (!longest.lines.empty() && longest.lines.back().empty())
+      if (!longest.lines.empty() && longest.lines.back().empty()) {
         longest.lines.pop_back();
+      }
     }
     for (auto part = parts_.rbegin();
          part != parts_.rend() && line_count() > most_lines; ++part) {

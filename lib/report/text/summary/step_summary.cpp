@@ -27,8 +27,9 @@ struct ProcessLoop {
 
 void print_step_times(const std::string& owner, const Steps& found,
                       Output& output) {
-  if (found.steps.empty())
+  if (found.steps.empty()) {
     return output.print("Steps of {}: {}\n", owner, why_no_steps(found));
+  }
   const auto [fastest, slowest] =
       std::ranges::minmax(found.steps, {}, &analysis::Step::duration);
   output.print("Steps of {}: {}, median {}, from {} to {}{}\n", owner,
@@ -98,11 +99,13 @@ std::vector<std::pair<std::size_t, ProcessLoop>> loops_of(
   const profile::Profile& profile = view.profile();
   std::map<std::size_t, ProcessLoop> by_process;
   for (const Steps& steps : diagnosis.steps) {
-    if (!steps.steps.empty() || !why_no_steps(steps).empty())
+    if (!steps.steps.empty() || !why_no_steps(steps).empty()) {
       by_process[profile.threads[steps.thread].process].steps = &steps;
+    }
   }
-  for (const LoopPhases& phases : diagnosis.loops)
+  for (const LoopPhases& phases : diagnosis.loops) {
     by_process[profile.threads[phases.thread].process].phases = &phases;
+  }
   std::vector<std::pair<std::size_t, ProcessLoop>> loops(by_process.begin(),
                                                          by_process.end());
   std::stable_partition(loops.begin(), loops.end(), [&](const auto& loop) {

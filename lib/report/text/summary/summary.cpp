@@ -85,8 +85,9 @@ void Summary::add_memory() {
                                       {Metric::kPeak, "at peak"},
                                       {Metric::kLive, "live"}}) {
     if (own_metric ? metric != view_.options().metric
-                   : metric == Metric::kAlloc)
+                   : metric == Metric::kAlloc) {
       continue;
+    }
     const View bytes = view_with_metric(view_, metric);
     const LargestRows rows{title, Grouping::kOwnLine,
                            is_asked_for ? 5 : row_count()};
@@ -117,8 +118,9 @@ void Summary::add_events(const View& events, Importance importance) {
                     {title, grouping, is_asked_for ? 5 : row_count()}, output);
     });
   };
-  if (events.options().metric == Metric::kNvtx)
+  if (events.options().metric == Metric::kNvtx) {
     return add_rows(importance, "ranges", Grouping::kFunction);
+  }
   const bool on_gpu = events.options().metric == Metric::kGpu;
   screen_.add(importance, 2, [&](Output& output) {
     output.print("  Time {}, by the line that asked for it:\n",
@@ -130,8 +132,9 @@ void Summary::add_events(const View& events, Importance importance) {
   screen_.add(Importance::kDetail, 1, [&](Output& output) {
     print_largest_modules(events, {}, verbose_ || is_asked_for ? 5 : 2, output);
   });
-  if (verbose_ || is_asked_for)
+  if (verbose_ || is_asked_for) {
     add_rows(Importance::kDetail, "operators", Grouping::kOperator);
+  }
   add_rows(Importance::kDetail, on_gpu ? "kernels" : "calls",
            Grouping::kFunction);
   if (const auto command =
@@ -162,8 +165,9 @@ void Summary::add_time() {
     print_gpus(view_, diagnosis_.idle, verbose_ ? 8 : 1, output);
   });
   if (of_events) return add_events(view_, Importance::kBreakdown);
-  if (!view_.gpus().empty())
+  if (!view_.gpus().empty()) {
     add_events(view_with_metric(view_, Metric::kGpu), Importance::kContext);
+  }
   if (!is_hung) add_threads(view_, diagnosis_, verbose_, screen_);
 }
 
@@ -172,18 +176,21 @@ void Summary::print(Output& output) {
               [&](Output& part) { print_heading(view_, part); });
   add_findings();
   if (!source_of(view_.options().metric)) add_memory();
-  if (!is_of_memory(view_.options().metric) && !is_only_snapshots(view_))
+  if (!is_of_memory(view_.options().metric) && !is_only_snapshots(view_)) {
     add_time();
+  }
   screen_.add(Importance::kFinding, 5, [&](Output& part) {
     if (is_only_snapshots(view_)) return;
     part.write("\n");
-    if (const std::string usage = usage_line(view_); !usage.empty())
+    if (const std::string usage = usage_line(view_); !usage.empty()) {
       part.print("{}\n", usage);
+    }
     print_quality(view_, verbose_, part);
-    if (!verbose_)
+    if (!verbose_) {
       part.write(
           "For more, pass --verbose, or see `gpuprof report --by tree` and "
           "`gpuprof view`.\n");
+    }
   });
   if (!verbose_) screen_.fit(kSummaryLines);
   screen_.write(output);

@@ -97,15 +97,17 @@ std::vector<EqualThreads> merge_equal(const View& view,
 
 std::size_t process_count(const EqualThreads& equal) {
   std::set<std::size_t> processes;
-  for (const profile::Thread* thread : equal.threads)
+  for (const profile::Thread* thread : equal.threads) {
     processes.insert(thread->process);
+  }
   return processes.size();
 }
 
 void print_title(const EqualThreads& equal, Output& output) {
   std::map<profile::State, std::uint64_t> times;
-  for (const Sample& sample : equal.samples)
+  for (const Sample& sample : equal.samples) {
     times[*sample.state] += sample.value;
+  }
   const std::string states = describe(times);
   const std::size_t processes = process_count(equal);
   output.print("  {}{}{}{}\n", describe(*equal.threads.front()),
@@ -129,8 +131,9 @@ bool is_worth_showing(const View& view, const EqualThreads& one, bool verbose) {
   const std::string& name = one.threads.front()->name;
   // The line of backward() stands for the autograd threads.
   if (name == control::kAgentThreadName ||
-      (!verbose && name.starts_with(frameworks::kAutogradThread)))
+      (!verbose && name.starts_with(frameworks::kAutogradThread))) {
     return false;
+  }
   return one.active > sum(one.samples) / (verbose ? 100 : 20);
 }
 
@@ -183,8 +186,9 @@ void add_threads(const View& view, const analysis::Diagnosis& diagnosis,
         });
     if (verbose || leads) {
       screen.add(Importance::kDetail, 1, [&](Output& output) {
-        if (by_lines)
+        if (by_lines) {
           print_libraries(view, equal.samples, verbose ? rows : 2, output);
+        }
       });
       screen.add(Importance::kDetail, 1, [&](Output& output) {
         print_largest_modules(view, equal.threads, verbose ? rows : 2, output);
