@@ -184,7 +184,13 @@ def test_torch_profiler_takes_over_in_a_window(processes, torch_python):
     assert result["quality"]["gpu_events"] == 1 and "was given CUPTI" in warnings_of(result)
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations(["grpc", "google.protobuf.struct_pb2", "torch"])))
+IMPORT_ORDERS = list(itertools.permutations(["grpc", "google.protobuf.struct_pb2", "torch"]))
+
+
+@pytest.mark.parametrize(
+    "order",
+    [IMPORT_ORDERS[0], *(pytest.param(o, marks=pytest.mark.long) for o in IMPORT_ORDERS[1:-1]), IMPORT_ORDERS[-1]],
+)
 def test_beside_grpcio_and_protobuf(folder, torch_python, order):
     packages = next(path for path in sys.path if path.endswith("site-packages") and Path(path, "grpc").exists())
     (folder / "job.py").write_text(f"""

@@ -40,8 +40,17 @@ def pool_of(result, name="cuda", device=0):
     return next(pool for pool in result["memory"] if (pool["pool"], pool["device"]) == (name, device))
 
 
-@pytest.mark.parametrize("way", ["run", "inject"])
-@pytest.mark.parametrize("torch, device", [("torch", "cpu"), ("torch", "cuda"), ("torch-2.1", "cpu")])
+@pytest.mark.parametrize(
+    "torch, device, way",
+    [
+        ("torch", "cpu", "inject"),
+        ("torch", "cuda", "run"),
+        ("torch", "cuda", "inject"),
+        ("torch-2.1", "cpu", "run"),
+        pytest.param("torch", "cpu", "run", marks=pytest.mark.long),
+        pytest.param("torch-2.1", "cpu", "inject", marks=pytest.mark.long),
+    ],
+)
 def test_the_leak_the_cycle_and_the_peak(processes, torch, device, way):
     variables = environment(None) if device == "cuda" else None
     command = [interpreters.find(torch), WORKLOADS / LEAKY, "--seconds", 0, "--steps"]

@@ -76,7 +76,7 @@ def test_operators_agree_with_torch_profiler(processes, torch_python):
         assert [name for name in stack if name.startswith("aten::")][-1].endswith("mm"), stack
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["fork", "spawn", pytest.param("forkserver", marks=pytest.mark.long)])
 @pytest.mark.alone
 def test_workers_of_every_epoch_are_followed(processes, torch_python, method):
     flags = ["--seconds", 0, "--epochs", 4 if method == "fork" else 2, "--start-method", method]
