@@ -16,7 +16,8 @@ def launch_cost() -> float:
         bare.value(f"ctypes.CDLL('{CUPTI}').fakecuda_null_client()")
         with window(traced, quality):
             differences = [traced.value(launching) - bare.value(launching) for _ in range(rounds)]
-    assert quality["gpu_events"] == rounds * calls, "dropping events would flatter the figure"
+    # Each round also fills its tensor.
+    assert quality["gpu_events"] == rounds * (calls + 1), "dropping events would flatter the figure"
     return 1e6 * float(statistics.median(differences))
 
 

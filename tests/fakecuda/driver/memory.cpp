@@ -15,6 +15,8 @@ namespace {
 
 constexpr uint64_t kLatencyNs = 1000;
 constexpr uint64_t kBusBytesPerNs = 20;
+// The driver stages pageable memory in a pinned buffer of its own.
+constexpr uint64_t kPageableBytesPerNs = 8;
 constexpr uint64_t kDeviceBytesPerNs = 500;
 
 struct Allocation {
@@ -147,6 +149,9 @@ CUresult copy_call(void* destination, const void* source, uint64_t bytes,
   copy.destination = destination;
   copy.source = source;
   copy.pinned = from == kHost || to == kHost;
+  if (!copy.pinned && from.has_value() != to.has_value()) {
+    copy.duration = kLatencyNs + bytes / kPageableBytesPerNs;
+  }
   return copy_call(copy, stream, blocking);
 }
 
