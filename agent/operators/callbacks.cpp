@@ -83,6 +83,7 @@ Context start_operator(const RecordFunction& call) {
     scope->call.first_sequence = environment().torch.next_sequence();
     if (scope->name.starts_with(frameworks::kEvaluateNode)) {
       scope->call.kind = Kind::kEvaluation;
+      scope->call.graph_task = environment().torch.graph_task();
     }
     if (kHasInputs) read_inputs(call, *scope);
     // Samples are tied to nodes only on the thread that called backward().

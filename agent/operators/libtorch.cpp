@@ -93,6 +93,7 @@ std::optional<Libtorch> find_libtorch(const std::string& path) {
   find(torch.is_async, frameworks::kRecordFunctionIsAsync);
   find(torch.thread_id, frameworks::kRecordFunctionThreadId);
   find(torch.next_sequence, frameworks::kPeekSequenceNumber);
+  find(torch.graph_task, frameworks::kCurrentGraphTask);
   if (!find.found_all()) return std::nullopt;
   torch.layout = find_record_layout(torch);
   if (torch.layout) torch.tensors = find_tensors(library);

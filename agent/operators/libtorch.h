@@ -73,6 +73,7 @@ struct Libtorch {
   bool (*is_async)(const RecordFunction*) = nullptr;
   std::uint64_t (*thread_id)() = nullptr;
   std::uint64_t (*next_sequence)() = nullptr;
+  int (*graph_task)() = nullptr;
 
   // Each is empty unless this build has been seen to fit.
   std::optional<RecordLayout> layout = {};

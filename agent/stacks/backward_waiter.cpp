@@ -13,11 +13,11 @@ namespace {
 
 using cpython::kAbsent;
 
-// Looking at the waiter takes several system calls, so a launch that follows
-// closely on another is taken to be of the same backward(). The Python between
-// two backward() calls always takes longer than kSurelySameCall. It takes
-// longer than kSameCallWithoutSwitch too, unless the waiter runs on this
-// thread's CPU, which shows as a context switch.
+// Looking at the waiter takes several system calls, so where the graph task is
+// unknown, a launch that follows closely on another is taken to be of the same
+// backward(). The Python between two backward() calls always takes longer than
+// kSurelySameCall. It takes longer than kSameCallWithoutSwitch too, unless the
+// waiter runs on this thread's CPU, which shows as a context switch.
 constexpr Nanos kSurelySameCall = 10 * kMicrosecond;
 constexpr Nanos kSameCallWithoutSwitch = 50 * kMicrosecond;
 constexpr Nanos kSearchPeriod = 100 * kMillisecond;
@@ -52,16 +52,26 @@ BackwardWaiter::BackwardWaiter(const cpython::Runtime& runtime)
 
 void BackwardWaiter::forget() {
   stacks_.clear();
+  graph_task_ = kNoGraphTask;
   invalidate();
 }
 
-std::uint32_t BackwardWaiter::intern(Tables& tables, Nanos time) {
+std::uint32_t BackwardWaiter::intern(Tables& tables, Nanos time,
+                                     int graph_task) {
+  if (graph_task != kNoGraphTask) {
+    if (graph_task != graph_task_) {
+      invalidate();
+    } else if (stack_ != 0) {
+      return stack_;
+    }
+  }
   const Nanos gap = time - std::exchange(last_used_, time);
   if (gap <= kSurelySameCall) return stack_;
   const long switches = context_switches();
   if (std::exchange(switches_, switches) != switches ||
       gap > kSameCallWithoutSwitch) {
     stack_ = look(tables, time);
+    graph_task_ = graph_task;
   }
   return stack_;
 }

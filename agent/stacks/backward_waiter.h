@@ -4,6 +4,7 @@
 
 #include "agent/data/tables.h"
 #include "agent/process/own_memory.h"
+#include "agent/stacks/scopes.h"
 #include "lib/cpython/interpreters.h"
 
 namespace gpuprof::agent {
@@ -17,7 +18,7 @@ class BackwardWaiter {
   explicit BackwardWaiter(const cpython::Runtime& runtime);
 
   // Its stack and "[inferred]". Zero unless exactly one thread is waiting.
-  std::uint32_t intern(Tables& tables, Nanos time);
+  std::uint32_t intern(Tables& tables, Nanos time, int graph_task);
 
   // Another thread has run Python, and so the waiter may have moved on.
   void invalidate() { last_used_ = 0; }
@@ -52,6 +53,7 @@ class BackwardWaiter {
   std::unordered_map<Address, bool> backward_codes_;
   std::unordered_map<std::size_t, std::uint32_t> stacks_;  // By fingerprint.
   std::uint32_t stack_ = 0;
+  int graph_task_ = kNoGraphTask;  // For which `stack_` was looked up.
   Nanos last_used_ = 0;
   long switches_ = 0;
   Nanos next_search_ = 0;

@@ -78,7 +78,9 @@ std::uint32_t CallStacks::intern_python(Tables& tables, Nanos time,
   }
   std::uint32_t stack = 0;
   if (thread.role == Role::kAutograd) {
-    stack = waiter_->intern(tables, time);
+    stack = waiter_->intern(
+        tables, time,
+        scopes.empty() ? kNoGraphTask : scopes.front().call.graph_task);
   } else if (found == FrameWalker::Found::kFrames &&
              caller == Caller::kFramework) {
     waiter_->invalidate();

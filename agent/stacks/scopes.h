@@ -21,6 +21,9 @@ struct NodeId {
   bool operator==(const NodeId&) const = default;
 };
 
+// PyTorch numbers its backward passes, or graph tasks, from zero.
+inline constexpr int kNoGraphTask = -1;
+
 // It holds copies, since the call's own memory may be out of reach: a greenlet
 // that is switched away takes its stack along.
 struct Scope {
@@ -35,8 +38,9 @@ struct Scope {
   struct Call {
     const void* id = nullptr;
     Kind kind = Kind::kOperator;
-    Anchor anchor = {};  // The Python frame that made it.
-    NodeId node = {};    // Of an evaluation.
+    Anchor anchor = {};             // The Python frame that made it.
+    NodeId node = {};               // Of an evaluation.
+    int graph_task = kNoGraphTask;  // The same.
 
     Nanos start = 0;  // Zero unless it is to be an event.
     std::uint64_t first_sequence = 0;

@@ -106,12 +106,12 @@ int main() {
                                kSmallSegment, kLargeSegment, kAllocatedBlock,
                                kFreeBlock, kPendingFreeBlock});
   print_all("c10 export", std::array{kUndefinedTensor, kTensorVtable});
-  print_all("text",
-            std::array{kAddGlobalCallback, kRemoveCallback, kGetStepCallbacks,
-                       kConstructRecordFunction, kDestroyRecordFunction,
-                       kRecordFunctionName, kRecordFunctionIsAsync,
-                       kRecordFunctionThreadId, kPeekSequenceNumber,
-                       kIsTensorList, kIsIntList, kIsBoolList});
+  print_all("text", std::array{kAddGlobalCallback, kRemoveCallback,
+                               kGetStepCallbacks, kConstructRecordFunction,
+                               kDestroyRecordFunction, kRecordFunctionName,
+                               kRecordFunctionIsAsync, kRecordFunctionThreadId,
+                               kPeekSequenceNumber, kCurrentGraphTask,
+                               kIsTensorList, kIsIntList, kIsBoolList});
   print("library", kTorchCudaLibrary);
   print("text", kCudaRuntimeLibrary);
   print_all("text", std::array{kAddThreadCallback, kBeginCapture, kEndCapture,

@@ -31,6 +31,8 @@ inline constexpr const char* kRecordFunctionThreadId =
     "_ZN2at14RecordFunction15currentThreadIdEv";
 inline constexpr const char* kPeekSequenceNumber =
     "_ZN2at15sequence_number4peekEv";
+inline constexpr const char* kCurrentGraphTask =
+    "_ZN5torch8autograd25get_current_graph_task_idEv";
 inline constexpr const char* kIsTensorList = "_ZNK3c106IValue12isTensorListEv";
 inline constexpr const char* kIsIntList = "_ZNK3c106IValue9isIntListEv";
 inline constexpr const char* kIsBoolList = "_ZNK3c106IValue10isBoolListEv";
