@@ -113,9 +113,10 @@ def launch() -> Iterator[Cost]:
 def callbacks() -> Iterator[Cost]:
     text = "the agent's own work for a launch 60 frames deep, with its operator, module and node, µs"
     yield text, operator_costs.launch_cost(), Limit(False, 2)
-    ours, after, theirs = operator_costs.slowdowns()
+    ours, after, theirs, processed = operator_costs.slowdowns()
     text = f"slowdown of train_transformer.py ({ours:.0f}%) over that by torch.profiler with stacks ({theirs:.0f}%)"
     yield text, ours / theirs, Limit(False, 0.25)
+    yield f"the same, with torch.profiler's processing ({processed:.0f}%)", ours / processed, Limit(False, 0.25)
     yield "its slowdown after the window, %", after, Limit(False, 3)
 
 

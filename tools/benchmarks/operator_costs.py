@@ -21,9 +21,9 @@ def launch_cost() -> float:
     return 1e6 * float(statistics.median(differences))
 
 
-def slowdowns() -> tuple[float, float, float]:
-    """Percent by which a step slows down in a window, after it, and under torch.profiler with stacks."""
-    ours, after, theirs = [], [], []
+def slowdowns() -> list[float]:
+    """Percent by which a step slows down in a window, after it, under torch.profiler, and with its processing."""
+    ours, after, theirs, processed = [], [], [], []
     with job(True) as traced, job(False) as bare, job(False) as profiled:
         for target in traced, bare, profiled:
             target.value("costs.step_seconds()")
@@ -35,6 +35,7 @@ def slowdowns() -> tuple[float, float, float]:
             plain = bare.value("costs.step_seconds()")
             ours.append(inside / plain)
             after.append(traced.value("costs.step_seconds()") / plain)
-            theirs.append(profiled.value("costs.profiled_step_seconds(memory=False)") / plain)
-    in_window, afterwards, with_torch = (100 * (statistics.median(ratios) - 1) for ratios in (ours, after, theirs))
-    return in_window, afterwards, with_torch
+            recording, in_all = profiled.value("costs.profiled_and_processed_step_seconds()")
+            theirs.append(recording / plain)
+            processed.append(in_all / plain)
+    return [100 * (statistics.median(ratios) - 1) for ratios in (ours, after, theirs, processed)]
