@@ -39,7 +39,10 @@ Survey::Survey(const cpython::Objects& objects, const cpython::Runtime& runtime,
 bool Survey::step() {
   constexpr int kMaxScans = 4;
   if (graph_.step() || (scan_ && scan_->step())) return true;
-  if (scan_ && !hints_.empty()) {
+  // A layer would pass for a model if the thread that holds its parent was
+  // missed.
+  const bool is_whole = scan_ && !scan_->has_missed_a_thread();
+  if (is_whole && !hints_.empty()) {
     graph_.add(hints_.back());
     hints_.pop_back();
     return true;
@@ -48,7 +51,7 @@ bool Survey::step() {
   // A module that was made during the scan may have a parent that the scan has
   // missed, and would pass for a model. So scan until nothing is new.
   const std::size_t known = graph_.nodes().size();
-  if (scans_ == kMaxScans || (scan_ && known == known_before_scan_)) {
+  if (scans_ == kMaxScans || (is_whole && known == known_before_scan_)) {
     return false;
   }
   ++scans_;

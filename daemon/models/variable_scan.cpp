@@ -14,6 +14,7 @@ using cpython::Shape;
 
 constexpr std::size_t kMaxScannedThreads = 256;
 constexpr std::size_t kMaxScannedFrames = 128;  // The outermost of each thread.
+constexpr int kMaxStackReads = 16;
 constexpr std::size_t kMaxScannedObjects = 20'000;
 constexpr std::size_t kMaxGlobals = 4096;
 constexpr std::size_t kMaxAttributes = 256;
@@ -65,8 +66,12 @@ void VariableScan::begin() {
 void VariableScan::read_thread(const cpython::ThreadStateId& thread) {
   cpython::StackReader reader(objects_.memory(), objects_.layout(), codes_,
                               thread);
-  reader.read(cpython::StackReader::Motion::kMoving);
+  for (int attempt = 0; attempt < kMaxStackReads; ++attempt) {
+    reader.read(cpython::StackReader::Motion::kMoving);
+    if (!reader.stack().unsettled) break;
+  }
   const std::vector<Address> frames = reader.frame_addresses();
+  if (frames.empty() && reader.stack().unsettled) has_missed_a_thread_ = true;
   for (std::size_t i = 0; i < std::min(frames.size(), kMaxScannedFrames); ++i) {
     const cpython::Code& code = *reader.stack().frames[i].code;
     const cpython::FrameValues values(objects_, frames[i], code);

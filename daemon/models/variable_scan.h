@@ -27,6 +27,9 @@ class VariableScan {
   // Reads one thread or one object. Returns false if none was left.
   bool step();
 
+  // Whether a thread moved too fast to show any frame, and so may hold a model.
+  bool has_missed_a_thread() const { return has_missed_a_thread_; }
+
   // The instances of other classes that it has met.
   const std::vector<Address>& others() const { return others_; }
 
@@ -50,6 +53,7 @@ class VariableScan {
   ModuleGraph& graph_;
   cpython::CodeCache codes_;
   bool begun_ = false;
+  bool has_missed_a_thread_ = false;
   std::deque<cpython::ThreadStateId> threads_;
   std::deque<Address> globals_;
   std::deque<Variable> variables_;  // The nearest first.
