@@ -80,7 +80,7 @@ def test_a_window_in_the_middle_of_training(processes, torch_python, way):
     )
     assert tally()["imposed_waits"] == 0
     assert all("CUPTI stays attached" in warning["text"] for warning in result["warnings"])
-    summary = gpuprof("report", file).stdout
+    summary = gpuprof("report", file, "--verbose").stdout  # Two findings leave no room for this part otherwise.
     assert "GPU 0 (Fake GPU)" in summary and f"({TRAINING}:" in summary.partition("by the line that asked for it")[2]
 
 
