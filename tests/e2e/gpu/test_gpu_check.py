@@ -27,6 +27,7 @@ def statuses(cases):
     return {name: case["status"] for name, case in cases.items()}
 
 
+@pytest.mark.long
 @pytest.mark.alone
 def test_the_simulated_check_passes():
     machine, cases = simulate(status=0)
@@ -47,11 +48,13 @@ def test_lost_records_fail_their_cases():
     assert len(list(Path("kept").glob("*/*.gpuprof"))) == 2
 
 
+@pytest.mark.long
 def test_a_driver_that_renumbers_nodes_fails_its_case():
     _, cases = simulate("graph-stacks-before", status=1, FAKECUDA_FAULTS="executable_numbers")
     assert any(reason.startswith("bytes of an older graph") for reason in cases["graph-stacks-before"]["reasons"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version, status", [(130_001, "KNOWN"), (130_101, "FAIL")])
 def test_a_bug_is_known_only_in_the_releases_that_have_it(version, status):
     settings = {"FAKECUDA_FAULTS": "graph_ids", "FAKECUDA_CUPTI_VERSION": str(version)}
@@ -59,6 +62,7 @@ def test_a_bug_is_known_only_in_the_releases_that_have_it(version, status):
     assert statuses(cases) == {"graph-reattach": status}
 
 
+@pytest.mark.long
 @pytest.mark.alone
 def test_a_hanging_case_does_not_stop_the_next():
     # At 0.1 s a kernel, the first has five minutes of work, and the second has three kernels.

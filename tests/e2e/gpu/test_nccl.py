@@ -103,7 +103,7 @@ def test_twenty_windows_under_a_fault(processes, folder, torch_python, fault):
 
 
 WAITS = {"item": "GPU synchronization", "cpu": "GPU copy", "launch": "GPU launch"}
-QUICK = {("lock", "cpu"), ("hook", "item")}
+QUICK = {("hook", "item")}
 
 
 @pytest.mark.parametrize(
