@@ -135,8 +135,8 @@ struct WrappingHooks {
     return is_passed_over(size) ? block : consider(block, size);
   }
   static void free(void* context, void* block) {
-    if (may_be_sampled(block)) {
-      [[unlikely]] return free_slowly(context, block);
+    if (may_be_sampled(block)) [[unlikely]] {
+      return free_slowly(context, block);
     }
     kReal.free(context, block);
   }

@@ -32,8 +32,8 @@ struct Countdown {
   bool passes(std::size_t size) {
     const std::int64_t rest =
         left.load(std::memory_order_relaxed) - static_cast<std::int64_t>(size);
-    if (rest < 0) {
-      [[unlikely]] return false;
+    if (rest < 0) [[unlikely]] {
+      return false;
     }
     left.store(rest, std::memory_order_relaxed);
     return true;

@@ -33,7 +33,8 @@ def slowdowns() -> tuple[float, float]:
             plain = target.value("costs.step_seconds()")
             with window(target, {}, "--memory", "--native"):
                 ours.append(target.value("costs.step_seconds()") / plain)
-            theirs.append(rival.value("costs.profiled_step_seconds()") / plain)
+            recording, _ = rival.value("costs.profiled_step_seconds(memory=True)")
+            theirs.append(recording / plain)
     return 100 * (statistics.median(ours) - 1), 100 * (statistics.median(theirs) - 1)
 
 

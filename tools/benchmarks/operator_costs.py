@@ -35,7 +35,7 @@ def slowdowns() -> list[float]:
             plain = bare.value("costs.step_seconds()")
             ours.append(inside / plain)
             after.append(traced.value("costs.step_seconds()") / plain)
-            recording, in_all = profiled.value("costs.profiled_and_processed_step_seconds()")
+            recording, in_all = profiled.value("costs.profiled_step_seconds(memory=False)")
             theirs.append(recording / plain)
             processed.append(in_all / plain)
     return [100 * (statistics.median(ratios) - 1) for ratios in (ours, after, theirs, processed)]

@@ -255,7 +255,7 @@ def test_the_table_of_operators_lists_shapes_and_rates(processes, torch_python):
     parts = [row for row in report(FILE, "--by", "module")["rows"] if row["class"] == "Linear"]
     flops, seconds = sum(row["flops"] for row in parts), sum(row["flops"] / row["flops_per_second"] for row in parts)
     assert flops == 100 * 2 * 512**3
-    assert flops / seconds == pytest.approx(rows_by_name()["aten::linear"]["flops_per_second"], rel=1e-3)
+    assert flops / seconds == pytest.approx(rows_by_name()["aten::linear"]["flops_per_second"])
 
     job.begin("while True: step()")
     flags = "--record-shapes", "--with-flops", "--with-modules"

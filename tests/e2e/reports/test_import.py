@@ -152,6 +152,7 @@ def test_old_kineto():
     assert breakdowns(result) == [[None, 2, 60, 10, 40, 10, None]]
     assert result["rows"][0]["launches"][0]["stream"] == 20
     rows = report(file, "--by", "op")["rows"]
+    assert [row["name"] for row in rows if not row["self"]] == ["ProfilerStep#1"]
     assert {row["name"] for row in rows if row["self"]} == {"aten::mm", "[no operator]"}
 
 

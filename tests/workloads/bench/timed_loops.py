@@ -103,20 +103,11 @@ def step_seconds(steps=200):
     return (time.monotonic() - began) / steps
 
 
-def profiled_step_seconds():
-    """Without the time that torch.profiler takes afterwards."""
-    import torch
-
-    training_step()
-    with torch.profiler.profile(profile_memory=True, with_stack=True):
-        return step_seconds(50)
-
-
-def profiled_and_processed_step_seconds(steps=50):
+def profiled_step_seconds(memory, steps=50):
     """Without and with the time for which torch.profiler then holds the job."""
     import torch
 
     training_step()
-    with torch.profiler.profile(with_stack=True):
+    with torch.profiler.profile(profile_memory=memory, with_stack=True):
         recording, ended = step_seconds(steps), time.monotonic()
     return recording, recording + (time.monotonic() - ended) / steps
