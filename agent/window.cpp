@@ -47,7 +47,7 @@ Nanos deadline_of(const Request& request) {
 class Window {
  public:
   Window(GrpcCall& call, const Request& request)
-      : call_(call), memory_(request.memory), shapes_(request.shapes) {
+      : call_(call), request_(request), memory_(request.memory) {
     const auto python = runtime_of(request);
     if (request.operators) python_for_operators_ = python;
     journal::open(request);
@@ -93,7 +93,7 @@ class Window {
  private:
   void install_operators() {
     if (!python_for_operators_) return;
-    operators::install(*python_for_operators_, shapes_, end_window_for_exit);
+    operators::install(*python_for_operators_, request_, end_window_for_exit);
   }
   void close(const std::function<void()>& pump) {
     operators::record_each_call(false);
@@ -130,8 +130,8 @@ class Window {
 
   graph_hooks::WatchingPaused paused_;
   GrpcCall& call_;
+  const Request& request_;
   bool memory_;
-  bool shapes_;
   std::optional<cpython::Runtime> python_for_operators_;
   std::optional<host::HostPool> host_;
   Batch batch_;

@@ -1,10 +1,10 @@
 # A folder includes only those before it:
-#   notices, symbols, discovery, models, sampling, compile, recording, devices, usage, owners, agents, store,
-#   service, server.
+#   notices, symbols, discovery, models, sampling, compile, distributed, recording, devices, usage, owners, agents,
+#   store, service, server.
 # Several make one library, because each library reads Protobuf's or gRPC's headers anew.
 add_subdirectory(symbols)
 
-gpuprof_library(sampling FOLDERS notices discovery models sampling compile recording devices usage owners
+gpuprof_library(sampling FOLDERS notices discovery models sampling compile distributed recording devices usage owners
   LINKS gpuprof_symbols gpuprof_cpython gpuprof_frameworks gpuprof_capture ${CMAKE_DL_LIBS})
 # From tools/build, from the wheel that pip fetches for the build, or from the CUDA Toolkit.
 find_path(NVML_FOLDER nvml.h NO_CACHE NO_CMAKE_SYSTEM_PATH

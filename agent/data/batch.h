@@ -18,6 +18,7 @@ struct Request {
   bool memory = false;
   bool operators = false;  // And modules.
   bool shapes = false;
+  bool collectives = false;
   bool snapshot = false;
   bool reads_snapshot_pieces = false;  // Otherwise it goes as JSON.
   Address python_runtime = 0;

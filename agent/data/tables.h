@@ -51,6 +51,8 @@ struct EventType {
     kGraphNode,
     kProcessSize,
     kOperator,
+    kCollective,
+    kCollectiveWork,
     kKindCount  // Not a kind: one more than the highest.
   };
 
@@ -61,6 +63,11 @@ struct EventType {
   std::uint32_t graph = 0;
   std::array<std::uint32_t, 3> grid = {};
   std::array<std::uint32_t, 3> block = {};
+  std::uint32_t group = 0;
+  std::uint32_t group_description = 0;
+  std::uint32_t dtype = 0;
+  std::uint32_t peer : 31 = 0;
+  std::uint32_t has_kernels : 1 = 0;
 
   bool operator==(const EventType&) const = default;
 };
@@ -109,7 +116,8 @@ class Tables {
     }
     std::size_t operator()(const EventType& type) const {
       return hash_of(type.name, type.device, type.stream, type.graph,
-                     type.grid[0], type.grid[1], type.grid[2], type.block[0]);
+                     type.grid[0], type.grid[1], type.grid[2],
+                     type.block[0] ^ type.group ^ type.peer << 16);
     }
   };
 

@@ -124,7 +124,7 @@ void borrow_journal(Watcher& w, void (*at_exit)()) {
   w.request->operators = true;
   w.has_journal = true;
   journal::open(*w.request);
-  operators::install(*python, /*shapes=*/false, at_exit);
+  operators::install(*python, Request{}, at_exit);
   const operators::Libtorch* torch = operators::libtorch();
   if (torch == nullptr) return return_journal(w);
   operators::Callback callback{.start = start_operator, .end = end_operator};

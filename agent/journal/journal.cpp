@@ -24,6 +24,7 @@ constexpr std::size_t kEventCapacity = kMaxEvents + (8 << 10);
 constexpr std::size_t kMaxLaunches = 256 << 10;
 constexpr std::size_t kMaxDevices = 256;  // In one batch.
 constexpr std::size_t kMaxNotices = 256;
+constexpr std::size_t kMaxQueuedCollectives = 16 << 10;
 // Past this size the tables start anew, as soon as they have been sent.
 constexpr std::size_t kTableBytes = 3 << 20;
 // Past this one, events are dropped until then.
@@ -66,6 +67,7 @@ struct OpenWindow {
   std::array<Pool, 129> pools;  // The CPU's, then by device.
   Pool host;
   LaunchRing launches{kMaxLaunches};
+  std::unordered_map<const void*, CollectiveWork> queued_collectives;
   Batch batch;
 };
 
@@ -310,6 +312,71 @@ void end_range(const Origin& origin, Nanos start) noexcept {
                   .start = start,
                   .end = end},
                  false);
+  });
+}
+
+void add_collective(std::string_view name,
+                    const CollectiveCall& call) noexcept {
+  const Nanos end = now();
+  in_window([&](OpenWindow& window) {
+    if (call.start < opened_at()) return;
+    if (!window.has_room()) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    Tables& tables = window.tables;
+    window.batch.events.push_back(
+        {.type = tables.type(
+             {.kind = EventType::kCollective,
+              .name = tables.string(name),
+              .group = tables.string(call.group),
+              .group_description = tables.string(call.group_description),
+              .dtype = tables.string(call.dtype),
+              .peer = call.peer,
+              .has_kernels = call.has_kernels ? 1U : 0U}),
+         .stack =
+             in_this_generation(window.stacks.intern_current(tables, {}, end)),
+         .tid = current_tid(),
+         .start = call.start,
+         .end = end,
+         .id = call.sequence,
+         .amount = call.bytes});
+  });
+}
+
+void expect_collective_work(const void* range, Nanos called) noexcept {
+  in_window([&](OpenWindow& window) {
+    if (window.queued_collectives.size() < kMaxQueuedCollectives) {
+      window.queued_collectives[range] = {current_tid(), called};
+    }
+  });
+}
+
+std::optional<CollectiveWork> begin_collective_work(
+    const void* range) noexcept {
+  std::optional<CollectiveWork> work;
+  in_window([&](OpenWindow& window) {
+    if (const auto entry = window.queued_collectives.extract(range)) {
+      work = entry.mapped();
+    }
+  });
+  return work;
+}
+
+void end_collective_work(const CollectiveWork& work, Nanos start) noexcept {
+  const Nanos end = now();
+  in_window([&](OpenWindow& window) {
+    if (work.called < opened_at()) return;
+    if (!window.has_room()) {
+      ++window.batch.dropped_host;
+      return;
+    }
+    window.batch.events.push_back(
+        {.type = window.tables.type({.kind = EventType::kCollectiveWork}),
+         .tid = work.tid,
+         .start = work.called,
+         .end = end,
+         .amount = static_cast<std::uint64_t>(start - work.called)});
   });
 }
 

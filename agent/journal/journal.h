@@ -54,6 +54,24 @@ struct EndedOperator {
   std::uint64_t end_of_nodes = 0;
 };
 
+// The innermost of the calling thread's scopes is its operator.
+struct CollectiveCall {
+  Nanos start = 0;
+  std::string_view group = {};
+  std::string_view group_description = {};
+  std::string_view dtype = {};
+  std::uint64_t sequence = 0;
+  std::uint64_t bytes = 0;
+  std::uint32_t peer = 0;  // From 1.
+  bool has_kernels = false;
+};
+
+// Leads from a collective's work, on a backend's thread, back to its call.
+struct CollectiveWork {
+  std::uint32_t tid = 0;
+  Nanos called = 0;
+};
+
 // For the agent's thread. Between windows, agent/graph_hooks opens it too.
 void open(const Request& request);
 void take(Batch& batch);  // Reuses the room for events that `batch` has.
@@ -81,6 +99,12 @@ void end_operator(const EndedOperator& ended) noexcept;
 // end it.
 Origin begin_range() noexcept;
 void end_range(const Origin& origin, Nanos start) noexcept;
+
+void add_collective(std::string_view name, const CollectiveCall& call) noexcept;
+// `range` will be open while that call's work is done, on whichever thread.
+void expect_collective_work(const void* range, Nanos called) noexcept;
+std::optional<CollectiveWork> begin_collective_work(const void* range) noexcept;
+void end_collective_work(const CollectiveWork& work, Nanos start) noexcept;
 
 void add_gpu_records(std::span<const GpuRecord> records);
 void count_dropped_gpu(std::uint64_t count);

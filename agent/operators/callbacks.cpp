@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "agent/journal/journal.h"
+#include "agent/operators/collectives.h"
 #include "agent/operators/flops.h"
 #include "agent/process/agent_code.h"
 #include "lib/frameworks/torch/operator_names.h"
@@ -37,6 +38,7 @@ struct OpenRange final : ObserverContext {
   std::shared_ptr<std::atomic<bool>> has_ended =
       std::make_shared<std::atomic<bool>>(false);
   journal::Origin origin;
+  std::optional<journal::CollectiveWork> work;  // Instead of that.
   Nanos start = 0;
 };
 
@@ -124,6 +126,7 @@ void end_operator(const RecordFunction& call, ObserverContext* /*unused*/) {
   Scope* scope = scopes->find(&call);
   if (scope == nullptr) return;
   const Scope::Call& ended = scope->call;
+  if (ended.is_collective) collectives::end_call(*scope);
   if (scope == &open.back() &&
       wanted.load(std::memory_order_relaxed) != Detail::kOff) {
     const Libtorch& torch = environment().torch;
@@ -150,8 +153,15 @@ void end_operator(const RecordFunction& call, ObserverContext* /*unused*/) {
 template <Kind kKind>
 Context start_range(const RecordFunction& call) {
   return guarded([&call](Scopes& scopes) -> Context {
-    // Such as a collective's, which lasts until another thread completes it.
-    if (environment().torch.is_async(&call)) return nullptr;
+    // Such a range lasts until another thread completes it.
+    if (environment().torch.is_async(&call)) {
+      const auto work = journal::begin_collective_work(&call);
+      if (!work) return nullptr;
+      auto range = std::make_unique<OpenRange>();
+      range->work = work;
+      range->start = now();
+      return range;
+    }
     auto range = std::make_unique<OpenRange>();
     scopes.open();
     Scope* scope = enter(scopes, call, kKind);
@@ -169,7 +179,11 @@ void end_range(const RecordFunction& /*call*/, ObserverContext* context) {
   auto* range = static_cast<OpenRange*>(context);
   if (range == nullptr) return;
   *range->has_ended = true;
-  if (range->start != 0) journal::end_range(range->origin, range->start);
+  if (range->work) {
+    journal::end_collective_work(*range->work, range->start);
+  } else if (range->start != 0) {
+    journal::end_range(range->origin, range->start);
+  }
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace gpuprof::agent::operators {
 struct Environment {
   Libtorch torch;
   OwnFrames frames;
+  std::string path;  // Of libtorch_cpu.
 };
 
 enum class Detail : std::uint8_t { kOff, kNames, kShapes };

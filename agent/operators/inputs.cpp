@@ -27,17 +27,22 @@ std::span<const Value> items_of(const Value& list) {
 }  // namespace
 
 std::optional<Inputs::Tensor> Inputs::read(const Value& value) const {
-  if (value.tag != Value::kTensor || value.payload == 0) return std::nullopt;
-  const std::byte* bytes = pointer_to(value.payload);
-  if (load<Address>(bytes) != tensors_.vtable) return std::nullopt;
-  const frameworks::TensorFields fields = tensors_.layout.read(bytes);
+  return value.tag == Value::kTensor ? read(tensors_, value.payload)
+                                     : std::nullopt;
+}
+
+std::optional<Inputs::Tensor> Inputs::read(const Tensors& tensors,
+                                           Address tensor) {
+  if (tensor == 0) return std::nullopt;
+  const std::byte* bytes = pointer_to(tensor);
+  if (load<Address>(bytes) != tensors.vtable) return std::nullopt;
+  const frameworks::TensorFields fields = tensors.layout.read(bytes);
   if (fields.dimensions > kMaxDimensions) return std::nullopt;
-  const std::span sizes(
-      pointer_to<const std::int64_t>(
-          fields.dimensions > fields.inline_sizes.size()
-              ? fields.outer_sizes()
-              : value.payload + tensors_.layout.inline_sizes()),
-      fields.dimensions);
+  const std::span sizes(pointer_to<const std::int64_t>(
+                            fields.dimensions > fields.inline_sizes.size()
+                                ? fields.outer_sizes()
+                                : tensor + tensors.layout.inline_sizes()),
+                        fields.dimensions);
   if (!fields.has_sizes(sizes)) return std::nullopt;
   return Tensor{sizes, fields.dtype, fields.device};
 }

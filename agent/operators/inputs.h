@@ -19,6 +19,9 @@ class Inputs {
   Inputs(const Tensors& tensors, std::span<const Value> values)
       : tensors_(tensors), values_(values) {}
 
+  // From the address of a TensorImpl.
+  static std::optional<Tensor> read(const Tensors& tensors, Address tensor);
+
   // Each is empty if that input is missing or of another type.
   std::optional<Tensor> tensor(std::size_t index) const;
   std::span<const Value> integers(std::size_t index) const;

@@ -4,6 +4,7 @@
 
 #include "agent/journal/journal.h"
 #include "agent/operators/callbacks.h"
+#include "agent/operators/collectives.h"
 #include "agent/process/loaded_objects.h"
 #include "lib/frameworks/names.h"
 
@@ -24,7 +25,8 @@ void remove_callbacks(const Libtorch& torch) {
 
 }  // namespace
 
-void install(const cpython::Runtime& python, bool shapes, void (*at_exit)()) {
+void install(const cpython::Runtime& python, const Request& request,
+             void (*at_exit)()) {
   if (is_settled) return;
   if (known == nullptr) {
     const auto paths = loaded_objects(frameworks::kTorchCpuLibrary);
@@ -34,7 +36,7 @@ void install(const cpython::Runtime& python, bool shapes, void (*at_exit)()) {
     if (frames.is_finalizing()) return;
     const std::optional<Libtorch> torch = find_libtorch(paths.front());
     if (!torch) return journal::notify({NoticeCode::kOperatorsNotHooked});
-    known = new Environment{*torch, frames};
+    known = new Environment{*torch, frames, paths.front()};
     std::atexit(at_exit);
   }
   is_settled = true;
@@ -42,13 +44,14 @@ void install(const cpython::Runtime& python, bool shapes, void (*at_exit)()) {
   const Libtorch& torch = environment.torch;
   if (!torch.layout) {
     journal::notify({NoticeCode::kBackwardNotTied});
-  } else if (shapes && !torch.tensors) {
+  } else if (request.shapes && !torch.tensors) {
     journal::notify({NoticeCode::kShapesNotRead});
   }
   const Detail detail =
-      shapes && torch.tensors ? Detail::kShapes : Detail::kNames;
+      request.shapes && torch.tensors ? Detail::kShapes : Detail::kNames;
   const std::array callbacks = callbacks_for(environment, detail);
   set_detail(detail);
+  if (request.collectives) collectives::install(torch, environment.path);
   const ForkGuard guard;
   remove_callbacks(torch);
   std::ranges::transform(callbacks, handles.begin(), torch.add_callback);
@@ -56,6 +59,7 @@ void install(const cpython::Runtime& python, bool shapes, void (*at_exit)()) {
 
 void remove(bool is_exiting) {
   set_detail(Detail::kOff);
+  (is_exiting ? collectives::abandon : collectives::remove)();
   if (!std::exchange(is_settled, false) || known == nullptr || is_exiting) {
     return;
   }
@@ -79,6 +83,7 @@ void before_fork() {
 
 void abandon() {
   set_detail(Detail::kOff);
+  collectives::abandon();
   is_settled = false;
 }
 

@@ -1,6 +1,7 @@
 // Has PyTorch call the agent around each operator, for the length of a window.
 #pragma once
 
+#include "agent/data/batch.h"
 #include "agent/operators/libtorch.h"
 #include "lib/cpython/runtime.h"
 
@@ -9,7 +10,8 @@ namespace gpuprof::agent::operators {
 // For whoever has opened the journal. To be repeated, since PyTorch may be
 // imported later. `at_exit` is registered once, to run before PyTorch's
 // callbacks are destroyed.
-void install(const cpython::Runtime& python, bool shapes, void (*at_exit)());
+void install(const cpython::Runtime& python, const Request& request,
+             void (*at_exit)());
 // While the process exits, they are only switched off.
 void remove(bool is_exiting);
 

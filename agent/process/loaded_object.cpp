@@ -39,6 +39,7 @@ LoadedObject::LoadedObject(const dl_phdr_info& info)
       range_ = {std::min(range_.start, start), std::max(range_.end, end)};
     } else if (segment.p_type == PT_GNU_RELRO) {
       relro_ = {page_of(start), page_of(end)};
+      relocated_ = {start, end};
     } else if (segment.p_type == PT_DYNAMIC) {
       dynamic = pointer_to<const Elf64_Dyn>(start);
     }

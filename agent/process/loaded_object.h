@@ -3,6 +3,7 @@
 #include <link.h>
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -42,6 +43,12 @@ class LoadedObject {
   }
   const AddressRange& range() const { return range_; }
 
+  // For a slot of a vtable. Empty if the loader has not relocated that address.
+  std::optional<GotEntry> entry_at(Address address) const {
+    if (!relocated_.holds(address)) return std::nullopt;
+    return GotEntry{address, relro_.holds(address)};
+  }
+
   // Calls `visit(GotEntry, const char* name, bool may_be_lazy)`. The name costs
   // a cache miss only if it is read.
   template <typename Visit>
@@ -68,7 +75,8 @@ class LoadedObject {
   std::string_view path_;
   Address base_;
   AddressRange range_;
-  AddressRange relro_;  // The pages that the loader has made read-only.
+  AddressRange relro_;      // The pages that the loader has made read-only.
+  AddressRange relocated_;  // Those, and the rest of their segment.
   std::array<std::span<const Elf64_Rela>, 2> relocations_;
   const Elf64_Sym* symbols_ = nullptr;
   const char* names_ = nullptr;

@@ -47,6 +47,7 @@ struct Scope {
     std::uint64_t flops = 0;
     bool is_on_gpu = false;
     bool has_inner_flops = false;
+    bool is_collective = false;
 
     // What ScopeStacks has worked out. Stacks are good for one epoch.
     std::uint64_t name_hash = 0;

@@ -47,6 +47,11 @@ void add_events(pbf_writer message, const Batch& batch) {
     add_number(record, 3, type.device);
     add_number(record, 4, type.stream);
     add_number(record, 5, type.graph);
+    add_number(record, 8, type.group);
+    add_number(record, 9, type.group_description);
+    add_number(record, 10, type.dtype);
+    add_number(record, 11, type.peer);
+    add_number(record, 12, type.has_kernels);
     if (type.kind != EventType::kKernel) continue;
     record.add_packed_uint32(6, type.grid.begin(), type.grid.end());
     record.add_packed_uint32(7, type.block.begin(), type.block.end());
@@ -124,6 +129,9 @@ std::optional<Request> decode_request(std::string_view bytes) {
           break;
         case tag_and_type(12, Wire::varint):
           request.shapes = message.get_uint64() != 0;
+          break;
+        case tag_and_type(13, Wire::varint):
+          request.collectives = message.get_uint64() != 0;
           break;
         default:
           message.skip();

@@ -31,7 +31,7 @@ class CompiledProcess {
   const Origin* origin_of(const std::string& path, int line) const;
 
  private:
-  JobObjects job_;
+  sampling::JobObjects job_;
   DynamoState state_;
   GraphIndex index_;
   // By the name of a generated file.

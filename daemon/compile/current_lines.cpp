@@ -21,7 +21,7 @@ constexpr std::size_t kMaxFileLines = 20'000;
 
 class CachedFile {
  public:
-  CachedFile(JobObjects& job, Address entry) {
+  CachedFile(sampling::JobObjects& job, Address entry) {
     constexpr std::size_t kLinesField = 2;
     if (job->length(entry) != 4) return;
     const std::vector<Address> fields = job->tuple_items(entry);
@@ -71,7 +71,7 @@ class CachedFile {
   }
 
   // Likewise for a code object, whose first line may be a decorator's.
-  int function_line(const Function& function) const {
+  int function_line(const sampling::JobFunction& function) const {
     const std::string_view name =
         frameworks::compile::source_name(function.name);
     for (int line = std::max(function.first_line, 1);
@@ -118,7 +118,7 @@ class CachedFile {
 
 class LineFinder {
  public:
-  LineFinder(JobObjects& job, const Function& function)
+  LineFinder(sampling::JobObjects& job, const sampling::JobFunction& function)
       : job_(job), function_(function) {
     auto entries = job.entries(job.global(kLineCache));
     entries.resize(std::min(entries.size(), kMaxCachedFiles));
@@ -177,8 +177,8 @@ class LineFinder {
         .first->second;
   }
 
-  JobObjects& job_;
-  const Function& function_;
+  sampling::JobObjects& job_;
+  const sampling::JobFunction& function_;
   std::map<std::string, Address> cached_;
   std::map<std::string, std::string> paths_;
   std::map<std::string, CachedFile> files_;
@@ -203,14 +203,14 @@ Origin current_origin(const CallOrigin& call, LineFinder& finder) {
 
 }  // namespace
 
-std::string function_around(JobObjects& job, const std::string& file,
+std::string function_around(sampling::JobObjects& job, const std::string& file,
                             int line) {
   const Address entry = job.value_in(job.entries(job.global(kLineCache)), file);
   return std::string(CachedFile(job, entry).function_name(line));
 }
 
-std::map<int, Origin> in_current_lines(JobObjects& job,
-                                       const Function& function,
+std::map<int, Origin> in_current_lines(sampling::JobObjects& job,
+                                       const sampling::JobFunction& function,
                                        const std::map<int, CallOrigin>& calls) {
   LineFinder finder(job, function);
   for (const auto& [number, call] : calls) {

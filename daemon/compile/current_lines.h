@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/compile/job_objects.h"
+#include "daemon/sampling/job_objects.h"
 #include "lib/frameworks/compile/generated_code.h"
 
 namespace gpuprof::compile {
@@ -33,12 +33,13 @@ struct Origin {
 };
 
 // Its name, or nothing.
-std::string function_around(JobObjects& job, const std::string& file, int line);
+std::string function_around(sampling::JobObjects& job, const std::string& file,
+                            int line);
 
 // Leaves out the lines that cannot be found, and all of a graph that was
 // compiled for another function than `function`.
 std::map<int, Origin> in_current_lines(
-    JobObjects& job, const Function& function,
+    sampling::JobObjects& job, const sampling::JobFunction& function,
     const std::map<int, frameworks::compile::CallOrigin>& calls);
 
 }  // namespace gpuprof::compile

@@ -23,7 +23,7 @@ constexpr std::size_t kMaxTransformedCodes = 1 << 16;
 // Each recompile notes one failure for each graph that the function has.
 constexpr std::size_t kRecentFailures = 24;
 
-std::optional<dynamo::GuardFailure> commonest_failure(JobObjects& job,
+std::optional<dynamo::GuardFailure> commonest_failure(sampling::JobObjects& job,
                                                       Address list) {
   std::map<std::string, int> counts;
   std::optional<dynamo::GuardFailure> commonest;
@@ -46,7 +46,7 @@ struct Outcomes {
   std::vector<GraphBreak> skips;
 };
 
-std::optional<GraphBreak> skip_in(JobObjects& job, Address metrics,
+std::optional<GraphBreak> skip_in(sampling::JobObjects& job, Address metrics,
                                   std::string_view reason) {
   const auto field = [&](std::string_view name) {
     return job->attribute(metrics, name);
@@ -62,7 +62,7 @@ std::optional<GraphBreak> skip_in(JobObjects& job, Address metrics,
                     true};
 }
 
-Outcomes read_outcomes(JobObjects& job) {
+Outcomes read_outcomes(sampling::JobObjects& job) {
   Outcomes outcomes;
   for (const Address metrics :
        deque_tail(*job, job.global(dynamo::kMetrics), kMaxMetrics)) {
@@ -90,7 +90,8 @@ Outcomes read_outcomes(JobObjects& job) {
   return outcomes;
 }
 
-std::map<std::uint64_t, std::uint64_t> compiles_by_frame(JobObjects& job) {
+std::map<std::uint64_t, std::uint64_t> compiles_by_frame(
+    sampling::JobObjects& job) {
   std::map<std::uint64_t, std::uint64_t> counts;
   for (const auto& entry : job.entries(job.global(dynamo::kCompileCounts))) {
     if (job.is_spent()) break;
@@ -102,7 +103,7 @@ std::map<std::uint64_t, std::uint64_t> compiles_by_frame(JobObjects& job) {
 }
 
 // The highest limit that any function has hit.
-std::optional<std::uint64_t> limit_that_was_hit(JobObjects& job) {
+std::optional<std::uint64_t> limit_that_was_hit(sampling::JobObjects& job) {
   const Address refusals = job.value_in(
       job.entries(job.global(dynamo::kCounters)), dynamo::kRefusals);
   std::optional<std::uint64_t> highest;
@@ -116,7 +117,7 @@ std::optional<std::uint64_t> limit_that_was_hit(JobObjects& job) {
 }
 
 // By code object.
-std::map<Address, std::uint64_t> graph_counts(JobObjects& job) {
+std::map<Address, std::uint64_t> graph_counts(sampling::JobObjects& job) {
   const auto entries = job.entries(
       job->attribute(job.global(dynamo::kOriginalCode), dynamo::kEntries));
   if (entries.size() > kMaxTransformedCodes) return {};
@@ -126,7 +127,8 @@ std::map<Address, std::uint64_t> graph_counts(JobObjects& job) {
 }
 
 std::vector<RecompiledFunction> read_functions(
-    JobObjects& job, const std::map<std::uint64_t, std::uint64_t>& compiles,
+    sampling::JobObjects& job,
+    const std::map<std::uint64_t, std::uint64_t>& compiles,
     const Outcomes& outcomes) {
   auto failures = job.entries(job.global(dynamo::kGuardFailures));
   if (failures.empty()) return {};
@@ -160,7 +162,8 @@ std::vector<RecompiledFunction> read_functions(
   return functions;
 }
 
-dynamo::Traceback read_frame_summaries(JobObjects& job, Address list) {
+dynamo::Traceback read_frame_summaries(sampling::JobObjects& job,
+                                       Address list) {
   dynamo::Traceback traceback;
   for (const Address frame : list_tail(*job, list, kMaxBreakFrames)) {
     std::string file = job.text(member(*job, frame, "filename"));
@@ -176,7 +179,7 @@ dynamo::Traceback read_frame_summaries(JobObjects& job, Address list) {
 
 // Dynamo notes a break again at each recompile, and in each function on the way
 // to it.
-std::vector<GraphBreak> read_breaks(JobObjects& job,
+std::vector<GraphBreak> read_breaks(sampling::JobObjects& job,
                                     std::vector<GraphBreak> skips) {
   std::vector<GraphBreak> noted = std::move(skips);
   for (const Address entry :
@@ -200,7 +203,7 @@ std::vector<GraphBreak> read_breaks(JobObjects& job,
 
 }  // namespace
 
-DynamoState read_dynamo_state(JobObjects& job) {
+DynamoState read_dynamo_state(sampling::JobObjects& job) {
   // In this order, a compile that begins meanwhile cannot look like one whose
   // record is lost.
   const auto compiles = compiles_by_frame(job);

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "daemon/compile/job_objects.h"
+#include "daemon/sampling/job_objects.h"
 #include "lib/frameworks/compile/dynamo_text.h"
 
 namespace gpuprof::compile {
 
 struct RecompiledFunction {
-  Function function;
+  sampling::JobFunction function;
   std::uint64_t compiles = 0;  // Zero if unknown.
   bool is_compiling = false;
   bool hit_limit = false;
@@ -32,6 +32,6 @@ struct DynamoState {
 };
 
 // It leaves out whatever does not have the form that we know.
-DynamoState read_dynamo_state(JobObjects& job);
+DynamoState read_dynamo_state(sampling::JobObjects& job);
 
 }  // namespace gpuprof::compile

@@ -23,7 +23,7 @@ constexpr std::size_t kMaxSteps = 1 << 15;
 // nesting changes with each release of PyTorch, so none of it is assumed.
 class WrapperWalk {
  public:
-  explicit WrapperWalk(JobObjects& job) : job_(job) {}
+  explicit WrapperWalk(sampling::JobObjects& job) : job_(job) {}
 
   std::vector<Address> graphs_behind(Address root) {
     std::vector<Address> graphs;
@@ -113,7 +113,7 @@ class WrapperWalk {
     }
   }
 
-  JobObjects& job_;
+  sampling::JobObjects& job_;
   std::map<Address, Role> roles_;  // By type.
   std::map<Address, bool> private_globals_;
   std::vector<Address> queue_;
@@ -122,7 +122,7 @@ class WrapperWalk {
 
 // By the address of each code object that Dynamo has made, as an int, a list of
 // the globals that it has added. The newest come first.
-std::vector<cpython::Objects::Item> added_globals(JobObjects& job) {
+std::vector<cpython::Objects::Item> added_globals(sampling::JobObjects& job) {
   const Address manager = job.value_in(
       job.entries(class_dict(*job, job.global(inductor::kCleanupManager))),
       inductor::kInstance);
@@ -133,7 +133,8 @@ std::vector<cpython::Objects::Item> added_globals(JobObjects& job) {
 
 }  // namespace
 
-void GraphIndex::add(JobObjects& job, Address graph, const Function& function) {
+void GraphIndex::add(sampling::JobObjects& job, Address graph,
+                     const sampling::JobFunction& function) {
   const std::string key = job.text(job->attribute(graph, inductor::kGraphKey));
   if (key.empty() || key.size() > kLongestKey || graphs_.size() == kMaxGraphs) {
     return;
@@ -143,7 +144,7 @@ void GraphIndex::add(JobObjects& job, Address graph, const Function& function) {
   known.is_shared |= known.function != function;
 }
 
-bool GraphIndex::search(JobObjects& job, bool again) {
+bool GraphIndex::search(sampling::JobObjects& job, bool again) {
   if ((again && !is_interrupted_) || searched_.size() > kMaxGraphs) {
     searched_.clear();
   }
@@ -176,7 +177,7 @@ const GraphIndex::Graph* GraphIndex::find(std::string_view key) const {
   return found == graphs_.end() ? nullptr : &found->second;
 }
 
-std::optional<inductor::GraphTexts> read_texts(JobObjects& job,
+std::optional<inductor::GraphTexts> read_texts(sampling::JobObjects& job,
                                                const GraphIndex::Graph& graph,
                                                std::string_view key) {
   const auto field = [&](std::string_view name) {

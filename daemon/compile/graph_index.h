@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/compile/job_objects.h"
+#include "daemon/sampling/job_objects.h"
 #include "lib/frameworks/compile/generated_code.h"
 
 namespace gpuprof::compile {
@@ -18,7 +18,7 @@ class GraphIndex {
  public:
   struct Graph {
     Address address = 0;
-    Function function;  // That it was compiled for.
+    sampling::JobFunction function;  // That it was compiled for.
     // Another function has the same generated file, so a frame in that file
     // could be of either.
     bool is_shared = false;
@@ -27,13 +27,14 @@ class GraphIndex {
   // Searches the functions that are new. With `again`, also the others, whose
   // backward graphs are compiled only when they first run. Returns false if the
   // round was too short; the next call then goes on.
-  bool search(JobObjects& job, bool again);
+  bool search(sampling::JobObjects& job, bool again);
 
   // By the name of its generated file, without ".py". Null if none is known.
   const Graph* find(std::string_view key) const;
 
  private:
-  void add(JobObjects& job, Address graph, const Function& function);
+  void add(sampling::JobObjects& job, Address graph,
+           const sampling::JobFunction& function);
 
   std::map<std::string, Graph, std::less<>> graphs_;
   std::set<std::string> searched_;  // The names of globals.
@@ -42,6 +43,7 @@ class GraphIndex {
 
 // Empty if the graph has been freed, or lacks one of them.
 std::optional<frameworks::compile::GraphTexts> read_texts(
-    JobObjects& job, const GraphIndex::Graph& graph, std::string_view key);
+    sampling::JobObjects& job, const GraphIndex::Graph& graph,
+    std::string_view key);
 
 }  // namespace gpuprof::compile

@@ -10,7 +10,7 @@
 
 namespace gpuprof::devices {
 
-// Reads every GPU's utilisation, memory and power from NVML, if that is there.
+// Reads every GPU's use and health from NVML, if that is there.
 // A call can take a second, and on a GPU that has failed it may never return.
 // So the calls are made on a detached thread, "nvml". The object itself belongs
 // to the sampling thread.
@@ -26,9 +26,6 @@ class DeviceMonitor {
 
   // Those since the last call.
   std::vector<v1::DeviceReading> take_readings();
-
-  // Whether a call of any capture has long not returned.
-  static bool is_hung();
 
  private:
   struct Shared;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "daemon/devices/nvml.h"
+
 namespace gpuprof::devices {
 
 void DeviceSource::begin(std::span<sampling::Target* const> targets,
@@ -30,7 +32,7 @@ void DeviceSource::review(std::span<sampling::Target* const> targets,
 
 void DeviceSource::end(sampling::SampleBatch& batch) {
   take_readings(batch);
-  if (monitor_ && DeviceMonitor::is_hung()) {
+  if (monitor_ && Nvml::is_hung()) {
     batch.notices.emplace_back(notices::NvmlHung{});
   }
   monitor_.reset();

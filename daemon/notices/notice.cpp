@@ -112,7 +112,8 @@ Wording word(const SymbolsIncomplete& notice) { return word(notice.error); }
 
 Wording word(const NvmlHung& /*notice*/) {
   return {
-      "NVML does not answer, so the GPUs' utilisation, memory and power are "
+      "NVML does not answer, so the GPUs' utilisation, memory, power and "
+      "health are "
       "missing",
       "if nvidia-smi hangs too, look for Xid errors in the kernel's log"};
 }

@@ -203,7 +203,7 @@ void CompileRecorder::write_state(std::uint32_t id, Process& process) {
   v1::CompileState record;
   record.set_process(id);
   for (const compile::RecompiledFunction& found : state.functions) {
-    const compile::Function& code = found.function;
+    const sampling::JobFunction& code = found.function;
     v1::CompileState::Function& function = *record.add_functions();
     function.set_stack(builder_.stack(
         capture::kEmptyStack,

@@ -37,7 +37,7 @@ bool EventRecorder::extend(Generation& generation,
   for (const v1::EventType& type : batch.events().types()) {
     generation.type_bytes += kEntryOverhead + sizeof type;
     if (tables.bytes() + generation.type_bytes > kMaxGenerationBytes ||
-        !tables.has_string(type.name()) ||
+        !tables.has_string(capture::last_string_of(type)) ||
         std::max(type.grid_size(), type.block_size()) > 3) {
       return false;
     }
@@ -139,6 +139,12 @@ int EventRecorder::place_of_type(Generation& generation, std::uint32_t index,
     v1::EventType& ours = *output.add_types() = type.record;
     ours.set_name(
         builder_.string(type.demangled.empty() ? name : type.demangled));
+    const auto translated = [&](capture::StringId id) {
+      return builder_.string(generation.tables.string(id));
+    };
+    ours.set_group(translated(ours.group()));
+    ours.set_group_description(translated(ours.group_description()));
+    ours.set_dtype(translated(ours.dtype()));
     type.place = output.types_size();
   }
   return type.place - 1;
@@ -178,7 +184,12 @@ bool EventRecorder::add_events(Stream& stream,
   output.set_unfinished_gpu(output.unfinished_gpu() + input.unfinished_gpu());
   for (capture::Event event : capture::EventReader(input)) {
     event.type = place_of_type(current, event.type, output);
-    event.stack = intern_stack(stream, event.stack, events.process);
+    if (output.types(static_cast<int>(event.type)).kind() ==
+        v1::EventType::COLLECTIVE_WORK) {
+      event.stack = capture::kEmptyStack;
+    } else {
+      event.stack = intern_stack(stream, event.stack, events.process);
+    }
     event.shift(events.clock_offset);
     stream.output->add(event);
   }

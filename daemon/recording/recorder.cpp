@@ -50,6 +50,8 @@ Recorder::Recorder(const sampling::Options& options, Nanos start, Output output)
               [this](std::uint32_t id, capture::StackId stack, Address pc) {
                 return interner_.with_native(stack, pc, code_of(id));
               }),
+      distributed_(builder_,
+                   std::bind_front(&Recorder::intern_with_source, this)),
       output_(std::move(output)),
       time_(start),
       reset_time_(start) {
@@ -107,8 +109,31 @@ void Recorder::record(sampling::SampleBatch& batch) {
     record.set_name(task.name);
     record.set_stack(stack);
   }
-  if (batch.end) builder_.chunk().mutable_end()->set_reason(*batch.end);
+  if (batch.end) {
+    add_last_states(batch);
+    builder_.chunk().mutable_end()->set_reason(*batch.end);
+  }
   end_batch(batch.end.has_value());
+}
+
+capture::StackId Recorder::intern_with_source(
+    std::uint32_t process, const std::vector<cpython::Frame>& frames) {
+  const capture::StackId stack = interner_.intern(frames);
+  if (sources_) sources_->note_stack(process, stack);
+  return stack;
+}
+
+void Recorder::add_last_states(const sampling::SampleBatch& batch) {
+  for (const auto& [process, exception] : batch.crashes) {
+    v1::Crash& record = *builder_.chunk().add_crashes();
+    record.set_process(process);
+    record.set_exception(valid_utf8(exception.type));
+    record.set_message(valid_utf8(exception.message));
+    record.set_stack(intern_with_source(process, exception.traceback));
+  }
+  for (const auto& [id, process] : processes_) {
+    if (!process.ended) distributed_.add_history(process.record);
+  }
 }
 
 void Recorder::end_batch(bool is_last) {
@@ -174,6 +199,7 @@ void Recorder::describe(const sampling::Descriptions& descriptions) {
   }
   for (const auto& [process, program] : descriptions.pytorch_programs) {
     compiles_.add_process(process, program);
+    distributed_.add_process(process, program);
   }
 }
 
@@ -241,6 +267,7 @@ void Recorder::end_process(std::uint32_t process) {
 void Recorder::forget_process(std::uint32_t process) {
   processes_.erase(process);
   compiles_.end_process(process);
+  distributed_.end_process(process);
   if (sources_) sources_->end_process(process);
 }
 
@@ -251,6 +278,7 @@ void Recorder::record(const sampling::AgentEvents& events) {
   }
   interner_.learn(code_of(events.process), std::move(addresses));
   events_.record(events);
+  distributed_.note_events(events.process, events.batch.events());
   ProcessState& process = processes_[events.process];
   process.streaming = !events.is_last;
   if (events.is_last && (process.ended || process.record.id() == 0)) {
@@ -289,6 +317,7 @@ void Recorder::reset_tables() {
   builder_.reset();
   interner_.forget_ids();
   events_.forget();
+  distributed_.repeat_groups();
   for (const auto& [id, process] : processes_) {
     if (process.record.id() != 0) {
       *builder_.chunk().add_processes() = process.record;

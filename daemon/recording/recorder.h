@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "daemon/recording/compile_recorder.h"
+#include "daemon/recording/distributed/distributed_recorder.h"
 #include "daemon/recording/event_recorder.h"
 #include "daemon/recording/source_recorder.h"
 #include "daemon/recording/stack_interner.h"
@@ -47,6 +48,9 @@ class Recorder {
   std::vector<symbols::NativeStack> unwind(const sampling::SampleBatch& batch);
   void describe(const sampling::Descriptions& descriptions);
   void add_notice(const notices::Notice& notice);
+  capture::StackId intern_with_source(
+      std::uint32_t process, const std::vector<cpython::Frame>& frames);
+  void add_last_states(const sampling::SampleBatch& batch);
   void end_batch(bool is_last);
   void apply(sampling::Change& change, sampling::SampleBatch& batch,
              Unwound& unwound);
@@ -63,6 +67,7 @@ class Recorder {
   StackInterner interner_;
   EventRecorder events_;
   CompileRecorder compiles_{builder_};
+  DistributedRecorder distributed_;
   std::optional<SourceRecorder> sources_;
   Output output_;
   std::map<std::uint32_t, ProcessState> processes_;

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/frameworks/source/loops.h"
 
 namespace gpuprof::recording {
 namespace {
 
 constexpr std::uint32_t kContextLines = 3;
+constexpr int kLongestLoop = 2000;  // In lines.
 constexpr std::size_t kLongestLine = 240;
 constexpr std::size_t kLineOverhead = 8;
 // Of a capture's distinct lines. Past half of it, lines come without context.
@@ -135,6 +137,28 @@ void SourceRecorder::write_line(const symbols::SourceFile& text,
   record.add_text(std::move(line));
 }
 
+void SourceRecorder::write_loops(const symbols::SourceFile& text,
+                                 std::uint32_t number, Lines& lines,
+                                 v1::Source& record) {
+  if (!lines.written.contains(number) ||
+      !lines.with_loops.insert(number).second)
+    return;
+  const auto at = static_cast<int>(number);
+  const frameworks::LineReader read =
+      [&](int line) -> std::optional<std::string_view> {
+    if (line < 1 || std::cmp_greater(line, text.line_count()) ||
+        std::abs(line - at) > kLongestLoop) {
+      return std::nullopt;
+    }
+    return text.line(line);
+  };
+  for (const auto& header : frameworks::enclosing_loops(read, at).headers) {
+    if (!lines.loops.insert(header.line).second) continue;
+    record.add_loop_first_line(header.line);
+    record.add_loop_last_line(frameworks::end_of_block(read, header.line));
+  }
+}
+
 void SourceRecorder::write_file(std::uint32_t process, const std::string& path,
                                 File& file, Records& records) {
   // Times cannot show every change: a folder may have been renamed, or the code
@@ -166,6 +190,7 @@ void SourceRecorder::write_file(std::uint32_t process, const std::string& path,
          number <= line + kContextLines; ++number) {
       write_line(*file.text, number, number != line, lines, records[key]);
     }
+    write_loops(*file.text, line, lines, records[key]);
   }
 }
 
@@ -193,7 +218,7 @@ void SourceRecorder::complete(v1::Chunk& chunk) {
     }
   }
   for (auto& [key, record] : records) {
-    if (record.processes().empty() && record.line().empty()) continue;
+    if (record.ByteSizeLong() == 0) continue;
     record.set_path(valid_utf8(key.first));
     record.set_digest(key.second);
     *chunk.add_sources() = std::move(record);

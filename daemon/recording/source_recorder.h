@@ -55,7 +55,9 @@ class SourceRecorder {
   // Of one text at one path.
   struct Lines {
     std::set<std::uint32_t> ever_written;
-    std::set<std::uint32_t> written;  // Since the last reset.
+    std::set<std::uint32_t> written;     // Since the last reset.
+    std::set<std::uint32_t> with_loops;  // Those whose loops have been written.
+    std::set<int> loops;                 // By their first lines.
   };
   using TextKey = std::pair<std::string, std::uint64_t>;  // With its digest.
   using Records = std::map<TextKey, v1::Source>;
@@ -68,6 +70,8 @@ class SourceRecorder {
                   Records& records);
   void write_line(const symbols::SourceFile& text, std::uint32_t number,
                   bool is_context, Lines& lines, v1::Source& record);
+  static void write_loops(const symbols::SourceFile& text, std::uint32_t number,
+                          Lines& lines, v1::Source& record);
 
   symbols::SourceReader reader_;
   capture::Tables tables_;

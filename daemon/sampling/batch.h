@@ -12,6 +12,7 @@
 #include "daemon/symbols/source/source_origin.h"
 #include "daemon/symbols/unwind/cfi_stepper.h"
 #include "lib/cpython/async_tasks.h"
+#include "lib/cpython/builtins/uncaught_exception.h"
 #include "lib/cpython/runtime.h"
 #include "lib/os/proc/program_image.h"
 #include "proto/agent.pb.h"
@@ -66,6 +67,7 @@ struct EndedProcess {
 
 // What another thread needs to read the objects of a process.
 struct Program {
+  pid_t pid = 0;
   os::ProgramImage image;
   cpython::Runtime runtime;
   Address interpreter = 0;
@@ -120,6 +122,7 @@ struct SampleBatch {
 
   // In the last batch only.
   std::optional<v1::End::Reason> end;
+  std::vector<std::pair<std::uint32_t, cpython::UncaughtException>> crashes;
   Nanos unsampled_end = 0;  // From the last tick to the end of the window.
 
   // The index of the tick that is being taken.

@@ -106,9 +106,8 @@ sampling::Options options_for(const Caller& caller,
   options.source = !request.no_source();
   options.snapshot = request.snapshot();
   options.async_tasks = !options.snapshot;
-  options.inject = request.inject();
+  options.inject = request.inject() && options.snapshot;
   if (options.inject) check_may_inject(caller);
-  require(options.snapshot || !options.inject, "inject is for a snapshot");
   options.native = !request.no_native();
   if (request.has_clock_offset()) options.clock_offset = request.clock_offset();
   return options;

@@ -5,8 +5,11 @@
 #include <map>
 #include <tuple>
 
+#include "lib/analysis/deadlocks/crashes.h"
 #include "lib/analysis/deadlocks/deadlocks.h"
+#include "lib/analysis/devices/gpu_health.h"
 #include "lib/analysis/memory/memory_findings.h"
+#include "lib/analysis/ranks/communication.h"
 #include "lib/analysis/ranks/hangs.h"
 #include "lib/analysis/ranks/stragglers.h"
 #include "lib/analysis/time/phases/phase_findings.h"
@@ -60,6 +63,8 @@ void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
   }
   const RankEvidence of_ranks(evidence);
   diagnosis.jobs = find_jobs(of_ranks);
+  diagnosis.matching = Matching(evidence.profile());
+  add_collectives(evidence.profile(), diagnosis.matching, diagnosis.jobs);
   std::vector<Finding>& findings = diagnosis.findings;
   for (Job& job : diagnosis.jobs) {
     measure(of_ranks, diagnosis.idle, job);
@@ -72,10 +77,13 @@ void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
              !evidence.view().is_selected(*finding.process);
     });
     merge_into_deadlocks(evidence.profile(), diagnosis.hung, found, findings);
+    if (const auto note = withheld_history(evidence.profile(), job)) {
+      diagnosis.withheld.push_back(*note);
+    }
     if (job.is_hung) {
       insert_hangs(found, diagnosis);
       for (const Rank& rank : job.ranks) {
-        if (!rank.position.waits()) continue;
+        if (!rank.position.waits() && !rank.is_blamed) continue;
         diagnosis.hung.insert(&evidence.profile().processes[rank.process]);
       }
     } else {
@@ -103,6 +111,23 @@ void add_starvation(const Evidence& evidence, std::vector<Finding>& findings) {
     findings.insert(leads ? findings.begin() + first_of_time++ : findings.end(),
                     std::move(finding));
   }
+  // Gloo's threads then take long only because they wait for a CPU.
+  if (std::ranges::none_of(findings, &Finding::is<CpuStarvation>)) return;
+  std::erase_if(findings, [](const Finding& finding) {
+    const auto* details = std::get_if<Communication>(&finding.details);
+    return details != nullptr && !details->is_on_gpu;
+  });
+}
+
+// A GPU that has failed goes first, since the rest may follow from it.
+void add_gpu_health(const View& view, std::vector<Finding>& findings) {
+  std::ptrdiff_t failures = 0;
+  for (Finding& finding : gpu_health_findings(view)) {
+    const bool has_failed = std::get<GpuHealth>(finding.details).problem <=
+                            GpuHealth::Problem::kXid;
+    findings.insert(has_failed ? findings.begin() + failures++ : findings.end(),
+                    std::move(finding));
+  }
 }
 
 }  // namespace
@@ -115,9 +140,11 @@ Diagnosis diagnose(const View& view) {
   append(memory_findings(view), diagnosis);
   append(resident_memory_findings(evidence), diagnosis);
   Deadlocks deadlocks = find_deadlocks(evidence);
+  add_crashes(evidence, deadlocks);
   diagnosis.hung = std::move(deadlocks.hung);
   insert_hangs(deadlocks.findings, diagnosis);
   compare_ranks(evidence, diagnosis);
+  add_gpu_health(view, diagnosis.findings);
   Detected of_time = time_findings(evidence, diagnosis.idle, diagnosis.steps,
                                    diagnosis.compiles);
   diagnosis.compiled = compiled_code(evidence);
@@ -125,6 +152,9 @@ Diagnosis diagnose(const View& view) {
   Detected of_phases = phase_findings(evidence, diagnosis.loops);
   std::ranges::move(of_phases.findings, std::back_inserter(of_time.findings));
   std::ranges::move(of_phases.withheld, std::back_inserter(of_time.withheld));
+  std::ranges::move(
+      communication_findings(evidence, diagnosis.matching, diagnosis.jobs),
+      std::back_inserter(of_time.findings));
   add_stalls(evidence, diagnosis.steps, of_time.findings);
   const auto is_hung = [&](const auto& one) {
     return diagnosis.hung.contains(one.process);
@@ -142,7 +172,8 @@ Diagnosis diagnose_dump(const View& view) {
   std::erase_if(diagnosis.findings, [](const Finding& finding) {
     return !finding.kind().shows_in_dump;
   });
-  diagnosis.withheld.clear();
+  std::erase_if(diagnosis.withheld,
+                [](const Withheld& one) { return !one.shows_in_dump(); });
   return diagnosis;
 }
 

@@ -21,6 +21,7 @@ struct Diagnosis {
   std::vector<CompileTime> compiles;
   std::vector<LoopPhases> loops;
   std::vector<CompiledCode> compiled = {};
+  Matching matching = {};
   std::vector<Job> jobs = {};  // With all ranks, whatever the view selects.
   std::vector<Finding> findings = {};  // Most important first.
   std::vector<Withheld> withheld = {};

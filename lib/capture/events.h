@@ -1,6 +1,7 @@
 // Reads and writes the columns of v1::Events, in a chunk or an agent's batch.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <utility>
@@ -17,6 +18,7 @@ enum class EventCategory {
   kRange,
   kMemory,  // An allocator's event.
   kOperator,
+  kCollective,
 };
 
 constexpr EventCategory category_of(v1::EventType::Kind kind) {
@@ -33,6 +35,9 @@ constexpr EventCategory category_of(v1::EventType::Kind kind) {
       return EventCategory::kRange;
     case v1::EventType::OPERATOR:
       return EventCategory::kOperator;
+    case v1::EventType::COLLECTIVE:
+    case v1::EventType::COLLECTIVE_WORK:
+      return EventCategory::kCollective;
     case v1::EventType::ALLOCATION:
     case v1::EventType::FREE:
     case v1::EventType::OUT_OF_MEMORY:
@@ -63,6 +68,12 @@ constexpr bool is_memory_event(v1::EventType::Kind kind) {
 constexpr bool is_exact_request(v1::EventType::Kind kind) {
   return kind == v1::EventType::ALLOCATION || kind == v1::EventType::FREE ||
          kind == v1::EventType::OUT_OF_MEMORY;
+}
+
+// The highest of the ids of strings that it refers to.
+inline std::uint32_t last_string_of(const v1::EventType& type) {
+  return std::max(
+      {type.name(), type.group(), type.group_description(), type.dtype()});
 }
 
 // One row of the columns, with the deltas added up. capture.proto says what

@@ -63,7 +63,7 @@ bool is_valid(const v1::Events& events, std::uint64_t strings,
            all_within(events.type(), events.types_size() - 1))) &&
          std::ranges::all_of(events.types(),
                              [strings](const v1::EventType& type) {
-                               return type.name() <= strings;
+                               return last_string_of(type) <= strings;
                              });
 }
 
@@ -74,6 +74,18 @@ bool is_valid(const v1::Snapshot& snapshot, std::uint64_t stacks) {
             segment.blocks(),
             [stacks](const auto& block) { return block.stack() <= stacks; });
       });
+}
+
+bool is_valid(const v1::CollectiveHistory& history, std::uint64_t stacks) {
+  const int size = history.call_size();
+  return history.sequence_size() == size && history.finished_size() == size &&
+         history.age_us_size() == size &&
+         (size == 0 ||
+          (!history.calls().empty() &&
+           all_within(history.call(), history.calls_size() - 1))) &&
+         std::ranges::all_of(history.calls(), [stacks](const auto& call) {
+           return call.stack() <= stacks;
+         });
 }
 
 }  // namespace
@@ -113,6 +125,12 @@ bool ChunkChecker::admit(v1::Chunk& chunk) {
   }
   for (const v1::Task& task : chunk.tasks()) {
     valid = valid && task.stack() <= producer.stacks;
+  }
+  for (const v1::Crash& crash : chunk.crashes()) {
+    valid = valid && crash.stack() <= producer.stacks;
+  }
+  for (const v1::CollectiveHistory& history : chunk.collective_histories()) {
+    valid = valid && is_valid(history, producer.stacks);
   }
   producer.tables_known =
       valid && all_within(chunk.samples().stack(), producer.stacks) &&

@@ -41,6 +41,7 @@ enum class Landmark : std::uint8_t {
   kTrainerLoop,
   kEventLoop,
   kNotebookCell,
+  kShutdown,      // The main program has ended, and waits for other threads.
   kClosure,       // The optimizer calls back for the step's loss.
   kProfilerStep,  // torch.profiler's mark around a step.
   kOptimizerStep,

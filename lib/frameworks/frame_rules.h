@@ -99,6 +99,7 @@ inline constexpr auto kPythonLandmarks = std::to_array<PythonRule<Landmark>>({
     // uvloop's own loop is native.
     {"asyncio/runners.py", "run", Landmark::kEventLoop},
     {"uvloop/__init__.py", "run", Landmark::kEventLoop},
+    {kThreadShutdown.file, kThreadShutdown.name, Landmark::kShutdown},
     {"IPython/core/interactiveshell.py", "run_code", Landmark::kNotebookCell},
     {"<frozen importlib._bootstrap", "_find_and_load", Landmark::kImport},
     // Every optimizer's step() is wrapped in this one.
@@ -285,11 +286,23 @@ inline constexpr auto kGpuWork = std::to_array<NameRule<GpuWork>>({
     {"", "rccl_main_kernel", GpuWork::kCommunication},
     {"", "rcclGenericKernel", GpuWork::kCommunication},
     {"", "mscclKernel", GpuWork::kCommunication},
+    // PyTorch's symmetric memory.
+    {"", "_shot_all_reduce", GpuWork::kCommunication},
+    {"", "multimem_", GpuWork::kCommunication},
+    {"", "symmetric_memory::barrier_kernel", GpuWork::kCommunication},
+    // vLLM and SGLang.
+    {"", "cross_device_reduce_", GpuWork::kCommunication},
     {"", "Memcpy", GpuWork::kMemory},
     {"", "Memset", GpuWork::kMemory},
     {"", "dma", GpuWork::kMemory},
     {"", "Sync", GpuWork::kMemory},
 });
+
+// Of DeepEP's kernels, only dispatch and combine communicate.
+inline constexpr auto kDeepEpNamespaces =
+    std::to_array<std::string_view>({"deep_ep::", "dpsk::ep::"});
+inline constexpr auto kDeepEpKernels = std::to_array<std::string_view>(
+    {"::dispatch", "::combine", "::notify_dispatch", "::cached_notify"});
 
 template <typename Meaning, std::size_t kSize>
 constexpr const Meaning* first_match(

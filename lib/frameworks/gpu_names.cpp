@@ -1,5 +1,6 @@
 #include "lib/frameworks/gpu_names.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "lib/frameworks/frame_rules.h"
@@ -7,6 +8,13 @@
 namespace gpuprof::frameworks {
 
 GpuWork work_of(std::string_view name) {
+  const auto has = [name](std::string_view part) {
+    return name.find(part) != name.npos;
+  };
+  if (std::ranges::any_of(kDeepEpNamespaces, has) &&
+      std::ranges::any_of(kDeepEpKernels, has)) {
+    return GpuWork::kCommunication;
+  }
   if (const GpuWork* work = first_match(kGpuWork, name)) return *work;
   return is_amd_copy(name) || is_amd_memset(name) ? GpuWork::kMemory
                                                   : GpuWork::kCompute;

@@ -77,6 +77,8 @@ struct PythonFunction {
 inline constexpr PythonFunction kDataLoaderWorkerLoop = {
     "torch/utils/data/_utils/worker.py", "_worker_loop"};
 
+inline constexpr PythonFunction kThreadShutdown = {"threading.py", "_shutdown"};
+
 // A training step's backward pass is all that runs under this call.
 inline constexpr PythonFunction kAutogradBackward = {
     "torch/autograd/__init__.py", "backward"};

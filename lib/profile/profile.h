@@ -7,6 +7,8 @@
 
 #include "lib/capture/notices.h"
 #include "lib/profile/compile/compiled.h"
+#include "lib/profile/devices/device_use.h"
+#include "lib/profile/distributed/collectives.h"
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
 #include "lib/profile/operator_calls.h"
@@ -115,14 +117,6 @@ struct EventCell {
   std::uint64_t bytes = 0;
 };
 
-// From NVML, and so of all the device's users together.
-struct DeviceUse {
-  std::optional<double> utilization_percent;
-  std::optional<std::uint64_t> peak_memory;
-  std::optional<std::uint64_t> total_memory;
-  std::optional<double> power_watts;
-};
-
 // One GPU as one process uses it.
 struct Gpu {
   std::size_t process = 0;
@@ -137,6 +131,15 @@ struct Task {
   std::size_t process = 0;
   std::string name;
   StackId stack = kEmptyStack;
+};
+
+// The main program of a process has ended in an exception, and it has not
+// exited.
+struct Crash {
+  std::size_t process = 0;
+  std::string exception;
+  std::string message;
+  StackId traceback = kEmptyStack;
 };
 
 struct Notice {
@@ -178,6 +181,8 @@ struct Profile {
   // Still queued or running after the window, and so not missing from it.
   std::uint64_t unfinished_gpu_events = 0;
   std::vector<Task> tasks;
+  std::vector<Crash> crashes;
+  Distributed distributed;
   Sources sources;
   Compiled compiled;
   std::vector<Notice> notices;

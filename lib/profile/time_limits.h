@@ -19,4 +19,9 @@ constexpr Nanos bounded(std::uint64_t time) {
   return std::clamp(static_cast<Nanos>(time), -kLongestTime, kLongestTime);
 }
 
+// For sums of any number of such times, none of them negative.
+constexpr Nanos saturated_sum(Nanos sum, Nanos time) {
+  return std::min(sum + time, kLatestTime);
+}
+
 }  // namespace gpuprof::profile

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/fakecuda/common.h"
@@ -15,6 +16,9 @@
 using namespace fakecuda;
 
 struct nvmlDevice_st {};
+struct nvmlEventSet_st {
+  nvmlDevice_t failing = nullptr;
+};
 
 namespace {
 
@@ -28,6 +32,22 @@ int index_of(nvmlDevice_t device) {
 }
 nvmlReturn_t status() {
   return users > 0 ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
+
+// The faults of health strike one device.
+bool suffers(nvmlDevice_t device, std::string_view fault) {
+  return has_fault(fault) &&
+         index_of(device) == static_cast<int>(setting("FAKECUDA_SICK_DEVICE"));
+}
+
+// As the real one does, it leaves the output alone when it fails.
+template <typename T>
+nvmlReturn_t give_health(nvmlDevice_t device, T* output,
+                         std::type_identity_t<T> value) {
+  if (suffers(device, "no_health")) return NVML_ERROR_NOT_SUPPORTED;
+  if (suffers(device, "lost")) return NVML_ERROR_GPU_IS_LOST;
+  *output = value;
+  return status();
 }
 
 nvmlReturn_t copy_text(const std::string& text, char* output, unsigned length) {
@@ -114,9 +134,13 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device,
                                                      unsigned* infoCount,
                                                      nvmlProcessInfo_t* infos) {
   const char* pids = std::getenv("FAKECUDA_NVML_PIDS");
-  std::istringstream list(pids != nullptr && index_of(device) == 0 ? pids : "");
+  std::istringstream list(pids != nullptr ? pids : "");
   std::vector<nvmlProcessInfo_t> found;
   for (std::string pid; std::getline(list, pid, ',');) {
+    const size_t colon = pid.find(':');
+    if (index_of(device) !=
+        (colon == pid.npos ? 0 : std::stoi(pid.substr(colon + 1))))
+      continue;
     found.push_back(
         {static_cast<unsigned>(std::stoul(pid)), 1ULL << 30, ~0U, ~0U});
   }
@@ -124,6 +148,86 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device,
   *infoCount = found.size();
   if (found.size() > room) return NVML_ERROR_INSUFFICIENT_SIZE;
   std::copy(found.begin(), found.end(), infos);
+  return status();
+}
+
+// A healthy GPU at full load is held at its power limit too.
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(
+    nvmlDevice_t device, unsigned long long* clocksThrottleReasons) {
+  return give_health(device, clocksThrottleReasons,
+                     suffers(device, "hot")
+                         ? nvmlClocksThrottleReasonHwSlowdown |
+                               nvmlClocksThrottleReasonHwThermalSlowdown
+                         : nvmlClocksEventReasonSwPowerCap);
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t,
+                                    unsigned* clock) {
+  return give_health(
+      device, clock,
+      suffers(device, "hot") || suffers(device, "power_cap") ? 660 : 1500);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t,
+                                       unsigned* clock) {
+  return give_health(device, clock, 1980);
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device,
+                                      nvmlTemperatureSensors_t,
+                                      unsigned* temp) {
+  return give_health(device, temp, suffers(device, "hot") ? 92 : 60);
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device,
+                                         nvmlMemoryErrorType_t errorType,
+                                         nvmlEccCounterType_t,
+                                         unsigned long long* eccCounts) {
+  return give_health(device, eccCounts,
+                     errorType == NVML_MEMORY_ERROR_TYPE_CORRECTED ? 3
+                     : suffers(device, "ecc")                      ? 2
+                                                                   : 0);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device,
+                                            unsigned* currLinkWidth) {
+  return give_health(device, currLinkWidth,
+                     suffers(device, "narrow_link") ? 4 : 16);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device,
+                                           unsigned* maxLinkWidth) {
+  return give_health(device, maxLinkWidth, 16);
+}
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
+  *set = new nvmlEventSet_st;
+  return status();
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
+  delete set;
+  return status();
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device,
+                                      unsigned long long eventTypes,
+                                      nvmlEventSet_t set) {
+  if ((eventTypes & nvmlEventTypeXidCriticalError) != 0 &&
+      suffers(device, "xid")) {
+    set->failing = device;
+  }
+  return suffers(device, "no_health") ? NVML_ERROR_NOT_SUPPORTED : status();
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data,
+                                 unsigned timeoutms) {
+  if (set->failing == nullptr) {
+    ::usleep(1000 * timeoutms);
+    return NVML_ERROR_TIMEOUT;
+  }
+  *data = {std::exchange(set->failing, nullptr), nvmlEventTypeXidCriticalError,
+           74, ~0U, ~0U};
   return status();
 }
 

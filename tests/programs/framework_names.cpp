@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lib/frameworks/allocator_snapshot.h"
+#include "lib/frameworks/collectives/c10d_names.h"
 #include "lib/frameworks/compile/compile_names.h"
 #include "lib/frameworks/compile/dynamo_globals.h"
 #include "lib/frameworks/frame_rules.h"
@@ -43,6 +44,22 @@ void print_python_rules(const auto& rules, std::string_view package = {}) {
 
 void print_name_rules(std::string_view kind, const auto& rules) {
   for (const auto& rule : rules) print(kind, rule.prefix, rule.part);
+}
+
+void print_c10d_names() {
+  print("library", c10d::kTorchCudaLibrary);
+  print_all("text",
+            std::array{c10d::kGetBackend, c10d::kNextGlooTag,
+                       c10d::kGetGroupName[0], c10d::kGetGroupDescription[0],
+                       c10d::kExportedBackends[0], c10d::kGetSequenceNumber});
+  print_all("text", std::array{c10d::kOperatorPrefix, c10d::kNcclBackend,
+                               c10d::kRecorderHooks});
+  print_all("text", c10d::kRecorderSizeVariables);
+  for (const auto& method : c10d::kBackendMethods) print("text", method.symbol);
+  for (const auto& [module, name] : {c10d::kGroupNames, c10d::kGroupRanks,
+                                     c10d::kWorld, c10d::kTorchVersion}) {
+    print("attribute", module, name);
+  }
 }
 
 void print_compile_names() {
@@ -192,6 +209,7 @@ int main() {
   }
   print_name_rules("frame", waits::kByName);
   print_name_rules("frame", kGpuWork);
+  print_c10d_names();
   print_all("frame", kDispatcherPrefixes);
   print_all("frame", std::array{kDistributedNamespace, kAccumulateGrad});
   for (const auto& [prefix, suffix] :

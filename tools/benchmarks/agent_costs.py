@@ -19,6 +19,7 @@ from profilers import GPUPROF, ROOT, WORKLOADS
 AGENT = ROOT / "build/lib/libgpuprof_agent.so"
 FAKES = ROOT / "build/tests/fakecuda"
 CUPTI = FAKES / "cupti-13.0/libcupti.so.13"
+STAND_INS = " ".join(map(str, [FAKES / "libfakecudart.so", FAKES / "libcuda.so.1", FAKES / "libfakenccl.so", CUPTI]))
 
 
 class HasPid(Protocol):
@@ -41,9 +42,9 @@ class Job:
 
 
 @contextmanager
-def job(with_agent: bool) -> Iterator[Job]:
-    preload = [FAKES / "libfakecudart.so", FAKES / "libcuda.so.1", CUPTI, *[AGENT] * with_agent]
-    environment = {**os.environ, "LD_PRELOAD": " ".join(map(str, preload)), "KINETO_LOG_LEVEL": "6"}
+def job(with_agent: bool, **variables: str) -> Iterator[Job]:
+    preload = f"{STAND_INS} {AGENT}" if with_agent else STAND_INS
+    environment = {**os.environ, "LD_PRELOAD": preload, "KINETO_LOG_LEVEL": "6", **variables}
     command = [TORCH, WORKLOADS / "fake_launcher.py"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment

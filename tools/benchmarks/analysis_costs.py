@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import overhead
 import page_costs
@@ -38,10 +38,10 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def usage_of(command: Command) -> Usage:
+def usage_of(command: Command, output: IO[str] | None = None) -> Usage:
     began = time.monotonic()
     timed = ["time", "-f", "%M", *map(str, command)]
-    result = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
+    result = subprocess.run(timed, stdout=output or subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
     return Usage(time.monotonic() - began, int(result.stderr.split()[-1]) / 1024)
 
 

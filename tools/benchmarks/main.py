@@ -10,6 +10,7 @@ from functools import partial
 import advice as following_advice
 import agent_costs
 import analysis_costs
+import collective_costs
 import fleet_costs
 import host_costs
 import memory_costs
@@ -214,6 +215,19 @@ def ranks() -> Iterator[Cost]:
     yield "its peak memory, MB", megabytes, Limit(False, 2000)
 
 
+def collective() -> Iterator[Cost]:
+    whole, operator = collective_costs.call_costs()
+    text = f"the agent's work for a collective ({whole:.2f} µs) beyond that for any operator with a launch, µs"
+    yield text, whole - operator, Limit(False, 2)
+
+
+def matching() -> Iterator[Cost]:
+    small, large = collective_costs.matching_usage(1000, 10_000)
+    yield "`report --by collective` of 10,000 ranks with 1,000 collectives each, s", large.seconds, Limit(False, 30)
+    yield "its peak memory, MB", large.megabytes, Limit(False, 2000)
+    yield "its time over that for 1,000 ranks", large.seconds / small.seconds, Limit(False, 13)
+
+
 def advice() -> Iterator[Cost]:
     for case, speedup in following_advice.speedups():
         yield f"the speed of {case.name} after the advice of `{case.kind}`, over before", speedup, Limit(True, 1.1)
@@ -221,6 +235,7 @@ def advice() -> Iterator[Cost]:
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks, modules]
+COSTS += [collective, matching]
 
 
 def number(value: float | None) -> str:

@@ -28,8 +28,11 @@ class Rig:
         self.simulated = stand_ins is not None
         self.agent = subprocess.check_output([gpuprof, "agent-path"], text=True).strip()
         self.environment = {**os.environ, "TRITON_CACHE_DIR": str(folder / "triton")}
+        self.nvml_folder = ""
         if stand_ins is not None:
-            names = ["libfakecudart.so", "libcuda.so.1", "cupti-13.0/libcupti.so.13", "nvml/libnvidia-ml.so.1"]
+            names = ["libfakecudart.so", "libcuda.so.1", "libfakenccl.so", "cupti-13.0/libcupti.so.13"]
+            names.append("nvml/libnvidia-ml.so.1")
+            self.nvml_folder = str(stand_ins / "nvml")
             self.environment.update(LD_PRELOAD=" ".join(str(stand_ins / name) for name in names), FAKECUDA_DEVICES="2")
         self.cupti_version: int | None = None
         self.label = "start"
@@ -67,10 +70,15 @@ class Rig:
         return job
 
     @contextlib.contextmanager
-    def window(self, job: Job, *flags: str, settle: bool = True, ending_in: str = "") -> Iterator[Capture]:
+    def window(
+        self, job: Job, *flags: str, settle: bool = True, ending_in: str = "", others: Sequence[Job] = ()
+    ) -> Iterator[Capture]:
         """The capture can be read once the block has ended. The job repeats `ending_in` as the window ends."""
         capture = Capture(self.gpuprof, self.new_file("gpuprof"))
-        command = [self.gpuprof, "capture", "--no-daemon", "-p", str(job.popen.pid), "-d", "unlimited", *flags]
+        pids = ",".join(str(each.popen.pid) for each in (job, *others))
+        command = [self.gpuprof, "capture", "--no-daemon", "-p", pids, "-d", "unlimited", *flags]
+        if self.simulated:
+            command = ["env", f"LD_LIBRARY_PATH={self.nvml_folder}", "FAKECUDA_DEVICES=2", *command]
         profiler = Process([*command, "-o", str(capture.file)], capture.file.with_suffix(".log"))
         self._owned.append(profiler)
         job.windows += 1

@@ -26,9 +26,10 @@ MAY_INCLUDE = {
 ORDER = {
     "lib": "base arch os control cpython capture frameworks profile analysis report".split(),
     "daemon": (
-        "notices symbols discovery models sampling compile recording devices usage owners agents store service server ."
+        "notices symbols discovery models sampling compile distributed recording devices usage owners agents store "
+        "service server ."
     ).split(),
-    "lib/analysis": "query evidence findings usage time memory deadlocks ranks diff .".split(),
+    "lib/analysis": "query evidence findings usage devices time memory deadlocks collectives ranks diff .".split(),
     "lib/report": ". words findings text json export viewer".split(),
 }
 

@@ -39,7 +39,8 @@ using profile::Profile;
 void check_usage(const DiffFlags& flags) {
   using analysis::Grouping;
   for (const Grouping only_of_report :
-       {Grouping::kProcess, Grouping::kPhase, Grouping::kTree}) {
+       {Grouping::kProcess, Grouping::kPhase, Grouping::kTree,
+        Grouping::kCollective}) {
     if (flags.table.grouping != only_of_report) continue;
     throw Error(ErrorCode::kUsage, "diff has no such table",
                 fmt::format("pass --by {}", kDiffGroupings));

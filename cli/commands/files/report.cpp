@@ -4,6 +4,7 @@
 #include "cli/commands/flags/output.h"
 #include "cli/commands/flags/selection.h"
 #include "cli/commands/flags/values.h"
+#include "lib/base/error.h"
 #include "lib/profile/open.h"
 #include "lib/report/json/json.h"
 #include "lib/report/text/summary/summary.h"
@@ -23,10 +24,10 @@ struct ReportFlags {
 
   void declare(FlagSet& set) {
     input.declare(set);
-    table.declare(
-        set, input,
-        "function, line, tree, phase, module, op, kernel, stack, thread, "
-        "process or rank");
+    table.declare(set, input,
+                  "function, line, tree, phase, module, op, kernel, "
+                  "collective, stack, thread, "
+                  "process or rank");
     set.option("--sort", "ORDER",
                "Sort the table by self (the default) or total",
                [this](const std::string& text) {
@@ -49,6 +50,11 @@ bool has_wildcard(const std::string& pattern) {
 
 int report_main(const ReportFlags& flags) {
   using analysis::Grouping;
+  if (flags.table.grouping == Grouping::kCollective && !flags.modules.empty()) {
+    throw Error(ErrorCode::kUsage,
+                "a table of collectives cannot be cut to modules",
+                "leave out --module, or pass --by kernel");
+  }
   const profile::Profile profile =
       profile::open_files(flags.input.files, flags.input.view.loading());
   report::print_warnings(profile.notices);
@@ -70,6 +76,12 @@ int report_main(const ReportFlags& flags) {
     if (const auto notice = report::module_warning(view)) {
       report::print_warnings({*notice});
     }
+  }
+  if (table.grouping == Grouping::kCollective &&
+      profile.distributed.cells.empty()) {
+    report::print_warnings(
+        {{"this capture has no collectives",
+          "they need the agent: capture with --inject, or use `gpuprof run`"}});
   }
   if (flags.table.json) {
     report::print_report_json(view, table, output);

@@ -59,6 +59,11 @@ void TableFlags::declare(FlagSet& set, InputFlags& input,
       throw Error(ErrorCode::kUsage, "--fold-layers is for a table of modules",
                   "pass --by module");
     }
+    if (grouping == analysis::Grouping::kCollective &&
+        input.view.metric != analysis::Metric::kWall) {
+      throw Error(ErrorCode::kUsage, "collectives have only their own time",
+                  "leave out --metric");
+    }
     if (grouping != analysis::Grouping::kKernel) return;
     if (input.metric_given && input.view.metric != analysis::Metric::kGpu) {
       throw Error(ErrorCode::kUsage, "kernels have only the metric gpu",

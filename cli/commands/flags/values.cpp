@@ -193,6 +193,7 @@ analysis::Grouping parse_grouping(std::string_view text) {
                            {"process", Grouping::kProcess},
                            {"phase", Grouping::kPhase},
                            {"module", Grouping::kModule},
+                           {"collective", Grouping::kCollective},
                            {"tree", Grouping::kTree}});
 }
 

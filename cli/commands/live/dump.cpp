@@ -26,6 +26,9 @@ struct DumpFlags {
   void declare(FlagSet& set) {
     targets.declare(set);
     stacks.declare(set);
+    set.ignored_flag(
+        "--inject",
+        "Not needed: a dump reads PyTorch's flight recorder from outside");
     declare_no_source(set, no_source);
     declare_filters(set, view);
     declare_json(set, json);

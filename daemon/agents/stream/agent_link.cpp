@@ -65,6 +65,7 @@ v1::WatchRequest request_for(const AgentAddress& agent,
   request.set_native_stacks(window.native_stacks);
   request.set_memory(window.memory);
   request.set_operators(true);
+  request.set_collectives(true);
   request.set_shapes(window.shapes);
   request.set_snapshot(window.snapshot);
   request.set_reads_snapshot_pieces(true);

@@ -86,6 +86,7 @@ void Sampler::run(Nanos start) {
                                      : sample_window(start);
   targets_.review(batch_, now());
   batch_.wait_survey = waits_.survey(targets_.live(), targets_.tree());
+  for (Target* target : targets_.live()) target->add_crash(batch_);
   for (const auto& source : sources_) source->end(batch_);
   targets_.tree().report_missing(no_match, batch_.notices);
   capture_.stopper.await_pending_stops(kPendingStopTimeout);

@@ -116,7 +116,8 @@ void Target::describe(SampleBatch& batch, const os::Status& status,
   if (record().pytorch() && interpreter() != 0 &&
       !std::exchange(program_reported_, true)) {
     batch.descriptions.pytorch_programs.emplace_back(
-        record().id(), Program{image(), runtime(), interpreter()});
+        record().id(),
+        Program{process().pid(), image(), runtime(), interpreter()});
   }
 }
 

@@ -44,6 +44,7 @@ class Target {
 
   void sample(SampleBatch& batch, Nanos time);
   void add_async_tasks(SampleBatch& batch) { threads_.add_async_tasks(batch); }
+  void add_crash(SampleBatch& batch) { threads_.add_crash(batch); }
 
   // The slower work that is due once a batch: names, labels and mappings.
   void describe(SampleBatch& batch, const os::Status& status, Nanos time);

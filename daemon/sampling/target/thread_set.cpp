@@ -266,4 +266,14 @@ void ThreadSet::add_async_tasks(SampleBatch& batch) {
   if (!program_.image.is_current()) batch.tasks.resize(before);
 }
 
+void ThreadSet::add_crash(SampleBatch& batch) {
+  const cpython::Stack* stack = main_stack();
+  if (stack == nullptr) return;
+  auto exception =
+      cpython::uncaught_exception(objects_, codes_, interpreter(), *stack);
+  if (exception && program_.image.is_current()) {
+    batch.crashes.emplace_back(context_.process_id, std::move(*exception));
+  }
+}
+
 }  // namespace gpuprof::sampling

@@ -56,6 +56,8 @@ class ThreadSet {
   void update_names(Descriptions& descriptions, bool with_system_names);
 
   void add_async_tasks(SampleBatch& batch);
+  // If the main program has ended in an exception.
+  void add_crash(SampleBatch& batch);
 
  private:
   bool locks_changed();

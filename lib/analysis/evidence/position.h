@@ -15,6 +15,8 @@ struct Position {
     kWaitingCall,  // See `call`.
     kProbablyGpu,  // It spins, and there are no native frames to say why.
     kStopped,
+    kEnded,  // Its main program has, and another thread keeps it alive.
+    kGone,   // Its process has exited.
     kCause,  // See `cause`.
     kLock,
     kSleep,

@@ -78,6 +78,9 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
       facts.in_event_loop = frame.traits.landmark == Landmark::kEventLoop;
       facts.callback = nullptr;
       break;
+    case Landmark::kShutdown:
+      facts.in_shutdown = true;
+      break;
     case Landmark::kClosure:
       facts.in_optimizer = false;
       break;

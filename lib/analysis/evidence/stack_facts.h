@@ -72,6 +72,7 @@ struct StackFacts {
   bool in_worker_loop = false;  // These two are a DataLoader's.
   bool in_pinning_loop = false;
   bool in_event_loop = false;
+  bool in_shutdown = false;
   bool in_forward_stack = false;  // Of a node. It changes nothing else.
   // These two hold beneath the user's innermost line.
   bool in_pytorch = false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/analysis/evidence/position.h"
+#include "lib/analysis/findings/collective_details.h"
 
 namespace gpuprof::analysis {
 
@@ -26,6 +27,7 @@ struct Deadlock {
     kUnreadPipe,  // `other` has the pipe's reading end.
     kJoinCycle,
     kUnserved,  // No thread is left to give what `stuck` waits for.
+    kCrashed,   // See `crash`. `other` keeps the process alive.
   };
 
   struct Party {
@@ -45,6 +47,8 @@ struct Deadlock {
   // It waits for a thread of its own process, and that was forked.
   bool may_follow_from_fork = false;
   std::vector<RanksAt> waiting_ranks = {};  // Those that it holds up.
+  std::optional<OpenCollective> open = {};  // In which they wait.
+  const Crash* crash = nullptr;
 };
 
 }  // namespace gpuprof::analysis

@@ -9,6 +9,7 @@
 
 #include "lib/analysis/findings/compile_details.h"
 #include "lib/analysis/findings/deadlock_details.h"
+#include "lib/analysis/findings/device_details.h"
 #include "lib/analysis/findings/memory_details.h"
 #include "lib/analysis/findings/rank_details.h"
 #include "lib/analysis/findings/time_details.h"
@@ -38,6 +39,8 @@ inline constexpr std::tuple kFindingKinds = {
         {.name = "hang", .compares_ranks = true, .shows_in_dump = true}},
     KindOf<CpuStarvation>{{"cpu_starved"}},
     KindOf<Straggler>{{.name = "straggler", .compares_ranks = true}},
+    KindOf<GpuHealth>{{"gpu_health"}},
+    KindOf<Communication>{{.name = "communication", .compares_ranks = true}},
     KindOf<DataLoaderWait>{{"data_loader"}},
     KindOf<GilWait>{{"gil"}},
     KindOf<GarbageCollection>{{"gc"}},
@@ -81,6 +84,13 @@ struct Finding {
         },
         details);
   }
+  // Null unless it is a hang, and a flight recorder tells of one.
+  const OpenCollective* open_collective() const {
+    const auto* hang = std::get_if<Hang>(&details);
+    const auto* deadlock = std::get_if<Deadlock>(&details);
+    if (hang != nullptr && hang->open) return &*hang->open;
+    return deadlock != nullptr && deadlock->open ? &*deadlock->open : nullptr;
+  }
   std::string_view file() const {
     return place == nullptr ? std::string_view() : place->file;
   }
@@ -104,6 +114,10 @@ struct Withheld {
     // So it is not known how often they come. They took `time`.
     kOneCheckpoint,
     kOneEvaluation,
+    // So it is not known which collective is open.
+    kRecorderOff,
+    kRecorderTooOld,
+    kRecorderNotFound,
   };
 
   Reason reason = Reason::kTooFewSamples;
@@ -113,6 +127,8 @@ struct Withheld {
   const MemoryPool* pool = nullptr;
   const Frame* place = nullptr;
   Nanos time = 0;
+
+  bool shows_in_dump() const { return reason >= Reason::kRecorderOff; }
 };
 
 // What a detector returns.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/analysis/evidence/position.h"
+#include "lib/analysis/findings/collective_details.h"
 
 namespace gpuprof::analysis {
 
@@ -16,11 +17,21 @@ struct Hang {
     kDifferentCalls,  // All wait, but not in the same call.
     kSameCall,
   };
+  // Some ranks have gone past a loop in which others still wait.
+  struct LeftLoop {
+    const Frame* within = nullptr;  // A line of that loop.
+    int first_line = 0;
+    std::vector<int> left = {};
+    std::vector<int> staying = {};
+  };
 
   Shape shape = Shape::kSameCall;
   std::vector<RanksAt> positions = {};
   RanksAt subject = {};                 // Those at the finding's place.
-  std::vector<int> missing_ranks = {};  // With kSameCall: gaps in the numbers.
+  std::vector<int> missing_ranks = {};  // With kSameCall: those not captured.
+  std::optional<OpenCollective> open = {};
+  std::optional<LeftLoop> left_loop = {};
+  const Frame* loads_at = nullptr;  // Where a DataLoader's worker is stuck.
 };
 
 // Shares are of the rank's span.
@@ -32,6 +43,7 @@ struct Straggler {
   };
   struct SlowerGpu {
     double ratio = 1;
+    const Gpu* throttled = nullptr;
   };
   struct MoreHostTime {
     Cause cause = Cause::kPython;
@@ -55,6 +67,7 @@ struct Straggler {
   const Frame* differs_at = nullptr;
   const Frame* loads_at = nullptr;      // If it waits there for a DataLoader.
   std::vector<int> similar_ranks = {};  // Other stragglers with this reason.
+  std::vector<Lateness> lateness = {};  // Where it was awaited longest first.
 };
 
 }  // namespace gpuprof::analysis

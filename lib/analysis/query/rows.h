@@ -21,8 +21,9 @@ enum class Grouping {
   kRank,
   kProcess,
   kPhase,
-  kModule,  // See modules/module_rows.h.
-  kTree     // See call_tree.h.
+  kModule,      // See modules/module_rows.h.
+  kCollective,  // See collectives/collective_rows.h.
+  kTree         // See call_tree.h.
 };
 
 inline bool is_by_owner(Grouping grouping) {

@@ -44,6 +44,7 @@ std::vector<Row> rows_of(const View& view, std::span<const Sample> samples,
 
 RowTable table_of(const View& view, const TableOptions& options) {
   const Grouping grouping = options.grouping;
+  if (grouping == Grouping::kCollective) return {};
   const bool by_owner = is_by_owner(grouping);
   const ThreadSet left_out =
       by_owner ? ThreadSet() : left_out_of(view, options);

@@ -26,6 +26,7 @@ struct RowTable {
   std::size_t threads_left_out = 0;
 };
 
+// Collectives are no samples, and have a table of their own.
 RowTable table_of(const View& view, const TableOptions& options);
 
 }  // namespace gpuprof::analysis

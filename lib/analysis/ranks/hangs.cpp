@@ -2,7 +2,10 @@
 
 #include <array>
 
+#include "lib/analysis/collectives/open_collective.h"
 #include "lib/analysis/query/modules/module_tree.h"
+#include "lib/analysis/ranks/left_loop.h"
+#include "lib/analysis/time/data_loader.h"
 #include "lib/frameworks/frame_rules.h"
 #include "lib/frameworks/names.h"
 #include "lib/profile/family.h"
@@ -55,6 +58,7 @@ class HangFinder {
   bool is_same_stay(const Moment& first, const Moment& later) const;
   Stay last_stay(const Rank& rank) const;
   bool is_well_sampled(const Rank& rank, const Stay& stay) const;
+  bool is_gone(const Rank& rank) const;
   bool find_standstill();
   bool may_spin_in_cuda(const Rank& rank) const;
   bool gpus_worked() const;
@@ -63,6 +67,11 @@ class HangFinder {
   Finding finding_of(Hang hang, bool blames);
   Finding stuck_ranks(const RanksAt& stuck, std::vector<RanksAt> waiting);
   std::optional<Finding> all_waiting(const std::vector<RanksAt>& groups);
+  std::vector<int> missing_ranks() const;
+  std::vector<Finding> by_stacks(bool stands_still);
+  std::optional<OpenCollective> open_collective(bool stands_still) const;
+  std::vector<Finding> by_history(const OpenCollective& open);
+  void explain(Finding& finding, const std::optional<OpenCollective>& open);
 
   const RankEvidence& evidence_;
   const Profile& profile_;
@@ -134,12 +143,27 @@ bool HangFinder::is_well_sampled(const Rank& rank, const Stay& stay) const {
                        stay.end) >= kMinSamplesOfAStay;
 }
 
+bool HangFinder::is_gone(const Rank& rank) const {
+  const Capture& capture = evidence_.evidence().capture_of(rank.thread);
+  if (rank.moments.empty() || capture.ticks.empty()) return false;
+  return std::ranges::all_of(
+      evidence_.evidence().threads(rank.process), [&](std::uint32_t thread) {
+        const std::span<const Span> spans = evidence_.evidence().spans(thread);
+        return spans.empty() ||
+               spans.back().end + kMinStandstill < capture.ticks.back();
+      });
+}
+
 // Returns whether every rank stood still at the end. If so, sets each rank's
 // position to the one that it had then.
 bool HangFinder::find_standstill() {
   std::vector<Position> positions;
   Nanos shortest = std::numeric_limits<Nanos>::max();
   for (const Rank& rank : job_.ranks) {
+    if (is_gone(rank)) {
+      positions.push_back({Position::Kind::kGone});
+      continue;
+    }
     const Stay stay = last_stay(rank);
     if (stay.duration() < (stay.is_whole ? kMinStandstill
                                          : std::max(kMinLateStandstill,
@@ -156,7 +180,7 @@ bool HangFinder::find_standstill() {
     }
     positions.push_back(largest(times).first);
   }
-  if (gpus_worked()) return false;
+  if (since_.empty() || gpus_worked()) return false;
   standstill_ = shortest;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     job_.ranks[i].position = positions[i];
@@ -227,7 +251,9 @@ bool HangFinder::looks_stuck(const Rank& rank) const {
   constexpr auto kUntimedCalls = std::to_array<std::string_view>(
       {"flock", "fcntl", "pause", "rt_sigsuspend", "semop"});
   const Position& position = rank.position;
-  if (position.kind == Position::Kind::kStopped) return true;
+  if (position.kind == Position::Kind::kStopped ||
+      position.kind == Position::Kind::kEnded)
+    return true;
   return (position.kind == Position::Kind::kLock ||
           std::ranges::count(kUntimedCalls, position.syscall) > 0) &&
          !has_running_thread(rank, false) &&
@@ -287,27 +313,38 @@ std::optional<Finding> HangFinder::all_waiting(
         is_stray || fewest.ranks.size() < groups[0].ranks.size();
     return finding_of({Hang::Shape::kDifferentCalls, groups, fewest}, blames);
   }
-  constexpr int kMaxMissing = 1 << 16;
-  std::vector<int> missing;
-  int next = 0;
-  for (const Rank& rank : job_.ranks) {
-    for (; next < std::min(rank.number, kMaxMissing); ++next) {
-      missing.push_back(next);
-    }
-    next = std::min(rank.number, kMaxMissing) + 1;
-  }
   return finding_of(
-      {Hang::Shape::kSameCall, groups, groups[0], std::move(missing)}, false);
+      {Hang::Shape::kSameCall, groups, groups[0], missing_ranks()}, false);
 }
 
-std::vector<Finding> HangFinder::find() {
+// The largest group of any rank tells how many there are.
+std::vector<int> HangFinder::missing_ranks() const {
+  constexpr int kMaxMissing = 1 << 16;
+  const Distributed& all = profile_.distributed;
+  int count = job_.ranks.back().number;
+  if (const auto own = all.memberships.find(job_.ranks.front().process);
+      own != all.memberships.end()) {
+    for (const std::uint32_t group : own->second) {
+      count = std::max(count, static_cast<int>(all.groups[group].ranks.size()));
+    }
+  }
+  std::vector<int> missing;
+  for (int number = 0; number < std::min(count, kMaxMissing); ++number) {
+    if (!std::ranges::binary_search(job_.ranks, number, {}, &Rank::number)) {
+      missing.push_back(number);
+    }
+  }
+  return missing;
+}
+
+std::vector<Finding> HangFinder::by_stacks(bool stands_still) {
   const auto is_instant = [&](const Rank& rank) {
     return rank.span < kMinStandstill && !rank.moments.empty() &&
            std::ranges::all_of(rank.moments, [&](const Moment& moment) {
              return evidence_.position(moment) == rank.position;
            });
   };
-  if (!find_standstill() && !std::ranges::all_of(job_.ranks, is_instant)) {
+  if (!stands_still && !std::ranges::all_of(job_.ranks, is_instant)) {
     return {};
   }
   std::vector<RanksAt> waiting;
@@ -336,7 +373,122 @@ std::vector<Finding> HangFinder::find() {
   return findings;
 }
 
+// Empty unless the job hangs there. Ranks that still move may only be late, so
+// the collective must then have been open for all of the capture, and for far
+// longer than is usual.
+std::optional<OpenCollective> HangFinder::open_collective(
+    bool stands_still) const {
+  std::map<int, HistoryOwner> owners;
+  for (const Rank& rank : job_.ranks)
+    owners[rank.number] = {rank.process, rank.position.waits()};
+  auto open = find_open_collective(evidence_.evidence(), owners);
+  if (!open || stands_still || open->is_mismatch()) return open;
+  const Nanos window =
+      evidence_.evidence().capture_of(job_.ranks.front().thread).duration;
+  if (open->age < std::max({kMinStandstill, window,
+                            kMinRatioToEarlierWait * open->usual_gap})) {
+    return std::nullopt;
+  }
+  return open;
+}
+
+std::vector<Finding> HangFinder::by_history(const OpenCollective& open) {
+  std::vector<RanksAt> others;
+  std::vector<RanksAt> odd;
+  const std::set<int> odd_ranks(open.odd.ranks.begin(), open.odd.ranks.end());
+  for (const RanksAt& group : group_by_position(job_)) {
+    RanksAt part = group;
+    std::erase_if(part.ranks,
+                  [&](int rank) { return !odd_ranks.contains(rank); });
+    if (part.ranks.size() < group.ranks.size() && group.position.waits())
+      others.push_back(group);
+    if (!part.ranks.empty()) odd.push_back(std::move(part));
+  }
+  std::vector<Finding> findings;
+  if (open.problem == OpenCollective::Problem::kNotJoined) {
+    odd.resize(std::min(odd.size(), kMaxFindings));
+    for (const RanksAt& group : odd)
+      findings.push_back(stuck_ranks(group, others));
+    return findings;
+  }
+  // The host of a GPU has gone on, so the line is that of the call. If autograd
+  // made that, it is the line of the call that was due.
+  findings.push_back(finding_of(
+      {Hang::Shape::kDifferentCalls, group_by_position(job_), odd.front()},
+      open.odd.ranks.size() < open.usual.ranks.size()));
+  const Frame* place =
+      open.odd.place != nullptr ? open.odd.place : open.usual.place;
+  if (place != nullptr) findings.back().place = place;
+  return findings;
+}
+
+void HangFinder::explain(Finding& finding,
+                         const std::optional<OpenCollective>& open) {
+  Hang& hang = std::get<Hang>(finding.details);
+  hang.open = open;
+  const Rank& subject = job_.rank(hang.subject.ranks.front());
+  if (hang.subject.position.cause == Cause::kDataLoader &&
+      since_.contains(subject.process)) {
+    hang.loads_at = slowest_worker_line(evidence_.evidence(), subject.process,
+                                        since_.at(subject.process),
+                                        subject.moments.back().end);
+    if (hang.loads_at != nullptr) finding.place = hang.loads_at;
+  }
+  auto loop = find_left_loop(evidence_, job_, open ? &*open : nullptr);
+  if (!loop) return;
+  if (!finding.blames_process) {
+    const Rank& first = job_.rank(loop->left.front());
+    for (const int number : loop->left) job_.rank(number).is_blamed = true;
+    hang.subject = {first.position, loop->left};
+    finding.process = &profile_.processes[first.process];
+    finding.place = first.position.place;
+    finding.blames_process = true;
+  } else if (std::ranges::count(loop->left, subject.number) == 0 &&
+             std::ranges::count(loop->staying, subject.number) == 0) {
+    return;
+  }
+  hang.left_loop = std::move(loop);
+}
+
+std::vector<Finding> HangFinder::find() {
+  const bool stands_still = find_standstill();
+  const std::optional<OpenCollective> open = open_collective(stands_still);
+  std::vector<Finding> findings = open && !open->odd.ranks.empty()
+                                      ? by_history(*open)
+                                      : by_stacks(stands_still);
+  if (findings.empty() && open &&
+      open->problem == OpenCollective::Problem::kUnseenRanks &&
+      !missing_ranks().empty()) {
+    const std::vector<RanksAt> groups = group_by_position(job_);
+    findings.push_back(finding_of(
+        {Hang::Shape::kSameCall, groups, groups[0], missing_ranks()}, false));
+  }
+  for (Finding& finding : findings) explain(finding, open);
+  return findings;
+}
+
 }  // namespace
+
+std::optional<Withheld> withheld_history(const Profile& profile,
+                                         const Job& job) {
+  using Status = CollectiveHistory::Status;
+  using Reason = Withheld::Reason;
+  const bool may_hang =
+      job.is_hung || std::ranges::all_of(job.ranks, [](const Rank& rank) {
+        return rank.span == 0 && rank.position.kind != Position::Kind::kRunning;
+      });
+  for (const Rank& rank : job.ranks) {
+    const auto found = profile.distributed.histories.find(rank.process);
+    if (!may_hang || found == profile.distributed.histories.end()) continue;
+    const Status status = found->second.status;
+    if (status == Status::kRead || status == Status::kBusy) continue;
+    return Withheld{status == Status::kSwitchedOff ? Reason::kRecorderOff
+                    : status == Status::kTooOld    ? Reason::kRecorderTooOld
+                                                   : Reason::kRecorderNotFound,
+                    &profile.processes[rank.process]};
+  }
+  return std::nullopt;
+}
 
 std::vector<Finding> hang_findings(const RankEvidence& evidence, Job& job) {
   // A trace was written by a job that went on.
@@ -362,9 +514,10 @@ void merge_into_deadlocks(const Profile& profile,
              is_or_descends_from(profile, *one.process, *of_rank.process);
     });
     if (cause == findings.end() || hang == nullptr) return true;
-    std::vector<RanksAt>& waiting =
-        std::get<Deadlock>(cause->details).waiting_ranks = hang->positions;
-    waiting.pop_back();  // The stuck ones.
+    auto& deadlock = std::get<Deadlock>(cause->details);
+    deadlock.waiting_ranks = hang->positions;
+    deadlock.waiting_ranks.pop_back();  // The stuck ones.
+    deadlock.open = hang->open;
     // A worker has its rank only where that is in the environment.
     if (!cause->process->rank) cause->process = of_rank.process;
     return true;

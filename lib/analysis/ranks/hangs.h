@@ -14,6 +14,10 @@ namespace gpuprof::analysis {
 // it had in the standstill.
 std::vector<Finding> hang_findings(const RankEvidence& evidence, Job& job);
 
+// Says why there is no flight recorder, where the job hangs or may hang.
+std::optional<Withheld> withheld_history(const Profile& profile,
+                                         const Job& job);
+
 // Removes each finding of `of_ranks` about a rank that is `hung` by one of the
 // deadlocks among `findings`. That one then tells which ranks wait.
 void merge_into_deadlocks(const Profile& profile,

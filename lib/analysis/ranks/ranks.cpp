@@ -163,6 +163,7 @@ Position RankEvidence::position(const Moment& moment) const {
   if (state.activity == Activity::kStopped) {
     return {Position::Kind::kStopped, line};
   }
+  if (evidence_.facts(cell.stack).in_shutdown) return {Position::Kind::kEnded};
   const Cause cause = state.activity == Activity::kGilWait
                           ? Cause::kGil
                           : evidence_.facts(cell.stack).cause;
@@ -172,6 +173,40 @@ Position RankEvidence::position(const Moment& moment) const {
   return state.activity == Activity::kBlocked
              ? blocked_at(line, state)
              : Position{Position::Kind::kRunning, line};
+}
+
+void add_collectives(const Profile& profile, const Matching& matching,
+                     std::span<Job> jobs) {
+  std::vector<std::pair<Job*, Rank*>> by_process(profile.processes.size());
+  for (Job& job : jobs) {
+    for (Rank& rank : job.ranks) by_process[rank.process] = {&job, &rank};
+  }
+  const Distributed& all = profile.distributed;
+  for (const CollectiveCell& cell : all.cells) {
+    const auto [job, rank] = by_process[profile.threads[cell.thread].process];
+    if (job == nullptr) continue;
+    job->is_coupled = true;
+    const std::vector<int>& members = all.groups[cell.group].ranks;
+    if (cell.peer >= 0 && *cell.peer < std::ssize(members))
+      rank->peers.insert(members[*cell.peer]);
+  }
+  for (const MatchedGroup& group : matching.groups()) {
+    Job* job = by_process[group.members.front().process].first;
+    if (job == nullptr ||
+        !std::ranges::all_of(group.members, [&](const auto& member) {
+          return by_process[member.process].first == job;
+        })) {
+      continue;
+    }
+    job->groups.push_back(&group);
+    for (const MatchedGroup::Member& member : group.members) {
+      std::vector<Lateness>& list = by_process[member.process].second->lateness;
+      list.insert(std::ranges::upper_bound(list, member.awaited, std::greater(),
+                                           &Lateness::awaited),
+                  {&all.groups[group.group], member.came_last, group.matched,
+                   member.awaited});
+    }
+  }
 }
 
 std::vector<RanksAt> group_by_position(const Job& job) {

@@ -4,7 +4,9 @@
 #include <set>
 #include <unordered_map>
 
+#include "lib/analysis/collectives/matching.h"
 #include "lib/analysis/evidence/position.h"
+#include "lib/analysis/findings/collective_details.h"
 #include "lib/analysis/ranks/moments.h"
 #include "lib/analysis/time/gpu/idle_time.h"
 
@@ -54,6 +56,9 @@ struct Rank {
   std::set<const Frame*> lines = {};  // All at which it was seen.
   // Its sends and receives, which tell the stages of a pipeline apart.
   std::set<std::pair<CallName, const Frame*>> exchanges = {};
+  std::set<int> peers = {};  // To which it sends, or from which it receives.
+  // In each of its groups, where it was awaited longest first.
+  std::vector<Lateness> lateness = {};
   // What it has more of than the median rank, largest first.
   std::vector<Difference> differences = {};
 
@@ -64,6 +69,7 @@ struct Rank {
 
 struct Job {
   std::vector<Rank> ranks;  // In order, and each number once.
+  std::vector<const MatchedGroup*> groups = {};
   bool is_coupled = false;  // Its ranks were seen to work together.
   bool is_hung = false;
 
@@ -124,6 +130,10 @@ std::vector<Job> find_jobs(const RankEvidence& evidence);
 // Fills in the rest. The job then refers to `idle`.
 void measure(const RankEvidence& evidence, std::span<const IdleTime> idle,
              Job& job);
+
+// Adds what the collectives tell. The jobs then refer to `matching`.
+void add_collectives(const Profile& profile, const Matching& matching,
+                     std::span<Job> jobs);
 
 // The largest group first.
 std::vector<RanksAt> group_by_position(const Job& job);

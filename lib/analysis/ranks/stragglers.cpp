@@ -1,7 +1,9 @@
 #include "lib/analysis/ranks/stragglers.h"
 
 #include <cmath>
+#include <utility>
 
+#include "lib/analysis/devices/gpu_health.h"
 #include "lib/analysis/time/losses.h"
 
 namespace gpuprof::analysis {
@@ -40,11 +42,40 @@ double total(const Uses& uses) {
   return sum;
 }
 
+// The groups of data or tensor parallelism, which lie within one stage: none of
+// their members sends to another.
+std::vector<RankGroup> groups_within_stages(const Job& job) {
+  std::vector<RankGroup> groups;
+  for (const MatchedGroup* group : job.groups) {
+    RankGroup ranks;
+    for (const MatchedGroup::Member& member : group->members) {
+      ranks.push_back(&job.rank(member.rank));
+    }
+    const auto is_member = [&](int peer) {
+      return std::ranges::binary_search(group->members, peer, {},
+                                        &MatchedGroup::Member::rank);
+    };
+    // The first stage and the last may share a group, for tied weights.
+    if (std::ranges::all_of(ranks, [&](const Rank* rank) {
+          return rank->span > 0 && !rank->peers.empty() &&
+                 rank->peers.size() == ranks.front()->peers.size() &&
+                 rank->exchanges == ranks.front()->exchanges &&
+                 std::ranges::none_of(rank->peers, is_member);
+        })) {
+      groups.push_back(std::move(ranks));
+    }
+  }
+  return groups;
+}
+
 // The stages of a pipeline differ by design, so each is compared with its like.
 std::vector<RankGroup> comparable(const Job& job) {
   const bool is_pipeline = std::ranges::any_of(job.ranks, [](const Rank& rank) {
     return rank.share(rank.waiting_for_peers) >= kMinShareOfPipeline;
   });
+  if (is_pipeline) {
+    if (auto groups = groups_within_stages(job); !groups.empty()) return groups;
+  }
   std::map<decltype(Rank::exchanges), RankGroup> by_stage;
   for (const Rank& rank : job.ranks) {
     if (rank.span == 0) continue;
@@ -174,6 +205,8 @@ Straggler::Reason reason_of(const SlowRank& slow, const Rank& median) {
     const double kernel_ratio =
         static_cast<double>(rank.kernels) /
         static_cast<double>(std::max<std::uint64_t>(1, median.kernels));
+    if (is_throttled(*rank.gpu->gpu))
+      return Straggler::SlowerGpu{time_ratio, rank.gpu->gpu};
     if (kernel_ratio > 1 + (time_ratio - 1) / 2) {
       return Straggler::MoreKernels{rank.kernels, median.kernels};
     }
@@ -221,7 +254,8 @@ Finding straggler_finding(const RankEvidence& evidence,
                     .usual_position = median.position,
                     .reason = reason_of(worst, median),
                     .differs_at = worst.top.use.place,
-                    .loads_at = loading_line(evidence, worst)};
+                    .loads_at = loading_line(evidence, worst),
+                    .lateness = rank.lateness};
   for (const Rank* other : others) {
     details.held_up_ranks.push_back(other->number);
   }
@@ -258,7 +292,8 @@ std::vector<Finding> straggler_findings(const RankEvidence& evidence,
         others.push_back(rank);
         continue;
       }
-      job.rank(rank->number).is_blamed = true;
+      // It may belong to several groups.
+      if (std::exchange(job.rank(rank->number).is_blamed, true)) continue;
       const auto [entry, added] =
           indices.try_emplace(straggler->top.use, kinds.size());
       if (added) kinds.emplace_back();

@@ -20,36 +20,38 @@ inline constexpr const char* kTensorVtable = "_ZTVN3c1010TensorImplE";
 
 struct Dtype {
   std::string_view name;
-  std::string_view in_traces;  // As torch.profiler writes it.
+  std::string_view in_traces;    // As torch.profiler writes it.
+  std::string_view scalar_type;  // As it writes that of a collective.
+  std::uint8_t bytes;
 };
 
 // By c10::ScalarType.
 inline constexpr auto kDtypes = std::to_array<Dtype>({
-    {"uint8", "unsigned char"},
-    {"int8", "signed char"},
-    {"int16", "short int"},
-    {"int32", "int"},
-    {"int64", "long int"},
-    {"float16", "c10::Half"},
-    {"float32", "float"},
-    {"float64", "double"},
-    {"complex32", "c10::complex<c10::Half>"},
-    {"complex64", "c10::complex<float>"},
-    {"complex128", "c10::complex<double>"},
-    {"bool", "bool"},
-    {"qint8", "c10::qint8"},
-    {"quint8", "c10::quint8"},
-    {"qint32", "c10::qint32"},
-    {"bfloat16", "c10::BFloat16"},
-    {"quint4x2", "c10::quint4x2"},
-    {"quint2x4", "c10::quint2x4"},
-    {"bits1x8", "c10::bits1x8"},
-    {"bits2x4", "c10::bits2x4"},
-    {"bits4x2", "c10::bits4x2"},
-    {"bits8", "c10::bits8"},
-    {"bits16", "c10::bits16"},
-    {"float8_e5m2", "c10::Float8_e5m2"},
-    {"float8_e4m3fn", "c10::Float8_e4m3fn"},
+    {"uint8", "unsigned char", "Byte", 1},
+    {"int8", "signed char", "Char", 1},
+    {"int16", "short int", "Short", 2},
+    {"int32", "int", "Int", 4},
+    {"int64", "long int", "Long", 8},
+    {"float16", "c10::Half", "Half", 2},
+    {"float32", "float", "Float", 4},
+    {"float64", "double", "Double", 8},
+    {"complex32", "c10::complex<c10::Half>", "ComplexHalf", 4},
+    {"complex64", "c10::complex<float>", "ComplexFloat", 8},
+    {"complex128", "c10::complex<double>", "ComplexDouble", 16},
+    {"bool", "bool", "Bool", 1},
+    {"qint8", "c10::qint8", "QInt8", 1},
+    {"quint8", "c10::quint8", "QUInt8", 1},
+    {"qint32", "c10::qint32", "QInt32", 4},
+    {"bfloat16", "c10::BFloat16", "BFloat16", 2},
+    {"quint4x2", "c10::quint4x2", "QUInt4x2", 1},
+    {"quint2x4", "c10::quint2x4", "QUInt2x4", 1},
+    {"bits1x8", "c10::bits1x8", "Bits1x8", 1},
+    {"bits2x4", "c10::bits2x4", "Bits2x4", 1},
+    {"bits4x2", "c10::bits4x2", "Bits4x2", 1},
+    {"bits8", "c10::bits8", "Bits8", 1},
+    {"bits16", "c10::bits16", "Bits16", 2},
+    {"float8_e5m2", "c10::Float8_e5m2", "Float8_e5m2", 1},
+    {"float8_e4m3fn", "c10::Float8_e4m3fn", "Float8_e4m3fn", 1},
 });
 
 enum class TensorDevice : std::uint8_t { kOther, kCpu, kCuda };

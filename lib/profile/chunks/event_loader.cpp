@@ -20,6 +20,7 @@ std::optional<Source> source_of(v1::EventType::Kind kind) {
       return Source::kRange;
     case capture::EventCategory::kMemory:
     case capture::EventCategory::kOperator:
+    case capture::EventCategory::kCollective:
     case capture::EventCategory::kUnknown:
       break;
   }
@@ -120,7 +121,7 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
     Work work = Work::kCompute;
     GpuWork* gpu = nullptr;
     MemoryLoader::Pool* pool = nullptr;
-    bool is_operator = false;
+    v1::EventType::Kind kind = {};
   };
   std::vector<Type> types;
   for (const v1::EventType& record : events.types()) {
@@ -129,8 +130,11 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
       type.pool = &memory_.pool(process, producer.string(record.name()),
                                 record.device(), profile.stacks);
     }
-    if (record.kind() == v1::EventType::OPERATOR) {
-      type.is_operator = true;
+    type.kind = record.kind();
+    if (type.kind == v1::EventType::COLLECTIVE) {
+      type.index = collectives_.add_type(record, producer);
+    }
+    if (type.kind == v1::EventType::OPERATOR) {
       type.index = producer.string(record.name()) == capture::kCudaPool ? 1 : 0;
     }
     if (type.source) type.index = type_index(record, producer, profile);
@@ -142,8 +146,8 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
   for (const capture::Event& event : capture::EventReader(events)) {
     const Nanos start = bounded(producer.since_start(event.start));
     const Type& type = types[event.type];
+    const v1::EventType::Kind kind = type.kind;
     if (type.pool != nullptr) {
-      const auto kind = events.types(static_cast<int>(event.type)).kind();
       if (capture::is_exact_request(kind) && is_in_range(start)) {
         ++profile.memory_events;
       }
@@ -157,12 +161,19 @@ void EventLoader::add_events(const v1::Events& events, Producer& producer,
                    producer.stack(event.stack)},
                   profile.stacks);
     }
-    if (type.is_operator) {
+    if (kind == v1::EventType::OPERATOR) {
       add_operator({static_cast<std::uint32_t>(process), event.tid,
                     producer.stack(event.stack), type.index},
                    event, start, profile);
     }
-    if (!type.source || !is_in_range(start)) continue;
+    if (!is_in_range(start)) continue;
+    if (keeps_timeline_ && kind == v1::EventType::COLLECTIVE) {
+      collectives_.add_call(process, type.index, producer.stack(event.stack),
+                            event, start, profile);
+    } else if (keeps_timeline_ && kind == v1::EventType::COLLECTIVE_WORK) {
+      collectives_.add_work(process, event, start);
+    }
+    if (!type.source) continue;
     const Nanos duration = std::max<Nanos>(0, bounded(event.duration));
     const auto [entry, added] =
         cells_.try_emplace({static_cast<std::uint32_t>(process), event.tid,
@@ -230,6 +241,8 @@ void EventLoader::add(const v1::Chunk& chunk, Producer& producer,
   for (const v1::DeviceReading& reading : chunk.readings()) {
     add_reading(reading, producer, profile);
   }
+  collectives_.add_groups(chunk, producer, profile);
+  add_last_states(chunk, producer, profile);
 }
 
 void EventLoader::add_reading(const v1::DeviceReading& reading,
@@ -239,29 +252,18 @@ void EventLoader::add_reading(const v1::DeviceReading& reading,
     processes.push_back(producer.process(id, profile));
   }
   if (!is_in_range(bounded(producer.since_start(reading.time_ns())))) return;
-  Readings& all = readings_[reading.uuid()];
-  all.name = reading.name();
-  for (const std::size_t process : processes) {
-    if (std::ranges::count(all.processes, process) == 0) {
-      all.processes.push_back(process);
-    }
-  }
-  const auto average_in = [](std::optional<double>& mean, int& count,
-                             double value) {
-    mean = mean.value_or(0) + (value - mean.value_or(0)) / ++count;
-  };
-  DeviceUse& use = all.use;
-  if (reading.has_utilization_percent()) {
-    average_in(use.utilization_percent, all.utilizations,
-               reading.utilization_percent());
-  }
-  if (reading.has_power_milliwatts()) {
-    average_in(use.power_watts, all.powers, reading.power_milliwatts() / 1e3);
-  }
-  if (reading.has_memory_used()) {
-    use.peak_memory =
-        std::max(use.peak_memory.value_or(0), reading.memory_used());
-    use.total_memory = reading.memory_total();
+  readings_.add(reading, processes);
+}
+
+// These hold as the capture ends, and so not for a range that ends earlier.
+void EventLoader::add_last_states(const v1::Chunk& chunk, Producer& producer,
+                                  Profile& profile) const {
+  if (producer.since_start(chunk.end_ns()) > range_.to) return;
+  CollectiveLoader::add_histories(chunk, producer, profile);
+  for (const v1::Crash& crash : chunk.crashes()) {
+    profile.crashes.push_back({producer.process(crash.process(), profile),
+                               crash.exception(), crash.message(),
+                               producer.stack(crash.stack())});
   }
 }
 
@@ -279,6 +281,8 @@ void EventLoader::finish(Profile& profile) && {
   for (const auto& [key, index] : operators_) {
     profile.operators[index].thread = threads.find_or_add(key.process, key.tid);
   }
+  std::move(collectives_)
+      .finish(profile, std::bind_front(&ThreadsByTid::find_or_add, &threads));
   std::move(memory_).finish(profile);
   owners_.finish(profile);
   for (MemoryPool& pool : profile.pools) {
@@ -289,30 +293,20 @@ void EventLoader::finish(Profile& profile) && {
       site.thread = threads.find_or_add(pool.process, site.thread);
     }
   }
-  finish_gpus(profile.gpus);
+  finish_gpus(profile);
 }
 
-void EventLoader::finish_gpus(std::vector<Gpu>& gpus) {
+void EventLoader::finish_gpus(Profile& profile) {
   for (auto& [key, work] : work_) {
     Gpu& gpu = work.gpu;
     std::tie(gpu.process, gpu.ordinal) = key;
-    const auto readings = readings_.find(gpu.uuid);
-    const bool has_readings = readings != readings_.end();
-    if (has_readings) gpu.use = readings->second.use;
-    // A process sees every GPU of its host, and mostly uses one.
-    const bool in_use =
-        has_readings && std::erase(readings->second.processes, gpu.process) > 0;
     gpu.time = divide_time(std::move(work.intervals));
-    if (gpu.time.events > 0 || in_use) gpus.push_back(std::move(gpu));
-  }
-  for (const auto& [uuid, readings] : readings_) {
-    for (const std::size_t process : readings.processes) {
-      gpus.push_back({.process = process,
-                      .uuid = uuid,
-                      .name = readings.name,
-                      .use = readings.use});
+    // A process sees every GPU of its host, and mostly uses one.
+    if (readings_.claim(gpu) || gpu.time.events > 0) {
+      profile.gpus.push_back(std::move(gpu));
     }
   }
+  readings_.add_unclaimed(profile);
 }
 
 }  // namespace gpuprof::profile

@@ -5,6 +5,8 @@
 
 #include "lib/base/bytes.h"
 #include "lib/capture/events.h"
+#include "lib/profile/chunks/devices/reading_loader.h"
+#include "lib/profile/chunks/distributed/collective_loader.h"
 #include "lib/profile/chunks/memory_loader.h"
 #include "lib/profile/chunks/producer.h"
 #include "lib/profile/owners/owner_loader.h"
@@ -46,13 +48,6 @@ class EventLoader {
     Gpu gpu;
     std::vector<Interval> intervals;
   };
-  struct Readings {
-    std::string name;
-    std::vector<std::size_t> processes;
-    DeviceUse use;
-    int utilizations = 0;
-    int powers = 0;
-  };
 
   bool is_in_range(Nanos since_start) const;
   std::uint32_t type_index(const v1::EventType& record,
@@ -63,7 +58,9 @@ class EventLoader {
                     Profile& profile);
   void add_reading(const v1::DeviceReading& reading, Producer& producer,
                    Profile& profile);
-  void finish_gpus(std::vector<Gpu>& gpus);
+  void add_last_states(const v1::Chunk& chunk, Producer& producer,
+                       Profile& profile) const;
+  void finish_gpus(Profile& profile);
 
   TimeRange range_;
   bool keeps_timeline_;
@@ -75,7 +72,8 @@ class EventLoader {
   // In Profile::operators. The type is one for FLOPs on a GPU.
   std::unordered_map<Key, std::uint32_t, KeyHash> operators_;
   std::map<std::pair<std::size_t, std::uint32_t>, GpuWork> work_;
-  std::map<std::string, Readings> readings_;  // By UUID.
+  ReadingLoader readings_;
+  CollectiveLoader collectives_;
 };
 
 }  // namespace gpuprof::profile

@@ -7,6 +7,7 @@
 #include "lib/profile/code/backward_ties.h"
 #include "lib/profile/code/ownership.h"
 #include "lib/profile/code/user_phases.h"
+#include "lib/profile/kernels/collective_kernels.h"
 #include "lib/profile/time_limits.h"
 
 namespace gpuprof::profile {
@@ -67,6 +68,13 @@ void add_sources(const v1::Chunk& chunk, const Producer& producer,
       if (number <= 0 || source.text(i).size() > kLongestQuote) continue;
       sources.add_line(source.path(), source.digest(), number, source.text(i));
     }
+    for (int i = 0; i < std::min(source.loop_first_line_size(),
+                                 source.loop_last_line_size());
+         ++i) {
+      sources.add_loop(source.path(), source.digest(),
+                       static_cast<int>(source.loop_first_line(i)),
+                       static_cast<int>(source.loop_last_line(i)));
+    }
   }
 }
 
@@ -82,6 +90,7 @@ Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
   std::move(events).finish(profile);
   usage.finish(profile);
   profile.timeline.spans.resize(profile.threads.size());
+  tie_kernels_to_collectives(profile);
   tie_samples_to_forward(profile);
   find_own_code(profile, own);
   find_user_phases(profile);

@@ -2,20 +2,13 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
+#include "lib/frameworks/source/loops.h"
 #include "lib/profile/profile.h"
 
 namespace gpuprof::profile {
 
-struct EnclosingLoops {
-  std::vector<std::string_view>
-      headers;               // As "for x in data:", innermost first.
-  bool is_complete = false;  // Otherwise its function may have further ones.
-};
-
-// A line that begins a loop is in it.
-EnclosingLoops enclosing_loops(const Profile& profile, std::string_view file,
-                               int line);
+frameworks::EnclosingLoops enclosing_loops(const Profile& profile,
+                                           std::string_view file, int line);
 
 }  // namespace gpuprof::profile

@@ -23,7 +23,7 @@ using Suggestions =
 
 // The header of the loop around the frame whose data is for evaluation, if any.
 std::string_view evaluation_loop(const Profile& profile, const Frame& frame) {
-  for (const std::string_view header :
+  for (const auto& [line, header] :
        enclosing_loops(profile, frame.file, frame.line).headers) {
     const std::string_view code = header.substr(0, header.find('#'));
     const std::size_t data = code.find(" in ");

@@ -44,6 +44,22 @@ void Sources::add_line(std::string_view file, Digest digest, int number,
   }
 }
 
+void Sources::add_loop(std::string_view file, Digest digest, int first,
+                       int last) {
+  const auto known = files_.find(file);
+  if (digest != 0 && known != files_.end() && has_room_for(0)) {
+    known->second.loops[digest][first] = last;
+  }
+}
+
+const SourceLoops* Sources::loops(std::size_t process,
+                                  std::string_view file) const {
+  const File* known = find(file);
+  if (known == nullptr || !known->by_process.contains(process)) return nullptr;
+  const auto found = known->loops.find(known->by_process.at(process));
+  return found == known->loops.end() ? nullptr : &found->second;
+}
+
 const SourceLines* Sources::File::text(Digest digest) const {
   const auto found = texts.find(digest);
   return found == texts.end() ? nullptr : &found->second;

@@ -12,6 +12,9 @@ namespace gpuprof::profile {
 // By line number, with their indentation. They are not yet printable.
 using SourceLines = std::map<int, std::string>;
 
+// The last line of each loop, by its first.
+using SourceLoops = std::map<int, int>;
+
 // One path can hold different text for different processes: on another host, in
 // another container, or after an edit. So text is looked up by process, which
 // is an index in Profile::processes.
@@ -24,6 +27,10 @@ class Sources {
   void assign(std::size_t process, std::string_view file, Digest digest);
   void add_line(std::string_view file, Digest digest, int number,
                 std::string text);
+  void add_loop(std::string_view file, Digest digest, int first, int last);
+
+  // Null if none is known.
+  const SourceLoops* loops(std::size_t process, std::string_view file) const;
 
   // These give null for unknown text, and equal pointers for equal text.
   const SourceLines* lines(std::size_t process, std::string_view file) const;
@@ -37,6 +44,7 @@ class Sources {
   struct File {
     std::map<std::size_t, Digest> by_process;
     std::map<Digest, SourceLines> texts;
+    std::map<Digest, SourceLoops> loops;
 
     const SourceLines* text(Digest digest) const;
   };

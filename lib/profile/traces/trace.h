@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/profile/profile.h"
+#include "lib/profile/traces/collectives.h"
 #include "lib/profile/traces/json/input.h"
 
 namespace gpuprof::profile::traces {
@@ -18,7 +19,9 @@ enum class Category : std::uint8_t { kPython, kAnnotation, kOperator, kCall };
 struct HostEvent {
   Nanos start = 0;
   Nanos end = 0;
-  std::uint64_t correlation = 0;  // Of a call. Zero if it has none.
+  // Of a call. Of another event, its index in Trace::collectives, from 1. Zero:
+  // none.
+  std::uint64_t correlation = 0;
   profile::FrameId frame = 0;
   std::uint32_t call_site = 0;  // In Trace::call_sites. Zero if unknown.
   Category category = Category::kOperator;
@@ -54,7 +57,8 @@ struct GpuEvent {
 struct Trace {
   Nanos base_time = 0;  // What the events' times count from, since 1970.
   std::string host;
-  std::optional<int> rank;
+  DistributedInfo distributed;
+  std::vector<TracedCollective> collectives;
   std::map<std::uint32_t, std::string> device_names;
   std::map<std::string, ProcessFacts> processes;  // By pid.
   std::vector<HostThread> threads;

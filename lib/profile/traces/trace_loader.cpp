@@ -30,6 +30,14 @@ struct Call {
   StackId callers;
 };
 
+struct CollectiveCall {
+  Nanos start;
+  Nanos end;
+  std::uint32_t thread;
+  StackId stack;
+  const TracedCollective* collective;
+};
+
 struct Launch {
   std::uint64_t correlation;
   Origin origin;
@@ -56,6 +64,7 @@ class Loader {
     BackwardWaits waits;
     std::size_t events = 0;
     std::map<std::uint32_t, std::deque<Call>> calls = {};  // By thread.
+    std::vector<CollectiveCall> collectives = {};
   };
 
   Host& host_of(const std::string& pid);
@@ -65,6 +74,7 @@ class Loader {
   StackId stack_at(const CallSite& site);
   std::uint32_t call_type(profile::FrameId frame);
   void add_calls(Host& host);
+  void add_collectives(Host& host);
   Origin origin_of(std::uint64_t correlation);
   void add_gpu_events();
   Origin unseen_launch();
@@ -102,7 +112,10 @@ void Loader::load(const std::string& name) {
   if (state_ == states.size()) states.emplace_back();
 
   for (HostThread& thread : trace_.threads) nest(thread);
-  for (auto& [pid, host] : hosts_) add_calls(host);
+  for (auto& [pid, host] : hosts_) {
+    add_calls(host);
+    if (options_.timeline && !host.collectives.empty()) add_collectives(host);
+  }
   add_gpu_events();
   add_notices(name);
 }
@@ -115,7 +128,7 @@ Loader::Host& Loader::host_of(const std::string& pid) {
   process.host = trace_.host;
   process.pid = process.namespace_pid = parse_integer<int>(pid).value_or(0);
   const ProcessFacts& facts = trace_.processes[pid];
-  process.rank = facts.rank ? facts.rank : trace_.rank;
+  process.rank = facts.rank ? facts.rank : trace_.distributed.rank;
   process.capture = profile_.captures.size() - 1;
   if (!facts.name.empty()) process.command = {facts.name};
   return entry->second;
@@ -134,7 +147,17 @@ void Loader::nest(HostThread& thread) {
   const std::uint32_t index = add_thread(
       host.process, parse_integer<int>(thread.tid).value_or(0), thread.name);
 
+  Nanos in_collective_until = -1;
   const auto begin = [&](const HostEvent& event, StackId callers) {
+    if (event.category != Category::kCall && event.correlation != 0) {
+      // NCCL describes a collective twice, and the outer event tells more.
+      const TracedCollective& found = trace_.collectives[event.correlation - 1];
+      if (!found.has_kernels || event.start >= in_collective_until) {
+        host.collectives.push_back(
+            {event.start, event.end, index, callers, &found});
+        in_collective_until = found.has_kernels ? event.end : -1;
+      }
+    }
     if (event.category == Category::kPython) host.waits.note(event, callers);
     if (event.category == Category::kCall) {
       if (thread.is_sampled || callers == profile::kEmptyStack) {
@@ -210,6 +233,47 @@ void Loader::add_calls(Host& host) {
         launches_.push_back({call.correlation, origin});
       }
     }
+  }
+}
+
+void Loader::add_collectives(Host& host) {
+  Distributed& all = profile_.distributed;
+  const std::vector<DistributedInfo::Group>& groups = trace_.distributed.groups;
+  for (const DistributedInfo::Group& group : groups) {
+    all.memberships[host.process].push_back(
+        all.intern(group.name, group.ranks));
+  }
+  std::ranges::stable_sort(host.collectives, {}, &CollectiveCall::start);
+  std::map<std::tuple<std::uint32_t, StackId, Operation, std::uint32_t,
+                      std::string_view>,
+           std::uint32_t>
+      cells;
+  for (const CollectiveCall& call : host.collectives) {
+    if (call.start < options_.range.from || call.start >= options_.range.to)
+      continue;
+    const TracedCollective& traced = *call.collective;
+    // An annotation names no group, but the job may have only one.
+    const std::uint32_t group =
+        traced.group.empty() && groups.size() == 1
+            ? all.group_of(host.process, groups[0].name, groups[0].description)
+            : all.group_of(host.process, traced.group,
+                           traced.group_description);
+    const StackId stack = host.waits.complete(call.stack, call.start);
+    const auto [entry, added] = cells.try_emplace(
+        {call.thread, stack, traced.operation, group, traced.dtype},
+        all.cells.size());
+    if (added) {
+      all.cells.push_back({.thread = call.thread,
+                           .stack = stack,
+                           .operation = traced.operation,
+                           .group = group,
+                           .dtype = std::string(traced.dtype),
+                           .has_kernels = traced.has_kernels});
+    }
+    all.collectives.push_back({call.start, call.end - call.start,
+                               traced.has_kernels ? Collective::Timing::kOfCall
+                                                  : Collective::Timing::kOfWork,
+                               traced.bytes, traced.sequence, entry->second});
   }
 }
 

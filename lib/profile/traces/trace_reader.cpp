@@ -52,7 +52,8 @@ class Reader {
   bool read_object();
   bool read_events(int depth);
   void read_property(std::string_view key, std::string_view value);
-  void add(const EventFields& event);
+  void add(const EventFields& event, std::string_view json);
+  void add_collective(std::string_view json, HostEvent& event);
   void add_metadata(const EventFields& event);
   void add_host_event(const EventFields& event, Category category, Nanos start,
                       Nanos end);
@@ -129,7 +130,7 @@ void Reader::read_property(std::string_view key, std::string_view value) {
   if (key == "\"baseTimeNanoseconds\"") {
     trace_.base_time = parse_integer<Nanos>(value).value_or(0);
   } else if (key == "\"distributedInfo\"") {
-    trace_.rank = parser_.rank(value);
+    trace_.distributed = parser_.distributed_info(value);
   } else if (key == "\"deviceProperties\"" || key == "\"computeProperties\"") {
     trace_.device_names = parser_.device_names(value);
   } else if (key == "\"host_name\"") {
@@ -148,7 +149,7 @@ bool Reader::read_events(int depth) {
     const auto event = parser_.event(*text);
     if (event && !event->phase.empty()) {
       is_trace_ = true;
-      add(*event);
+      add(*event, *text);
     } else if (*text != "{}") {  // Some writers put {} after a last comma.
       if (++trace_.damaged_events > kStrangersBorne && !is_trace_) return true;
     }
@@ -156,7 +157,7 @@ bool Reader::read_events(int depth) {
   return elements.is_closed();
 }
 
-void Reader::add(const EventFields& event) {
+void Reader::add(const EventFields& event, std::string_view json) {
   if (event.phase == "M") return add_metadata(event);
   if (event.phase == "B") {
     ++unknown_;
@@ -187,10 +188,22 @@ void Reader::add(const EventFields& event) {
   const Nanos end = *event.start + *event.duration;
   if (category) {
     add_host_event(event, *category, *event.start, end);
+    if (category != Category::kCall && may_be_collective(event.name)) {
+      add_collective(json, last_thread_->events.back());
+    }
   } else if (kind) {
     trace_.gpu_events.push_back({*event.start, end, event.correlation,
                                  event.bytes, gpu_type(event, *kind)});
   }
+}
+
+// It parses the event again, so that the others need no time for these fields.
+void Reader::add_collective(std::string_view json, HostEvent& event) {
+  auto collective =
+      collective_of(stacks_.frame(event.frame).name, parser_.collective(json));
+  if (!collective) return;
+  trace_.collectives.push_back(std::move(*collective));
+  event.correlation = trace_.collectives.size();
 }
 
 void Reader::add_metadata(const EventFields& event) {
@@ -217,11 +230,11 @@ HostThread& Reader::thread_of(const EventFields& event) {
 
 void Reader::add_host_event(const EventFields& event, Category category,
                             Nanos start, Nanos end) {
-  HostEvent& added = thread_of(event).events.emplace_back(
-      HostEvent{.start = start,
-                .end = end,
-                .correlation = event.correlation,
-                .category = category});
+  HostEvent& added = thread_of(event).events.emplace_back(HostEvent{
+      .start = start,
+      .end = end,
+      .correlation = category == Category::kCall ? event.correlation : 0,
+      .category = category});
   added.frame =
       host_frames_[static_cast<std::size_t>(category)].of(event.name, [&] {
         return stacks_.intern(is_own_category(event.category)

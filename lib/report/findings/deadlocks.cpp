@@ -1,6 +1,7 @@
 // Threads that nothing can ever wake, in words.
 #include <fmt/core.h>
 
+#include "lib/report/findings/collectives.h"
 #include "lib/report/findings/wordings.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/ranks.h"
@@ -180,6 +181,7 @@ Wording reason_words(const Deadlock& deadlock) {
                       party_text(*deadlock.other), waits_text(*deadlock.other)),
           "Let only one of them join the other."};
     case Shape::kUnserved:
+    case Shape::kCrashed:
       break;
   }
   return {fmt::format("Every thread that could end that wait has ended, or "
@@ -191,9 +193,26 @@ Wording reason_words(const Deadlock& deadlock) {
           std::string(advice_on_unserved(deadlock.stuck.awaited))};
 }
 
-}  // namespace
+Wording crash_wording(const analysis::Finding& finding,
+                      const Deadlock& deadlock) {
+  const profile::Crash& crash = *deadlock.crash;
+  return {
+      fmt::format(
+          "The main program has ended in {}{}{}, but the process has not "
+          "exited{}.",
+          crash.exception,
+          crash.message.empty() ? "" : fmt::format(" (\"{}\")", crash.message),
+          finding.place == nullptr ? "" : ", raised" + in_place(finding.place),
+          deadlock.other
+              ? fmt::format(": {} is still there", party_text(*deadlock.other))
+              : ""),
+      "Mend that error. For a job to end at such an error, give its threads "
+      "daemon=True, "
+      "or stop them in a `finally`."};
+}
 
-Wording wording(const analysis::Finding& finding, const Deadlock& deadlock) {
+Wording wait_wording(const analysis::Finding& finding,
+                     const Deadlock& deadlock) {
   const Deadlock::Party& stuck = deadlock.stuck;
   std::string who =
       deadlock.other && deadlock.other->pid != stuck.pid
@@ -207,10 +226,20 @@ Wording wording(const analysis::Finding& finding, const Deadlock& deadlock) {
           ? "one instant is evidence enough, as no timeout can end it"
           : "seen for " + time_text(finding.lost),
       words.cause);
+  return words;
+}
+
+}  // namespace
+
+Wording wording(const analysis::Finding& finding, const Deadlock& deadlock) {
+  Wording words = deadlock.crash != nullptr ? crash_wording(finding, deadlock)
+                                            : wait_wording(finding, deadlock);
   if (!deadlock.waiting_ranks.empty()) {
     words.cause += fmt::format(" The other ranks wait for it ({}).",
                                positions_text(deadlock.waiting_ranks));
   }
+  if (deadlock.open)
+    words.cause += " " + open_collective_wording(*deadlock.open).cause;
   return words;
 }
 

@@ -64,6 +64,23 @@ profile::Notice notice_of(const analysis::Withheld& withheld) {
                               ? "saving a checkpoint"
                               : "evaluating"),
               "capture for long enough to see it twice"};
+    case Reason::kRecorderOff:
+      return {fmt::format("which collective is open is unknown, since "
+                          "PyTorch's flight recorder "
+                          "is switched off in process {}",
+                          pid),
+              "start the job without TORCH_FR_BUFFER_SIZE=0 or "
+              "TORCH_NCCL_TRACE_BUFFER_SIZE=0"};
+    case Reason::kRecorderTooOld:
+    case Reason::kRecorderNotFound:
+      return {fmt::format("which collective is open is unknown, since the "
+                          "PyTorch of process {} "
+                          "has no flight recorder that gpuprof can read",
+                          pid),
+              withheld.reason == Reason::kRecorderTooOld
+                  ? "use PyTorch 2.11 or later"
+                  : "set TORCH_FR_DUMP_TEMP_FILE, and give the files of its "
+                    "timeout to torchfrtrace"};
     case Reason::kTooFewSamples:
       break;
   }

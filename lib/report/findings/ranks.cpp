@@ -3,7 +3,11 @@
 
 #include <fmt/core.h>
 
+#include "lib/base/text.h"
+#include "lib/report/findings/collectives.h"
 #include "lib/report/findings/wordings.h"
+#include "lib/report/words/devices/health.h"
+#include "lib/report/words/distributed/groups.h"
 #include "lib/report/words/phrases.h"
 
 namespace gpuprof::report {
@@ -31,6 +35,15 @@ std::string_view advice_on_stuck(Position::Kind kind) {
       return "Unless that code can take so long, it never ends.";
     case Position::Kind::kLock:
       return "Find the thread that should release it.";
+    case Position::Kind::kEnded:
+      return "Its log tells whether it failed. If not, it has probably run out "
+             "of data before "
+             "the others.";
+    case Position::Kind::kGone:
+      return "Its log, or the kernel's after an OOM kill, tells why.";
+    case Position::Kind::kWaitingCall:
+    case Position::Kind::kProbablyGpu:
+      return "Look for a branch that only some ranks take.";
     default:
       return "Find out why that call does not return.";
   }
@@ -40,6 +53,27 @@ Wording stuck_ranks_wording(const analysis::Finding& finding,
                             const Hang& hang) {
   const auto& [position, ranks] = hang.subject;
   const std::string who = subject_text(ranks, *finding.process);
+  if (position.kind == Position::Kind::kEnded ||
+      position.kind == Position::Kind::kGone) {
+    return {fmt::format("{} {} {}, while the others wait ({}).", who,
+                        ranks.size() == 1 ? "has" : "have",
+                        position.kind == Position::Kind::kGone
+                            ? "exited"
+                            : "ended the main program",
+                        positions_text(hang.positions)),
+            std::string(advice_on_stuck(position.kind))};
+  }
+  if (finding.lost == 0 && hang.open) {
+    return {fmt::format("{} {}{}, while the others wait ({}).", who,
+                        ranks.size() == 1 ? "is" : "are",
+                        position.place == nullptr ? " elsewhere"
+                                                  : in_place(position.place),
+                        positions_text(hang.positions)),
+            position.kind == Position::Kind::kRunning
+                ? "Unless that work can take so long, look for a branch that "
+                  "only some ranks take."
+                : std::string(advice_on_stuck(position.kind))};
+  }
   if (finding.lost == 0) {
     return {
         fmt::format("{} may be stuck{}, while the others wait ({}).", who,
@@ -92,6 +126,13 @@ struct StragglerReason {
             "Spread that work over the ranks."};
   }
   Wording operator()(Straggler::SlowerGpu slower) const {
+    if (slower.throttled != nullptr) {
+      const profile::DeviceHealth& health = slower.throttled->use.health;
+      return {fmt::format(
+                  "Its GPU was {}, and its kernels take {:.2f} times as long.",
+                  throttling_text(health), slower.ratio),
+              std::string(advice_on_throttling(health))};
+    }
     return {
         fmt::format("Its GPU is slower: about as many kernels take {:.2f} "
                     "times as long{}.",
@@ -119,16 +160,18 @@ struct StragglerReason {
   }
 };
 
-}  // namespace
-
-Wording wording(const analysis::Finding& finding, const Hang& hang) {
+Wording positions_wording(const analysis::Finding& finding, const Hang& hang) {
   const std::string standstill =
-      fmt::format("No rank moved on in {} ({}).", time_text(finding.lost),
-                  positions_text(hang.positions));
+      finding.lost == 0
+          ? fmt::format("The ranks wait ({}).", positions_text(hang.positions))
+          : fmt::format("No rank moved on in {} ({}).", time_text(finding.lost),
+                        positions_text(hang.positions));
   switch (hang.shape) {
     case Hang::Shape::kSomeAreStuck:
       return stuck_ranks_wording(finding, hang);
     case Hang::Shape::kDifferentCalls:
+      // The flight recorder tells more.
+      if (hang.open && !hang.open->odd.ranks.empty()) return {};
       return {fmt::format("{} They wait in different calls{}.", standstill,
                           finding.blames_process
                               ? ", and the odd one out is " +
@@ -149,6 +192,42 @@ Wording wording(const analysis::Finding& finding, const Hang& hang) {
           "Look there first: a rank may be stuck, or dead."};
 }
 
+void append_sentence(std::string_view sentence, std::string& text) {
+  text.append(text.empty() ? "" : " ").append(sentence);
+}
+
+}  // namespace
+
+Wording wording(const analysis::Finding& finding, const Hang& hang) {
+  Wording words = positions_wording(finding, hang);
+  if (hang.loads_at != nullptr) {
+    append_sentence(fmt::format("Its DataLoader's worker is stuck{}.",
+                                in_place(hang.loads_at)),
+                    words.cause);
+  }
+  if (hang.open) {
+    const Wording of_history = open_collective_wording(*hang.open);
+    append_sentence(of_history.cause, words.cause);
+    if (!of_history.advice.empty()) words.advice = of_history.advice;
+  }
+  if (const auto& loop = hang.left_loop) {
+    const bool is_one = loop->left.size() == 1;
+    std::string who = ranks_text(loop->left);
+    who.front() = 'R';
+    words.cause = fmt::format(
+        "{} {} left the loop at {}:{}, with {} still in it, so {} probably run "
+        "out of data. {}",
+        who, is_one ? "has" : "have", base_name(loop->within->file),
+        loop->first_line, ranks_text(loop->staying),
+        is_one ? "it has" : "they have", words.cause);
+    words.advice =
+        "Give every rank as many batches, as DistributedSampler does, or run "
+        "the loop under "
+        "DistributedDataParallel's join().";
+  }
+  return words;
+}
+
 Wording wording(const analysis::Finding& finding, const Straggler& straggler) {
   const Wording reason =
       std::visit(StragglerReason{straggler}, straggler.reason);
@@ -165,6 +244,15 @@ Wording wording(const analysis::Finding& finding, const Straggler& straggler) {
           : "they wait for",
       share_text(straggler.usual_waiting), share_text(straggler.waiting),
       reason.cause);
+  constexpr std::size_t kGroupsListed = 3;
+  for (std::size_t i = 0;
+       i < std::min(straggler.lateness.size(), kGroupsListed); ++i) {
+    const bool is_last =
+        i + 1 == std::min(straggler.lateness.size(), kGroupsListed);
+    text +=
+        fmt::format("{} {}{}", i == 0 ? " It came last in" : ", and in",
+                    lateness_text(straggler.lateness[i]), is_last ? "." : "");
+  }
   if (straggler.loads_at != nullptr) {
     text += fmt::format(" The loading is mostly in {}.",
                         place_text(*straggler.loads_at));

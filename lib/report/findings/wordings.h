@@ -24,6 +24,10 @@ Wording wording(const analysis::Finding& finding, const analysis::Hang& hang);
 Wording wording(const analysis::Finding& finding,
                 const analysis::Straggler& straggler);
 Wording wording(const analysis::Finding& finding,
+                const analysis::GpuHealth& health);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Communication& details);
+Wording wording(const analysis::Finding& finding,
                 const analysis::DataLoaderWait& wait);
 Wording wording(const analysis::Finding& finding,
                 const analysis::GilWait& wait);

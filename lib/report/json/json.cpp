@@ -5,6 +5,7 @@
 #include "lib/report/findings/findings.h"
 #include "lib/report/json/json_compiled.h"
 #include "lib/report/json/json_diagnosis.h"
+#include "lib/report/json/json_distributed.h"
 #include "lib/report/json/json_owners.h"
 #include "lib/report/json/json_usage.h"
 #include "lib/report/words/modules/warning.h"
@@ -212,6 +213,17 @@ Json hosts_of(const profile::Profile& profile) {
   return hosts;
 }
 
+Json findings_with_collectives(const analysis::View& view,
+                               const analysis::Diagnosis& diagnosis) {
+  Json findings = findings_of(view, diagnosis.findings);
+  for (std::size_t i = 0; i < findings.size(); ++i) {
+    if (const auto* open = diagnosis.findings[i].open_collective()) {
+      findings[i]["collective"] = collective_of(*open);
+    }
+  }
+  return findings;
+}
+
 Json warnings_of(const profile::Profile& profile,
                  const analysis::Diagnosis& diagnosis) {
   Json warnings = Json::array();
@@ -243,6 +255,13 @@ void print_report_json(const analysis::View& view,
   }
   const analysis::Metric metric = view.options().metric;
   const analysis::Diagnosis diagnosis = diagnose(view);
+  Json total = view.shown(table.total);
+  if (options.grouping == analysis::Grouping::kCollective) {
+    const auto collectives =
+        collective_table(view, diagnosis.matching, options);
+    rows = rows_of(collectives);
+    total = microseconds(collectives.total);
+  }
   Json warnings = warnings_of(view.profile(), diagnosis);
   if (const auto notice = options.grouping == analysis::Grouping::kModule
                               ? module_warning(view)
@@ -253,7 +272,7 @@ void print_report_json(const analysis::View& view,
          {"unit", metric == analysis::Metric::kSamples ? "samples"
                   : is_of_memory(metric)               ? "bytes"
                                                        : "us"},
-         {"total", view.shown(table.total)},
+         {"total", std::move(total)},
          {"duration_us", view.profile().duration / kMicrosecond},
          {"processes", processes_of(view.profile())},
          {"hosts", hosts_of(view.profile())},
@@ -265,7 +284,8 @@ void print_report_json(const analysis::View& view,
          {"ncu_command", to_json(ncu_command(view))},
          {"memory", memory_of(view)},
          {"ranks", ranks_of(view, diagnosis.jobs)},
-         {"findings", findings_of(view, diagnosis.findings)},
+         {"groups", groups_of(view, diagnosis.matching)},
+         {"findings", findings_with_collectives(view, diagnosis)},
          {"quality", quality_of(view)},
          {"warnings", std::move(warnings)}},
         output);
@@ -304,7 +324,7 @@ void print_dump_json(const analysis::View& view, Output& output) {
          {"stacks", std::move(stacks)},
          {"tasks", std::move(tasks)},
          {"odd_threads", std::move(odd)},
-         {"findings", findings_of(view, diagnosis.findings)},
+         {"findings", findings_with_collectives(view, diagnosis)},
          {"warnings", warnings_of(view.profile(), diagnosis)}},
         output);
 }

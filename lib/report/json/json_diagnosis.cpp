@@ -2,6 +2,7 @@
 
 #include "lib/profile/code/quote.h"
 #include "lib/report/findings/findings.h"
+#include "lib/report/words/devices/health.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/ranks.h"
 
@@ -16,6 +17,28 @@ Json shares_json(const std::vector<analysis::Share>& shares) {
     entry["time_us"] = microseconds(share.time);
   }
   return list;
+}
+
+// It lacks the keys of what the device does not tell.
+Json health_of(const profile::DeviceHealth& health) {
+  Json json = Json::object();
+  const auto add = [&json](const char* key, const auto& value) {
+    if (value) json[key] = *value;
+  };
+  add("clock_mhz", health.clock_mhz);
+  add("max_clock_mhz", health.max_clock_mhz);
+  add("peak_celsius", health.peak_celsius);
+  add("corrected_ecc_errors", health.corrected_ecc_errors);
+  add("uncorrected_ecc_errors", health.uncorrected_ecc_errors);
+  add("pcie_width", health.pcie_width);
+  add("max_pcie_width", health.max_pcie_width);
+  if (health.tells_throttling)
+    json["throttled_percent"] = 100 * health.throttled_share();
+  if (!health.throttled.empty())
+    json["throttle_reason"] = name_of(main_throttle_reason(health));
+  for (const auto& [xid, count] : health.xids) json["xids"].push_back(xid);
+  if (health.is_lost) json["lost"] = true;
+  return json;
 }
 
 }  // namespace
@@ -119,7 +142,8 @@ Json gpus_of(const analysis::View& view,
          {"utilization_percent", to_json(gpu->use.utilization_percent)},
          {"peak_memory_bytes", to_json(gpu->use.peak_memory)},
          {"total_memory_bytes", to_json(gpu->use.total_memory)},
-         {"power_watts", to_json(gpu->use.power_watts)}});
+         {"power_watts", to_json(gpu->use.power_watts)},
+         {"health", health_of(gpu->use.health)}});
   }
   return gpus;
 }

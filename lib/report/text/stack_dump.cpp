@@ -237,6 +237,7 @@ void print_dump(const View& view, Output& output) {
     }
   }
   print_findings(view, diagnosis, output);
+  print_withheld(diagnosis, 1, output);
   if (ranks < 2) {
     for (const analysis::StackGroup& group :
          analysis::merge_equal_stacks(view)) {

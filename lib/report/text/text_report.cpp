@@ -4,6 +4,7 @@
 
 #include "lib/analysis/query/shapes.h"
 #include "lib/base/text.h"
+#include "lib/report/text/collectives/collective_table.h"
 #include "lib/report/text/heading.h"
 #include "lib/report/text/modules/module_table.h"
 #include "lib/report/words/shapes.h"
@@ -93,9 +94,11 @@ void print_rows(const View& view, const analysis::RowTable& table,
 
 void print_table(const View& view, const analysis::TableOptions& options,
                  Output& output) {
-  const analysis::RowTable table = table_of(view, options);
+  analysis::RowTable table = table_of(view, options);
   print_heading(view, output);
-  if (options.grouping == Grouping::kModule) {
+  if (options.grouping == Grouping::kCollective) {
+    table.more_rows = print_collective_rows(view, options, output);
+  } else if (options.grouping == Grouping::kModule) {
     print_module_rows(view, table, output);
   } else {
     print_rows(view, table, options, output);

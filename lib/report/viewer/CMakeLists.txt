@@ -1,7 +1,8 @@
 # The scripts are joined in this order, and share one scope.
 set(scripts
   dom.js words.js model/data.js model/state.js colors.js model/stacks.js model/threads.js model/memory.js
-  model/metrics.js model/rows.js model/modules.js timeline/lanes.js timeline/tracks.js surface.js timeline/time_axis.js
+  model/metrics.js model/rows.js model/modules.js timeline/lanes.js timeline/tracks.js timeline/collectives.js
+  surface.js timeline/time_axis.js
   views/overview.js views/diagnosis.js toolbar.js timeline/track_painter.js timeline/details.js timeline/timeline.js
   views/memory_chart.js views/flame_tree.js views/flame_graph.js views/tables.js views/source.js views/ranks.js
   views/model_tree.js main.js)

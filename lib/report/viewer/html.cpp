@@ -44,6 +44,7 @@ void write_html(const analysis::View& asked, const ExportOptions& options,
   const analysis::Diagnosis diagnosis = diagnose(view);
   write_overview_tables(scope, diagnosis, options, output);
   write_diagnosis_tables(scope, diagnosis, output);
+  write_collective_tables(scope, diagnosis.matching, output);
   write_stack_tables(scope, output);
   write_module_tables(scope, asked.options().modules, output);
   write_source_tables(scope, output);

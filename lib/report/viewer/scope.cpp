@@ -56,6 +56,11 @@ void Scope::find_horizon() {
     for (const profile::Event& event : timeline.events) {
       if (has_thread(profile().events[event.cell].thread)) visit(event.start);
     }
+    const profile::Distributed& distributed = profile().distributed;
+    for (const profile::Collective& collective : distributed.collectives) {
+      if (has_thread(distributed.cells[collective.cell].thread))
+        visit(collective.start);
+    }
     for (const profile::MemoryPool* pool : view_.pools()) {
       for (const profile::MemoryEvent& event : pool->events) visit(event.time);
     }

@@ -61,6 +61,10 @@ std::string_view doing_text(const analysis::Position& position) {
       return "probably the GPU";
     case Kind::kStopped:
       return "stopped";
+    case Kind::kEnded:
+      return "main program ended";
+    case Kind::kGone:
+      return "exited";
     case Kind::kCause:
       return phrase_of(position.cause);
     case Kind::kLock:

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import yaml
 from gpu_support import events_by_name
 from support import DEBIAN, PROGRAMS, ROOT, WORKLOADS, gpuprof_command, report, unavailable, wait_until, words
 
@@ -99,3 +100,8 @@ def check_capture(processes, job, binary, prefix=(), flags=()):
     assert events_by_name(report(file, "--by", "kernel")) == {"installed": 100}
     job.stdin.close()
     assert job.wait() == 0
+
+
+def kubernetes_objects():
+    documents = yaml.safe_load_all((ROOT / "packaging/kubernetes/gpuprofd.yaml").read_text())
+    return [item for document in documents for item in document.get("items", [document])]

@@ -5,8 +5,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
-from installations import MinimalRoot, check_capture, packages, pristine_root, run_without_timeout, start_cuda_job
+from installations import (
+    MinimalRoot,
+    check_capture,
+    kubernetes_objects,
+    packages,
+    pristine_root,
+    run_without_timeout,
+    start_cuda_job,
+)
 from support import DEBIAN, GPUPROF, ROOT, gpuprof, run
 
 pytestmark = [pytest.mark.long, pytest.mark.alone, pytest.mark.timeout(5400), pytest.mark.usefixtures("root")]
@@ -52,8 +59,7 @@ def test_the_image_serves_as_the_daemon_set_runs_it(processes, folder):
     buildah("build", flags, "-f", ROOT / "packaging/Dockerfile", packages()["bundle"].parent)
     image = MinimalRoot(Path(buildah("mount", buildah("from", "--pull-never", "gpuprof"))))
 
-    objects = yaml.safe_load_all((ROOT / "packaging/kubernetes/gpuprofd.yaml").read_text())
-    objects = {item["kind"]: item for item in objects}
+    objects = {item["kind"]: item for item in kubernetes_objects()}
     settings = image.path / "etc/gpuprof"
     for words in ["init"], ["server", "gpuprofd.gpuprof.svc", "--also", "127.0.0.1"], ["client", "admin"]:
         gpuprof("certs", words, "--dir", settings)

@@ -1,5 +1,6 @@
 """What tools/package writes, and `cmake --install`, used outside the checkout."""
 
+import json
 import os
 import re
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 import interpreters
 import pytest
 import yaml
-from installations import check_capture, packages, run_without_timeout, start_cuda_job
+from installations import check_capture, kubernetes_objects, packages, run_without_timeout, start_cuda_job
 from support import DEBIAN, GPUPROF, GPUPROFD, ROOT, gpuprof, gpuprof_command, report, run, wait_until
 
 # The first test to need the packages builds them.
@@ -158,11 +159,17 @@ def test_shells_complete_commands_flags_and_files(bundle, processes, folder, she
 
 
 def test_the_kubernetes_objects_fit_their_schemas_and_the_daemon():
-    manifest = ROOT / "packaging/kubernetes/gpuprofd.yaml"
+    manifest = Path("objects.yaml")
+    manifest.write_text(yaml.safe_dump_all(kubernetes_objects()))
     run(Path(sys.executable).with_name("kubernetes-validate"), "--strict", manifest)
-    objects = {item["kind"]: item for item in yaml.safe_load_all(manifest.read_text())}
-    pod = objects["DaemonSet"]["spec"]["template"]
-    assert objects["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
+    objects = {item["kind"]: item for item in kubernetes_objects()}
+    plain, pod = (item["spec"]["template"] for item in kubernetes_objects() if item["kind"] == "DaemonSet")
+    for each in plain, pod:
+        assert objects["Service"]["spec"]["selector"].items() <= each["metadata"]["labels"].items()
+    # Each node gets one of them, and only those with GPUs need NVIDIA's runtime.
+    assert json.dumps(plain["spec"]["affinity"]).replace("NotIn", "In") == json.dumps(pod["spec"]["affinity"])
+    assert "runtimeClassName" not in plain["spec"] and plain["spec"]["containers"] == pod["spec"]["containers"]
+    assert pod["spec"]["runtimeClassName"] == objects["RuntimeClass"]["metadata"]["name"]
 
     (container,) = pod["spec"]["containers"]
     assert container["image"] == ":".join(run(GPUPROF, "--version").stdout.split())

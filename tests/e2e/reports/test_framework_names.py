@@ -16,6 +16,7 @@ from support import PROGRAMS, run
 # No tested wheel has these.
 ELSEWHERE = {
     "ROCm": r"hip|rccl|msccl|dma$",
+    "vLLM and SGLang": r"cross_device_reduce_",
     "Ascend": r"hccl",
     "MPI": r"PMPI_",
     "DeepSpeed, which has no wheel": r"deepspeed/|DeepSpeedEngine",

@@ -17,7 +17,6 @@ namespace {
 
 using Result = int;
 constexpr Result kSuccess = 0;
-constexpr Result kInvalidUsage = 5;
 constexpr uint64_t kCollectiveNs = 50'000;
 
 struct UniqueId {
@@ -30,9 +29,11 @@ constexpr std::array<size_t, 12> kTypeBytes = {1, 1, 4, 4, 8, 8,
 
 struct Collective {
   const char* kernel;
-  size_t bytes;
+  uint64_t signature;
+  double bus_bytes;
   Communicator* communicator;
   CUstream stream;
+  std::vector<Communicator::Exchange> exchanges = {};
 };
 
 thread_local int group_depth = 0;
@@ -43,32 +44,58 @@ thread_local std::vector<Collective> grouped;
 // ever.
 void launch(const Collective& collective) {
   const auto posted = std::make_shared<std::atomic<bool>>(false);
-  const Gate gate = collective.communicator->next_gate(
-      std::hash<std::string_view>()(collective.kernel) + collective.bytes,
-      posted);
-  CUfunc_st kernel{{collective.kernel, kCollectiveNs, &gate}};
+  Communicator& communicator = *collective.communicator;
+  const Gate gate = collective.exchanges.empty()
+                        ? communicator.next_gate(collective.signature, posted)
+                        : communicator.next_gate(collective.exchanges, posted);
+  CUfunc_st kernel{
+      {collective.kernel,
+       kCollectiveNs + communicator.transfer_ns(collective.bus_bytes), &gate}};
   const CUlaunchConfig config{1,       1, 1, 512, 1, 1, 0, collective.stream,
                               nullptr, 0};
   cuLaunchKernelEx(&config, &kernel, nullptr, nullptr);
   *posted = true;
 }
 
-// Nothing moves between ranks: each gets its own input, `copies` times.
+// The sends and receives of a group share one kernel.
+Result enqueue(const Collective& collective) {
+  if (group_depth == 0) {
+    launch(collective);
+  } else if (!grouped.empty() && !grouped.back().exchanges.empty() &&
+             !collective.exchanges.empty() &&
+             grouped.back().communicator == collective.communicator) {
+    grouped.back().exchanges.push_back(collective.exchanges.front());
+    grouped.back().bus_bytes += collective.bus_bytes;
+  } else {
+    grouped.push_back(collective);
+  }
+  return kSuccess;
+}
+
+// Nothing moves between ranks: each gets its own input, `copies` times. Each
+// link is busy for `passes` times the bytes.
 Result enqueue(const char* kernel, const void* input, void* output,
                size_t count, int type, Communicator* communicator,
-               CUstream stream, int copies = 1) {
+               CUstream stream, double passes, int copies = 1) {
   const size_t bytes = count * kTypeBytes.at(type);
   for (int i = 0; i < copies && output != nullptr && input != nullptr; ++i) {
     char* place = static_cast<char*>(output) + i * bytes;
     if (place != input) std::memmove(place, input, bytes);
   }
-  const Collective collective{kernel, bytes, communicator, stream};
-  if (group_depth > 0) {
-    grouped.push_back(collective);
-  } else {
-    launch(collective);
-  }
-  return kSuccess;
+  return enqueue(
+      {kernel,
+       std::hash<std::string_view>()(kernel) + count * kTypeBytes.size() + type,
+       passes * static_cast<double>(bytes), communicator, stream});
+}
+
+Result exchange(size_t count, int type, Communicator::Exchange half,
+                Communicator* communicator, CUstream stream) {
+  return enqueue({"ncclDevKernel_SendRecv",
+                  0,
+                  static_cast<double>(count * kTypeBytes.at(type)),
+                  communicator,
+                  stream,
+                  {half}});
 }
 
 }  // namespace
@@ -98,9 +125,21 @@ Result ncclCommInitRankScalable(Communicator** communicator, int size, int rank,
   return ncclCommInitRank(communicator, size, *ids, rank);
 }
 
-Result ncclCommSplit() { return kInvalidUsage; }
-Result ncclSend() { return kInvalidUsage; }
-Result ncclRecv() { return kInvalidUsage; }
+Result ncclCommSplit(Communicator* communicator, int color, int key,
+                     Communicator** part) {
+  *part = communicator->split(color, key);
+  return kSuccess;
+}
+
+Result ncclSend(const void*, size_t count, int type, int peer,
+                Communicator* communicator, CUstream stream) {
+  return exchange(count, type, {peer, true}, communicator, stream);
+}
+
+Result ncclRecv(void*, size_t count, int type, int peer,
+                Communicator* communicator, CUstream stream) {
+  return exchange(count, type, {peer, false}, communicator, stream);
+}
 
 // Its gates may still be asked, so a communicator is never freed.
 Result ncclCommDestroy(Communicator*) { return kSuccess; }
@@ -148,9 +187,24 @@ Result ncclGroupEnd() {
 Result ncclAllReduce(const void* input, void* output, size_t count, int type,
                      int, Communicator* communicator, CUstream stream) {
   return enqueue("ncclDevKernel_AllReduce_Sum_f32_RING_LL", input, output,
-                 count, type, communicator, stream);
+                 count, type, communicator, stream,
+                 2 - 2.0 / communicator->size());
 }
 WITH_CONFIG(ncclAllReduce);
+
+Result ncclReduce(const void* input, void* output, size_t count, int type, int,
+                  int, Communicator* communicator, CUstream stream) {
+  return enqueue("ncclDevKernel_Reduce_Sum_f32_RING_LL", input, output, count,
+                 type, communicator, stream, 1);
+}
+WITH_CONFIG(ncclReduce);
+
+Result ncclAlltoAll(const void* input, void* output, size_t count, int type,
+                    Communicator* communicator, CUstream stream) {
+  return enqueue("ncclDevKernel_SendRecv", input, output, count, type,
+                 communicator, stream, communicator->size() - 1);
+}
+WITH_CONFIG(ncclAlltoAll);
 
 Result ncclBroadcast(const void* input, void* output, size_t count, int type,
                      int root, Communicator* communicator, CUstream stream) {
@@ -161,7 +215,7 @@ Result ncclBroadcast(const void* input, void* output, size_t count, int type,
     input = output;
   }
   return enqueue("ncclDevKernel_Broadcast_RING_LL", input, output, count, type,
-                 communicator, stream);
+                 communicator, stream, 1);
 }
 WITH_CONFIG(ncclBroadcast);
 
@@ -173,7 +227,8 @@ Result ncclBcast(void* buffer, size_t count, int type, int root,
 Result ncclAllGather(const void* input, void* output, size_t count, int type,
                      Communicator* communicator, CUstream stream) {
   return enqueue("ncclDevKernel_AllGather_RING_LL", input, output, count, type,
-                 communicator, stream, communicator->size());
+                 communicator, stream, communicator->size() - 1,
+                 communicator->size());
 }
 WITH_CONFIG(ncclAllGather);
 
@@ -181,7 +236,7 @@ Result ncclReduceScatter(const void* input, void* output, size_t count,
                          int type, int, Communicator* communicator,
                          CUstream stream) {
   return enqueue("ncclDevKernel_ReduceScatter_Sum_f32_RING_LL", input, output,
-                 count, type, communicator, stream);
+                 count, type, communicator, stream, communicator->size() - 1);
 }
 WITH_CONFIG(ncclReduceScatter);
 

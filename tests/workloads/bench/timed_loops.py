@@ -46,6 +46,12 @@ def module_launch_seconds(calls):
     return seconds_a_call(torch.nn.Tanh(), (x,), calls, DEPTH - PATH_DEPTH - 6)
 
 
+def operator_launch_seconds(calls):
+    import torch
+
+    return seconds_a_call(torch.ones(8, device="cuda").neg_, (), calls)
+
+
 def pytorch_seconds(calls):
     from torch._C._profiler import gather_traceback
 
@@ -111,3 +117,20 @@ def profiled_step_seconds(memory, steps=50):
     with torch.profiler.profile(profile_memory=memory, with_stack=True):
         recording, ended = step_seconds(steps), time.monotonic()
     return recording, recording + (time.monotonic() - ended) / steps
+
+
+@functools.lru_cache(None)
+def lone_group():
+    import torch.distributed as dist
+
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+    return dist.group.WORLD
+
+
+def collective_seconds(calls):
+    """Each call is an operator that launches one kernel, as in operator_launch_seconds()."""
+    import torch
+
+    options = torch.distributed.AllreduceOptions()
+    options.asyncOp = False
+    return seconds_a_call(lone_group().allreduce, ([torch.ones(8, device="cuda")], options), calls)

@@ -2,6 +2,7 @@
 
 from gpu_check.cases import (
     clock,
+    collectives,
     cost,
     devices,
     graph_stacks,
@@ -36,6 +37,7 @@ CASES = [
     Case("graph-reattach", graphs.reattach, known_bug=GRAPH_IDS),
     Case("graph-memory", graphs.memory, timeout=120, known_bug=GRAPH_IDS),
     Case("device-uuid", devices.identity),
+    Case("nvml", devices.nvml),
     Case("device-order", devices.order),
     Case("graph-stacks-before", graph_stacks.before_window),
     Case("operators", operators.operators),
@@ -51,4 +53,6 @@ CASES = [
     Case("expandable-segments", memory.expandable_segments),
     Case("injection-path", ways_in.injection_path),
     Case("run", ways_in.run),
+    Case("nccl", collectives.events, timeout=120),
+    Case("nccl-hang", collectives.hang, timeout=120),
 ]

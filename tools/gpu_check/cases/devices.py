@@ -1,4 +1,6 @@
-"""Work is put on the GPU that did it."""
+"""Work is put on the GPU that did it, and NVML's readings of that GPU are right."""
+
+import subprocess
 
 from gpu_check.findings import Findings, Skip
 from gpu_check.remote import Job
@@ -35,3 +37,30 @@ def order(rig: Rig, found: Findings) -> None:
         raise Skip("needs two GPUs")
     for label, visible in [("swapped", uuids[::-1]), ("first hidden", uuids[1:])]:
         measure(rig, rig.new_job(CUDA_VISIBLE_DEVICES=",".join(visible)), found, visible, label)
+
+
+# What does not change under load, by our key and by nvidia-smi's.
+CONSTANTS = {
+    "max_clock_mhz": "clocks.max.sm",
+    "max_pcie_width": "pcie.link.width.max",
+    "uncorrected_ecc_errors": "ecc.errors.uncorrected.volatile.total",
+}
+
+
+def nvml(rig: Rig, found: Findings) -> None:
+    job = rig.shared_job()
+    with rig.window(job) as capture:
+        job.call("training.train_for", 1.5)
+    gpu = next(gpu for gpu in capture.report()["gpus"] if gpu["events"])
+    health = gpu["health"]
+    found.note("readings", health)
+    found.between("utilisation, %", gpu["utilization_percent"] or 0, 1, 100)
+    found.between("clock, MHz", health.get("clock_mhz", 0), 100, health.get("max_clock_mhz", 0))
+    found.between("temperature", health.get("peak_celsius", 0), 5, 110)
+    found.equal("findings", [f["text"] for f in capture.report()["findings"] if f["kind"] == "gpu_health"], [])
+    if rig.simulated:
+        return
+    query = ["nvidia-smi", "-i", gpu["uuid"], f"--query-gpu={','.join(CONSTANTS.values())}"]
+    theirs = subprocess.check_output([*query, "--format=csv,noheader,nounits"], text=True).split(",")
+    for column, key in enumerate(CONSTANTS):
+        found.equal(key, health.get(key), int(theirs[column]) if theirs[column].strip().isdigit() else None)

@@ -4,9 +4,11 @@
 
 #include <bit>
 #include <climits>
+#include <numeric>
 
 #include "lib/base/bytes.h"
 #include "lib/base/text.h"
+#include "lib/capture/rank_runs.h"
 #include "lib/profile/traces/json/json_stream.h"
 #include "lib/profile/traces/json/json_text.h"
 
@@ -141,6 +143,64 @@ bool read_field(std::string_view key, json::value& value, EventFields& event) {
   return event;
 }
 
+DistributedInfo::Group group_of(json::value& object) {
+  DistributedInfo::Group group;
+  std::size_t size = 0;
+  for_each_field(object, [&](std::string_view key, json::value& value) {
+    if (key == "pg_name") group.name = text_of(value);
+    if (key == "pg_desc") group.description = text_of(value);
+    if (key == "pg_size") size = integer_of<std::size_t>(value).value_or(0);
+    if (key == "ranks" && is(value, json::json_type::array)) {
+      for (json::value rank : value.get_array()) {
+        group.ranks.push_back(integer_of<int>(rank).value_or(-1));
+      }
+    }
+    return true;
+  });
+  // Some releases list no members for a group of all ranks.
+  if (group.ranks.empty() && size <= capture::kMaxGroupSize) {
+    group.ranks.resize(size);
+    std::iota(group.ranks.begin(), group.ranks.end(), 0);
+  }
+  return group;
+}
+
+// The product of a tensor's sizes. Zero for any other input.
+std::uint64_t elements_of(json::value& sizes) {
+  if (!is(sizes, json::json_type::array)) return 0;
+  std::uint64_t product = 1;
+  for (json::value size : sizes.get_array()) {
+    product *= integer_of<std::uint64_t>(size).value_or(0);
+  }
+  return product;
+}
+
+void read_collective_argument(std::string_view key, json::value& value,
+                              CollectiveFields& fields) {
+  if (key == "Collective name") {
+    fields.name = text_of(value);
+  } else if (key == "Process Group Name") {
+    fields.group = text_of(value);
+  } else if (key == "Process Group Description") {
+    fields.group_description = text_of(value);
+  } else if (key == "dtype") {
+    fields.dtype = text_of(value);
+  } else if (key == "In msg nelems") {
+    fields.elements = integer_of<std::uint64_t>(value);
+  } else if (key == "Out msg nelems") {
+    fields.output_elements = integer_of<std::uint64_t>(value);
+  } else if (key == "Seq") {
+    fields.sequence = integer_of<std::uint32_t>(value).value_or(0);
+  } else if (key == "Input Dims" && is(value, json::json_type::array)) {
+    for (json::value sizes : value.get_array()) {
+      fields.input_elements.push_back(elements_of(sizes));
+    }
+  } else if (key == "Input type" && is(value, json::json_type::array)) {
+    for (json::value type : value.get_array())
+      fields.input_types.emplace_back(text_of(type));
+  }
+}
+
 // The phase of a flow, if the event begins as Kineto begins one. They are over
 // a third of all events, and so are spared the parser.
 std::string_view phase_of_flow(std::string_view event) {
@@ -205,13 +265,36 @@ std::string EventParser::text(std::string_view json) {
   return documents_->parse(json, read).value_or("");
 }
 
-std::optional<int> EventParser::rank(std::string_view distributed_info) {
+DistributedInfo EventParser::distributed_info(std::string_view json) {
   const auto read = [](json::document& document) {
-    json::value rank = document["rank"];
-    return integer_of<int>(rank).value_or(-1);
+    DistributedInfo info;
+    for_each_field(document, [&](std::string_view key, json::value& value) {
+      if (key == "rank") info.rank = integer_of<int>(value);
+      if (key == "pg_config" && is(value, json::json_type::array)) {
+        for (json::value group : value.get_array()) {
+          if (is(group, json::json_type::object))
+            info.groups.push_back(group_of(group));
+        }
+      }
+      return true;
+    });
+    if (info.rank.value_or(0) < 0) info.rank.reset();
+    return info;
   };
-  const int rank = documents_->parse(distributed_info, read).value_or(-1);
-  return rank < 0 ? std::nullopt : std::optional(rank);
+  return documents_->parse(json, read).value_or(DistributedInfo());
+}
+
+CollectiveFields EventParser::collective(std::string_view json) {
+  const auto read = [](json::document& document) {
+    CollectiveFields fields;
+    for_each_field(document["args"],
+                   [&](std::string_view key, json::value& value) {
+                     read_collective_argument(key, value, fields);
+                     return true;
+                   });
+    return fields;
+  };
+  return documents_->parse(json, read).value_or(CollectiveFields());
 }
 
 std::map<std::uint32_t, std::string> EventParser::device_names(

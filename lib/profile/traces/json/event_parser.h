@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/os/clock.h"
 
@@ -38,6 +39,31 @@ struct EventFields {
   Dimensions block = {};
 };
 
+// From the arguments of a collective's annotation, or of record_param_comms.
+struct CollectiveFields {
+  std::string name;
+  std::string group;
+  std::string group_description;
+  std::string dtype;
+  std::optional<std::uint64_t> elements;  // Of its inputs.
+  std::optional<std::uint64_t> output_elements;
+  std::uint32_t sequence = 0;
+  // With record_shapes.
+  std::vector<std::uint64_t> input_elements;
+  std::vector<std::string> input_types;
+};
+
+struct DistributedInfo {
+  struct Group {
+    std::string name;
+    std::string description;
+    std::vector<int> ranks;
+  };
+
+  std::optional<int> rank;
+  std::vector<Group> groups;
+};
+
 // Parses the values that a JsonStream yields, and relies on its padding.
 class EventParser {
  public:
@@ -49,7 +75,8 @@ class EventParser {
   std::optional<EventFields> event(std::string_view json);
 
   std::string text(std::string_view json);
-  std::optional<int> rank(std::string_view distributed_info);
+  DistributedInfo distributed_info(std::string_view json);
+  CollectiveFields collective(std::string_view json);  // Of an event.
   std::map<std::uint32_t, std::string> device_names(
       std::string_view device_properties);
 

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/report/text/diagnosis.h"
+#include "lib/report/words/devices/health.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/words.h"
 
@@ -37,6 +38,8 @@ void print_use(const profile::DeviceUse& use, Output& output) {
   if (use.power_watts) {
     parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
   }
+  for (std::string& figure : health_figures(use.health))
+    parts.push_back(std::move(figure));
   if (!parts.empty()) {
     output.print("  whole device: {}\n", fmt::join(parts, ", "));
   }

@@ -4,7 +4,7 @@
 const TINTS = {
   own: [36, 95], library: [212, 62], native: [200, 14], operator: [262, 66], marker: [0, 0], module: [88, 55],
   gpu: [152, 52], api: [186, 55], nvtx: [325, 58], gc: [2, 82], step: [225, 45], slowStep: [12, 90],
-  kernel: [152, 52], communication: [285, 55], copy: [20, 85], memset: [20, 85],
+  kernel: [152, 52], communication: [285, 55], awaiting: [48, 95], copy: [20, 85], memset: [20, 85],
   launch: [186, 55], sync: [350, 72], call: [50, 70], range: [325, 58],
   running: [135, 52], gil_wait: [8, 88], stopped: [280, 30], unknown: [212, 30],
 };

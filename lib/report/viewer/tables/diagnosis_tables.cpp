@@ -8,6 +8,7 @@
 #include "lib/report/findings/findings.h"
 #include "lib/report/viewer/tables/table.h"
 #include "lib/report/viewer/tables/tables.h"
+#include "lib/report/words/devices/health.h"
 #include "lib/report/words/phrases.h"
 #include "lib/report/words/steps.h"
 #include "lib/report/words/words.h"
@@ -51,6 +52,8 @@ std::string use_of(const profile::DeviceUse& use) {
   if (use.power_watts) {
     parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
   }
+  for (std::string& figure : health_figures(use.health))
+    parts.push_back(std::move(figure));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

@@ -22,6 +22,11 @@ void write_diagnosis_tables(const Scope& scope,
 void write_rank_tables(const Scope& scope, std::span<const analysis::Job> jobs,
                        Output& output);
 
+// Each rank's collectives, with how long it waited in each.
+void write_collective_tables(const Scope& scope,
+                             const analysis::Matching& matching,
+                             Output& output);
+
 // Frames and stacks, and the sums by stack.
 void write_stack_tables(const Scope& scope, Output& output);
 

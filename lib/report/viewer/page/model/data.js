@@ -6,7 +6,7 @@ const SMALL_TABLES = [
   "phases", "sourceFiles",
   "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "oldMemory", "failures",
   "findings", "gpus", "idleCauses", "loops", "stepExcess", "compiles", "warnings", "quality",
-  "ranks", "rankDifferences",
+  "ranks", "rankDifferences", "collectiveTracks", "collectiveCells",
 ];
 const Source = { GPU: 0, CALL: 1, RANGE: 2 };
 
@@ -93,12 +93,14 @@ async function readData() {
 
   divideRows(data.captures, "ticks");
   divideRows(data.tracks, "count");
+  divideRows(data.collectiveTracks, "count");
   divideRows(data.pools, "changes");
   divideRows(data.loops, "count");
   divideRows(data.sourceFiles, "count");
   for (const loop of data.loops) shift(data.steps.start, loop.rows, offsetOf(loop.process));
   for (const capture of data.captures) shift(data.ticks.time, capture.rows, capture.offset);
   for (const track of data.tracks) shift(data.events.start, track.rows, offsetOf(track.process));
+  for (const track of data.collectiveTracks) shift(data.collectives.start, track.rows, offsetOf(track.process));
   for (const pool of data.pools) shift(data.changes.time, pool.rows, offsetOf(pool.process));
   for (const pool of data.pools) {
     pool.old = data.oldMemory.filter((old) => old.pool === pool.id);

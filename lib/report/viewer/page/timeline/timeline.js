@@ -6,7 +6,7 @@ const REACH_PIXELS = 3;
 const MOST_LINKS = 200;
 
 class Timeline {
-  groups = timelineGroups();
+  groups = [...collectiveGroups(), ...timelineGroups()];
   bands = []; // {y, height, group if it is one's heading}
   rows = []; // {y, row, track}
   selection = null; // {row, index, related}
@@ -63,6 +63,7 @@ class Timeline {
       ...["kernel", "communication", "copy", "launch", "sync", "call"]
         .filter((kind) => kinds.has(kind))
         .map((kind) => [fillColor(kind), kind]),
+      ...(data.collectives.waiting.some((time) => time > 0) ? [[fillColor("awaiting"), "waiting for a rank"]] : []),
     ]);
   }
 

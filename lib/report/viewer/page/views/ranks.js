@@ -31,6 +31,7 @@ class Ranks {
       new Set(this.rows.map(host)).size > 1 && text("Host", host),
       share("Waiting", ({ waiting, span }) => (span ? waiting / span : -1)),
       this.rows.some(({ gpu }) => gpu) && [ofGpu("GPU compute", "compute"), ofGpu("Communication", "exposed"), ofGpu("GPU idle", "idle")],
+      this.rows.some(({ lateness }) => lateness) && { ...text("Came last in", ({ lateness }) => lateness), value: ({ awaited }) => -awaited },
       text("Mostly", ({ position }) => position),
       { title: "More than the median rank", value: ({ differences, span }) => -(differences[0]?.excess ?? 0) / (span || 1), style: "text", cell: (row) => this.differenceCell(row) },
     ].flat().filter(Boolean);

@@ -1,8 +1,8 @@
-#include "daemon/compile/job_objects.h"
+#include "daemon/sampling/job_objects.h"
 
 #include "lib/cpython/builtins/builtins.h"
 
-namespace gpuprof::compile {
+namespace gpuprof::sampling {
 namespace {
 
 // A read takes about a microsecond, and so does copying and decoding this many
@@ -12,7 +12,7 @@ constexpr std::size_t kBytesOfRead = 256;
 
 }  // namespace
 
-JobObjects::JobObjects(sampling::Program program)
+JobObjects::JobObjects(Program program)
     : program_(std::move(program)),
       objects_(*this, program_.runtime.layout),
       codes_(*this, program_.runtime) {}
@@ -68,11 +68,11 @@ std::optional<std::uint64_t> JobObjects::number(Address object) const {
   return objects_.natural_number(object);
 }
 
-std::optional<Function> JobObjects::function(Address code) {
+std::optional<JobFunction> JobObjects::function(Address code) {
   const auto found = codes_.read(code);
   if (!found || found->truncated) return std::nullopt;
-  return Function{found->name, found->qualified_name, found->file,
-                  found->first_line};
+  return JobFunction{found->name, found->qualified_name, found->file,
+                     found->first_line};
 }
 
-}  // namespace gpuprof::compile
+}  // namespace gpuprof::sampling

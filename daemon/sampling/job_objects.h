@@ -9,25 +9,27 @@
 #include "lib/cpython/code_cache.h"
 #include "lib/frameworks/names.h"
 
-namespace gpuprof::compile {
+namespace gpuprof::sampling {
 
 // A Python function, as its code object tells.
-struct Function {
+struct JobFunction {
   std::string name;
   std::string qualified_name;
   std::string file;
   int first_line = 0;
 
-  bool operator==(const Function&) const = default;
+  bool operator==(const JobFunction&) const = default;
 };
 
 // The objects of one process, to be read in rounds of limited work. So a
 // structure that is huge, or made to trap a reader, only ends the round.
 class JobObjects final : private os::Memory {
  public:
-  explicit JobObjects(sampling::Program program);
+  explicit JobObjects(Program program);
   JobObjects(const JobObjects&) = delete;
   JobObjects& operator=(const JobObjects&) = delete;
+
+  const Program& program() const { return program_; }
 
   void begin_round();
   // Then every read fails until the next round.
@@ -45,18 +47,21 @@ class JobObjects final : private os::Memory {
                    std::string_view key) const;
   std::string text(Address object) const;
   std::optional<std::uint64_t> number(Address object) const;
-  std::optional<Function> function(Address code);
+  std::optional<JobFunction> function(Address code);
+  std::shared_ptr<const cpython::Code> code(Address address) {
+    return codes_.read(address);
+  }
 
  private:
   std::size_t read_some(Address address, std::span<std::byte> into) override;
   void read_all(std::span<os::ReadRequest> requests) override;
   bool charge(std::size_t bytes);
 
-  sampling::Program program_;
+  Program program_;
   std::int64_t reads_left_ = 0;
   cpython::Objects objects_;
   cpython::CodeCache codes_;
   std::map<std::string_view, Address> modules_;
 };
 
-}  // namespace gpuprof::compile
+}  // namespace gpuprof::sampling
