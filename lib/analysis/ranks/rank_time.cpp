@@ -107,13 +107,46 @@ void measure_thread(const RankEvidence& evidence, Rank& rank) {
   }
 }
 
+// The lines at which most ranks synchronize.
+std::set<const Frame*> usual_syncs(const RankEvidence& evidence,
+                                   const Job& job) {
+  std::map<const Frame*, std::size_t> ranks;
+  std::set<const Frame*> usual;
+  for (const Rank& rank : job.ranks) {
+    if (rank.gpu == nullptr) continue;
+    for (const auto& [blame, count] : rank.gpu->counts) {
+      const Frame* place = evidence.common(blame.place);
+      if (blame.cause == Cause::kSync && ++ranks[place] > job.ranks.size() / 2)
+        usual.insert(place);
+    }
+  }
+  return usual;
+}
+
+// A synchronization that all ranks make does not set one apart. What its host
+// does after that may.
+Charges idle_charges(const RankEvidence& evidence, const IdleTime& idle,
+                     const std::set<const Frame*>& syncs) {
+  Charges charges = idle.charges;
+  for (const auto& [place, behind] : idle.behind_syncs) {
+    if (!syncs.contains(evidence.common(place))) continue;
+    Nanos& left = charges[{Cause::kSync, place}];
+    for (const auto& [blame, time] : behind) {
+      charges[blame] += std::min(left, time);
+      left -= std::min(left, time);
+    }
+  }
+  return charges;
+}
+
 // `span` is the longest of any rank's GPU: one that begins late was idle.
-void measure_gpu(const RankEvidence& evidence, Nanos span, Rank& rank) {
+void measure_gpu(const RankEvidence& evidence, Nanos span,
+                 const std::set<const Frame*>& syncs, Rank& rank) {
   const Profile& profile = evidence.profile();
   const Gpu& gpu = *rank.gpu->gpu;
   rank.span = span;
   rank.waiting = gpu.time.exposed_communication();
-  add_uses(evidence, rank.gpu->charges, 0, rank);
+  add_uses(evidence, idle_charges(evidence, *rank.gpu, syncs), 0, rank);
 
   std::map<const Frame*, double> compute;
   double all_compute = 0;
@@ -206,12 +239,13 @@ std::vector<Difference> differences_of(const Uses& uses, const Uses& usual) {
 void measure(const RankEvidence& evidence, std::span<const IdleTime> idle,
              Job& job) {
   const Nanos gpu_span = find_gpus(evidence.profile(), idle, job);
+  const std::set<const Frame*> syncs = usual_syncs(evidence, job);
   std::vector<const Rank*> all;
   for (Rank& rank : job.ranks) {
     rank.moments = evidence.moments(rank.thread);
     find_position(evidence, rank);
     if (gpu_span > 0) {
-      measure_gpu(evidence, gpu_span, rank);
+      measure_gpu(evidence, gpu_span, syncs, rank);
     } else {
       measure_thread(evidence, rank);
     }

@@ -200,7 +200,7 @@ def test_a_slow_link_is_communication_and_no_straggler(processes):
 
 @pytest.mark.alone
 def test_a_straggler_whose_gpu_is_throttled_is_told_as_that(processes, folder):
-    pids = eight_ranks(processes, "--rank-5", "FAKECUDA_KERNEL_NS=30000000")
+    pids = eight_ranks(processes, "--rank-5", "FAKECUDA_SLOWDOWN=3")
     nvml = [*fakecuda.nvml_prefix("hot"), "FAKECUDA_DEVICES=8", "FAKECUDA_SICK_DEVICE=5"]
     result = report(capture(pids, "--inject", "--socket", processes.daemon(folder, nvml).socket, seconds=2))
     straggler, health = result["findings"][:2]

@@ -12,7 +12,8 @@ namespace {
 CUresult launch(uint32_t id, const Kernel& kernel, std::array<unsigned, 3> grid,
                 std::array<unsigned, 3> block, unsigned shared_bytes,
                 CUstream stream) {
-  const Work work{.duration = kernel.duration,
+  static const uint64_t slowdown = setting("FAKECUDA_SLOWDOWN", 1);
+  const Work work{.duration = slowdown * kernel.duration,
                   .name = kernel.name,
                   .grid = grid,
                   .block = block,

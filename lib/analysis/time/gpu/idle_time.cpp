@@ -63,7 +63,9 @@ class GapSweep {
   GapSweep(const Evidence& evidence, const Calls& calls, IdleTime& result)
       : evidence_(evidence), calls_(calls), result_(result) {}
 
-  void sweep(std::span<const Event> work);
+  // `uploads` is by cell, and null for any but large uploads.
+  void sweep(std::span<const Event> work,
+             std::span<IdleTime::Uploads* const> uploads);
 
  private:
   // How much further ahead of the GPU the host would be, had it not waited.
@@ -93,20 +95,8 @@ class GapSweep {
   std::deque<Lead> leads_;  // The oldest first.
 };
 
-void GapSweep::sweep(std::span<const Event> work) {
-  const Profile& profile = evidence_.profile();
-  std::vector<IdleTime::Uploads*> uploads(profile.events.size());
-  for (std::size_t i = 0; i < uploads.size(); ++i) {
-    const EventCell& cell = profile.events[i];
-    if (profile.threads[cell.thread].process != result_.gpu->process ||
-        profile.event_types[cell.type].device != result_.gpu->ordinal ||
-        !is_large_upload(profile, cell)) {
-      continue;
-    }
-    uploads[i] = &result_.uploads[evidence_.facts(cell.stack).place];
-    uploads[i]->count += cell.count;
-    uploads[i]->bytes += cell.bytes;
-  }
+void GapSweep::sweep(std::span<const Event> work,
+                     std::span<IdleTime::Uploads* const> uploads) {
   const Event* latest = &work.front();
   for (const Event& event : work) {
     if (event.start > latest->end()) add_gap(*latest, event);
@@ -252,11 +242,15 @@ void GapSweep::divide(const Blame& blame, const GapGroup& group) {
   for (const auto& [seen, weight] : group.seen) {
     const bool is_plain =
         seen.cause == Cause::kPython || seen.cause == Cause::kGpuWait;
-    if (is_plain && blame.cause != Cause::kUnknown) continue;
     const auto time = std::min<Nanos>(
         left, std::llround(static_cast<double>(group.time) *
                            static_cast<double>(weight) /
                            static_cast<double>(group.seen_weight)));
+    if (blame.cause == Cause::kSync && seen.cause == Cause::kPython &&
+        seen.place != nullptr) {
+      result_.behind_syncs[blame.place][seen] += time;
+    }
+    if (is_plain && blame.cause != Cause::kUnknown) continue;
     Blame charged = seen;
     if (seen.cause == Cause::kGpuWait) {
       charged.cause = cause_of_wait(seen.place);
@@ -281,6 +275,28 @@ std::vector<Event>* list_for(const EventType& type, std::string_view name,
   return call == frameworks::ApiCall::kBlockingCopy ? &calls.waits
          : call == frameworks::ApiCall::kAsyncCopy  ? &calls.async_copy_calls
                                                     : nullptr;
+}
+
+// Adds them to the results, and returns where each cell's went, if anywhere.
+std::vector<IdleTime::Uploads*> add_large_uploads(const Evidence& evidence,
+                                                  std::span<IdleTime> results) {
+  const Profile& profile = evidence.profile();
+  std::map<std::pair<std::size_t, std::uint32_t>, IdleTime*> by_gpu;
+  for (IdleTime& result : results) {
+    by_gpu[{result.gpu->process, *result.gpu->ordinal}] = &result;
+  }
+  std::vector<IdleTime::Uploads*> uploads(profile.events.size());
+  for (std::size_t i = 0; i < uploads.size(); ++i) {
+    const EventCell& cell = profile.events[i];
+    if (!is_large_upload(profile, cell)) continue;
+    const auto found = by_gpu.find({profile.threads[cell.thread].process,
+                                    profile.event_types[cell.type].device});
+    if (found == by_gpu.end()) continue;
+    uploads[i] = &found->second->uploads[evidence.facts(cell.stack).place];
+    uploads[i]->count += cell.count;
+    uploads[i]->bytes += cell.bytes;
+  }
+  return uploads;
 }
 
 }  // namespace
@@ -357,12 +373,14 @@ std::vector<IdleTime> idle_time(const Evidence& evidence) {
     sort_by(host.launches, &Calls::Launch::correlation);
     sort_by(host.waits, &Event::end);
   }
+  const auto uploads = add_large_uploads(evidence, results);
   for (IdleTime& result : results) {
     std::vector<Event> events =
         std::move(work[{result.gpu->process, *result.gpu->ordinal}]);
     sort_by(events, &Event::start);
     if (events.empty()) continue;
-    GapSweep(evidence, calls[result.gpu->process], result).sweep(events);
+    GapSweep(evidence, calls[result.gpu->process], result)
+        .sweep(events, uploads);
   }
   return results;
 }

@@ -10,6 +10,9 @@ struct IdleTime {
   Charges charges = {};  // They add up to its idle time. See shares_of().
   // How many gaps each synchronization opened, or each line's launches ended.
   std::map<Blame, std::uint64_t> counts = {};
+  // For each synchronization's line, the host code that ran in the time that is
+  // charged to it.
+  std::map<const Frame*, Charges> behind_syncs = {};
   // From pageable memory, where they are large enough for that to matter.
   struct Uploads {
     std::uint64_t count = 0;
