@@ -26,8 +26,8 @@ include(cmake/sanitizers.cmake)
 find_package(PkgConfig)
 # Not pkg_check_modules, which takes seconds to work out gRPC's flags.
 execute_process(
-  COMMAND ${PKG_CONFIG_EXECUTABLE} --exists CLI11 grpc++ libdw libnghttp2 libsystemd libunwind-generic libzstd ncursesw
-          openssl protobuf simdjson spdlog tomlplusplus
+  COMMAND ${PKG_CONFIG_EXECUTABLE} --exists CLI11 grpc++ libbpf libdw libnghttp2 libsystemd libunwind-generic libzstd
+          ncursesw openssl protobuf simdjson spdlog tomlplusplus
   RESULT_VARIABLE missing)
 if(NOT missing EQUAL 0)
   file(READ tools/requirements/build-packages.txt packages)
@@ -49,6 +49,7 @@ pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
 # throw when descriptors have run out.
 set_property(TARGET PkgConfig::unwind PROPERTY INTERFACE_LINK_LIBRARIES gcc_s ${unwind_LINK_LIBRARIES})
 find_library(IBERTY_LIBRARY iberty REQUIRED)
+find_library(BPF_LIBRARY libbpf.a REQUIRED)
 
 # As shared libraries, gRPC and what it needs are 50 files, which double the start-up time of every
 # command and symbol worker. OpenSSL and c-ares stay shared, for the system's security updates.

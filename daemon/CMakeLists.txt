@@ -3,9 +3,11 @@
 #   store, service, server.
 # Several make one library, because each library reads Protobuf's or gRPC's headers anew.
 add_subdirectory(symbols)
+add_subdirectory(sampling/bpf)
 
 gpuprof_library(sampling FOLDERS notices discovery models sampling compile distributed recording devices usage owners
-  LINKS gpuprof_symbols gpuprof_cpython gpuprof_frameworks gpuprof_capture ${CMAKE_DL_LIBS})
+  LINKS gpuprof_symbols gpuprof_cpython gpuprof_frameworks gpuprof_capture gpuprof_bpf_program ${BPF_LIBRARY}
+        PkgConfig::dw ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # From tools/build, from the wheel that pip fetches for the build, or from the CUDA Toolkit.
 find_path(NVML_FOLDER nvml.h NO_CACHE NO_CMAKE_SYSTEM_PATH
   HINTS ${GPUPROF_CUDA_HEADERS}/13.0 PATHS /usr/local/cuda/include /usr/include PATH_SUFFIXES nvidia/cu13/include)

@@ -10,7 +10,6 @@
 namespace gpuprof::discovery {
 namespace {
 
-constexpr Nanos kDiscoverAnyway = 250 * kMillisecond;
 // A child is a copy of its parent until it execs, which it mostly does at once.
 constexpr Nanos kFirstAttempt = 10 * kMillisecond;
 constexpr Nanos kDormantRetry = 50 * kMillisecond;
@@ -22,10 +21,7 @@ constexpr Nanos kLongestJobWait = 5 * kSecond;
 }  // namespace
 
 ProcessTree::ProcessTree(const Query& query, Observer& observer)
-    : query_(query),
-      observer_(observer),
-      selection_(query),
-      load_average_(os::open_at(AT_FDCWD, "/proc/loadavg")) {}
+    : query_(query), observer_(observer), selection_(query) {}
 
 void ProcessTree::add_root(pid_t pid) {
   auto process = os::Process::open(pid);
@@ -326,6 +322,7 @@ void ProcessTree::release(pid_t pid) {
   Node& node = nodes_.at(pid);
   detach(node);
   node.dormant = false;
+  node.clock = os::CpuClock(pid);
   node.backoff = node.next_attempt = 0;
 }
 
@@ -348,29 +345,20 @@ void ProcessTree::attach_due(Nanos time, notices::Notices& notices) {
   }
 }
 
-// The last field of /proc/loadavg is the newest pid or thread id.
-bool ProcessTree::ids_were_allocated() {
-  std::array<char, 128> buffer{};
-  if (::pread(load_average_.get(), buffer.data(), buffer.size() - 1, 0) <= 0) {
-    return true;
+std::optional<Nanos> ProcessTree::next_attempt() const {
+  std::optional<Nanos> next;
+  for (const auto& [pid, node] : nodes_) {
+    if (!node.attached)
+      next = std::min(next.value_or(kNever), node.next_attempt);
   }
-  std::string_view id = buffer.data();
-  id.remove_prefix(id.rfind(' ') + 1);
-  return std::exchange(last_allocated_id_, id) != id;
-}
-
-bool ProcessTree::discover_if_due(Nanos time) {
-  if (!ids_were_allocated() && time < next_discovery_) return false;
-  next_discovery_ = time + kDiscoverAnyway;
-  discover(time);
-  return true;
+  return next;
 }
 
 void ProcessTree::review(notices::Notices& notices) {
   for (auto next = nodes_.begin(); next != nodes_.end();) {
     const auto entry = next++;
     auto& [pid, node] = *entry;
-    if (node.attached) continue;
+    if (node.attached || !node.clock.has_moved()) continue;
     if (const auto status = node.process.status();
         status && !status->process_ended()) {
       // After an exec or a new library it may run Python, so try again at once.

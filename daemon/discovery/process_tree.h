@@ -9,6 +9,7 @@
 #include "daemon/notices/notice.h"
 #include "lib/cpython/runtime.h"
 #include "lib/os/proc/program_image.h"
+#include "lib/os/proc/usage.h"
 
 namespace gpuprof::discovery {
 
@@ -21,7 +22,7 @@ struct PythonProgram {
 
 // The processes that a capture covers, as they are born, exec and exit. Those
 // that do not run Python are watched too: they may yet, or their children may.
-// It belongs to the sampling thread.
+// One thread at a time may use it.
 class ProcessTree {
  public:
   // Takes the Python programs that the tree finds.
@@ -43,12 +44,14 @@ class ProcessTree {
   // that is long, this does not wait for it.
   void start(Nanos until_window, notices::Notices& notices);
 
-  // Looks for new processes if the kernel has given out a pid or thread id, and
-  // now and then anyway. Returns whether it looked.
-  bool discover_if_due(Nanos time);
+  // Looks for new processes.
+  void discover(Nanos time);
 
   // Offers the observer each program whose next attempt is due.
   void attach_due(Nanos time, notices::Notices& notices);
+
+  // When attach_due() next has work. Empty if every process is attached.
+  std::optional<Nanos> next_attempt() const;
 
   // For the observer to call when an attached program has ended, since the tree
   // does not watch those. Its process may then run another.
@@ -95,12 +98,11 @@ class ProcessTree {
     std::uint64_t library_kib = 0;
     Nanos next_attempt = 0;
     Nanos backoff = 0;
+    os::CpuClock clock{process.pid()};
   };
 
   void add_root(pid_t pid);
   void await_python(const std::vector<pid_t>& roots, Nanos until_window);
-  void discover(Nanos time);
-  bool ids_were_allocated();
   void attach(Node& node, Nanos time);
   void detach(Node& node);
   std::optional<Error> failure_of(pid_t root) const;
@@ -112,9 +114,6 @@ class ProcessTree {
   Selection selection_;
   std::map<pid_t, Node> nodes_;
   std::vector<pid_t> seen_pids_;
-  os::Fd load_average_;
-  std::string last_allocated_id_;
-  Nanos next_discovery_ = 0;
   bool found_python_ = false;
   bool lacked_descriptors_ = false;
 };

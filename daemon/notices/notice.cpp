@@ -94,6 +94,12 @@ Wording word(const StopRefused& notice) {
           notice.error.fix()};
 }
 
+Wording word(const BpfRefused& notice) {
+  return {notice.error.cause() +
+              ", so running threads are stopped for their native stacks",
+          notice.error.fix()};
+}
+
 Wording word(const ProcessFrozen& notice) {
   return {fmt::format("process {} was frozen by its cgroup, and is shown as "
                       "stopped for that time",

@@ -76,6 +76,12 @@ struct StopRefused {
   Error error;
 };
 
+// So ptrace is used.
+struct BpfRefused {
+  static constexpr auto kCode = v1::Notice::BPF_REFUSED;
+  Error error;
+};
+
 struct ProcessFrozen {
   static constexpr auto kCode = v1::Notice::PROCESS_FROZEN;
   pid_t pid;
@@ -253,7 +259,7 @@ using Notice = std::variant<
     AgentBusy, SharedWindowLacksEvents, SharedWindowTooFast,
     SharedWindowLeftEarly, AgentSilent, AgentVanished, AgentStreamFailed,
     AgentDataInvalid, SnapshotFailed, QuotaReached, CaptureFailed,
-    TensorsNotRead, OwnersIncomplete, AgentLacksShapes>;
+    TensorsNotRead, OwnersIncomplete, AgentLacksShapes, BpfRefused>;
 using Notices = std::vector<Notice>;
 
 // With its text and fix, which are all that a released reader can show.

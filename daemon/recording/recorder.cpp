@@ -21,7 +21,8 @@ constexpr std::size_t kMaxTableBytes = 24 << 20;
 // is under 5 s.
 constexpr Nanos kResetPeriod = 4 * kSecond;
 
-v1::CaptureInfo capture_info(const sampling::Options& options) {
+v1::CaptureInfo capture_info(const sampling::Options& options,
+                             v1::Sampler sampler) {
   utsname system{};
   ::uname(&system);
   v1::CaptureInfo info;
@@ -30,6 +31,7 @@ v1::CaptureInfo capture_info(const sampling::Options& options) {
   info.set_architecture(std::string(arch::kArchitecture));
   info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
   info.set_native(options.native);
+  info.set_sampler(sampler);
   info.set_memory(options.memory);
   info.set_shapes(options.shapes);
   if (options.clock_offset) {
@@ -40,11 +42,10 @@ v1::CaptureInfo capture_info(const sampling::Options& options) {
 
 }  // namespace
 
-Recorder::Recorder(const sampling::Options& options, Nanos start, Output output)
-    : builder_(capture_info(options), start),
-      symbolizer_(symbols::make_symbolizer(
-          options.symbolizer, options.single_sample ? symbols::Detail::kQuick
-                                                    : symbols::Detail::kFull)),
+Recorder::Recorder(const sampling::Options& options, v1::Sampler sampler,
+                   Nanos start, Output output)
+    : builder_(capture_info(options, sampler), start),
+      symbolizer_(symbols::make_symbolizer(options.symbolizer)),
       interner_(builder_, *symbolizer_),
       events_(builder_, *symbolizer_, options.snapshot,
               [this](std::uint32_t id, capture::StackId stack, Address pc) {
@@ -207,6 +208,9 @@ void Recorder::add_losses(const v1::Losses& losses) {
   v1::Losses& total = *builder_.chunk().mutable_losses();
   total.set_late_ticks(total.late_ticks() + losses.late_ticks());
   total.set_throttled_ticks(total.throttled_ticks() + losses.throttled_ticks());
+  total.set_cpu_throttled_ticks(total.cpu_throttled_ticks() +
+                                losses.cpu_throttled_ticks());
+  total.set_interrupts(total.interrupts() + losses.interrupts());
   total.set_pauses(total.pauses() + losses.pauses());
   total.set_paused_ns(total.paused_ns() + losses.paused_ns());
   total.set_longest_pause_ns(
@@ -217,6 +221,7 @@ void Recorder::apply(sampling::Change& change, sampling::SampleBatch& batch,
                      Unwound& unwound) {
   ThreadState& thread = threads_[change.thread];
   thread.process = change.process;
+  thread.stack.reset();
   ThreadSample& sample = thread.sample;
 
   const bool same_root =
@@ -255,6 +260,7 @@ void Recorder::end_process(std::uint32_t process) {
   for (auto& [id, thread] : threads_) {
     if (thread.process != process) continue;
     thread.sample = {};
+    thread.stack.reset();
     write_sample(id, thread);
   }
   std::erase_if(threads_, [process](const auto& entry) {
@@ -289,9 +295,12 @@ void Recorder::record(const sampling::AgentEvents& events) {
 
 void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
   const sampling::Condition& condition = thread.sample.condition;
-  const capture::StackId stack = condition.activity == v1::ACTIVITY_GONE
-                                     ? capture::kEmptyStack
-                                     : interner_.intern(thread.sample);
+  if (!thread.stack) {
+    thread.stack = condition.activity == v1::ACTIVITY_GONE
+                       ? capture::kEmptyStack
+                       : interner_.intern(thread.sample);
+  }
+  const capture::StackId stack = *thread.stack;
   const capture::StringId syscall =
       condition.syscall < 0
           ? 0
@@ -328,6 +337,7 @@ void Recorder::reset_tables() {
       *builder_.chunk().add_threads() = thread.record;
     }
     thread.sample.python_path.clear();
+    thread.stack.reset();
   }
 }
 

@@ -20,7 +20,8 @@ class Recorder {
  public:
   using Output = std::function<void(std::string_view)>;
 
-  Recorder(const sampling::Options& options, Nanos start, Output output);
+  Recorder(const sampling::Options& options, v1::Sampler sampler, Nanos start,
+           Output output);
 
   // These move stacks out of the batch.
   void record(sampling::SampleBatch& batch);
@@ -39,6 +40,7 @@ class Recorder {
     std::uint32_t process = 0;
     v1::Thread record;
     ThreadSample sample;
+    std::optional<capture::StackId> stack;  // Of `sample`, once it is interned.
   };
 
   // One for each of a batch's stack copies, in order. Empty if they are lost.

@@ -23,7 +23,7 @@ struct Place {
 Place place_of(Address pc, const symbols::CodeRange* range) {
   static const std::shared_ptr<symbols::Module> none;
   if (range == nullptr || !range->module) return {none, 0};
-  return {range->module, pc - range->start + range->file_offset};
+  return {range->module, range->offset_of(pc)};
 }
 
 }  // namespace
@@ -147,11 +147,7 @@ bool StackInterner::learn(const symbols::SharedCode& code,
     const symbols::CodeRange* range = os::find_range(*code, addresses[i]);
     const Place place = place_of(addresses[i], range);
     symbols::Symbol& symbol = (*symbols)[i];
-    symbol_bytes_ += sizeof(Symbols) + symbol.build_id.size();
-    for (const symbols::Location& location : symbol.locations) {
-      symbol_bytes_ +=
-          sizeof location + location.function.size() + location.file.size();
-    }
+    symbol_bytes_ += sizeof(Symbols) + symbol.bytes();
     symbols_[place.module].try_emplace(place.offset,
                                        to_symbols(std::move(symbol), range));
   }

@@ -23,6 +23,26 @@ bool same_file(const os::Mapping& a, const os::Mapping& b) {
 
 }  // namespace
 
+std::shared_ptr<symbols::Module> ModuleCache::find(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = modules_.find(key);
+  return found == modules_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<symbols::Module> ModuleCache::add(
+    const Key& key, std::shared_ptr<symbols::Module> module) {
+  const std::lock_guard lock(mutex_);
+  return modules_.try_emplace(key, std::move(module)).first->second;
+}
+
+void ModuleCache::forget_unused_if_full() {
+  const std::lock_guard lock(mutex_);
+  if (modules_.size() <= kMaxIdleModules) return;
+  std::erase_if(modules_, [](const auto& entry) {
+    return entry.second.use_count() == 1;
+  });
+}
+
 AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
                            ModuleCache& modules, Address interpreter)
     : process_(process),
@@ -56,11 +76,7 @@ bool AddressSpace::refresh(const os::Status& status, Nanos time) {
   refreshed_ = time;
   stale_ = false;
 
-  if (modules_.size() > kMaxIdleModules) {
-    std::erase_if(modules_, [](const auto& entry) {
-      return entry.second.use_count() == 1;
-    });
-  }
+  modules_.forget_unused_if_full();
   const os::Mapping* interpreter = os::find_range(mappings_, interpreter_);
   symbols::CodeMap code;
   for (const os::Mapping& mapping : mappings_) {
@@ -84,22 +100,21 @@ std::shared_ptr<symbols::Module> AddressSpace::module_of(
     memory_.read_some(mapping.start, std::as_writable_bytes(std::span(image)));
     identity = std::hash<std::string>()(image);
   }
-  const std::tuple key(mapping.device, identity, mapping.path, rights_.uid);
-  for (const ModuleCache* cache : {&modules_, &own_modules_}) {
-    if (const auto found = cache->find(key); found != cache->end()) {
-      return found->second;
-    }
+  const ModuleCache::Key key(mapping.device, identity, mapping.path,
+                             rights_.uid);
+  for (ModuleCache* cache : {&modules_, &own_modules_}) {
+    if (auto found = cache->find(key)) return found;
   }
   os::Fd file = open_file(mapping);
   ModuleCache& cache = file || is_vdso ? modules_ : own_modules_;
   if (!file) file = copy_from_memory(mapping);
   if (file && !os::may_keep(file.get(), os::DescriptorUse::kTarget)) {
     lacks_files_ = true;
-    return own_modules_[key] = std::make_shared<symbols::Module>(
-               mapping.path, os::Fd(), nullptr);
+    return own_modules_.add(key, std::make_shared<symbols::Module>(
+                                     mapping.path, os::Fd(), nullptr));
   }
-  return cache[key] = std::make_shared<symbols::Module>(
-             mapping.path, std::move(file), files());
+  return cache.add(key, std::make_shared<symbols::Module>(
+                            mapping.path, std::move(file), files()));
 }
 
 os::Fd AddressSpace::open_file(const os::Mapping& mapping) {
@@ -143,23 +158,53 @@ os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
   return copy;
 }
 
+std::pair<Address, Address> AddressSpace::stack_mapping(Address sp) {
+  const os::Mapping* mapping = os::find_range(mappings_, sp);
+  if (mapping != nullptr && mapping->writable) {
+    return {mapping->start, mapping->end};
+  }
+  // A new thread's stack, or one that has grown.
+  stale_ = true;
+  return {};
+}
+
 void AddressSpace::copy_stack(const arch::Registers& registers,
                               symbols::StackCopy& copy) {
   const Address sp = registers.sp();
-  const os::Mapping* mapping = os::find_range(mappings_, sp);
-  // A new thread's stack, or one that has grown. Copy a guessed amount, and
-  // read the mappings again soon.
-  if (mapping == nullptr || !mapping->writable) stale_ = true;
-  const bool known = mapping != nullptr && mapping->writable;
-  const Address wanted = known ? mapping->end - sp : kBlindStackCopy;
+  const auto [start, end] = stack_mapping(sp);
+  const bool known = end != 0;
+  const Address wanted = known ? end - sp : kBlindStackCopy;
 
   copy.registers = registers;
   // The red zone, as far as it is sure to be mapped.
   copy.start = std::max(sp - std::min(sp, arch::kRedZone),
-                        known ? mapping->start : sp & ~(arch::kPageSize - 1));
+                        known ? start : sp & ~(arch::kPageSize - 1));
   copy.bytes.resize(sp - copy.start + std::min(wanted, kMaxStackCopy));
   copy.bytes.resize(memory_.read_some(copy.start, copy.bytes));
   copy.clipped = wanted > kMaxStackCopy;
+}
+
+bool AddressSpace::complete_stack(const symbols::StackCopy& before,
+                                  symbols::StackCopy& copy) {
+  const std::size_t copied = copy.bytes.size();
+  const Address rest = copy.start + copied;
+  const Address end = stack_mapping(copy.registers.sp()).second;
+  copy.clipped = rest < end;
+  if (!copy.clipped || !before.word_at(rest)) return copy.clipped;
+
+  const auto earlier = std::span(before.bytes).subspan(rest - before.start);
+  copy.bytes.resize(copied + earlier.size());
+  std::span later = std::span(copy.bytes).subspan(copied);
+  later = later.first(memory_.read_some(rest, later));
+  constexpr std::size_t kWord = sizeof(Address);
+  for (std::size_t at = 0; at + kWord <= later.size(); at += kWord) {
+    if (load<Address>(&later[at]) != load<Address>(&earlier[at])) {
+      std::ranges::fill(later.subspan(at, kWord), std::byte{0});
+    }
+  }
+  copy.bytes.resize(copied + later.size());
+  copy.clipped = rest + later.size() < end;
+  return true;
 }
 
 }  // namespace gpuprof::sampling

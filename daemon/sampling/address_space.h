@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <tuple>
 
 #include "daemon/symbols/target_files.h"
@@ -12,11 +13,23 @@
 namespace gpuprof::sampling {
 
 // Lets the processes of a capture share modules, so that PyTorch's symbols are
-// read once. The key is the device, the inode (for the vDSO, a hash), the path,
-// and the user with whose rights debug files are opened.
-using ModuleCache =
-    std::map<std::tuple<std::uint64_t, std::uint64_t, std::string, uid_t>,
-             std::shared_ptr<symbols::Module>>;
+// read once. Any thread may use it.
+class ModuleCache {
+ public:
+  // The device, the inode (for the vDSO, a hash), the path, and the user with
+  // whose rights debug files are opened.
+  using Key = std::tuple<std::uint64_t, std::uint64_t, std::string, uid_t>;
+
+  std::shared_ptr<symbols::Module> find(const Key& key);
+  // Returns the one that is then there.
+  std::shared_ptr<symbols::Module> add(const Key& key,
+                                       std::shared_ptr<symbols::Module> module);
+  void forget_unused_if_full();
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<symbols::Module>> modules_;
+};
 
 // A target's mappings: where its stacks end, and which files its code is from.
 // It opens those files, so that unwinding needs no access to the process. It
@@ -36,6 +49,15 @@ class AddressSpace {
   // Copies the stack of a thread that is standing still. It allocates nothing
   // if `copy` has room.
   void copy_stack(const arch::Registers& registers, symbols::StackCopy& copy);
+
+  // The mapping that holds a stack pointer. Zeros if that is not known.
+  std::pair<Address, Address> stack_mapping(Address sp);
+
+  // Adds what an interrupt's copy has left out, which must be read from a
+  // thread that runs on. So only words that are the same in `before` are kept.
+  // Returns whether anything was left out.
+  bool complete_stack(const symbols::StackCopy& before,
+                      symbols::StackCopy& copy);
 
   // Whether some files were not opened, for lack of descriptors.
   bool lacks_files() const { return lacks_files_; }

@@ -22,6 +22,8 @@ struct Options {
   bool native = true;
   bool source = false;      // Store the lines that Python frames refer to.
   double max_pause = 0.02;  // The share of its time that a thread may lose.
+  double max_cpu = 1;  // The share of a CPU that the sampling thread may take.
+  v1::Sampler sampler = v1::SAMPLER_UNSPECIFIED;  // BPF where it can run.
 
   symbols::SymbolizerSettings symbolizer;
   std::optional<v1::ClockOffset> clock_offset;

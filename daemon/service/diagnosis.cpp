@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/sampling/bpf/bpf_copier.h"
 #include "daemon/service/sessions/session.h"
 #include "lib/base/text.h"
 #include "lib/control/agent_file.h"
@@ -79,6 +80,19 @@ void check_host(Checks& checks) {
   }
 }
 
+bool check_bpf(Checks& checks) {
+  try {
+    const sampling::BpfCopier copier;
+    checks.add("BPF", Check::OK, "native stacks are sampled without a stop");
+    return true;
+  } catch (const Error& error) {
+    checks.add("BPF", Check::LIMITED,
+               error.cause() + ", so each native sample stops its thread",
+               error.fix());
+    return false;
+  }
+}
+
 void check_agent_file(Checks& checks) {
   try {
     checks.add("agent", Check::OK, control::agent_path());
@@ -100,7 +114,8 @@ void check_gpu_events(const v1::Process& process, Checks& checks) {
   }
 }
 
-void check_targets(const sampling::Options& options, Checks& checks) {
+void check_targets(const sampling::Options& options, bool has_bpf,
+                   Checks& checks) {
   sampling::SampleBatch batch;
   try {
     batch = sample_once(options);
@@ -122,8 +137,11 @@ void check_targets(const sampling::Options& options, Checks& checks) {
     const auto refusal =
         process ? os::explain_stop_refusal(*process, pid) : std::nullopt;
     if (refusal) {
-      checks.add("native stacks", Check::LIMITED, refusal->cause(),
-                 refusal->fix());
+      checks.add(
+          "native stacks", Check::LIMITED,
+          refusal->cause() +
+              (has_bpf ? "; that holds for dumps, not for captures" : ""),
+          refusal->fix());
     } else {
       checks.add("native stacks", Check::OK,
                  fmt::format("nothing else is tracing process {}", pid));
@@ -140,8 +158,9 @@ void check_targets(const sampling::Options& options, Checks& checks) {
 v1::DiagnoseResponse diagnose(const sampling::Options& options) {
   Checks checks;
   check_host(checks);
+  const bool has_bpf = check_bpf(checks);
   check_agent_file(checks);
-  if (!options.targets.pids.empty()) check_targets(options, checks);
+  if (!options.targets.pids.empty()) check_targets(options, has_bpf, checks);
   return checks.response();
 }
 

@@ -13,6 +13,7 @@ namespace {
 constexpr int kMaxPids = 4096;
 constexpr int kMaxJobIds = 256;
 constexpr std::size_t kLongestJobId = 256;
+constexpr double kDefaultCpuShare = 0.5;
 
 void require(bool condition, const std::string& rule) {
   if (!condition) throw Error(ErrorCode::kUsage, "invalid request: " + rule);
@@ -85,6 +86,17 @@ sampling::Options options_for(const Caller& caller,
   if (request.max_pause_percent() != 0) {
     options.max_pause = request.max_pause_percent() / 100;
   }
+  // Whoever asks for more than the default rate has chosen to pay for it.
+  if (request.max_cpu_percent() != 0) {
+    options.max_cpu = request.max_cpu_percent() / 100;
+  } else if (options.rate_hz <= sampling::Options().rate_hz) {
+    options.max_cpu = kDefaultCpuShare;
+  }
+  options.sampler = request.sampler();
+  require(v1::Sampler_IsValid(request.sampler()), "sampler is unknown");
+  require(request.max_cpu_percent() == 0 ||
+              control::kCpuPercents.holds(request.max_cpu_percent()),
+          "max_cpu_percent is out of range");
   require(control::kDurations.holds(to_seconds(options.duration)) &&
               control::kDurations.holds(to_seconds(options.delay)),
           "duration_ns or delay_ns is out of range");

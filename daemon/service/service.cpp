@@ -94,7 +94,7 @@ void Service::capture(const Caller& caller, const v1::CaptureRequest& request,
   log_sampling(caller, request.detach() ? "detached capture" : "capture", id,
                request.targets(), options);
 
-  options.symbolizer = settings().symbolizer;
+  options.symbolizer = settings().symbolizer_for(caller.uid);
   SessionTable::Entry& session =
       stored->session.emplace(*sessions_, id, caller.uid);
   store::Store::Writer& writer =
@@ -159,7 +159,7 @@ void Service::stream_unstored(const Caller& caller, std::string_view kind,
   SessionTable::Entry session(*sessions_, id, caller.uid);
 
   log_sampling(caller, kind, id, targets, options);
-  options.symbolizer = settings().symbolizer;
+  options.symbolizer = settings().symbolizer_for(caller.uid);
   session.start(
       std::move(options),
       [&spool](std::string_view bytes) { spool.append(bytes); },

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/store/limits.h"
+#include "daemon/symbols/remote/symbol_cache.h"
 #include "daemon/symbols/symbolizer_settings.h"
 
 namespace gpuprof::service {
@@ -11,7 +12,14 @@ struct Settings {
   store::Limits store;
   int max_captures = 64;  // Running at once.
   int max_captures_per_user = 16;
-  symbols::SymbolizerSettings symbolizer = {.isolated = true};
+  symbols::SymbolizerSettings symbolizer = {
+      .isolated = true, .cache = std::make_shared<symbols::SymbolCache>()};
+
+  symbols::SymbolizerSettings symbolizer_for(uid_t caller) const {
+    symbols::SymbolizerSettings own = symbolizer;
+    own.caller = caller;
+    return own;
+  }
 };
 
 }  // namespace gpuprof::service

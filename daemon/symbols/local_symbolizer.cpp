@@ -44,8 +44,9 @@ Symbol LocalSymbolizer::symbol_at(const SharedCode& code, Address pc) {
     return symbol;
   }
   Module& module = *range->module;
-  symbol.locations =
-      module.locate(pc - *bias, detail_ == Detail::kFull || !is_libc(module));
+  // libc is on every stack, and unpacking its DWARF takes longer than reading
+  // all of PyTorch's symbols.
+  symbol.locations = module.locate(pc - *bias, !is_libc(module));
   if (std::ranges::count(symbol.locations, "", &Location::function) > 0) {
     const auto function = unwinder_of(code).function_at(pc);
     symbol.function_start = function ? function->start - *bias : 0;

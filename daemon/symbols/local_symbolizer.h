@@ -10,8 +10,6 @@ namespace gpuprof::symbols {
 // belongs to one thread.
 class LocalSymbolizer : public Symbolizer {
  public:
-  explicit LocalSymbolizer(Detail detail) : detail_(detail) {}
-
   std::optional<std::vector<NativeStack>> unwind(
       std::span<const UnwindJob> jobs) override;
   std::optional<std::vector<Symbol>> name(
@@ -23,7 +21,6 @@ class LocalSymbolizer : public Symbolizer {
   Unwinder& unwinder_of(const SharedCode& code);
   Symbol symbol_at(const SharedCode& code, Address pc);
 
-  Detail detail_;
   std::map<std::weak_ptr<const CodeMap>, Unwinder, std::owner_less<>>
       unwinders_;
 };

@@ -21,13 +21,16 @@ struct Symbol {
   Address function_start = 0;
   // The function, then each one inlined into it. Never empty.
   std::vector<Location> locations;
-};
 
-enum class Detail {
-  kFull,
-  // No lines or inlined frames for libc. It is on every stack, and unpacking
-  // its DWARF takes several times as long as all the rest of a dump.
-  kQuick,
+  // Roughly how much memory it takes.
+  std::size_t bytes() const {
+    std::size_t total = sizeof *this + build_id.size();
+    for (const Location& location : locations) {
+      total +=
+          sizeof location + location.function.size() + location.file.size();
+    }
+    return total;
+  }
 };
 
 // A call returns one result for each input. It returns nothing if the worker is

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace gpuprof::symbols {
+
+class SymbolCache;
 
 struct SymbolizerSettings {
   // Unwind and read symbols in a worker process without privileges.
@@ -12,6 +17,9 @@ struct SymbolizerSettings {
   std::vector<std::string> debuginfod_urls = {};
   // A directory that keeps downloads. If empty, each capture downloads anew.
   std::string debuginfod_cache = {};
+  // Keeps a worker's answers for the later captures of `caller`. May be null.
+  std::shared_ptr<SymbolCache> cache = {};
+  uid_t caller = 0;
 };
 
 }  // namespace gpuprof::symbols

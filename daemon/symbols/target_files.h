@@ -15,6 +15,7 @@ class TargetFiles : public DebugSource {
 
   // Only ELF files, and no core dumps.
   std::vector<os::Fd> open(std::span<const std::string> paths) const override;
+  std::optional<uid_t> user() const override { return rights_.uid; }
 
  private:
   std::vector<os::Fd> roots_;

@@ -32,6 +32,7 @@ PageBudget page_budget_of(const os::Stat& stat, double max_pause) {
 
 ProcessMeter::ProcessMeter(pid_t pid, const os::Stat& stat, double max_pause)
     : pid_(pid),
+      clock_(pid),
       start_ticks_(stat.start_ticks),
       is_fork_(stat.is_fork),
       budget_(page_budget_of(stat, max_pause)) {
@@ -106,29 +107,41 @@ void ProcessMeter::add_limits(const os::CgroupLimits& limits) {
   usage_.set_throttled_ns(usage_.throttled_ns() + longest);
 }
 
-std::optional<v1::Usage> ProcessMeter::read(HostRound& round,
-                                            const HostRound& before) {
-  const auto process = os::Process::open(pid_);
-  if (!process) return std::nullopt;
-  const std::optional<Nanos> exact = os::cpu_time_of(pid_);
+bool ProcessMeter::read_accounts() {
+  // A process can be swapped out, or moved to another cgroup, without running.
+  constexpr Nanos kRestingPeriod = 5 * kSecond;
+  const std::optional<Nanos> exact = clock_.read();
   const Nanos time = now();
-  const auto stat = stat_of(*process);
+  usage_.set_time_ns(time);
+  if (time < next_accounts_ &&
+      exact == first_cpu_time_ + static_cast<Nanos>(usage_.cpu_ns())) {
+    return true;
+  }
+  const auto process = os::Process::open(pid_);
+  const auto stat = process ? stat_of(*process) : std::nullopt;
   const auto residency = stat ? os::read_residency(*process) : std::nullopt;
-  if (!residency) return std::nullopt;
+  if (!residency) return false;
+  next_accounts_ = time + kRestingPeriod;
 
   const Nanos cpu_time = exact.value_or(stat->cpu_time);
   if (!has_read_) first_cpu_time_ = cpu_time;
   const std::uint64_t used = increase(first_cpu_time_, cpu_time);
   // If none of its threads has run, their accounts have not changed either.
   if (!has_read_ || used > usage_.cpu_ns()) read_threads(*process);
-  usage_.set_time_ns(time);
   usage_.set_cpu_ns(std::max(used, usage_.cpu_ns()));
   usage_.set_rss_bytes(rss_bytes_ = residency->rss_bytes);
   usage_.set_anonymous_bytes(residency->anonymous_bytes);
   usage_.set_threads(stat->threads);
   usage_.set_cpus(to_mask(cpus_));
+  cgroups_ = process->cgroups();
+  return true;
+}
+
+std::optional<v1::Usage> ProcessMeter::read(HostRound& round,
+                                            const HostRound& before) {
+  if (!read_accounts()) return std::nullopt;
   add_idle_times(round, before);
-  const auto [entry, added] = round.limits.try_emplace(process->cgroups());
+  const auto [entry, added] = round.limits.try_emplace(cgroups_);
   if (added) entry->second = os::read_cgroup_limits(entry->first);
   add_limits(entry->second);
   has_read_ = true;
@@ -140,6 +153,7 @@ std::optional<v1::PageCount> ProcessMeter::count_pages() {
   const auto stat = process ? stat_of(*process) : std::nullopt;
   if (!stat) return std::nullopt;
   const Nanos began = *(last_count_ = now());
+  counted_cpu_ns_ = usage_.cpu_ns();
   const Nanos work_before = now(CLOCK_THREAD_CPUTIME_ID);
   const auto pages = os::count_pages(*process);
   budget_.charge(rss_bytes_, now(CLOCK_THREAD_CPUTIME_ID) - work_before,

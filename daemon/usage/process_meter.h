@@ -31,27 +31,33 @@ class ProcessMeter {
   std::optional<v1::PageCount> count_pages();
 
   bool may_count_pages(Nanos time) const {
-    return budget_.allows(rss_bytes_, time);
+    return counted_cpu_ns_ != usage_.cpu_ns() &&
+           budget_.allows(rss_bytes_, time);
   }
   std::optional<Nanos> last_count() const { return last_count_; }
   bool is_fork() const { return is_fork_; }
 
  private:
   std::optional<os::Stat> stat_of(const os::Process& process) const;
+  bool read_accounts();
   void read_threads(const os::Process& process);
   void add_idle_times(const HostRound& round, const HostRound& before);
   void add_limits(const os::CgroupLimits& limits);
 
   pid_t pid_;
+  os::CpuClock clock_;
   std::int64_t start_ticks_;
   bool is_fork_;
   PageBudget budget_;
   std::optional<Nanos> last_count_;
+  std::optional<std::uint64_t> counted_cpu_ns_;  // Its CPU time at that count.
   std::uint64_t rss_bytes_ = 0;
 
   bool has_read_ = false;
   v1::Usage usage_;  // The last reading, whose sums the next one adds to.
   Nanos first_cpu_time_ = 0;
+  Nanos next_accounts_ = 0;  // When to read them, even if it has not run.
+  std::string cgroups_;
   std::map<pid_t, os::ThreadTimes> threads_;
   std::map<std::string, Nanos> throttled_;
   os::CpuSet cpus_;

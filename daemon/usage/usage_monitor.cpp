@@ -27,7 +27,8 @@ constexpr Nanos kCountAdvance = kSecond;
 // often, and before other processes, rather than all of them too seldom.
 constexpr std::size_t kCloselyWatchedForks = 4;
 constexpr Nanos kCloseCountPeriod = 350 * kMillisecond;
-constexpr Nanos kCountPeriod = 2 * kSecond;
+constexpr Nanos kForkCountPeriod = 2 * kSecond;
+constexpr Nanos kCountPeriod = 20 * kSecond;
 constexpr Nanos kLastRoundTimeout = 100 * kMillisecond;
 
 }  // namespace
@@ -70,7 +71,9 @@ void UsageMonitor::Shared::count_pages(const Meters& current) {
   std::size_t forks = 0;
   for (const auto& [id, meter] : current) {
     const bool is_close = meter->is_fork() && ++forks <= kCloselyWatchedForks;
-    const Nanos period = is_close ? kCloseCountPeriod : kCountPeriod;
+    const Nanos period = is_close           ? kCloseCountPeriod
+                         : meter->is_fork() ? kForkCountPeriod
+                                            : kCountPeriod;
     const Nanos last = meter->last_count().value_or(time - period);
     if (time - last >= period && meter->may_count_pages(time)) {
       due.emplace_back(!is_close, meter->last_count().value_or(0), id);

@@ -69,7 +69,16 @@ void append_utf8(std::string& text, char32_t code_point) {
 std::string valid_utf8(std::string_view text) {
   std::string result;
   result.reserve(text.size());
-  while (!text.empty()) append_utf8(result, take_code_point(text));
+  while (!text.empty()) {
+    // Whole source files come through here, and are nearly all ASCII.
+    const auto ascii = static_cast<std::size_t>(
+        std::ranges::find_if(text,
+                             [](unsigned char byte) { return byte >= 0x80; }) -
+        text.begin());
+    result.append(text.substr(0, ascii));
+    text.remove_prefix(ascii);
+    if (!text.empty()) append_utf8(result, take_code_point(text));
+  }
   return result;
 }
 

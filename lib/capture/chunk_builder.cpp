@@ -48,6 +48,9 @@ FrameId ChunkBuilder::marker(std::string_view name) {
 }
 
 StackId ChunkBuilder::stack(StackId caller, FrameId frame) {
+  if (caller >= last_callees_.size()) last_callees_.resize(caller + 1);
+  auto& [last_frame, last_stack] = last_callees_[caller];
+  if (last_frame == frame && last_stack != kEmptyStack) return last_stack;
   const auto [entry, added] = stacks_.try_emplace(
       std::uint64_t{caller} << 32 | frame, stacks_.size() + 1);
   if (added) {
@@ -55,7 +58,8 @@ StackId ChunkBuilder::stack(StackId caller, FrameId frame) {
     chunk_.add_stack_frames(frame);
     table_bytes_ += kEntryOverhead;
   }
-  return entry->second;
+  last_frame = frame;
+  return last_stack = entry->second;
 }
 
 SampleWriter& ChunkBuilder::samples() {
@@ -98,6 +102,7 @@ void ChunkBuilder::reset() {
   strings_.clear();
   frames_.clear();
   stacks_.clear();
+  last_callees_.clear();
   table_bytes_ = table_bytes_at_begin_ = 0;
   chunk_.set_reset(true);
   *chunk_.mutable_info() = info_;

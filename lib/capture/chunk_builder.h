@@ -58,6 +58,8 @@ class ChunkBuilder {
   std::unordered_map<std::string, StringId> strings_;
   std::unordered_map<std::string, FrameId> frames_;
   std::unordered_map<std::uint64_t, StackId> stacks_;
+  // By caller, the last that was asked for. Most stacks retrace an earlier one.
+  std::vector<std::pair<FrameId, StackId>> last_callees_;
   std::size_t table_bytes_ = 0;
   std::size_t table_bytes_at_begin_ = 0;
 };

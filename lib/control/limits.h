@@ -17,6 +17,7 @@ struct Limits {
 inline constexpr Limits kDurations = {0, 366.0 * 24 * 3600};  // In seconds.
 inline constexpr Limits kRates = {0.01, 1'000'000};
 inline constexpr Limits kPausePercents = {0.01, 100};
+inline constexpr Limits kCpuPercents = {0.1, 100};
 
 // A longer command line is cut when it is recorded.
 inline constexpr std::size_t kLongestCommand = 4096;

@@ -50,37 +50,63 @@ const std::shared_ptr<const Code>& CodeCache::get(Address address) {
   return entry.code;
 }
 
+void CodeCache::identify(Address address, std::span<const std::byte> identity) {
+  Entry& entry = entries_[address];
+  if (entry.round == round_) return;
+  const auto is_same = [&] {
+    return std::memcmp(entry.code->fingerprint.front().bytes.data(),
+                       identity.data(), identity.size()) == 0;
+  };
+  if (entry.code && is_same()) {
+    entry.round = round_;
+    if (entry.code->fingerprint.size() > 1) unverified_.push_back(&entry);
+    return;
+  }
+  if (entry.code) entry = {.code = nullptr, .was_reused = true};
+  if (get(address) && !is_same()) entry.code = nullptr;
+}
+
 bool CodeCache::verify() {
+  // By address, so that neighbours are read together, and a string that several
+  // code objects share is read once.
+  parts_.clear();
+  for (Entry* entry : unverified_) {
+    ++entry->confirmations;
+    for (const CopiedBytes& part : entry->code->fingerprint) {
+      parts_.push_back({&part, entry});
+    }
+  }
+  unverified_.clear();
+  const auto range_of = [](const Part& part) {
+    return std::pair(part.expected->address, part.expected->bytes.size());
+  };
+  std::ranges::sort(parts_, {}, range_of);
   std::size_t size = 0;
-  for (const Entry* entry : unverified_) size += fingerprint_size(*entry->code);
+  for (const Part& part : parts_) size += part.expected->bytes.size();
   if (buffer_.size() < size) buffer_.resize(size);
 
   requests_.clear();
   std::span<std::byte> space = buffer_;
-  for (const Entry* entry : unverified_) {
-    for (const CopiedBytes& part : entry->code->fingerprint) {
-      requests_.push_back({part.address, space.first(part.bytes.size())});
-      space = space.subspan(part.bytes.size());
+  for (Part& part : parts_) {
+    const auto [address, length] = range_of(part);
+    if (requests_.empty() || requests_.back().address != address ||
+        requests_.back().into.size() != length) {
+      requests_.push_back({address, space.first(length)});
+      space = space.subspan(length);
     }
+    part.request = requests_.size() - 1;
   }
   objects_.memory().read_all(requests_);
 
-  bool all_unchanged = true;
-  auto request = requests_.begin();
-  for (Entry* entry : unverified_) {
-    bool unchanged = true;
-    for (const CopiedBytes& part : entry->code->fingerprint) {
-      unchanged = unchanged && request->done &&
-                  std::memcmp(request->into.data(), part.bytes.data(),
-                              part.bytes.size()) == 0;
-      ++request;
-    }
-    ++entry->confirmations;
-    if (!unchanged) *entry = {.code = nullptr, .was_reused = true};
-    all_unchanged = all_unchanged && unchanged;
-  }
-  unverified_.clear();
-  return all_unchanged;
+  std::erase_if(parts_, [this](const Part& part) {
+    const os::ReadRequest& found = requests_[part.request];
+    return found.done &&
+           std::memcmp(found.into.data(), part.expected->bytes.data(),
+                       found.into.size()) == 0;
+  });
+  for (const Part& part : parts_)
+    *part.entry = {.code = nullptr, .was_reused = true};
+  return parts_.empty();
 }
 
 // Before 3.12, a late check cannot notice that other code had the address in
@@ -158,11 +184,9 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
   }
 
   // These fields lie together, and include co_version where there is one.
-  const std::size_t fixed_size =
-      layout.code_lines + sizeof(Address) - layout.code_first_line;
   code->fingerprint.push_back(
       {address + layout.code_first_line,
-       header.substr(layout.code_first_line, fixed_size)});
+       header.substr(layout.code_first_line, identity_size(layout))});
   if (number(layout.code_version) == 0) {
     // Strings and tables are reused along with the code object, so only their
     // contents tell old from new.

@@ -58,6 +58,14 @@ class CodeCache {
   // verify().
   const std::shared_ptr<const Code>& get(Address address);
 
+  // The part of a code object that tells it from others at its address.
+  static std::size_t identity_size(const Layout& layout) {
+    return layout.code_lines + sizeof(Address) - layout.code_first_line;
+  }
+  // Says what that part was at the instant of the sample, before get() is
+  // asked. Code that has taken the address since is then not mistaken for it.
+  void identify(Address address, std::span<const std::byte> identity);
+
   // Checks what this round has used against the target, in one call. Returns
   // false if something was stale; get() then gives what is there now.
   [[nodiscard]] bool verify();
@@ -80,6 +88,13 @@ class CodeCache {
     bool was_reused = false;
   };
 
+  // Of a fingerprint, during verify().
+  struct Part {
+    const CopiedBytes* expected = nullptr;
+    Entry* entry = nullptr;
+    std::size_t request = 0;
+  };
+
   bool is_code_type(Address object, Address type);
 
   Objects objects_;
@@ -91,6 +106,7 @@ class CodeCache {
   std::size_t bytes_ = 0;
   std::uint64_t round_ = 0;
   std::vector<Entry*> unverified_;
+  std::vector<Part> parts_;
   std::vector<os::ReadRequest> requests_;
   std::vector<std::byte> buffer_;
 };

@@ -19,7 +19,7 @@ constexpr std::size_t kMaxBytes = 64 << 20;
 void FrameMemory::replan() {
   const bool prune = ++takes_since_pruning_ >= kTakesBetweenPruning ||
                      size_ > kEagerPruningBytes;
-  kept_positions_ = !prune && ranges_.size() == planned_;
+  kept_positions_ = !prune && ranges_.size() == planned_ && planned_ > 0;
   if (kept_positions_) return;
   if (prune) takes_since_pruning_ = 0;
 
@@ -106,8 +106,30 @@ void FrameMemory::take(os::ReadRequest* before, os::ReadRequest& pivot,
   blank_failures(first + count + 1);
 }
 
+void FrameMemory::clear() {
+  ranges_.clear();
+  planned_ = size_ = 0;
+  kept_positions_ = has_second_ = false;
+}
+
+void FrameMemory::adopt(const os::ListRequest& list) {
+  first_.resize(std::max(first_.size(), size_ + list.records.size()));
+  second_.resize(first_.size());
+  std::ranges::copy(list.records, std::span(first_).subspan(size_).begin());
+  recent_ = ranges_.size();
+  for (std::size_t i = 0, count = list.count(); i < count; ++i) {
+    ranges_.push_back({.start = list.address(i),
+                       .end = list.address(i) + list.node_size,
+                       .position = size_ + list.position(i)});
+  }
+  size_ += list.records.size();
+}
+
 std::optional<FrameMemory::Position> FrameMemory::search(Address address,
                                                          std::size_t size) {
+  if (++recent_ < ranges_.size() && ranges_[recent_].holds(address, size)) {
+    return ranges_[recent_].use(address, size);
+  }
   const auto planned = std::span(ranges_).first(planned_);
   const auto after =
       std::ranges::upper_bound(planned, address, {}, &Range::start);

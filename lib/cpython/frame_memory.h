@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "lib/os/memory.h"
+#include "lib/os/copy_plan.h"
 
 namespace gpuprof::cpython {
 
@@ -25,6 +25,11 @@ class FrameMemory {
   // the pivot.
   void take(os::ReadRequest* before, os::ReadRequest& pivot, bool twice,
             Address hot);
+
+  // Instead of take(): the first copy is made of lists that were copied
+  // elsewhere. find() must be asked for a list's nodes in order.
+  void clear();
+  void adopt(const os::ListRequest& list);
 
   std::optional<Position> find(Address address, std::size_t size) {
     if (recent_ < ranges_.size() && ranges_[recent_].holds(address, size)) {

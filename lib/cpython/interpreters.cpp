@@ -70,26 +70,48 @@ std::optional<std::vector<Interpreter>> list_interpreters(
   return interpreters;
 }
 
+LockCopy::LockCopy(const Layout& layout, const Interpreter& interpreter)
+    : layout_(layout),
+      requests_{{{interpreter.gc + layout.gc_collecting, bytes_of(collecting_)},
+                 {interpreter.gil, gil_},
+                 {interpreter.address + layout.interp_world_stopper,
+                  bytes_of(stopper_)}}} {}
+
+std::span<os::ReadRequest> LockCopy::requests() {
+  return std::span(requests_).first(is_free_threaded() ? 3 : 2);
+}
+
+Locks LockCopy::locks() const {
+  const bool held = load<std::int32_t>(gil_.data(), layout_.gil_locked) == 1;
+  return {.last_holder = !held && is_free_threaded()
+                             ? stopper_
+                             : load<Address>(gil_.data(), layout_.gil_holder),
+          .switches = load<std::uint64_t>(gil_.data(), layout_.gil_switches),
+          .gil_held = held,
+          .collecting = collecting_ == 1};
+}
+
 Locks read_locks(os::Memory& memory, const Layout& layout,
                  const Interpreter& interpreter) {
-  std::array<std::byte, 64> gil{};
-  std::int32_t collecting = 0;
-  Address stopper = 0;
-  std::array<os::ReadRequest, 3> requests = {{
-      {interpreter.gil, gil},
-      {interpreter.gc + layout.gc_collecting, bytes_of(collecting)},
-      {interpreter.address + layout.interp_world_stopper, bytes_of(stopper)},
-  }};
-  const bool free_threaded = layout.interp_world_stopper != kAbsent;
-  memory.read_all(std::span(requests).first(free_threaded ? 3 : 2));
+  LockCopy copy(layout, interpreter);
+  memory.read_all(copy.requests());
+  return copy.locks();
+}
 
-  const bool held = load<std::int32_t>(gil.data(), layout.gil_locked) == 1;
-  return {.last_holder = !held && free_threaded
-                             ? stopper
-                             : load<Address>(gil.data(), layout.gil_holder),
-          .switches = load<std::uint64_t>(gil.data(), layout.gil_switches),
-          .gil_held = held,
-          .collecting = collecting == 1};
+// New ones go to the heads of their lists.
+bool has_newer_states(os::Memory& memory, const Runtime& runtime,
+                      const Interpreter& interpreter,
+                      Address newest_interpreter) {
+  if (interpreter.threads.empty()) return true;
+  const Layout& layout = runtime.layout;
+  const ThreadStateId& newest = interpreter.threads.back().id;
+  std::array<Address, 3> found = {};
+  std::array<os::ReadRequest, 3> requests = {
+      {{runtime.address + layout.runtime_interpreters, bytes_of(found[0])},
+       {interpreter.address + layout.interp_threads, bytes_of(found[1])},
+       {newest.address + layout.thread_serial, bytes_of(found[2])}}};
+  memory.read_all(requests);
+  return found != std::array{newest_interpreter, newest.address, newest.serial};
 }
 
 std::vector<Address> gc_callback_code(const Objects& objects,

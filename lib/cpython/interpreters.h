@@ -1,6 +1,7 @@
 // The interpreters of a runtime: their threads, GILs and garbage collectors.
 #pragma once
 
+#include <array>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -45,6 +46,34 @@ Interpreter interpreter_at(os::Memory& memory, const Runtime& runtime,
 // gives an empty vector.
 std::optional<std::vector<Interpreter>> list_interpreters(
     os::Memory& memory, const Runtime& runtime);
+
+// Whether an interpreter or a thread state has been made since the listing that
+// gave `interpreter`. It is far cheaper than another listing.
+bool has_newer_states(os::Memory& memory, const Runtime& runtime,
+                      const Interpreter& interpreter,
+                      Address newest_interpreter);
+
+// Room for an interpreter's locks, for whoever serves the requests.
+class LockCopy {
+ public:
+  LockCopy(const Layout& layout, const Interpreter& interpreter);
+  LockCopy(const LockCopy&) = delete;
+  LockCopy& operator=(const LockCopy&) = delete;
+
+  std::span<os::ReadRequest> requests();
+  Locks locks() const;
+
+ private:
+  bool is_free_threaded() const {
+    return layout_.interp_world_stopper != kAbsent;
+  }
+
+  const Layout& layout_;
+  std::array<std::byte, 64> gil_ = {};
+  std::int32_t collecting_ = 0;
+  Address stopper_ = 0;
+  std::array<os::ReadRequest, 3> requests_;
+};
 
 Locks read_locks(os::Memory& memory, const Layout& layout,
                  const Interpreter& interpreter);

@@ -26,6 +26,10 @@ std::size_t StackReader::read(Motion motion) {
   // After so many reads in which only the innermost line changed, the next one
   // is likely to be a repeat too, and one copy is taken instead of two.
   constexpr int kSteadyReads = 8;
+  if (motion == Motion::kCopied &&
+      !(copied_state_.done && copied_frames_.done)) {
+    motion = Motion::kMoving;
+  }
   const bool expect_repeat =
       motion == Motion::kMoving && steady_reads_ >= kSteadyReads;
   codes_.begin_round();
@@ -34,7 +38,9 @@ std::size_t StackReader::read(Motion motion) {
   cframes_.clear();
   unconfirmed_.clear();
 
-  if (!copy_frames(motion == Motion::kMoving && !expect_repeat)) {
+  if (motion == Motion::kCopied) {
+    find_copied_chain();
+  } else if (!copy_frames(motion == Motion::kMoving && !expect_repeat)) {
     chain_.clear();
   } else if (const auto innermost = current_frame();
              !expect_repeat || !is_repeat(innermost)) {
@@ -116,6 +122,81 @@ void StackReader::find_chain(std::optional<Address> innermost, Motion motion) {
   }
 }
 
+void StackReader::add_to(os::CopyPlan& plan) {
+  copied_state_ = {id_.address, state_};
+  plan.ranges.push_back(&copied_state_);
+  if (has_cframes()) {
+    copied_cframes_ = {
+        .head = id_.address + layout_.thread_cframe,
+        .next_offset = layout_.cframe_previous,
+        .node_size = static_cast<std::size_t>(layout_.cframe_size)};
+    plan.lists.push_back(&copied_cframes_);
+  }
+  const bool is_direct = layout_.thread_frame != kAbsent;
+  copied_frames_ = {.head = id_.address + (is_direct ? layout_.thread_frame
+                                                     : layout_.thread_cframe),
+                    .head_offset = is_direct ? kAbsent : layout_.cframe_frame,
+                    .next_offset = layout_.frame_previous,
+                    .node_size = copied_size(),
+                    .pointer_offset = layout_.frame_code,
+                    .pointee_offset = layout_.code_first_line,
+                    .pointee_size = CodeCache::identity_size(layout_)};
+  plan.lists.push_back(&copied_frames_);
+}
+
+void StackReader::find_copied_chain() {
+  frame_memory_.clear();
+  frame_memory_.adopt(copied_frames_);
+  if (!is_own_state()) return chain_.clear();
+  identify_copied_code();
+  last_leaf_ = copied_frames_.first;
+  // Whatever the walk did not find in the copy, it has read from a thread that
+  // has moved on.
+  if (!walk(copied_frames_.first) ||
+      (copied_frames_.count() == 0 && !chain_.empty())) {
+    return find_chain(std::nullopt, Motion::kMoving);
+  }
+  if (chain_.size() > copied_frames_.count()) keep_copied_unless_still_called();
+  if (has_cframes() && copied_cframes_.done && copied_cframes_.rest == 0) {
+    frame_memory_.adopt(copied_cframes_);
+    read_cframes();
+  }
+}
+
+// If the outermost frame of the copy is still at the same call, its callers
+// were there all the while.
+void StackReader::keep_copied_unless_still_called() {
+  const auto outermost =
+      chain_.end() - static_cast<std::ptrdiff_t>(copied_frames_.count());
+  std::vector<std::byte> bytes(copied_size());
+  const FrameFields later(bytes.data(), layout_);
+  if (memory_.read(outermost->address, bytes) &&
+      later.previous() == outermost[-1].address &&
+      later.code() == outermost->code &&
+      later.instruction() == outermost->instruction) {
+    return;
+  }
+  chain_.erase(chain_.begin(), outermost);
+  stack_.truncated = true;
+}
+
+void StackReader::identify_copied_code() {
+  Address last = 0;
+  for (std::size_t i = 0, count = copied_frames_.count(); i < count; ++i) {
+    const FrameFields fields(
+        &copied_frames_.records[copied_frames_.position(i)], layout_);
+    if (fields.is_entry_shim() ||
+        std::exchange(last, fields.code()) == fields.code()) {
+      continue;
+    }
+    // It ends with the pointer to the line table, which is never null.
+    const auto identity = copied_frames_.pointee(i);
+    if (load<Address>(identity.last(sizeof(Address)).data()) != 0) {
+      codes_.identify(fields.code(), identity);
+    }
+  }
+}
+
 bool StackReader::copy_frames(bool twice) {
   os::ReadRequest state{id_.address, state_};
   if (cframe_ == 0) {
@@ -128,8 +209,11 @@ bool StackReader::copy_frames(bool twice) {
     frame_memory_.take(&state, pointer, twice, last_leaf_);
     cframe_frame_ = pointer.done ? std::optional(frame) : std::nullopt;
   }
-  return state.done &&
-         load<Address>(state_.data(), layout_.thread_interp) ==
+  return state.done && is_own_state();
+}
+
+bool StackReader::is_own_state() const {
+  return load<Address>(state_.data(), layout_.thread_interp) ==
              id_.interpreter &&
          load<std::uint64_t>(state_.data(), layout_.thread_serial) ==
              id_.serial;
@@ -260,11 +344,13 @@ void StackReader::keep_settled() {
 }
 
 // In 3.10 and 3.11, each call of the evaluator links a CFrame on the C stack.
+bool StackReader::has_cframes() const {
+  return layout_.thread_cframe != kAbsent &&
+         layout_.owner_first_entry == kAbsent;
+}
+
 void StackReader::read_cframes() {
-  if (layout_.thread_cframe == kAbsent ||
-      layout_.owner_first_entry != kAbsent || stack_.truncated) {
-    return;
-  }
+  if (!has_cframes() || stack_.truncated) return;
   auto cframe = load<Address>(state_.data(), layout_.thread_cframe);
   while (cframe != 0 && cframes_.size() < kMaxDepth) {
     const auto position = frame_memory_.find(cframe, layout_.cframe_size);

@@ -50,6 +50,8 @@ class StackReader {
     kStill,   // The thread is stopped or asleep, and one copy is exact.
     kMoving,  // It may be running. Only frames that were provably there count.
     kPaused,  // In our ptrace stop, so be quick. Resume it, then confirm().
+    kCopied,  // It runs on, but the plan from add_to() has just been carried
+              // out.
   };
 
   StackReader(os::Memory& memory, const Layout& layout, CodeCache& codes,
@@ -64,6 +66,9 @@ class StackReader {
   // Updates stack(), and returns how many outer frames stayed as they were.
   // The stack is empty once the thread state is gone.
   std::size_t read(Motion motion);
+
+  // Asks for all that a read needs of the instant of a sample.
+  void add_to(os::CopyPlan& plan);
 
   // Makes the checks that a read of a paused thread has put off. Cuts stack()
   // at code that has gone since, and returns its depth.
@@ -81,6 +86,10 @@ class StackReader {
   };
 
   bool copy_frames(bool twice);
+  bool is_own_state() const;
+  void find_copied_chain();
+  void keep_copied_unless_still_called();
+  void identify_copied_code();
   bool is_repeat(std::optional<Address> innermost) const;
   void find_chain(std::optional<Address> innermost, Motion motion);
   std::optional<Address> current_frame();
@@ -96,6 +105,7 @@ class StackReader {
   bool walk_data_stack();
   bool drop_returned();
   void keep_settled();
+  bool has_cframes() const;
   void read_cframes();
   bool resolve(std::size_t& unchanged);
 
@@ -106,6 +116,9 @@ class StackReader {
   FrameMemory frame_memory_;
 
   std::vector<std::byte> state_;  // The PyThreadState.
+  os::ReadRequest copied_state_;
+  os::ListRequest copied_frames_;
+  os::ListRequest copied_cframes_;
   Address cframe_ = 0;
   std::optional<Address> cframe_frame_;
   Address last_leaf_ = 0;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <limits>
 
 namespace gpuprof {
 
@@ -9,6 +10,7 @@ using Nanos = std::int64_t;
 inline constexpr Nanos kMicrosecond = 1'000;
 inline constexpr Nanos kMillisecond = 1'000'000;
 inline constexpr Nanos kSecond = 1'000'000'000;
+inline constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 
 constexpr double to_seconds(Nanos time) {
   return static_cast<double>(time) / kSecond;

@@ -1,8 +1,11 @@
 #include "lib/os/memory.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <climits>
+
+#include "lib/arch/cpu.h"
 
 namespace gpuprof::os {
 namespace {
@@ -27,28 +30,52 @@ std::size_t RemoteMemory::read_some(Address address,
                            0);
 }
 
+// The kernel looks up and pins each remote range's pages anew, which costs more
+// than copying a page. So a request that follows another in the same page
+// shares its range, and the bytes between them are thrown away.
+std::size_t RemoteMemory::gather(std::span<const ReadRequest> requests) {
+  // Only the kernel writes to it, and nothing reads it.
+  static std::array<std::byte, arch::kPageSize> unwanted;
+  local_.clear();
+  remote_.clear();
+  ends_.clear();
+  Address end = 0;
+  std::size_t total = 0;
+  for (const ReadRequest& request : requests) {
+    if (local_.size() + 2 > IOV_MAX) break;
+    const std::size_t size = request.into.size();
+    const Address gap = request.address - end;
+    if (!remote_.empty() && remote_.back().iov_len > 0 && size > 0 &&
+        gap < arch::kPageSize &&
+        request.address / arch::kPageSize == (end - 1) / arch::kPageSize) {
+      if (gap > 0)
+        local_.push_back({.iov_base = unwanted.data(), .iov_len = gap});
+      remote_.back().iov_len += gap + size;
+      total += gap;
+    } else {
+      remote_.push_back(remote_range(request.address, size));
+    }
+    local_.push_back({.iov_base = request.into.data(), .iov_len = size});
+    ends_.push_back(total += size);
+    end = request.address + size;
+  }
+  return ends_.size();
+}
+
 void RemoteMemory::read_all(std::span<ReadRequest> requests) {
   while (!requests.empty()) {
-    const std::size_t count = std::min<std::size_t>(requests.size(), IOV_MAX);
-    local_.resize(count);
-    remote_.resize(count);
-    for (std::size_t i = 0; i < count; ++i) {
-      const std::span<std::byte> into = requests[i].into;
-      local_[i] = {.iov_base = into.data(), .iov_len = into.size()};
-      remote_[i] = remote_range(requests[i].address, into.size());
-    }
-    std::size_t bytes =
-        std::max<ssize_t>(::process_vm_readv(pid_, local_.data(), count,
-                                             remote_.data(), count, 0),
+    const std::size_t count = gather(requests);
+    const std::size_t bytes =
+        std::max<ssize_t>(::process_vm_readv(pid_, local_.data(), local_.size(),
+                                             remote_.data(), remote_.size(), 0),
                           0);
 
     // The kernel stops at the first failure, so go on from the one after it.
     std::size_t served = 0;
     while (served < count) {
-      ReadRequest& request = requests[served++];
-      request.done = bytes >= request.into.size();
-      if (!request.done) break;
-      bytes -= request.into.size();
+      const bool done = requests[served].done = bytes >= ends_[served];
+      ++served;
+      if (!done) break;
     }
     requests = requests.subspan(served);
   }

@@ -56,9 +56,12 @@ class RemoteMemory final : public Memory {
   void read_all(std::span<ReadRequest> requests) override;
 
  private:
+  std::size_t gather(std::span<const ReadRequest> requests);
+
   pid_t pid_;
   std::vector<iovec> local_;
   std::vector<iovec> remote_;
+  std::vector<std::size_t> ends_;  // Of each request, among the bytes read.
 };
 
 }  // namespace gpuprof::os

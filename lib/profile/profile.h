@@ -156,10 +156,14 @@ struct Timing {
   std::uint64_t ticks = 0;
   std::uint64_t late = 0;
   std::uint64_t throttled = 0;
+  std::uint64_t cpu_throttled = 0;
   std::uint64_t unsampled_ns = 0;
   std::uint64_t pauses = 0;
+  std::uint64_t interrupts = 0;  // The pauses that were not stops.
   std::uint64_t paused_ns = 0;
   std::uint64_t longest_pause_ns = 0;
+  bool used_bpf = false;  // For native stacks, in any capture.
+  bool used_ptrace = false;
 };
 
 struct Profile {

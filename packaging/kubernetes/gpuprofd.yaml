@@ -79,7 +79,7 @@ items:
                 # Those of the systemd unit.
                 capabilities:
                   drop: [ALL]
-                  add: [SYS_PTRACE, DAC_OVERRIDE, CHECKPOINT_RESTORE, SYS_NICE, SETUID, SETGID, KILL]
+                  add: [SYS_PTRACE, BPF, PERFMON, DAC_OVERRIDE, CHECKPOINT_RESTORE, SYS_NICE, SETUID, SETGID, KILL]
               volumeMounts:
                 - {name: configuration, mountPath: /etc/gpuprof, readOnly: true}
                 - {name: store, mountPath: /var/lib/gpuprofd}

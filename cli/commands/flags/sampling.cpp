@@ -33,6 +33,22 @@ void SamplingFlags::declare(FlagSet& set) {
         max_pause_percent =
             parse_number("--max-pause", text, "%", control::kPausePercents);
       });
+  set.option("--max-cpu", "PERCENT",
+             "Lower the rate before the sampler takes more of a CPU (default: "
+             "50, and no limit above 100 Hz)",
+             [this](const std::string& text) {
+               max_cpu_percent =
+                   parse_number("--max-cpu", text, "%", control::kCpuPercents);
+             });
+  set.option("--sampler", "SAMPLER",
+             "What takes native stacks: bpf stops no thread, and ptrace needs "
+             "fewer rights (default: auto)",
+             [this](const std::string& text) {
+               sampler = text == "bpf"      ? v1::SAMPLER_BPF
+                         : text == "ptrace" ? v1::SAMPLER_PTRACE
+                                            : v1::SAMPLER_UNSPECIFIED;
+             })
+      .one_of({"auto", "bpf", "ptrace"});
   set.flag("--no-agent", "Sample from outside only, with no GPU events",
            no_agent);
   declare_inject(set, inject).excludes("--no-agent");
@@ -57,6 +73,8 @@ v1::CaptureRequest SamplingFlags::to_proto(bool counts_steps) const {
       rate_hz.value_or(counts_steps ? kRateForSteps : kDefaultRate));
   request.set_no_native(!stacks.native);
   request.set_max_pause_percent(max_pause_percent);
+  request.set_max_cpu_percent(max_cpu_percent);
+  request.set_sampler(sampler);
   request.set_no_agent(no_agent);
   request.set_inject(inject);
   request.set_native_events(native_events);

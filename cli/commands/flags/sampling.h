@@ -19,6 +19,8 @@ struct StackFlags {
 struct SamplingFlags {
   std::optional<double> rate_hz;
   double max_pause_percent = 2;
+  double max_cpu_percent = 0;  // The daemon's default.
+  v1::Sampler sampler = v1::SAMPLER_UNSPECIFIED;
   bool no_agent = false;
   bool inject = false;
   bool native_events = false;

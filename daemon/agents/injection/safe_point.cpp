@@ -57,8 +57,7 @@ bool is_safe_point(const arch::StopPoint& stop,
 
 SafePointFinder::SafePointFinder(const symbols::SymbolizerSettings& settings,
                                  symbols::SharedCode code)
-    : symbolizer_(symbols::make_symbolizer(settings, symbols::Detail::kQuick)),
-      code_(std::move(code)) {
+    : symbolizer_(symbols::make_symbolizer(settings)), code_(std::move(code)) {
   // So that the worker starts, and gets its files, before any thread is
   // stopped.
   unwind({.registers = {0, 0}, .bytes = {}});

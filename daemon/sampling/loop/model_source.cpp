@@ -38,6 +38,7 @@ void ModelSource::work_until(Nanos deadline, std::span<Target* const> targets) {
                                  role != capture::kDataLoaderWorker &&
                                  role != capture::kLauncher;
     target.threads().modules().work_until(deadline, may_have_models,
+                                          target.threads().runs(),
                                           static_cast<int>(targets.size()));
   }
 }

@@ -10,18 +10,23 @@ namespace {
 // rest is a gap.
 constexpr Nanos kLongestWeight = 50 * kMillisecond;
 constexpr int kLongestWeightInPeriods = 3;
-// Unused pause budget is saved for this long, to absorb a single slow stop.
+// Unused budget is saved for this long, to absorb a single slow stop.
 constexpr Nanos kLongestCredit = 500 * kMillisecond;
 
 }  // namespace
 
-Pacer::Pacer(Nanos start, double rate_hz, double max_pause, std::uint32_t seed)
+Pacer::Pacer(Nanos start, double rate_hz, Budgets budgets, std::uint32_t seed)
     : period_(static_cast<Nanos>(kSecond / rate_hz)),
-      max_pause_(max_pause),
       random_(seed),
       last_(start),
       due_(start + jittered_period()),
-      paid_off_(start) {}
+      pauses_{budgets.pause, start},
+      cpu_{budgets.cpu, start} {}
+
+void Pacer::Account::charge(Nanos cost, Nanos time) {
+  paid_off = std::max(paid_off, time - kLongestCredit) +
+             static_cast<Nanos>(static_cast<double>(cost) / share);
+}
 
 // A fixed period could lock onto a loop in the target.
 Nanos Pacer::jittered_period() {
@@ -29,7 +34,7 @@ Nanos Pacer::jittered_period() {
                                               period_ + period_ / 2)(random_);
 }
 
-Tick Pacer::tick(Nanos time, Nanos pause, v1::Losses& losses) {
+Tick Pacer::tick(Nanos time, Nanos pause, Nanos cpu, v1::Losses& losses) {
   const Nanos delay = time - due_;
   const Nanos interval = time - last_;
   const Nanos weight =
@@ -37,15 +42,20 @@ Tick Pacer::tick(Nanos time, Nanos pause, v1::Losses& losses) {
           ? period_
           : interval;
   if (delay > period_) losses.set_late_ticks(losses.late_ticks() + 1);
-  if (throttled_) losses.set_throttled_ticks(losses.throttled_ticks() + 1);
+  if (pauses_.is_binding) {
+    losses.set_throttled_ticks(losses.throttled_ticks() + 1);
+  } else if (cpu_.is_binding) {
+    losses.set_cpu_throttled_ticks(losses.cpu_throttled_ticks() + 1);
+  }
 
   last_ = time;
   // Keep to the schedule, but never catch up in a burst.
   due_ = (delay > period_ ? time : due_) + jittered_period();
-  paid_off_ = std::max(paid_off_, time - kLongestCredit) +
-              static_cast<Nanos>(static_cast<double>(pause) / max_pause_);
-  throttled_ = paid_off_ > due_;
-  due_ = std::max(due_, paid_off_);
+  pauses_.charge(pause, time);
+  cpu_.charge(cpu, time);
+  pauses_.is_binding = pauses_.paid_off > std::max(due_, cpu_.paid_off);
+  cpu_.is_binding = cpu_.paid_off > due_;
+  due_ = std::max({due_, pauses_.paid_off, cpu_.paid_off});
   return {.weight = weight, .unsampled = interval - weight};
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/sampling/loop/sampler.h"
 
-#include <limits>
-
+#include "daemon/sampling/bpf/bpf_support.h"
 #include "daemon/sampling/loop/pacer.h"
 #include "lib/os/scheduling.h"
 
@@ -9,6 +8,8 @@ namespace gpuprof::sampling {
 namespace {
 
 constexpr Nanos kBatchPeriod = 50 * kMillisecond;
+// For one in which no thread has changed.
+constexpr Nanos kQuietBatchPeriod = 200 * kMillisecond;
 constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr Nanos kFullSinkPoll = kMillisecond;
 constexpr Nanos kPendingStopTimeout = 100 * kMillisecond;
@@ -19,19 +20,41 @@ constexpr Nanos kSourceLead = 2 * kSecond;
 constexpr Nanos kQuietTime = 20 * kMillisecond;
 constexpr Nanos kMinReportedLateness = 10 * kMillisecond;
 
+// Only a refusal is worth a notice. Most users simply lack the rights.
+std::unique_ptr<BpfCopier> copier_for(const Options& options,
+                                      notices::Notices& notices) {
+  if (!options.native || options.single_sample ||
+      options.sampler == v1::SAMPLER_PTRACE) {
+    return nullptr;
+  }
+  if (options.sampler == v1::SAMPLER_BPF) return std::make_unique<BpfCopier>();
+  if (why_no_bpf()) return nullptr;
+  try {
+    return std::make_unique<BpfCopier>();
+  } catch (const Error& error) {
+    notices.emplace_back(notices::BpfRefused{error});
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 Sampler::Sampler(const Options& options, const StopFlag& stop, BatchSink& sink)
     : options_(options),
       stop_(stop),
       sink_(sink),
-      capture_{options},
+      capture_{options, copier_for(options, batch_.notices)},
       targets_(capture_) {
   os::run_promptly();
   targets_.start(batch_);
   if (!os::ThreadProbe::sees_waits()) {
     batch_.notices.emplace_back(notices::WaitsNotVisible{});
   }
+}
+
+v1::Sampler Sampler::kind() const {
+  if (!options_.native) return v1::SAMPLER_UNSPECIFIED;
+  return capture_.copier ? v1::SAMPLER_BPF : v1::SAMPLER_PTRACE;
 }
 
 void Sampler::review() {
@@ -77,18 +100,22 @@ Nanos Sampler::await_window(EventSources sources) {
 }
 
 void Sampler::run(Nanos start) {
-  const auto no_match = options_.targets.starting || stop_.is_set()
-                            ? std::nullopt
-                            : targets_.tree().why_no_job_matches();
+  Scout& scout = targets_.scout();
+  std::optional<Error> no_match;
+  if (!options_.targets.starting && !stop_.is_set() &&
+      !options_.targets.job_ids.empty()) {
+    const std::lock_guard lock(scout.tree_mutex());
+    no_match = scout.tree().why_no_job_matches();
+  }
   const v1::End::Reason reason = no_match ? v1::End::FAILED
                                  : options_.single_sample
                                      ? sample_once()
                                      : sample_window(start);
-  targets_.review(batch_, now());
-  batch_.wait_survey = waits_.survey(targets_.live(), targets_.tree());
+  targets_.finish(batch_);
+  batch_.wait_survey = waits_.survey(targets_.live(), scout.tree());
   for (Target* target : targets_.live()) target->add_crash(batch_);
   for (const auto& source : sources_) source->end(batch_);
-  targets_.tree().report_missing(no_match, batch_.notices);
+  scout.tree().report_missing(no_match, batch_.notices);
   capture_.stopper.await_pending_stops(kPendingStopTimeout);
   account_pauses();
   batch_.end = reason;
@@ -101,12 +128,18 @@ void Sampler::sample_all(Nanos time) {
   }
 }
 
-// Counts the stops that have ended, and returns what the thread that lost most
+// Counts the pauses that have ended, and returns what the thread that lost most
 // has cost the budget.
 Nanos Sampler::account_pauses() {
-  std::map<std::pair<pid_t, pid_t>, Nanos> by_thread;
   v1::Losses& losses = batch_.losses;
-  for (const auto& [pid, tid, length] : capture_.stopper.take_pauses()) {
+  std::vector<os::ThreadStopper::Pause> pauses = capture_.stopper.take_pauses();
+  if (capture_.copier) {
+    const auto interrupts = capture_.copier->take_pauses();
+    losses.set_interrupts(losses.interrupts() + interrupts.size());
+    pauses.insert(pauses.end(), interrupts.begin(), interrupts.end());
+  }
+  std::map<std::pair<pid_t, pid_t>, Nanos> by_thread;
+  for (const auto& [pid, tid, length] : pauses) {
     by_thread[{pid, tid}] += length;
     losses.set_pauses(losses.pauses() + 1);
     losses.set_paused_ns(losses.paused_ns() + length);
@@ -115,13 +148,19 @@ Nanos Sampler::account_pauses() {
   }
   Nanos cost = 0;
   for (const auto& [thread, length] : by_thread) {
-    const auto target = std::ranges::find(
-        targets_.live(), thread.first,
-        [](const Target* one) { return one->process().pid(); });
-    if (target == targets_.live().end()) continue;
-    cost = std::max(cost, (*target)->shared().cost_of(length));
+    if (Target* target = targets_.with_pid(thread.first)) {
+      cost = std::max(cost, target->shared().cost_of(length));
+    }
   }
   return cost;
+}
+
+// The first tick is free: it must read every thread, however many there are.
+Nanos Sampler::cpu_since_last_tick() {
+  if (options_.max_cpu >= 1) return 0;
+  const Nanos used = now(CLOCK_THREAD_CPUTIME_ID);
+  const Nanos before = std::exchange(cpu_at_last_tick_, used);
+  return before == 0 ? 0 : used - before;
 }
 
 v1::End::Reason Sampler::sample_once() {
@@ -130,19 +169,20 @@ v1::End::Reason Sampler::sample_once() {
   for (Target* target : targets_.live()) {
     if (options_.async_tasks) target->add_async_tasks(batch_);
   }
-  // A launcher is known by its children, so the first review may not tell.
-  targets_.review(batch_, now());
   return v1::End::WINDOW_OVER;
 }
 
 v1::End::Reason Sampler::sample_window(Nanos start) {
-  const Nanos end = options_.duration > 0 ? start + options_.duration
-                                          : std::numeric_limits<Nanos>::max();
+  const Nanos end = options_.duration > 0 ? start + options_.duration : kNever;
   // An injection's stops came before the window, and count only in its totals.
   account_pauses();
-  Pacer pacer(start, options_.rate_hz, options_.max_pause,
+  Pacer pacer(start, options_.rate_hz, {options_.max_pause, options_.max_cpu},
               std::random_device()());
-  Nanos next_batch = start + kBatchPeriod;
+  Nanos batch_began = start;
+  const auto next_batch = [&] {
+    return batch_began +
+           (batch_.changes.empty() ? kQuietBatchPeriod : kBatchPeriod);
+  };
   bool sink_full = false;
 
   while (true) {
@@ -166,15 +206,18 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
       targets_.follow(batch_, time);
       sample_all(time);
       const Nanos pause = options_.native ? account_pauses() : 0;
-      batch_.ticks.push_back(pacer.tick(time, pause, batch_.losses));
+      batch_.ticks.push_back(
+          pacer.tick(time, pause, cpu_since_last_tick(), batch_.losses));
     }
     if (is_last) return finish();
-    if (time >= next_batch || batch_.bytes() > kBatchBytes) {
+    if (time >= next_batch() || batch_.bytes() > kBatchBytes) {
       send_batch();
-      next_batch = time + kBatchPeriod;
+      batch_began = time;
       sink_full = sink_.is_full();
     }
-    const Nanos wake = std::min({pacer.due(), next_batch, end});
+    // A batch waits for a tick that is near, which saves a wake-up.
+    const Nanos wake =
+        std::min({pacer.due(), next_batch() + kBatchPeriod / 2, end});
     // At full speed the tick took longer than the period; spare the clock.
     if (wake - time > 2 * kMicrosecond) sleep_until(wake);
   }
@@ -183,7 +226,11 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
 void Sampler::send_batch() {
   review();
   if (waits_.is_due()) {
-    batch_.wait_survey = waits_.survey(targets_.live(), targets_.tree());
+    Scout& scout = targets_.scout();
+    if (const std::unique_lock lock(scout.tree_mutex(), std::try_to_lock);
+        lock) {
+      batch_.wait_survey = waits_.survey(targets_.live(), scout.tree());
+    }
   }
   SampleBatch next;
   next.first_tick = batch_.first_tick + batch_.ticks.size();

@@ -30,6 +30,9 @@ class Sampler {
   // Attaches to the targets. Throws Error if there is nothing to sample.
   Sampler(const Options& options, const StopFlag& stop, BatchSink& sink);
 
+  // What takes the native stacks of running threads.
+  v1::Sampler kind() const;
+
   // Waits for the start and the delay, begins the sources, and returns the time
   // at which the window opened.
   Nanos await_window(EventSources sources);
@@ -45,17 +48,19 @@ class Sampler {
   v1::End::Reason sample_once();
   void sample_all(Nanos time);
   Nanos account_pauses();
+  Nanos cpu_since_last_tick();
   void send_batch();
   void sleep_until(Nanos time);
 
   const Options& options_;
   const StopFlag& stop_;
   BatchSink& sink_;
+  SampleBatch batch_;
   CaptureContext capture_;
   TargetSet targets_;
   EventSources sources_;  // Empty until they have begun.
   WaitSurveyor waits_{options_};
-  SampleBatch batch_;
+  Nanos cpu_at_last_tick_ = 0;
 };
 
 }  // namespace gpuprof::sampling

@@ -11,7 +11,7 @@
 namespace gpuprof::sampling {
 
 // Takes from /proc what is needed to read a process's source later, and touches
-// no file of the process's own. It belongs to the sampling thread.
+// no file of the process's own. It belongs to the Scout.
 class SourceOrigins {
  public:
   // Null if something is unknown. The result counts only if the process still

@@ -8,52 +8,46 @@
 namespace gpuprof::sampling {
 namespace {
 
-constexpr Nanos kShortestFollowPeriod = 2 * kMillisecond;
-constexpr Nanos kLongestFollowPeriod = 250 * kMillisecond;
+constexpr Nanos kFollowPeriod = 2 * kMillisecond;
 
 }  // namespace
 
-TargetSet::TargetSet(CaptureContext& capture)
-    : capture_(capture), tree_(capture.options.targets, *this) {}
-
 void TargetSet::start(SampleBatch& batch) {
-  const Options& options = capture_.options;
-  tree_.start(options.delay + (options.start == 0 ? 0 : options.start - now()),
-              batch.notices);
-  report_origins(batch);
+  births_.saw_birth();
+  scout_.start();
+  take_finds(batch);
+}
+
+Target* TargetSet::with_pid(pid_t pid) const {
+  const auto found = targets_.find(pid);
+  return found == targets_.end() ? nullptr : found->second.get();
+}
+
+void TargetSet::take_finds(SampleBatch& batch) {
+  std::optional<Scout::Finds> finds = scout_.take_finds();
+  if (!finds) return;
+  const Nanos time = now();
+  for (std::unique_ptr<Target>& target : finds->targets) {
+    const os::Process& process = target->process();
+    target->note_stop(process.status().value_or(os::Status{}), time);
+    targets_[process.pid()] = std::move(target);
+  }
+  std::ranges::move(finds->origins,
+                    std::back_inserter(batch.descriptions.source_origins));
+  std::ranges::move(finds->notices, std::back_inserter(batch.notices));
+  is_exhausted_ = finds->is_exhausted;
   list_live();
 }
 
-bool TargetSet::attach(const discovery::PythonProgram& program) {
-  auto target = std::make_unique<Target>(
-      capture_, program, program.process.status().value_or(os::Status{}));
-  // Before the image is checked, or it could have another program's rights.
-  auto origin =
-      capture_.options.source ? origins_.of(program.process) : nullptr;
-  // A vfork() child sees its parent's interpreter, but has no thread in it.
-  if (!target->threads().has_python_thread() || !program.image.is_current()) {
-    return false;
-  }
-  if (origin) {
-    new_origins_.emplace_back(target->record().id(), std::move(origin));
-  }
-  targets_[program.process.pid()] = std::move(target);
-  return true;
-}
-
-void TargetSet::detach(pid_t pid) { targets_.erase(pid); }
-
 void TargetSet::release_ended() {
-  for (auto next = targets_.begin(); next != targets_.end();) {
-    const auto entry = next++;  // The release erases it.
-    if (entry->second->has_ended()) tree_.release(entry->first);
+  if (std::ranges::none_of(live_, &Target::has_ended)) return;
+  for (const Target* target : live_) {
+    if (!target->has_ended()) continue;
+    const pid_t pid = target->process().pid();
+    targets_.erase(pid);
+    scout_.release(pid);
   }
-}
-
-void TargetSet::report_origins(SampleBatch& batch) {
-  std::ranges::move(new_origins_,
-                    std::back_inserter(batch.descriptions.source_origins));
-  new_origins_.clear();
+  list_live();
 }
 
 void TargetSet::list_live() {
@@ -64,23 +58,20 @@ void TargetSet::list_live() {
 
 void TargetSet::follow(SampleBatch& batch, Nanos time) {
   if (time < next_follow_) return;
-  if (tree_.discover_if_due(time)) {
-    for (Target* target : live_) target->find_new_threads();
+  next_follow_ = time + kFollowPeriod;
+  if (births_.saw_birth()) {
+    ++capture_.births;
+    scout_.note_birth();
   }
-  // On a host that forks all the time, this must not crowd out the sampling.
-  const Nanos cost = now() - time;
-  next_follow_ =
-      time + std::clamp(4 * cost, kShortestFollowPeriod, kLongestFollowPeriod);
   release_ended();
-  tree_.attach_due(time, batch.notices);
-  report_origins(batch);
-  list_live();
+  take_finds(batch);
 }
 
 void TargetSet::review(Target& target, SampleBatch& batch, Nanos time) {
   const auto status = target.process().status();
   if (!status || status->process_ended()) return target.end(batch);
   if (!target.confirm(batch)) return;
+  const std::string role = target.record().role();
   try {
     capture_.options.targets.check_access(target.process(), *status);
     target.describe(batch, *status, time);
@@ -89,19 +80,32 @@ void TargetSet::review(Target& target, SampleBatch& batch, Nanos time) {
   } catch (const Error&) {
     target.end(batch);  // The next attempt to attach will say why.
   }
-  tree_.note_role(target.process().pid(), target.record().role());
-  const auto parent = targets_.find(status->parent);
-  if (target.record().has_rank() && parent != targets_.end()) {
-    parent->second->note_child_with_rank();
+  if (target.record().role() != role) {
+    scout_.note_role(target.process().pid(), target.record().role());
+  }
+  Target* parent = with_pid(status->parent);
+  if (target.record().has_rank() && parent != nullptr) {
+    parent->note_child_with_rank();
   }
 }
 
 void TargetSet::review(SampleBatch& batch, Nanos time) {
-  for (const auto& [pid, target] : targets_) review(*target, batch, time);
+  for (Target* target : live_) {
+    if (target->is_description_due(time)) review(*target, batch, time);
+  }
   release_ended();
-  list_live();
-  tree_.review(batch.notices);
-  jobs_ended_ = capture_.options.duration == 0 && tree_.jobs_have_ended();
+}
+
+void TargetSet::finish(SampleBatch& batch) {
+  review(batch, now());
+  for (Target* target : live_) target->await_labels();
+  // Twice more, since a launcher is known by its children's labels.
+  review(batch, now());
+  review(batch, now());
+  scout_.finish();
+  if (auto finds = scout_.take_finds()) {
+    std::ranges::move(finds->notices, std::back_inserter(batch.notices));
+  }
 }
 
 }  // namespace gpuprof::sampling

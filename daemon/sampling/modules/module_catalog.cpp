@@ -190,8 +190,12 @@ bool ModuleCatalog::is_survey_due(Nanos time, bool may_have_models) {
 }
 
 void ModuleCatalog::work_until(Nanos deadline, bool may_have_models,
-                               int targets) {
-  if (!survey_ && !is_survey_due(now(), may_have_models)) return;
+                               std::uint64_t runs, int targets) {
+  // Before the first tick, nothing tells whether it has run.
+  const bool is_unchanged =
+      runs > 0 && runs == surveyed_runs_ && !is_outdated_ && hints_.empty();
+  if (!survey_ && (is_unchanged || !is_survey_due(now(), may_have_models)))
+    return;
   const Nanos began = now(CLOCK_THREAD_CPUTIME_ID);
   if (!survey_) {
     std::vector<Address> addresses;
@@ -204,6 +208,7 @@ void ModuleCatalog::work_until(Nanos deadline, bool may_have_models,
     survey_.emplace(objects_, runtime_, std::move(addresses));
     surveyed_hints_ = std::exchange(hints_, {});
     survey_cost_ = 0;
+    surveyed_runs_ = runs;
     is_outdated_ = false;
   }
   if (survey_->advance(deadline)) finish_survey();

@@ -46,8 +46,10 @@ class ModuleCatalog {
   void end_batch(SampleBatch& batch, Nanos time);
 
   // Starts or continues a survey, if one is due. Unless `may_have_models`, that
-  // takes a call of a module. `targets` share the sampler's time.
-  void work_until(Nanos deadline, bool may_have_models, int targets);
+  // takes a call of a module. `targets` share the sampler's time. `runs` stays
+  // the same for as long as the process has not run.
+  void work_until(Nanos deadline, bool may_have_models, std::uint64_t runs,
+                  int targets);
 
  private:
   Address type_of_self(const cpython::Frame& frame, Nanos moving_since) const;
@@ -83,6 +85,7 @@ class ModuleCatalog {
   std::optional<models::Survey> survey_;
   Nanos survey_cost_ = 0;
   Nanos surveyed_ = 0;
+  std::optional<std::uint64_t> surveyed_runs_;
   Nanos rest_ = 0;  // The least time between two surveys.
 };
 

@@ -25,15 +25,9 @@ ProcessRecord::ProcessRecord(std::uint32_t id,
   }
 }
 
-void ProcessRecord::read_labels(const discovery::PythonProgram& program,
-                                const cpython::Objects& objects,
-                                Address interpreter) {
-  if (interpreter == 0) return;
-  v1::Process labelled = record_;
-  discovery::label_from_environment(program.process, objects, interpreter,
-                                    labelled);
-  discovery::describe_launch(program.process, objects, interpreter, labelled);
-  if (program.image.is_current()) record_ = std::move(labelled);
+void ProcessRecord::set_labels(const v1::Process& labels) {
+  if (labels.variables_size() > 0) record_.clear_variables();
+  record_.MergeFrom(labels);
 }
 
 void ProcessRecord::note_libraries(const discovery::AgentPresence& agent) {

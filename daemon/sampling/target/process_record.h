@@ -5,7 +5,6 @@
 #include "daemon/discovery/agent_presence.h"
 #include "daemon/discovery/process_tree.h"
 #include "daemon/sampling/batch.h"
-#include "lib/cpython/objects.h"
 
 namespace gpuprof::sampling {
 
@@ -18,12 +17,13 @@ class ProcessRecord {
 
   const v1::Process& get() const { return record_; }
 
-  // Reads the rank, the job and how it was launched.
-  void read_labels(const discovery::PythonProgram& program,
-                   const cpython::Objects& objects, Address interpreter);
+  void set_labels(const v1::Process& labels);
   void note_libraries(const discovery::AgentPresence& agent);
   void note_main_stack(const cpython::Stack& stack);
-  void note_child_with_rank() { has_child_with_rank_ = true; }
+  // Returns whether that is news.
+  bool note_child_with_rank() {
+    return !std::exchange(has_child_with_rank_, true);
+  }
 
   // Adds the record if it has changed since the last time.
   void report(Descriptions& descriptions);

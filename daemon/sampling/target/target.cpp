@@ -7,7 +7,11 @@ namespace {
 
 constexpr Nanos kNamingPeriod = kSecond;
 // Reading names and labels takes at most one part in this many of the time.
-constexpr int kNamingShare = 10;
+constexpr int kNamingShare = 50;
+// At higher rates, an exit or an exec costs the samples of this long before it.
+constexpr Nanos kConfirmationPeriod = kMillisecond;
+// A cgroup can freeze a sleeping process without waking it.
+constexpr Nanos kRestingDescriptionPeriod = 2 * kSecond;
 
 std::unique_ptr<AddressSpace> address_space_of(
     CaptureContext& capture, const discovery::PythonProgram& program,
@@ -34,8 +38,11 @@ Target::Target(CaptureContext& capture, const discovery::PythonProgram& program,
                address_space_.get()),
       agent_(program.process, program.image.memory()),
       shared_(program.process.pid()) {
-  note_stop(status, now());
-  record_.read_labels(program_, objects_, interpreter());
+  record_.set_labels(read_labels(this->program(), false, {}).process);
+}
+
+Program Target::program() const {
+  return {process().pid(), image(), runtime(), interpreter()};
 }
 
 void Target::note_stop(const os::Status& status, Nanos time) {
@@ -46,7 +53,10 @@ void Target::note_stop(const os::Status& status, Nanos time) {
 void Target::refresh_agent(const os::Status& status) {
   agent_.refresh(status);
   // CUDA starts threads, and its variables are recorded only once it is loaded.
-  if (agent_.uses_cuda() && !record().cuda()) next_naming_ = 0;
+  if (agent_.uses_cuda() && !record().cuda()) {
+    next_naming_ = 0;
+    named_runs_ = 0;
+  }
   record_.note_libraries(agent_);
 }
 
@@ -65,6 +75,10 @@ void Target::sample(SampleBatch& batch, Nanos time) {
   }
   exec_guard_.note_sample(batch);
   if (threads_.sample_gil_holders(batch, time)) return;
+  // Nothing is read, and it takes CPU time to exec or to exit.
+  if (threads_.is_at_rest(time)) return exec_guard_.confirm(batch);
+  next_description_ = 0;
+  take_labels(batch.descriptions, time);
 
   if (address_space_) {
     const auto turn = shared_.turn_to_stop();
@@ -73,34 +87,71 @@ void Target::sample(SampleBatch& batch, Nanos time) {
     threads_.observe(batch, time);
   }
   threads_.report(batch);
+  if (time - confirmed_ < kConfirmationPeriod && !threads_.has_new_threads() &&
+      threads_.has_awake_threads()) {
+    return;
+  }
+  confirmed_ = time;
   // At once, since a pool's thread may be gone before the batch is sent.
   if (confirm(batch) && threads_.has_new_threads()) {
-    threads_.update_names(batch.descriptions, false);
+    threads_.describe_new_threads(batch.descriptions);
     next_naming_ = 0;  // A new thread takes a moment to register its name.
   }
 }
 
-void Target::read_names_and_labels(Descriptions& descriptions, Nanos time) {
-  const Nanos began = now(CLOCK_THREAD_CPUTIME_ID);
-  threads_.update_names(descriptions, true);
-  record_.read_labels(program_, objects_, interpreter());
-  const Nanos cost = now(CLOCK_THREAD_CPUTIME_ID) - began;
+bool Target::is_naming_due(Nanos time) const {
+  return time >= next_naming_ && named_runs_ != threads_.runs() &&
+         !labels_.valid() && !is_last_naming_;
+}
+
+void Target::ask_for_labels() {
+  named_runs_ = threads_.runs();
+  next_naming_ = kNever;
+  labels_ =
+      capture_.labels.read(program(), record().cuda(), threads_.to_be_named());
+}
+
+void Target::await_labels() {
+  if (labels_.valid()) labels_.wait();
+  is_last_naming_ = true;
+}
+
+void Target::take_labels(Descriptions& descriptions, Nanos time) {
+  if (!labels_.valid() ||
+      labels_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return;
+  }
+  const Labels labels = labels_.get();
+  threads_.rename(labels.threads, descriptions);
+  record_.set_labels(labels.process);
   // Often at first, when a program sets itself up. But among hundreds of
-  // processes this could leave no time for samples.
-  next_naming_ = time + std::max(std::min(time - attached_, kNamingPeriod),
-                                 kNamingShare * cost * capture_.targets);
+  // processes that could take a CPU.
+  next_naming_ =
+      std::min(next_naming_,
+               time + std::max(std::min(time - attached_, kNamingPeriod),
+                               kNamingShare * labels.cost * capture_.targets));
+}
+
+bool Target::is_description_due(Nanos time) const {
+  return time >= next_description_ || labels_.valid() || is_naming_due(time);
 }
 
 void Target::describe(SampleBatch& batch, const os::Status& status,
                       Nanos time) {
   refresh_agent(status);
   if (!exec_guard_.has_sampled()) return;
+  // Spread out, so that hundreds of processes do not all delay the same tick.
+  next_description_ =
+      time + kRestingDescriptionPeriod +
+      static_cast<Nanos>(hash_of(record().id()) % kRestingDescriptionPeriod);
   threads_.modules().end_batch(batch, time);
   note_stop(status, time);
   if (frozen_ && !std::exchange(freeze_reported_, true)) {
     batch.notices.emplace_back(notices::ProcessFrozen{process().pid()});
   }
-  if (address_space_ && address_space_->refresh(status, time) &&
+  const bool has_run =
+      std::exchange(mapped_runs_, threads_.runs()) != threads_.runs();
+  if (address_space_ && has_run && address_space_->refresh(status, time) &&
       image().is_current()) {
     add_code_map(batch.descriptions);
   }
@@ -108,16 +159,15 @@ void Target::describe(SampleBatch& batch, const os::Status& status,
       !std::exchange(missing_files_reported_, true)) {
     batch.notices.emplace_back(notices::LibrariesNotOpened{process().pid()});
   }
-  if (time >= next_naming_) read_names_and_labels(batch.descriptions, time);
+  if (is_naming_due(time)) ask_for_labels();
+  take_labels(batch.descriptions, time);
   if (const cpython::Stack* stack = threads_.main_stack()) {
     record_.note_main_stack(*stack);
   }
   record_.report(batch.descriptions);
   if (record().pytorch() && interpreter() != 0 &&
       !std::exchange(program_reported_, true)) {
-    batch.descriptions.pytorch_programs.emplace_back(
-        record().id(),
-        Program{process().pid(), image(), runtime(), interpreter()});
+    batch.descriptions.pytorch_programs.emplace_back(record().id(), program());
   }
 }
 

@@ -13,7 +13,7 @@
 namespace gpuprof::sampling {
 
 // One Python program in one process, from our attaching until it execs or
-// exits. It belongs to the sampling thread.
+// exits. It is made by the Scout, and then belongs to the sampling thread.
 class Target {
  public:
   // `capture`, and what `program` refers to, must outlive the target.
@@ -39,15 +39,21 @@ class Target {
 
   void refresh_agent(const os::Status& status);
   void refresh_agent();
-  void find_new_threads() { threads_.find_new_threads(); }
-  void note_child_with_rank() { record_.note_child_with_rank(); }
+  void note_stop(const os::Status& status, Nanos time);
+  void note_child_with_rank() {
+    if (record_.note_child_with_rank()) next_description_ = 0;
+  }
 
   void sample(SampleBatch& batch, Nanos time);
   void add_async_tasks(SampleBatch& batch) { threads_.add_async_tasks(batch); }
   void add_crash(SampleBatch& batch) { threads_.add_crash(batch); }
 
-  // The slower work that is due once a batch: names, labels and mappings.
+  // The slower work: names, labels and mappings. It is due once a batch, and
+  // seldom for a process that has not run.
+  bool is_description_due(Nanos time) const;
   void describe(SampleBatch& batch, const os::Status& status, Nanos time);
+  // Waits for the labels that are being read, and asks for no more.
+  void await_labels();
 
   // What the recorder must know before the events of this target's agent.
   Descriptions introduce();
@@ -59,8 +65,10 @@ class Target {
   void end(SampleBatch& batch);
 
  private:
-  void note_stop(const os::Status& status, Nanos time);
-  void read_names_and_labels(Descriptions& descriptions, Nanos time);
+  Program program() const;
+  bool is_naming_due(Nanos time) const;
+  void ask_for_labels();
+  void take_labels(Descriptions& descriptions, Nanos time);
   void add_code_map(Descriptions& descriptions) const;
 
   CaptureContext& capture_;
@@ -74,7 +82,14 @@ class Target {
   ExecGuard exec_guard_;
 
   const Nanos attached_ = now();
+  Nanos confirmed_ = 0;
+  Nanos next_description_ = 0;
   Nanos next_naming_ = 0;
+  // ThreadSet::runs(), when each was last read.
+  std::uint64_t named_runs_ = 0;
+  std::uint64_t mapped_runs_ = 0;
+  std::future<Labels> labels_;
+  bool is_last_naming_ = false;
   bool frozen_ = false;
   bool freeze_reported_ = false;
   bool missing_files_reported_ = false;

@@ -2,7 +2,17 @@
 
 #include <sys/syscall.h>
 
+#include <list>
+
 namespace gpuprof::sampling {
+namespace {
+
+// A CPU clock shows a thread's waking only at the scheduler's next tick, so the
+// first milliseconds after a rest are missed. A thread that has run within this
+// time does not rest, which bounds that error at one such tick in this time.
+constexpr Nanos kTimeUntilRest = 2 * kSecond;
+
+}  // namespace
 
 using Motion = cpython::StackReader::Motion;
 using State = os::ThreadProbe::State;
@@ -28,7 +38,8 @@ void TargetThread::end_states() {
 
 void TargetThread::read_python(Motion motion) {
   constexpr int kMaxAttempts = 100;
-  const Nanos moving_since = motion == Motion::kMoving ? now() : 0;
+  const Nanos moving_since =
+      motion == Motion::kMoving || motion == Motion::kCopied ? now() : 0;
   condition_.unsettled = condition_.truncated = false;
   std::size_t outer_frames = 0;
   for (const auto& reader : readers_) {
@@ -58,19 +69,27 @@ void TargetThread::confirm_python() {
   }
 }
 
-void TargetThread::read_locks(bool afresh) {
+void TargetThread::clear_locks() {
   last_holder_ = holder_in_collection_ = condition_.holds_gil = false;
+}
+
+void TargetThread::note_locks(const cpython::StackReader& reader,
+                              const cpython::Locks& locks) {
+  if (locks.last_holder != reader.id().address) return;
+  last_holder_ = true;
+  condition_.holds_gil = condition_.holds_gil || locks.gil_held;
+  holder_in_collection_ = holder_in_collection_ || locks.collecting;
+}
+
+void TargetThread::read_locks(bool afresh) {
+  clear_locks();
   for (const auto& reader : readers_) {
     for (const auto& [interpreter, at_tick] : context_.interpreters) {
       if (interpreter.address != reader->id().interpreter) continue;
-      const cpython::Locks locks =
-          afresh ? cpython::read_locks(context_.memory, context_.layout,
-                                       interpreter)
-                 : at_tick;
-      if (locks.last_holder != reader->id().address) continue;
-      last_holder_ = true;
-      condition_.holds_gil = condition_.holds_gil || locks.gil_held;
-      holder_in_collection_ = holder_in_collection_ || locks.collecting;
+      note_locks(*reader,
+                 afresh ? cpython::read_locks(context_.memory, context_.layout,
+                                              interpreter)
+                        : at_tick);
     }
   }
 }
@@ -99,14 +118,22 @@ void TargetThread::set_activity(State state) {
   }
 }
 
-std::optional<os::ThreadStopper::Outcome> TargetThread::observe() {
-  observed_ = true;
+std::optional<os::ThreadStopper::Outcome> TargetThread::observe(Nanos time) {
+  if (interrupt_if_still_running(time)) return std::nullopt;
   // Ask before probing, since the thread that holds the stop may release it at
   // any moment.
   const bool has_pending_stop =
       context_.address_space != nullptr &&
       os::ThreadStopper::has_pending_stop(record_.tid());
   State state = probe_.look();
+  const bool is_first_look = !std::exchange(observed_, true);
+  if (state != State::kStillBlocked) {
+    ++context_.runs;
+    if (!is_first_look || state != State::kBlocked) {
+      awake_until_ = time + kTimeUntilRest;
+    }
+  }
+  is_resting_ = time >= awake_until_ && probe_.cpu_time();
   std::optional<os::ThreadStopper::Outcome> stop;
   read_locks(false);
   if (state != State::kGone &&
@@ -128,21 +155,98 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe() {
   return stop;
 }
 
+void TargetThread::observe_rest() {
+  read_locks(false);
+  modules_.sight_again_if_outdated(readers_, context_.modules);
+  set_activity(State::kStillBlocked);
+}
+
+void TargetThread::copy_stacks(const arch::Registers& registers,
+                               Motion motion) {
+  context_.address_space->copy_stack(registers, *native_);
+  stack_bytes_ = native_->bytes.size();
+  read_python(motion);
+  read_locks(true);
+}
+
+bool TargetThread::copy_in_interrupt(const arch::Registers& outdated) {
+  constexpr Nanos kDeepFor = 10 * kSecond;
+  AddressSpace& space = *context_.address_space;
+  os::CopyPlan plan;
+  std::list<std::pair<const cpython::StackReader*, cpython::LockCopy>> locks;
+  for (const auto& reader : readers_) {
+    reader->add_to(plan);
+    for (const InterpreterView& view : context_.interpreters) {
+      if (view.interpreter.address != reader->id().interpreter) continue;
+      locks.emplace_back(std::piecewise_construct, std::tuple(reader.get()),
+                         std::tie(context_.layout, view.interpreter));
+      for (os::ReadRequest& request : locks.back().second.requests()) {
+        plan.ranges.push_back(&request);
+      }
+    }
+  }
+  symbols::StackCopy before;
+  if (deep_until_ != 0 && now() < deep_until_)
+    space.copy_stack(outdated, before);
+
+  const auto copy = context_.copier->interrupt(
+      context_.pid, record_.tid(), space.stack_mapping(outdated.sp()), plan);
+  if (!copy) return false;
+  // Python first: its code objects and modules may not last.
+  read_python(Motion::kCopied);
+  clear_locks();
+  for (const auto& [reader, copied] : locks)
+    note_locks(*reader, copied.locks());
+  native_->registers = copy->registers;
+  native_->start = copy->stack_start;
+  native_->bytes.assign(copy->stack.begin(), copy->stack.end());
+  if (space.complete_stack(before, *native_)) deep_until_ = now() + kDeepFor;
+  return true;
+}
+
+// It mostly is, and then /proc has nothing to add.
+bool TargetThread::interrupt_if_still_running(Nanos time) {
+  if (context_.copier == nullptr || context_.address_space == nullptr ||
+      condition_.activity != v1::ACTIVITY_RUNNING) {
+    return false;
+  }
+  os::Fd spare;
+  const auto seen = context_.copier->find(probe_.open_file(spare));
+  if (!seen || !seen->is_on_cpu) return false;
+  native_ = std::make_unique<symbols::StackCopy>();
+  if (!copy_in_interrupt(seen->registers)) {
+    native_.reset();
+    return false;
+  }
+  condition_.native_missing = false;
+  ++context_.runs;
+  awake_until_ = time + kTimeUntilRest;
+  return true;
+}
+
+// A thread that waits for a CPU stands still, and is read as a sleeping one is.
+bool TargetThread::copy_without_stop() {
+  // Each fails only if the thread gets or loses its CPU within microseconds.
+  constexpr int kAttempts = 8;
+  os::Fd spare;
+  const int file = probe_.open_file(spare);
+  auto seen = context_.copier->find(file);
+  for (int i = 0; i < kAttempts && seen; ++i) {
+    if (!seen->is_on_cpu) {
+      copy_stacks(seen->registers, Motion::kStill);
+    } else if (copy_in_interrupt(seen->registers)) {
+      return true;
+    }
+    const auto earlier = std::exchange(seen, context_.copier->find(file));
+    if (seen && seen->has_not_run_since(*earlier)) return true;
+  }
+  return false;
+}
+
 std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
     State& state) {
   constexpr int kAttempts = 3;
-  // Allocate before the stop, which malloc and page faults would lengthen.
   native_ = std::make_unique<symbols::StackCopy>();
-  if (state == State::kRunning) {
-    native_->bytes.resize(stack_bytes_ + arch::kPageSize);
-  }
-  const auto copy_stacks = [this](const arch::Registers& registers,
-                                  Motion motion) {
-    context_.address_space->copy_stack(registers, *native_);
-    stack_bytes_ = native_->bytes.size();
-    read_python(motion);
-    read_locks(true);
-  };
 
   // A stop would fail a sleeping thread's system call, and is not needed.
   condition_.native_missing = false;
@@ -155,7 +259,11 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
   }
 
   std::optional<os::ThreadStopper::Outcome> stop;
-  if (state == State::kRunning) {
+  if (state == State::kRunning && context_.copier != nullptr) {
+    if (copy_without_stop()) return std::nullopt;
+  } else if (state == State::kRunning) {
+    // Allocate before the stop, which malloc and page faults would lengthen.
+    native_->bytes.resize(stack_bytes_ + arch::kPageSize);
     stop = context_.stopper.visit(context_.pid, record_.tid(),
                                   [&](const arch::Registers& registers) {
                                     copy_stacks(registers, Motion::kPaused);
@@ -164,7 +272,9 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
       confirm_python();
       return stop;
     }
-    if (probe_.look() == State::kGone) state = State::kGone;
+  }
+  if (state == State::kRunning && probe_.look() == State::kGone) {
+    state = State::kGone;
   }
   native_.reset();
   condition_.native_missing = true;

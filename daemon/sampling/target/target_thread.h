@@ -6,6 +6,7 @@
 
 #include "daemon/sampling/address_space.h"
 #include "daemon/sampling/batch.h"
+#include "daemon/sampling/bpf/bpf_copier.h"
 #include "daemon/sampling/modules/module_calls.h"
 #include "lib/cpython/interpreters.h"
 #include "lib/os/proc/thread_probe.h"
@@ -29,11 +30,13 @@ struct TargetContext {
   ModuleCatalog& modules;
   AddressSpace* address_space;  // Null without native stacks.
   os::ThreadStopper& stopper;
+  BpfCopier* copier;  // If there is one, no thread is stopped.
   // For a dump, where bias does not matter: read a moving stack until it
   // settles.
   bool retry_unsettled;
   std::vector<InterpreterView> interpreters = {};
   bool job_stopped = false;  // Or frozen.
+  std::uint64_t runs = 0;  // How often a look has found that a thread had run.
 };
 
 // One system thread. A tick has two steps, because who is collecting garbage is
@@ -60,7 +63,13 @@ class TargetThread {
 
   // Looks at the system's view of the thread, and at its stacks if it has run.
   // Returns the outcome if that meant trying to stop it.
-  std::optional<os::ThreadStopper::Outcome> observe();
+  std::optional<os::ThreadStopper::Outcome> observe(Nanos time);
+
+  // Whether it has slept so long that it needs no look until its process's CPU
+  // clock says so.
+  bool is_resting() const { return is_resting_ && read_while_blocked_; }
+  // Instead of observe(), for one that is known to be resting still.
+  void observe_rest();
 
   // Reads only the Python stack. For ticks between which no lock has changed.
   void observe_python() { read_python(cpython::StackReader::Motion::kMoving); }
@@ -99,9 +108,17 @@ class TargetThread {
  private:
   std::optional<os::ThreadStopper::Outcome> observe_native(
       os::ThreadProbe::State& state);
+  void copy_stacks(const arch::Registers& registers,
+                   cpython::StackReader::Motion motion);
+  bool interrupt_if_still_running(Nanos time);
+  bool copy_without_stop();
+  bool copy_in_interrupt(const arch::Registers& outdated);
   void read_python(cpython::StackReader::Motion motion);
   void confirm_python();
   void read_locks(bool afresh);
+  void clear_locks();
+  void note_locks(const cpython::StackReader& reader,
+                  const cpython::Locks& locks);
   void set_activity(os::ThreadProbe::State state);
 
   TargetContext& context_;
@@ -113,11 +130,15 @@ class TargetThread {
 
   bool observed_ = false;
   bool read_while_blocked_ = false;  // So the stacks hold until it runs again.
+  bool is_resting_ = false;
+  Nanos awake_until_ = 0;
   bool last_holder_ = false;
   bool holder_in_collection_ = false;
   Condition condition_;
   std::unique_ptr<symbols::StackCopy> native_;
   std::size_t stack_bytes_ = 0;  // Of the last copy.
+  Nanos deep_until_ =
+      0;  // Till then, expect more stack than an interrupt copies.
 
   ModuleCalls modules_;
 

@@ -10,6 +10,10 @@ namespace {
 // At higher rates, threads that have not touched the GIL are looked at this
 // often.
 constexpr Nanos kObservationPeriod = kMillisecond;
+// Threads are listed on any sign of a new one, and this often anyway.
+constexpr Nanos kListingPeriod = 250 * kMillisecond;
+// A new thread takes a moment to put its id into its state.
+constexpr Nanos kThreadStartTime = 100 * kMillisecond;
 
 bool is_in_finalizer(const cpython::Stack& stack) {
   return std::ranges::any_of(stack.frames, [](const cpython::Frame& frame) {
@@ -26,18 +30,21 @@ ThreadSet::ThreadSet(CaptureContext& capture,
     : capture_(capture),
       program_(program),
       objects_(objects),
-      codes_(program.image.memory(), program.runtime),
+      memory_(program.image.memory()),
+      codes_(memory_, program.runtime),
       modules_(objects, program.runtime, program.image, program.process.pid(),
                process_id),
       context_{.pid = program.process.pid(),
                .process_id = process_id,
-               .memory = program.image.memory(),
+               .memory = memory_,
                .layout = program.runtime.layout,
                .codes = codes_,
                .modules = modules_,
                .address_space = address_space,
                .stopper = capture.stopper,
-               .retry_unsettled = capture.options.single_sample} {
+               .copier = capture.copier.get(),
+               .retry_unsettled = capture.options.single_sample},
+      rest_watch_(program.process.pid()) {
   if (!capture.options.single_sample) {
     codes_.read_self_of([](std::string_view file, std::string_view name) {
       return frameworks::kModuleEntry.is(file, name);
@@ -63,7 +70,14 @@ const cpython::Stack* ThreadSet::main_stack() const {
   return main == threads_.end() ? nullptr : main->second.outermost_stack();
 }
 
-void ThreadSet::find_new_threads() {
+void ThreadSet::set_stopped(bool stopped) {
+  if (std::exchange(context_.job_stopped, stopped) != stopped) {
+    is_outdated_ = true;
+  }
+}
+
+bool ThreadSet::find_new_threads() {
+  const std::size_t before = threads_.size();
   for (const pid_t tid : program_.process.threads()) {
     if (threads_.contains(tid)) continue;
     const auto status = program_.process.thread_status(tid);
@@ -82,6 +96,7 @@ void ThreadSet::find_new_threads() {
                           os::ThreadProbe(program_.process, tid))
              .first->second;
   }
+  return threads_.size() > before;
 }
 
 TargetThread* ThreadSet::thread_of(const cpython::ThreadState& state) {
@@ -120,6 +135,29 @@ void ThreadSet::list_python_threads() {
   for (auto& [tid, thread] : threads_) thread.end_states();
 }
 
+bool ThreadSet::has_newer_states() const {
+  const std::vector<InterpreterView>& views = context_.interpreters;
+  return views.empty() ||
+         std::ranges::any_of(views, [&](const InterpreterView& view) {
+           return cpython::has_newer_states(context_.memory, program_.runtime,
+                                            view.interpreter,
+                                            views.back().interpreter.address);
+         });
+}
+
+void ThreadSet::follow_threads(Nanos time) {
+  if (time - followed_ < kObservationPeriod) return;
+  followed_ = time;
+  const bool is_due = time >= next_listing_;
+  if (is_due) next_listing_ = time + kListingPeriod;
+  const bool saw_birth =
+      std::exchange(births_, capture_.births) != capture_.births;
+  if (((is_due || saw_birth) && find_new_threads()) || has_newer_states()) {
+    unsettled_until_ = time + kThreadStartTime;
+  }
+  if (is_due || time < unsettled_until_) list_python_threads();
+}
+
 bool ThreadSet::locks_changed() {
   bool changed = false;
   for (auto& [interpreter, locks] : context_.interpreters) {
@@ -134,24 +172,41 @@ bool ThreadSet::locks_changed() {
 // cost does not depend on how many threads there are.
 bool ThreadSet::sample_gil_holders(SampleBatch& batch, Nanos time) {
   if (time - observed_ >= kObservationPeriod || capture_.options.native ||
-      program_.runtime.version.free_threaded || locks_changed()) {
+      program_.runtime.version.free_threaded) {
     return false;
   }
-  for (TargetThread* thread : last_holders_) {
-    thread->observe_python();
+  if (is_at_rest_) return true;
+  memory_.begin_round();
+  const bool is_enough = !locks_changed();
+  if (is_enough) {
+    for (TargetThread* thread : last_holders_) thread->observe_python();
     modules_.check_if_due(batch, time);
-    thread->report(batch);
+    for (TargetThread* thread : last_holders_) thread->report(batch);
   }
-  return true;
+  memory_.end_round();
+  return is_enough;
+}
+
+bool ThreadSet::is_at_rest(Nanos time) {
+  observed_ = time;
+  // The first look needs a baseline too, but threads that all run need none.
+  resting_may_have_run_ =
+      (resting_ == 0 && runs() > 0) || !rest_watch_.all_rest_on(threads_);
+  is_at_rest_ = !resting_may_have_run_ && resting_ == threads_.size() &&
+                !is_outdated_ && module_generation_ == modules_.generation();
+  return is_at_rest_;
 }
 
 void ThreadSet::observe(SampleBatch& batch, Nanos time) {
-  observed_ = time;
-  list_python_threads();
+  is_outdated_ = false;
+  module_generation_ = modules_.generation();
+  follow_threads(time);
   locks_changed();
   for (auto& [tid, thread] : threads_) {
-    if (thread.observe() == os::ThreadStopper::Outcome::kRefused &&
-        !refusal_reported_) {
+    if (thread.is_resting() && !resting_may_have_run_) {
+      thread.observe_rest();
+    } else if (thread.observe(time) == os::ThreadStopper::Outcome::kRefused &&
+               !refusal_reported_) {
       if (const auto refusal =
               os::explain_stop_refusal(program_.process, tid)) {
         batch.notices.emplace_back(
@@ -166,8 +221,10 @@ void ThreadSet::observe(SampleBatch& batch, Nanos time) {
 void ThreadSet::report(SampleBatch& batch) {
   find_collector();
   last_holders_.clear();
+  resting_ = 0;
   for (auto& [tid, thread] : threads_) {
     thread.report(batch);
+    if (thread.is_resting()) ++resting_;
     if (thread.is_gone()) {
       const auto entry =
           by_namespace_tid_.find(thread.record().namespace_tid());
@@ -227,32 +284,37 @@ void ThreadSet::find_collector() {
   for (auto& [tid, thread] : threads_) thread.set_collecting(tid == collector_);
 }
 
-void ThreadSet::update_names(Descriptions& descriptions,
-                             bool with_system_names) {
+void ThreadSet::describe_new_threads(Descriptions& descriptions) {
   std::ranges::move(unreported_, std::back_inserter(descriptions.threads));
   unreported_.clear();
   if (interpreter() == 0) return;
+  std::vector<ThreadName> names = to_be_named();
+  read_thread_names(objects_, interpreter(), context_.pid, nullptr, names);
+  if (program_.image.is_current()) rename(names, descriptions);
+}
 
-  const auto names = cpython::thread_names(objects_, interpreter());
-  const std::size_t before = descriptions.threads.size();
-  for (auto& [tid, thread] : threads_) {
-    std::string name;
-    // threading calls a thread that C code started "Dummy-N". Its system name
-    // says more.
-    if (const auto found = names.find(thread.pthread());
-        found != names.end() && !found->second.starts_with("Dummy-")) {
-      name = found->second;
-    } else if (tid == context_.pid && names.empty()) {
-      name = "MainThread";  // As threading will call it, once it is imported.
-    } else if (with_system_names && thread.pthread() == 0) {
-      name = valid_utf8(
-          program_.process.thread_status(tid).value_or(os::Status{}).name);
-    }
-    if (name.empty() || name == thread.record().name()) continue;
-    thread.record().set_name(name);
-    descriptions.threads.push_back(thread.record());
+std::vector<ThreadName> ThreadSet::to_be_named() const {
+  std::vector<ThreadName> names;
+  names.reserve(threads_.size());
+  for (const auto& [tid, thread] : threads_) {
+    names.push_back({tid, thread.pthread()});
   }
-  if (!program_.image.is_current()) descriptions.threads.resize(before);
+  return names;
+}
+
+void ThreadSet::rename(const std::vector<ThreadName>& names,
+                       Descriptions& descriptions) {
+  for (const auto& [tid, pthread, name] : names) {
+    const auto found = threads_.find(tid);
+    // A thread that has begun to run Python since has a better name by now.
+    if (name.empty() || found == threads_.end() ||
+        found->second.pthread() != pthread ||
+        found->second.record().name() == name) {
+      continue;
+    }
+    found->second.record().set_name(name);
+    descriptions.threads.push_back(found->second.record());
+  }
 }
 
 void ThreadSet::add_async_tasks(SampleBatch& batch) {

@@ -6,8 +6,10 @@
 
 #include "daemon/discovery/process_tree.h"
 #include "daemon/sampling/target/capture_context.h"
+#include "daemon/sampling/target/rest_watch.h"
 #include "daemon/sampling/target/target_thread.h"
 #include "lib/cpython/objects.h"
+#include "lib/os/read_ahead.h"
 
 namespace gpuprof::sampling {
 
@@ -37,23 +39,28 @@ class ThreadSet {
   const cpython::Stack* main_stack() const;
 
   bool is_stopped() const { return context_.job_stopped; }
-  void set_stopped(bool stopped) { context_.job_stopped = stopped; }
+  void set_stopped(bool stopped);
 
-  void find_new_threads();
+  bool has_awake_threads() const { return resting_ < threads_.size(); }
+  // It stays the same for as long as no thread is found to have run.
+  std::uint64_t runs() const { return context_.runs; }
 
   // A cheap tick, which reads only the threads that hold a GIL. Returns false,
   // having added nothing, if the tick needs observe() and report() instead.
   bool sample_gil_holders(SampleBatch& batch, Nanos time);
-  // Reads every thread. With native stacks this stops those that run.
+  // Whether no thread can have changed since the last tick, so that this one
+  // needs neither observe() nor report().
+  bool is_at_rest(Nanos time);
+  // Reads the threads that may have run. With ptrace, this stops those that do.
   void observe(SampleBatch& batch, Nanos time);
   // Adds what observe() found changed, and forgets the threads that are gone.
   void report(SampleBatch& batch);
 
-  // Whether there are threads that update_names() has yet to describe.
   bool has_new_threads() const { return !unreported_.empty(); }
-  // Describes new threads, and those that Python has renamed. The system's
-  // names of other threads take a file each, so reading them again is optional.
-  void update_names(Descriptions& descriptions, bool with_system_names);
+  void describe_new_threads(Descriptions& descriptions);
+  std::vector<ThreadName> to_be_named() const;
+  // Describes those whose names have changed.
+  void rename(const std::vector<ThreadName>& names, Descriptions& descriptions);
 
   void add_async_tasks(SampleBatch& batch);
   // If the main program has ended in an exception.
@@ -61,13 +68,17 @@ class ThreadSet {
 
  private:
   bool locks_changed();
+  bool find_new_threads();
   void list_python_threads();
+  bool has_newer_states() const;
+  void follow_threads(Nanos time);
   TargetThread* thread_of(const cpython::ThreadState& state);
   void find_collector();
 
   CaptureContext& capture_;
   const discovery::PythonProgram& program_;
   const cpython::Objects& objects_;
+  os::ReadAhead memory_;
   cpython::CodeCache codes_;
   ModuleCatalog modules_;
   TargetContext context_;
@@ -78,6 +89,19 @@ class ThreadSet {
   std::vector<v1::Thread> unreported_;
   pid_t collector_ = 0;  // The thread that is collecting garbage.
   Nanos observed_ = 0;
+
+  RestWatch rest_watch_;
+  std::size_t resting_ = 0;  // How many threads rest.
+  bool resting_may_have_run_ = true;
+  bool is_at_rest_ = false;
+  // Whether resting threads' samples may change, though they have not run.
+  bool is_outdated_ = false;
+  std::uint64_t module_generation_ = 0;
+
+  std::uint64_t births_ = 0;  // The capture's, at the last listing of threads.
+  Nanos followed_ = 0;
+  Nanos next_listing_ = 0;
+  Nanos unsettled_until_ = 0;  // Till then, Python's lists are read every tick.
   bool refusal_reported_ = false;
 };
 

@@ -77,6 +77,7 @@ void Session::sample(std::promise<void> attached, std::promise<Nanos> window) {
   } catch (...) {
     return attached.set_exception(std::current_exception());
   }
+  sampler_ = sampler->kind();
   attached.set_value();
 
   Nanos start = 0;
@@ -101,7 +102,7 @@ void Session::record(std::future<Nanos> window) {
   ::pthread_setname_np(::pthread_self(), "recorder");
   os::run_in_background();
   try {
-    recording::Recorder recorder(options_, window.get(), output_);
+    recording::Recorder recorder(options_, sampler_, window.get(), output_);
     for (bool ended = false; !ended;) {
       sampling::Batch batch = queue_.pop();
       std::visit([&](auto& kind) { recorder.record(kind); }, batch);

@@ -33,6 +33,7 @@ class Session {
   recording::Recorder::Output output_;
   std::function<void(std::optional<Error>)> finished_;
   sampling::StopFlag stop_;
+  v1::Sampler sampler_ = {};  // Set before the recording thread starts.
 
   BatchQueue queue_;
 

@@ -18,6 +18,8 @@ class DebugSource {
   virtual std::vector<os::Fd> open(
       std::span<const std::string> paths) const = 0;
   virtual os::Fd download(const std::string& /*build_id*/) const { return {}; }
+  // The user with whose rights files are opened.
+  virtual std::optional<uid_t> user() const { return std::nullopt; }
 };
 
 // By build id, else by .gnu_debuglink, else by download. A file that does not

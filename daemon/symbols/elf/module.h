@@ -81,6 +81,7 @@ struct CodeRange {
   std::shared_ptr<Module> module;  // Null for generated code.
   bool is_interpreter = false;
 
+  Address offset_of(Address pc) const { return pc - start + file_offset; }
   // What to subtract from an address here to get the module's own.
   std::optional<Address> bias() const;
 

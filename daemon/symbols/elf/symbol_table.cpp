@@ -5,7 +5,9 @@
 #include <libiberty/demangle.h>
 
 #include <algorithm>
+#include <bit>
 #include <csetjmp>
+#include <numeric>
 #include <tuple>
 
 #include "lib/base/text.h"
@@ -88,7 +90,34 @@ SymbolTable::SymbolTable(const ElfFile& file) : file_(file) {
     }
     add_functions(first, block);
   }
-  std::ranges::sort(symbols_, {}, &Symbol::start);
+  sort_by_address();
+}
+
+// std::sort alone takes 25 ms for PyTorch's 400,000. Functions are spread
+// evenly enough that most buckets get only a few.
+void SymbolTable::sort_by_address() {
+  if (symbols_.empty()) return;
+  const auto [lowest, highest] =
+      std::ranges::minmax(symbols_, {}, &Symbol::start);
+  const Address first = lowest.start;
+  const auto shift = std::min<Address>(
+      std::bit_width((highest.start - first) / symbols_.size()) + 2, 63);
+  const auto bucket_of = [&](const Symbol& symbol) {
+    return (symbol.start - first) >> shift;
+  };
+  std::vector<std::uint32_t> ends(bucket_of(highest) + 1);
+  for (const Symbol& symbol : symbols_) ++ends[bucket_of(symbol)];
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
+  std::vector<Symbol> sorted(symbols_.size());
+  for (const Symbol& symbol : symbols_)
+    sorted[ends[bucket_of(symbol)]++] = symbol;
+  std::uint32_t begin = 0;
+  for (const std::uint32_t end : ends) {
+    std::ranges::sort(std::span(sorted).subspan(begin, end - begin), {},
+                      &Symbol::start);
+    begin = end;
+  }
+  symbols_ = std::move(sorted);
 }
 
 void SymbolTable::add_functions(std::size_t first,

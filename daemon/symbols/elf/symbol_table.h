@@ -26,6 +26,7 @@ class SymbolTable {
   };
 
   void add_functions(std::size_t first, std::span<const Elf64_Sym> symbols);
+  void sort_by_address();
   std::string name_of(const Elf64_Sym& symbol) const;
 
   const ElfFile& file_;

@@ -6,13 +6,13 @@
 
 namespace gpuprof::symbols {
 
-std::unique_ptr<Symbolizer> make_symbolizer(const SymbolizerSettings& settings,
-                                            Detail detail) {
+std::unique_ptr<Symbolizer> make_symbolizer(
+    const SymbolizerSettings& settings) {
   // The CLI, which serves only its own user, cannot be a worker.
   if (!settings.isolated || !worker::can_start()) {
-    return std::make_unique<LocalSymbolizer>(detail);
+    return std::make_unique<LocalSymbolizer>();
   }
-  return std::make_unique<worker::RemoteSymbolizer>(settings, detail);
+  return std::make_unique<worker::RemoteSymbolizer>(settings);
 }
 
 }  // namespace gpuprof::symbols

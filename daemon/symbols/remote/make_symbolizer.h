@@ -6,7 +6,6 @@
 namespace gpuprof::symbols {
 
 // One that uses a worker if `settings` ask for that, and otherwise a local one.
-std::unique_ptr<Symbolizer> make_symbolizer(const SymbolizerSettings& settings,
-                                            Detail detail);
+std::unique_ptr<Symbolizer> make_symbolizer(const SymbolizerSettings& settings);
 
 }  // namespace gpuprof::symbols

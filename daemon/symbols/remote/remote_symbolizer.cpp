@@ -1,11 +1,13 @@
 #include "daemon/symbols/remote/remote_symbolizer.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <iterator>
 
 #include "daemon/symbols/worker/protocol.h"
+#include "lib/os/proc/process.h"
 
 namespace gpuprof::symbols::worker {
 namespace {
@@ -47,7 +49,6 @@ void RemoteSymbolizer::start() {
   wire::ToWorker first;
   wire::StartSymbolizer& body = *first.mutable_start_symbolizer();
   *body.mutable_user() = worker_user(settings_.user);
-  body.set_quick(detail_ == Detail::kQuick);
   body.set_may_download(!settings_.debuginfod_urls.empty());
   worker_.emplace().set_deadline(now() + timeout_);
   worker_->send(first);
@@ -197,7 +198,81 @@ std::optional<std::vector<NativeStack>> RemoteSymbolizer::unwind(
   return ask_in_batches<NativeStack>(jobs, ask_batch);
 }
 
+void RemoteSymbolizer::identify_modules(const CodeMap& code,
+                                        std::span<const Address> addresses) {
+  std::vector<std::shared_ptr<Module>> fresh;
+  for (const Address pc : addresses) {
+    const CodeRange* range = os::find_range(code, pc);
+    if (range != nullptr && range->module &&
+        cached_files_.try_emplace(range->module).second) {
+      fresh.push_back(range->module);
+    }
+  }
+  if (fresh.empty()) return;
+  std::erase_if(cached_files_,
+                [](const auto& entry) { return entry.first.expired(); });
+  with_worker([&] {
+    wire::ToWorker request;
+    for (const auto& module : fresh)
+      request.mutable_identify()->add_modules(id_of(module));
+    answer_bytes_ = 0;
+    const auto build_ids = read_strings(ask(request).build_ids(), fresh.size());
+    for (std::size_t i = 0; i < fresh.size(); ++i) {
+      const DebugSource* source = fresh[i]->debug_source();
+      const auto owner = source != nullptr ? source->user() : std::nullopt;
+      struct stat status {};
+      if (owner && !build_ids[i].empty() &&
+          ::fstat(fresh[i]->unread_file().get(), &status) == 0) {
+        cached_files_[fresh[i]] = {settings_.caller, *owner,
+                                   read_build_id(build_ids[i]), status.st_size};
+      }
+    }
+  });
+}
+
+const SymbolCache::File* RemoteSymbolizer::cached_file_of(
+    const CodeRange* range) const {
+  if (range == nullptr) return nullptr;
+  const auto found = cached_files_.find(range->module);
+  return found != cached_files_.end() && found->second ? &*found->second
+                                                       : nullptr;
+}
+
 std::optional<std::vector<Symbol>> RemoteSymbolizer::name(
+    const SharedCode& code, std::span<const Address> addresses) {
+  if (!settings_.cache) return ask_for_names(code, addresses);
+  identify_modules(*code, addresses);
+  const Nanos time = now();
+  std::vector<Symbol> symbols(addresses.size());
+  std::vector<Address> unknown;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    const CodeRange* range = os::find_range(*code, addresses[i]);
+    const SymbolCache::File* file = cached_file_of(range);
+    if (auto kept = file == nullptr
+                        ? std::nullopt
+                        : settings_.cache->find(
+                              *file, range->offset_of(addresses[i]), time)) {
+      symbols[i] = std::move(*kept);
+    } else {
+      unknown.push_back(addresses[i]);
+    }
+  }
+  auto answers = ask_for_names(code, unknown);
+  if (!answers) return std::nullopt;
+  auto answer = answers->begin();
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    if (!symbols[i].locations.empty()) continue;
+    symbols[i] = std::move(*answer++);
+    const CodeRange* range = os::find_range(*code, addresses[i]);
+    if (const SymbolCache::File* file = cached_file_of(range)) {
+      settings_.cache->add(*file, range->offset_of(addresses[i]), symbols[i],
+                           time);
+    }
+  }
+  return symbols;
+}
+
+std::optional<std::vector<Symbol>> RemoteSymbolizer::ask_for_names(
     const SharedCode& code, std::span<const Address> addresses) {
   const auto ask_batch = [&](std::span<const Address> batch) {
     wire::ToWorker request;

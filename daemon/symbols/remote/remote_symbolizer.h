@@ -4,7 +4,7 @@
 #include <map>
 
 #include "daemon/symbols/remote/downloads.h"
-#include "daemon/symbols/symbolizer.h"
+#include "daemon/symbols/remote/symbol_cache.h"
 
 namespace gpuprof::symbols::worker {
 
@@ -13,8 +13,8 @@ namespace gpuprof::symbols::worker {
 // up to kMaxStarts in all. As every Symbolizer, it belongs to one thread.
 class RemoteSymbolizer : public Symbolizer {
  public:
-  RemoteSymbolizer(SymbolizerSettings settings, Detail detail)
-      : settings_(std::move(settings)), detail_(detail) {}
+  explicit RemoteSymbolizer(SymbolizerSettings settings)
+      : settings_(std::move(settings)) {}
 
   std::optional<std::vector<NativeStack>> unwind(
       std::span<const UnwindJob> jobs) override;
@@ -40,6 +40,11 @@ class RemoteSymbolizer : public Symbolizer {
   template <typename Answer, typename Question, typename AskBatch>
   std::optional<std::vector<Answer>> ask_in_batches(
       std::span<const Question> questions, AskBatch ask_batch);
+  std::optional<std::vector<Symbol>> ask_for_names(
+      const SharedCode& code, std::span<const Address> addresses);
+  void identify_modules(const CodeMap& code,
+                        std::span<const Address> addresses);
+  const SymbolCache::File* cached_file_of(const CodeRange* range) const;
   bool with_worker(const std::function<void()>& action);
   void start();
   wire::FromWorker ask(
@@ -51,11 +56,14 @@ class RemoteSymbolizer : public Symbolizer {
   std::uint64_t id_of(const std::shared_ptr<Module>& module);
 
   const SymbolizerSettings settings_;
-  Detail detail_;
   Downloads downloads_{settings_};
   std::optional<WorkerProcess> worker_;
   Ids<Module> modules_;
   Ids<const CodeMap> code_maps_;
+  // Empty for a module whose names cannot be kept.
+  std::map<std::weak_ptr<Module>, std::optional<SymbolCache::File>,
+           std::owner_less<>>
+      cached_files_;
   std::uint64_t last_id_ = 0;
   std::size_t answer_bytes_ = 0;  // In the present call.
   int starts_left_ = kMaxStarts;

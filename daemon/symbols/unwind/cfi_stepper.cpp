@@ -5,6 +5,7 @@
 #include <new>
 #include <unordered_map>
 
+#include "daemon/symbols/unwind/step_rule.h"
 #include "lib/os/proc/process.h"
 
 // libunwind exports this for remote unwinders, but declares it in no header.
@@ -15,23 +16,36 @@ extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t,
 namespace gpuprof::symbols {
 
 struct CfiStepper::State {
+  enum class Step { kFailed, kAtRoot, kToCaller, kToInterrupted };
+  // What is known of an address.
+  struct Place {
+    std::optional<Function> function;
+    bool was_stepped_from = false;
+    bool is_root = false;
+    std::optional<StepRule> rule = {};
+  };
+
   std::shared_ptr<const CodeMap> code;
   unw_addr_space_t space = nullptr;
-  std::unordered_map<Address, std::optional<Function>> functions;
+  std::unordered_map<Address, Place> places;
 
   // What libunwind is working on.
-  const StackCopy* stack = nullptr;
+  const StackCopy* stack = nullptr;  // Null for the symbolic frame.
   const arch::Registers* registers = nullptr;
   const CodeRange* range = nullptr;
   Address bias = 0;
   int reads_left = 0;
 
   bool select(Address pc);
+  Place& place_at(Address pc);
+  // These turn `frame` into its caller.
+  Step step(const StackCopy& copy, Place& place, arch::Registers& frame);
+  Step step_by_libunwind(const StackCopy* copy, arch::Registers& frame);
 };
 
 namespace {
 
-constexpr std::size_t kMaxCachedFunctions = 1 << 17;
+constexpr std::size_t kMaxCachedPlaces = 1 << 17;
 // An unwind entry is a program, and a damaged one can loop.
 constexpr int kReadsPerStep = 200'000;
 
@@ -59,7 +73,7 @@ int access_memory(unw_addr_space_t /*space*/, unw_word_t address,
   State& state = *static_cast<State*>(opaque);
   if (write != 0 || --state.reads_left < 0) return -UNW_EINVAL;
   if (const auto word = state.stack == nullptr
-                            ? std::nullopt
+                            ? symbolic_word_at(address)
                             : state.stack->word_at(address)) {
     *value = *word;
     return 0;
@@ -119,66 +133,101 @@ CfiStepper::CfiStepper(std::shared_ptr<const CodeMap> code)
   unw_accessors_t accessors = make_accessors();
   state_->space = unw_create_addr_space(&accessors, 0);
   if (state_->space == nullptr) throw std::bad_alloc();
-  // The default of 128 entries is less than one PyTorch stack.
-  unw_set_caching_policy(state_->space, UNW_CACHE_GLOBAL);
-  unw_set_cache_size(state_->space, 4096, 0);
+  unw_set_caching_policy(state_->space, UNW_CACHE_NONE);
 }
 
-CfiStepper::~CfiStepper() {
-  // Destroying the space would leak a cache of any size but the default.
-  unw_set_cache_size(state_->space, 128, 0);
-  unw_destroy_addr_space(state_->space);
-}
+CfiStepper::~CfiStepper() { unw_destroy_addr_space(state_->space); }
 
-std::optional<Function> CfiStepper::function_at(Address pc) {
-  if (state_->functions.size() > kMaxCachedFunctions) state_->functions.clear();
-  const auto [entry, added] = state_->functions.try_emplace(pc);
+State::Place& CfiStepper::State::place_at(Address pc) {
+  if (places.size() > kMaxCachedPlaces) places.clear();
+  const auto [entry, added] = places.try_emplace(pc);
   if (added) {
     unw_proc_info_t info{};
-    state_->reads_left = kReadsPerStep;
-    if (find_proc_info(state_->space, pc, &info, 0, state_.get()) == 0) {
-      entry->second = {info.start_ip, info.end_ip};
+    stack = nullptr;
+    reads_left = kReadsPerStep;
+    if (find_proc_info(space, pc, &info, 0, this) == 0) {
+      entry->second.function = {info.start_ip, info.end_ip};
     }
   }
   return entry->second;
 }
 
+std::optional<Function> CfiStepper::function_at(Address pc) {
+  return state_->place_at(pc).function;
+}
+
+State::Step CfiStepper::State::step_by_libunwind(const StackCopy* copy,
+                                                 arch::Registers& frame) {
+  const arch::Registers callee = frame;
+  stack = copy;
+  registers = &callee;
+  reads_left = kReadsPerStep;
+  select(callee.pc());
+  unw_cursor_t cursor;
+  if (unw_init_remote(&cursor, space, this) != 0 || unw_step(&cursor) < 0) {
+    return Step::kFailed;
+  }
+  for (int number = 0; number < arch::Registers::kCount; ++number) {
+    frame.set(number, register_of(cursor, number));
+  }
+  if (frame.pc() != 0) {
+    return unw_is_signal_frame(&cursor) > 0 ? Step::kToInterrupted
+                                            : Step::kToCaller;
+  }
+  // The root's entry says that it has no return address. A zero that was read
+  // from the stack is only garbage.
+  unw_save_loc_t saved{};
+  return unw_get_save_loc(&cursor, UNW_REG_IP, &saved) == 0 &&
+                 saved.type == UNW_SLT_NONE
+             ? Step::kAtRoot
+             : Step::kFailed;
+}
+
+State::Step CfiStepper::State::step(const StackCopy& copy, Place& place,
+                                    arch::Registers& frame) {
+  if (!std::exchange(place.was_stepped_from, true)) {
+    arch::Registers symbols = symbolic_registers(frame.pc());
+    const Step outcome = step_by_libunwind(nullptr, symbols);
+    place.is_root = outcome == Step::kAtRoot;
+    if (outcome == Step::kToCaller) place.rule = rule_from(symbols);
+  }
+  if (place.is_root) return Step::kAtRoot;
+  if (!place.rule) return step_by_libunwind(&copy, frame);
+
+  const std::optional<Address> base = frame.get(place.rule->base);
+  if (!base) return Step::kFailed;
+  const Address sp = *base + place.rule->offset;
+  frame.set(arch::Registers::kStackPointer, sp);
+  for (const auto& [number, offset] : place.rule->saved) {
+    frame.set(number, copy.word_at(sp + offset));
+  }
+  return Step::kToCaller;
+}
+
 CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
                                       const arch::Registers& registers,
                                       std::vector<NativeFrame>& frames) {
-  state_->stack = &stack;
-  state_->registers = &registers;
   frames.push_back({registers.pc(), registers.sp()});
   Result result{.frame_pointer = registers.get(arch::Registers::kFramePointer)};
-
-  unw_cursor_t cursor;
-  if (unw_init_remote(&cursor, state_->space, state_.get()) != 0) return result;
+  arch::Registers frame = registers;
+  State::Place* place = &state_->place_at(frame.pc());
   // Where there is no entry libunwind would guess from the frame pointer, and
   // call it the root when the guess fails.
-  while (frames.size() < kMaxFrames && function_at(frames.back().pc)) {
-    state_->select(frames.back().pc);
-    state_->reads_left = kReadsPerStep;
-    if (unw_step(&cursor) < 0) break;
-    const Address pc = register_of(cursor, UNW_REG_IP).value_or(0);
-    const Address sp = register_of(cursor, UNW_REG_SP).value_or(0);
-    if (pc == 0) {
-      // The root's entry says that it has no return address. A zero that was
-      // read from the stack is only garbage.
-      unw_save_loc_t saved{};
-      result.reached_root =
-          unw_get_save_loc(&cursor, UNW_REG_IP, &saved) == 0 &&
-          saved.type == UNW_SLT_NONE;
+  while (frames.size() < kMaxFrames && place->function) {
+    const State::Step step = state_->step(stack, *place, frame);
+    result.reached_root = step == State::Step::kAtRoot;
+    if (result.reached_root || step == State::Step::kFailed ||
+        frame.sp() < frames.back().sp + (frames.size() > 1 ? 1 : 0)) {
       break;
     }
-    if (sp < frames.back().sp + (frames.size() > 1 ? 1 : 0) ||
-        os::find_range(*state_->code, pc) == nullptr) {
-      break;
-    }
-    const bool interrupted = unw_is_signal_frame(&cursor) > 0;
-    frames.push_back({interrupted ? pc : pc - 1, sp, interrupted});
-    result.frame_pointer = register_of(cursor, arch::Registers::kFramePointer);
+    const bool interrupted = step == State::Step::kToInterrupted;
+    const Address pc = interrupted ? frame.pc() : frame.pc() - 1;
+    place = &state_->place_at(pc);
+    if (!place->function && os::find_range(*state_->code, pc) == nullptr) break;
+    frame.set(arch::Registers::kProgramCounter, pc);
+    frames.push_back({pc, frame.sp(), interrupted});
+    result.frame_pointer = frame.get(arch::Registers::kFramePointer);
   }
-  state_->stack = nullptr;
   return result;
 }
 

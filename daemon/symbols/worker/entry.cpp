@@ -17,9 +17,7 @@ void serve_symbols(Channel& channel, const wire::StartSymbolizer& start) {
   }
   drop_privileges({start.user().uid(), start.user().gid()});
   restrict_system_calls();
-  Responder(channel, start.quick() ? Detail::kQuick : Detail::kFull,
-            start.may_download())
-      .run();
+  Responder(channel, start.may_download()).run();
 }
 
 void serve(Channel& channel) {

@@ -81,6 +81,14 @@ wire::FromWorker Responder::unwind(const wire::Unwind& request,
   return answer;
 }
 
+wire::FromWorker Responder::identify(const wire::Identify& request) {
+  wire::FromWorker answer;
+  for (const std::uint64_t id : request.modules()) {
+    add_string(modules_.at(id)->elf().build_id(), *answer.mutable_build_ids());
+  }
+  return answer;
+}
+
 wire::FromWorker Responder::symbolize(const wire::Symbolize& request) {
   wire::FromWorker answer;
   const std::span<const Address> addresses(request.addresses().data(),
@@ -108,6 +116,8 @@ void Responder::handle(const wire::ToWorker& request, Attachments attachments) {
       return channel_.send(unwind(request.unwind(), attachments.payload));
     case wire::ToWorker::kSymbolize:
       return channel_.send(symbolize(request.symbolize()));
+    case wire::ToWorker::kIdentify:
+      return channel_.send(identify(request.identify()));
     case wire::ToWorker::kDemangle:
       return channel_.send(demangle_all(request.demangle()));
     default:

@@ -13,8 +13,8 @@ namespace gpuprof::symbols::worker {
 // worker has only one thread.
 class Responder {
  public:
-  Responder(Channel& channel, Detail detail, bool may_download)
-      : channel_(channel), symbolizer_(detail), may_download_(may_download) {}
+  Responder(Channel& channel, bool may_download)
+      : channel_(channel), may_download_(may_download) {}
 
   // Until the daemon hangs up, which throws WorkerError.
   void run();
@@ -25,6 +25,7 @@ class Responder {
   void add_code_map(const wire::AddCodeMap& request);
   wire::FromWorker unwind(const wire::Unwind& request,
                           std::span<const std::byte> payload);
+  wire::FromWorker identify(const wire::Identify& request);
   wire::FromWorker symbolize(const wire::Symbolize& request);
 
   Channel& channel_;

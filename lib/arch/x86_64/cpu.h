@@ -45,7 +45,9 @@ class Registers {
     set(kProgramCounter, pc);
   }
 
-  void set(int number, Address value) { values_[number] = value; }
+  void set(int number, std::optional<Address> value) {
+    values_[number] = value;
+  }
   std::optional<Address> get(int number) const {
     return number >= 0 && number < kCount ? values_[number] : std::nullopt;
   }

@@ -42,14 +42,11 @@ constexpr auto kSyscallNames = std::to_array<SyscallName>({
 
 }  // namespace
 
-std::optional<Registers> take_over_stopped_thread(pid_t tid) {
+Registers registers_from(std::span<const std::byte> saved) {
+  static_assert(offsetof(user_regs_struct, rsp) ==
+                kSavedStackPointer * sizeof(Address));
   user_regs_struct r{};
-  if (::ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0) return std::nullopt;
-  if (static_cast<long>(r.rax) == -EINTR &&
-      std::ranges::count(kRestartable, static_cast<long>(r.orig_rax)) > 0) {
-    ::ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax),
-             -kRestartUnlessHandled);
-  }
+  std::memcpy(&r, saved.data(), kSavedRegisters * sizeof(Address));
   Registers registers;
   int number = 0;
   for (const Address value :
@@ -58,6 +55,17 @@ std::optional<Registers> take_over_stopped_thread(pid_t tid) {
     registers.set(number++, value);
   }
   return registers;
+}
+
+std::optional<Registers> take_over_stopped_thread(pid_t tid) {
+  user_regs_struct r{};
+  if (::ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0) return std::nullopt;
+  if (static_cast<long>(r.rax) == -EINTR &&
+      std::ranges::count(kRestartable, static_cast<long>(r.orig_rax)) > 0) {
+    ::ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax),
+             -kRestartUnlessHandled);
+  }
+  return registers_from(std::as_bytes(std::span(&r, 1)));
 }
 
 Sleep sleep_in(long syscall) {

@@ -49,6 +49,11 @@ struct UntimedWait {
 std::optional<UntimedWait> untimed_wait_in(long syscall,
                                            const SyscallArguments& arguments);
 
+// The words that the kernel saves as a thread enters it.
+inline constexpr std::size_t kSavedRegisters = 21;
+inline constexpr std::size_t kSavedStackPointer = 19;
+Registers registers_from(std::span<const std::byte> saved);
+
 // Reads the registers of a thread in a ptrace stop. If the stop made a system
 // call fail with EINTR, arranges for that call to start again.
 std::optional<Registers> take_over_stopped_thread(pid_t tid);

@@ -234,4 +234,15 @@ bool is_loaded_object(const Mapping& mapping,
 
 std::vector<pid_t> all_pids() { return list_ids("/proc", AT_FDCWD); }
 
+// The last field of /proc/loadavg is the newest pid or thread id.
+bool BirthWatch::saw_birth() {
+  std::array<char, 128> buffer{};
+  if (::pread(load_average_.get(), buffer.data(), buffer.size() - 1, 0) <= 0) {
+    return true;
+  }
+  std::string_view id = buffer.data();
+  id.remove_prefix(id.rfind(' ') + 1);
+  return std::exchange(newest_id_, id) != id;
+}
+
 }  // namespace gpuprof::os

@@ -129,4 +129,15 @@ class Process {
 
 std::vector<pid_t> all_pids();
 
+// Tells when any process or thread may have been born.
+class BirthWatch {
+ public:
+  // Whether the kernel has given out an id since the last call.
+  bool saw_birth();
+
+ private:
+  Fd load_average_ = open_at(AT_FDCWD, "/proc/loadavg");
+  std::string newest_id_;
+};
+
 }  // namespace gpuprof::os

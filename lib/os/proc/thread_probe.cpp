@@ -10,7 +10,7 @@ namespace {
 
 // Keep a file open only once it is read often. A sleeping thread's `syscall`
 // file is read once or twice, and in a dump so is every file.
-constexpr int kReadsBeforeKeeping = 2;
+constexpr int kReadsBeforeKeeping = 4;
 
 // The `schedstat` of a kernel that keeps no statistics.
 constexpr std::string_view kNoSchedule = "0 0 0\n";
@@ -33,22 +33,39 @@ ThreadProbe::ThreadProbe(const Process& process, pid_t tid)
       schedstat_{fmt::format("task/{}/schedstat", tid)},
       syscall_{fmt::format("task/{}/syscall", tid)} {}
 
-std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
-  Fd opened;
-  if (!file.kept) {
-    opened = open_at(process_->directory(), file.path);
-    if (!opened) {
-      throw_if_out_of_descriptors();
-      return {};
-    }
-    if (++file.reads > kReadsBeforeKeeping &&
-        may_keep(opened.get(), DescriptorUse::kCache)) {
-      file.kept = std::exchange(opened, {});
-    }
+int ThreadProbe::open(File& file, Fd& spare) const {
+  if (file.kept) return file.kept.get();
+  spare = open_at(process_->directory(), file.path);
+  if (!spare) {
+    throw_if_out_of_descriptors();
+  } else if (++file.reads > kReadsBeforeKeeping &&
+             may_keep(spare.get(), DescriptorUse::kCache)) {
+    file.kept = std::exchange(spare, {});
+    return file.kept.get();
   }
-  const ssize_t size = ::pread((file.kept ? file.kept : opened).get(),
-                               buffer.data(), buffer.size(), 0);
+  return spare.get();
+}
+
+std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
+  Fd spare;
+  const ssize_t size =
+      ::pread(open(file, spare), buffer.data(), buffer.size(), 0);
   return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+std::string_view ThreadProbe::read_schedule(Line& buffer) {
+  const std::string_view schedule = read_line(schedstat_, buffer);
+  cpu_time_ =
+      schedule == kNoSchedule
+          ? std::nullopt
+          : parse_integer<Nanos>(schedule.substr(0, schedule.find(' ')));
+  return schedule;
+}
+
+std::optional<Nanos> ThreadProbe::reread_cpu_time() {
+  Line buffer;
+  read_schedule(buffer);
+  return cpu_time_;
 }
 
 // `schedstat` counts the times that the thread was given a CPU. Its run time
@@ -56,9 +73,8 @@ std::string_view ThreadProbe::read_line(File& file, Line& buffer) const {
 // that was asleep.
 bool ThreadProbe::schedstat_changed() {
   Line buffer;
-  const std::string_view schedule = read_line(schedstat_, buffer);
-  const bool kept_by_kernel = !schedule.empty() && schedule != kNoSchedule;
-  if (kept_by_kernel && schedule == schedule_) return false;
+  const std::string_view schedule = read_schedule(buffer);
+  if (cpu_time_ && schedule == schedule_) return false;
   schedule_ = schedule;
   return true;
 }

@@ -47,6 +47,14 @@ class ThreadProbe {
   // is no look, so the next one still sees any change.
   bool is_undisturbed();
 
+  // Its time on CPUs, as of the last look or reread_cpu_time(). Empty if the
+  // kernel keeps no such account. That is no look either.
+  std::optional<Nanos> cpu_time() const { return cpu_time_; }
+  std::optional<Nanos> reread_cpu_time();
+
+  // One of its files in /proc, or -1. `spare` holds it if it is not kept open.
+  int open_file(Fd& spare) { return open(schedstat_, spare); }
+
   // Whether it has made no call that reads, from any file, in all its life.
   // False if the kernel does not count them.
   bool has_never_read() const;
@@ -59,7 +67,9 @@ class ThreadProbe {
     int reads = 0;
   };
 
+  int open(File& file, Fd& spare) const;
   std::string_view read_line(File& file, Line& buffer) const;
+  std::string_view read_schedule(Line& buffer);
   bool schedstat_changed();
   State read_wait();
   State read_status() const;
@@ -70,6 +80,7 @@ class ThreadProbe {
   File schedstat_;
   File syscall_;
   std::string schedule_;
+  std::optional<Nanos> cpu_time_;
   State last_ = State::kGone;
   Wait wait_;
   Nanos asleep_since_ = 0;

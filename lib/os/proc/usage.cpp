@@ -49,10 +49,19 @@ std::optional<PageCount> count_pages(const Process& process) {
   return count.rss_bytes == 0 ? std::nullopt : std::optional(count);
 }
 
-std::optional<Nanos> cpu_time_of(pid_t pid) {
+CpuClock::CpuClock(pid_t pid) {
   clockid_t clock{};
-  const Nanos time = ::clock_getcpuclockid(pid, &clock) == 0 ? now(clock) : 0;
+  if (::clock_getcpuclockid(pid, &clock) == 0) clock_ = clock;
+}
+
+std::optional<Nanos> CpuClock::read() const {
+  const Nanos time = clock_ ? now(*clock_) : 0;
   return time == 0 ? std::nullopt : std::optional(time);
+}
+
+bool CpuClock::has_moved() {
+  const std::optional<Nanos> time = read();
+  return std::exchange(last_, time) != time || !time;
 }
 
 std::optional<ThreadTimes> read_thread_times(const Process& process,

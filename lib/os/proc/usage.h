@@ -27,9 +27,24 @@ struct PageCount {
 // munmap() and brk() may have to wait.
 std::optional<PageCount> count_pages(const Process& process);
 
-// Of all its threads, also those that have ended. It is read by pid, so it
-// counts only if the process is still there afterwards.
-std::optional<Nanos> cpu_time_of(pid_t pid);
+// A process's time on CPUs: that of all its threads, also those that have
+// ended. It is the cheapest sign that a process has done anything. For a thread
+// that is on a CPU, it lags by up to a tick of the scheduler.
+class CpuClock {
+ public:
+  explicit CpuClock(pid_t pid);
+
+  // It is read by pid, so it counts only if the process is still there
+  // afterwards.
+  std::optional<Nanos> read() const;
+
+  // Whether it has moved since the last call, or cannot be read.
+  bool has_moved();
+
+ private:
+  std::optional<clockid_t> clock_;
+  std::optional<Nanos> last_;
+};
 
 struct ThreadTimes {
   Nanos running = 0;

@@ -156,6 +156,11 @@ void SampleLoader::add_timing(const v1::Chunk& chunk, const Producer& producer,
     capture.has_allocations = chunk.info().memory();
     capture.has_shapes = chunk.info().shapes();
     profile.rate_hz = std::max(profile.rate_hz, capture.asked_rate_hz);
+    if (chunk.info().sampler() == v1::SAMPLER_BPF) {
+      profile.timing.used_bpf = true;
+    } else if (chunk.info().native()) {
+      profile.timing.used_ptrace = true;
+    }
   }
 
   Timing& timing = profile.timing;
@@ -171,6 +176,9 @@ void SampleLoader::add_timing(const v1::Chunk& chunk, const Producer& producer,
   timing.unsampled_ns += unsampled;
   timing.late += chunk.losses().late_ticks();
   timing.throttled += chunk.losses().throttled_ticks();
+  timing.cpu_throttled += chunk.losses().cpu_throttled_ticks();
+  timing.interrupts +=
+      std::min(chunk.losses().interrupts(), chunk.losses().pauses());
   timing.pauses += chunk.losses().pauses();
   timing.paused_ns += chunk.losses().paused_ns();
   timing.longest_pause_ns =

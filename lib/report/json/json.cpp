@@ -199,6 +199,7 @@ Json quality_of(const analysis::View& view) {
   Json quality;
   for (const auto& [key, value] : quality_figures(view)) quality[key] = value;
   quality["rate_hz"] = view.profile().reached_rate_hz();
+  quality["sampler"] = sampler_name(view.profile().timing);
   return quality;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/capture/pools.h"
+#include "lib/report/words/quality.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::report {
@@ -87,6 +88,9 @@ void print_quality(const View& view, bool verbose, Output& output) {
   if (timing.throttled > 0) {
     output.print(", {} put off by --max-pause", timing.throttled);
   }
+  if (timing.cpu_throttled > 0) {
+    output.print(", {} put off by --max-cpu", timing.cpu_throttled);
+  }
   if (timing.unsampled_ns >= 50 * kMillisecond) {
     output.print("; {:.1f} s not sampled",
                  to_seconds(static_cast<Nanos>(timing.unsampled_ns)));
@@ -102,7 +106,7 @@ void print_quality(const View& view, bool verbose, Output& output) {
     output.print("; missing from {}",
                  counted(quality.native_missing, "sample"));
   }
-  output.write(".\n");
+  output.print("; sampler: {}.\n", sampler_name(timing));
 }
 
 }  // namespace gpuprof::report

@@ -13,9 +13,11 @@ std::vector<Figure> quality_figures(const analysis::View& view) {
           {"dropped_events", profile.dropped.all()},
           {"longest_pause_us", timing.longest_pause_ns / kMicrosecond},
           {"pauses", timing.pauses},
+          {"stops", timing.pauses - timing.interrupts},
           {"paused_us", timing.paused_ns / kMicrosecond},
           {"ticks", timing.ticks},
           {"throttled", timing.throttled},
+          {"cpu_throttled", timing.cpu_throttled},
           {"unsampled_us", timing.unsampled_ns / kMicrosecond},
           {"native", quality.native},
           {"native_rooted", quality.native_rooted},
@@ -28,6 +30,11 @@ std::vector<Figure> quality_figures(const analysis::View& view) {
           {"unfinished_gpu_events", profile.unfinished_gpu_events},
           {"inferred", quality.inferred},
           {"launch_not_seen", quality.launch_not_seen}};
+}
+
+std::string_view sampler_name(const profile::Timing& timing) {
+  if (timing.used_bpf) return timing.used_ptrace ? "mixed" : "bpf";
+  return timing.used_ptrace ? "ptrace" : "none";
 }
 
 }  // namespace gpuprof::report

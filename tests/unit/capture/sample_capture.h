@@ -12,9 +12,9 @@ namespace gpuprof {
 class SampleCapture {
  public:
   explicit SampleCapture(const sampling::Options& options = {})
-      : recorder_(options, 0, [this](std::string_view piece) {
-          pieces.emplace_back(piece);
-        }) {
+      : recorder_(
+            options, v1::SAMPLER_UNSPECIFIED, 0,
+            [this](std::string_view piece) { pieces.emplace_back(piece); }) {
     batch_.descriptions.processes.emplace_back().set_id(1);
     v1::Thread& thread = batch_.descriptions.threads.emplace_back();
     thread.set_id(2);

@@ -39,7 +39,8 @@ TEST_CASE("whatever delays and pauses there were, the reader takes it all") {
   for (int round = 0; round < 60; ++round) {
     const double rate = std::array{1, 100, 1000, 100'000}[round % 4];
     const auto period = static_cast<Nanos>(kSecond / rate);
-    sampling::Pacer pacer(0, rate, round % 3 == 0 ? 0.001 : 0.02, round);
+    sampling::Pacer pacer(0, rate, {.pause = round % 3 == 0 ? 0.001 : 0.02},
+                          round);
     SampleCapture capture;
     v1::Losses losses;
     Nanos sampled = 0;
@@ -53,7 +54,7 @@ TEST_CASE("whatever delays and pauses there were, the reader takes it all") {
                                        up_to(2 * kSecond)}[random() % 3];
         const Nanos pause = random() % 20 == 0 ? up_to(5 * kMillisecond) : 0;
         ticks.push_back(pacer.tick(std::max(pacer.due() + delay, pacer.last()),
-                                   pause, losses));
+                                   pause, 0, losses));
         REQUIRE(std::min(ticks.back().weight, ticks.back().unsampled) >= 0);
         sampled += ticks.back().weight;
       }

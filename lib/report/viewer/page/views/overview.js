@@ -2,7 +2,8 @@
 
 const QUALITY_TITLES = {
   samples: "Samples", unsettled: "Unsettled", truncated: "Truncated", ticks: "Ticks", late: "Late ticks",
-  throttled: "Ticks put off by --max-pause", unsampled_us: "Time not sampled", longest_pause_us: "Longest pause",
+  throttled: "Ticks put off by --max-pause", cpu_throttled: "Ticks put off by --max-cpu",
+  unsampled_us: "Time not sampled", longest_pause_us: "Longest pause",
   native: "Native stacks", native_rooted: "Native stacks that reach the root", native_gaps: "Native stacks with a gap",
   native_missing: "Native stacks missing", gpu_events: "GPU events", host_events: "Host events",
   memory_events: "Memory events", dropped_events: "Dropped events", inferred: "GPU events with an inferred stack",
