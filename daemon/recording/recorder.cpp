@@ -167,8 +167,19 @@ std::vector<symbols::NativeStack> Recorder::unwind(
   std::map<symbols::SharedCode, std::vector<Address>> addresses;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     std::vector<Address>& list = addresses[jobs[i].code];
-    for (const symbols::NativeFrame& frame : (*stacks)[i].frames) {
-      if (frame.pc != 0) list.push_back(frame.pc);
+    // A stack mostly ends as the one before it does.
+    const auto& frames = (*stacks)[i].frames;
+    auto fresh = frames.rbegin();
+    if (i > 0 && jobs[i - 1].code == jobs[i].code) {
+      const auto& earlier = (*stacks)[i - 1].frames;
+      fresh =
+          std::mismatch(
+              frames.rbegin(), frames.rend(), earlier.rbegin(), earlier.rend(),
+              [](const auto& a, const auto& b) { return a.pc == b.pc; })
+              .first;
+    }
+    for (; fresh != frames.rend(); ++fresh) {
+      if (fresh->pc != 0) list.push_back(fresh->pc);
     }
   }
   for (auto& [code, list] : addresses) interner_.learn(code, std::move(list));

@@ -49,7 +49,8 @@ AddressSpace::AddressSpace(const os::Process& process, os::Memory& memory,
       memory_(memory),
       modules_(modules),
       interpreter_(interpreter),
-      rights_(symbols::FileRights::of(process)) {}
+      rights_(symbols::FileRights::of(process)),
+      main_stack_start_(process.stat().value_or(os::Stat{}).stack_start) {}
 
 std::shared_ptr<const symbols::TargetFiles> AddressSpace::files() {
   if (auto kept = files_.lock()) return kept;
@@ -161,7 +162,11 @@ os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
 std::pair<Address, Address> AddressSpace::stack_mapping(Address sp) {
   const os::Mapping* mapping = os::find_range(mappings_, sp);
   if (mapping != nullptr && mapping->writable) {
-    return {mapping->start, mapping->end};
+    // Above the main thread's frames lie its arguments and environment.
+    const bool is_main =
+        sp < main_stack_start_ && main_stack_start_ < mapping->end;
+    return {mapping->start,
+            is_main ? main_stack_start_ + sizeof(Address) : mapping->end};
   }
   // A new thread's stack, or one that has grown.
   stale_ = true;

@@ -74,6 +74,7 @@ class AddressSpace {
   ModuleCache own_modules_;  // Copied from this process's memory.
   Address interpreter_;
   symbols::FileRights rights_;
+  Address main_stack_start_;
   // Only modules keep it, so a process that brings no new one takes no
   // descriptors.
   std::weak_ptr<const symbols::TargetFiles> files_;

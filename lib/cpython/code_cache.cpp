@@ -1,5 +1,6 @@
 #include "lib/cpython/code_cache.h"
 
+#include <algorithm>
 #include <atomic>
 #include <tuple>
 
@@ -11,6 +12,11 @@ constexpr std::size_t kMaxLineTableBytes = 16 << 20;
 constexpr std::size_t kEntryOverhead = 512;
 
 std::atomic<std::uint64_t> next_serial = 1;
+
+// These fields lie together, and include co_version where there is one.
+std::size_t fixed_size(const Layout& layout) {
+  return layout.code_lines + sizeof(Address) - layout.code_first_line;
+}
 
 std::size_t fingerprint_size(const Code& code) {
   std::size_t size = 0;
@@ -50,11 +56,24 @@ const std::shared_ptr<const Code>& CodeCache::get(Address address) {
   return entry.code;
 }
 
+CodeCache::Identity CodeCache::identity_in(const Layout& layout) {
+  if (layout.code_version == kAbsent)
+    return {layout.code_first_line, fixed_size(layout)};
+  return {layout.code_version, sizeof(std::uint32_t)};
+}
+
 void CodeCache::identify(Address address, std::span<const std::byte> identity) {
   Entry& entry = entries_[address];
-  if (entry.round == round_) return;
+  // Zeros: it could not be read, or CPython has run out of versions.
+  if (entry.round == round_ ||
+      std::ranges::all_of(
+          identity, [](std::byte byte) { return byte == std::byte{0}; })) {
+    return;
+  }
   const auto is_same = [&] {
-    return std::memcmp(entry.code->fingerprint.front().bytes.data(),
+    const Layout& layout = objects_.layout();
+    const std::size_t at = identity_in(layout).offset - layout.code_first_line;
+    return std::memcmp(&entry.code->fingerprint.front().bytes[at],
                        identity.data(), identity.size()) == 0;
   };
   if (entry.code && is_same()) {
@@ -109,16 +128,16 @@ bool CodeCache::verify() {
   return parts_.empty();
 }
 
-// Before 3.12, a late check cannot notice that other code had the address in
-// between. So the check is never put off for an address that has been reused.
 void CodeCache::defer_stable(SharedCodes& deferred) {
-  constexpr std::uint64_t kMinConfirmations = 16;
   std::erase_if(unverified_, [&](const Entry* entry) {
-    if (entry->was_reused || entry->confirmations < kMinConfirmations) {
-      return false;
-    }
-    deferred.push_back(entry->code);
-    return true;
+    if (entry->is_stable()) deferred.push_back(entry->code);
+    return entry->is_stable();
+  });
+}
+
+void CodeCache::trust_stable(Address leaf) {
+  std::erase_if(unverified_, [leaf](const Entry* entry) {
+    return entry->is_stable() && entry->code->address != leaf;
   });
 }
 
@@ -183,10 +202,9 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
                                                number(layout.code_stack));
   }
 
-  // These fields lie together, and include co_version where there is one.
   code->fingerprint.push_back(
       {address + layout.code_first_line,
-       header.substr(layout.code_first_line, identity_size(layout))});
+       header.substr(layout.code_first_line, fixed_size(layout))});
   if (number(layout.code_version) == 0) {
     // Strings and tables are reused along with the code object, so only their
     // contents tell old from new.

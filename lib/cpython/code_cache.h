@@ -59,9 +59,11 @@ class CodeCache {
   const std::shared_ptr<const Code>& get(Address address);
 
   // The part of a code object that tells it from others at its address.
-  static std::size_t identity_size(const Layout& layout) {
-    return layout.code_lines + sizeof(Address) - layout.code_first_line;
-  }
+  struct Identity {
+    Offset offset;
+    std::size_t size;
+  };
+  static Identity identity_in(const Layout& layout);
   // Says what that part was at the instant of the sample, before get() is
   // asked. Code that has taken the address since is then not mistaken for it.
   void identify(Address address, std::span<const std::byte> identity);
@@ -73,6 +75,10 @@ class CodeCache {
   // Shortens a stop: moves code that has passed many checks out of the next
   // verify() and into `deferred`, for keep_stale() to check afterwards.
   void defer_stable(SharedCodes& deferred);
+
+  // For a read that only repeats the last one. Leaves the check of code that
+  // has passed many, but for `leaf`, to the next read that is no repeat.
+  void trust_stable(Address leaf);
 
   // Leaves in `codes` only those that are no longer at their addresses.
   void keep_stale(SharedCodes& codes);
@@ -86,6 +92,14 @@ class CodeCache {
     std::uint64_t round = 0;
     std::uint64_t confirmations = 0;
     bool was_reused = false;
+
+    // Before 3.12, a late check cannot notice that other code had the address
+    // in between. So a check is never put off for an address that has been
+    // reused.
+    bool is_stable() const {
+      constexpr std::uint64_t kMinConfirmations = 16;
+      return !was_reused && confirmations >= kMinConfirmations;
+    }
   };
 
   // Of a fingerprint, during verify().

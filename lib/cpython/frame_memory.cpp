@@ -113,14 +113,17 @@ void FrameMemory::clear() {
 }
 
 void FrameMemory::adopt(const os::ListRequest& list) {
+  if (list.records.empty()) return;
   first_.resize(std::max(first_.size(), size_ + list.records.size()));
   second_.resize(first_.size());
-  std::ranges::copy(list.records, std::span(first_).subspan(size_).begin());
+  std::memcpy(std::span(first_).subspan(size_).data(), list.records.data(),
+              list.records.size());
   recent_ = ranges_.size();
   for (std::size_t i = 0, count = list.count(); i < count; ++i) {
-    ranges_.push_back({.start = list.address(i),
-                       .end = list.address(i) + list.node_size,
-                       .position = size_ + list.position(i)});
+    Range& range = ranges_.emplace_back();
+    range.start = list.address(i);
+    range.end = range.start + list.node_size;
+    range.position = size_ + list.position(i);
   }
   size_ += list.records.size();
 }

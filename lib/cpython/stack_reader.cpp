@@ -22,7 +22,7 @@ StackReader::StackReader(os::Memory& memory, const Layout& layout,
       frame_memory_(memory),
       state_(thread_state_size(layout)) {}
 
-std::size_t StackReader::read(Motion motion) {
+std::size_t StackReader::read(Motion motion, bool is_soon_after) {
   // After so many reads in which only the innermost line changed, the next one
   // is likely to be a repeat too, and one copy is taken instead of two.
   constexpr int kSteadyReads = 8;
@@ -38,18 +38,21 @@ std::size_t StackReader::read(Motion motion) {
   cframes_.clear();
   unconfirmed_.clear();
 
+  bool repeats = false;
   if (motion == Motion::kCopied) {
     find_copied_chain();
   } else if (!copy_frames(motion == Motion::kMoving && !expect_repeat)) {
     chain_.clear();
-  } else if (const auto innermost = current_frame();
-             !expect_repeat || !is_repeat(innermost)) {
-    find_chain(innermost, motion);
+  } else {
+    const auto innermost = current_frame();
+    repeats = expect_repeat && is_repeat(innermost);
+    if (!repeats) find_chain(innermost, motion);
   }
 
   const std::size_t depth = stack_.frames.size();
   std::size_t unchanged = depth;
   bool whole = resolve(unchanged);
+  if (repeats && is_soon_after) codes_.trust_stable(chain_.back().code);
   if (motion == Motion::kPaused) codes_.defer_stable(unconfirmed_);
   // This ends: each failure empties a cache entry, and an entry that is read
   // afresh needs no check.
@@ -132,6 +135,7 @@ void StackReader::add_to(os::CopyPlan& plan) {
         .node_size = static_cast<std::size_t>(layout_.cframe_size)};
     plan.lists.push_back(&copied_cframes_);
   }
+  const CodeCache::Identity identity = CodeCache::identity_in(layout_);
   const bool is_direct = layout_.thread_frame != kAbsent;
   copied_frames_ = {.head = id_.address + (is_direct ? layout_.thread_frame
                                                      : layout_.thread_cframe),
@@ -139,8 +143,8 @@ void StackReader::add_to(os::CopyPlan& plan) {
                     .next_offset = layout_.frame_previous,
                     .node_size = copied_size(),
                     .pointer_offset = layout_.frame_code,
-                    .pointee_offset = layout_.code_first_line,
-                    .pointee_size = CodeCache::identity_size(layout_)};
+                    .pointee_offset = identity.offset,
+                    .pointee_size = identity.size};
   plan.lists.push_back(&copied_frames_);
 }
 
@@ -185,15 +189,11 @@ void StackReader::identify_copied_code() {
   for (std::size_t i = 0, count = copied_frames_.count(); i < count; ++i) {
     const FrameFields fields(
         &copied_frames_.records[copied_frames_.position(i)], layout_);
-    if (fields.is_entry_shim() ||
-        std::exchange(last, fields.code()) == fields.code()) {
+    if (std::exchange(last, fields.code()) == fields.code() ||
+        fields.is_entry_shim()) {
       continue;
     }
-    // It ends with the pointer to the line table, which is never null.
-    const auto identity = copied_frames_.pointee(i);
-    if (load<Address>(identity.last(sizeof(Address)).data()) != 0) {
-      codes_.identify(fields.code(), identity);
-    }
+    codes_.identify(fields.code(), copied_frames_.pointee(i));
   }
 }
 

@@ -65,7 +65,8 @@ class StackReader {
 
   // Updates stack(), and returns how many outer frames stayed as they were.
   // The stack is empty once the thread state is gone.
-  std::size_t read(Motion motion);
+  // `is_soon_after` says that a read without it was made within a millisecond.
+  std::size_t read(Motion motion, bool is_soon_after = false);
 
   // Asks for all that a read needs of the instant of a sample.
   void add_to(os::CopyPlan& plan);

@@ -26,7 +26,8 @@ struct ListRequest {
   Address first = 0;
   Address rest = 0;  // The first node that was not copied, or zero.
   // For each node its address, its bytes and its pointee's, which are zeros if
-  // they could not be read. They last until the next copy.
+  // they could not be read. A pointee that the node before has too is left
+  // undefined. They last until the next copy.
   std::span<const std::byte> records = {};
 
   std::size_t record_size() const {

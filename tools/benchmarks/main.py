@@ -48,16 +48,21 @@ class Comparison:
     python: str
     peers: list[str]
     limit: Limit
+    other_limit: Limit | None = None
 
 
 # Each peer runs on the newest of these interpreters that it can read.
 COMPARISONS = [
-    Comparison(sampling.rate, "3.15", ["Tachyon"], Limit(True, 1.5, "Tachyon")),
+    Comparison(sampling.rate, "3.15", ["Tachyon", "last release"], Limit(True, 1.5, "Tachyon"), Limit(True, 1.4, "last release")),
     Comparison(sampling.rate, "3.12", ["Austin", "py-spy"], Limit(True, 8, "Austin")),
     *(Comparison(sampling.rate, old, ["Austin"], Limit(True, 2, "Austin")) for old in ("3.10", "3.9", "3.8")),
     Comparison(sampling.rate32, "3.15", ["Tachyon"], Limit(True, 8, "Tachyon")),
-    Comparison(sampling.native, "3.12", ["py-spy"], Limit(True, 6, "py-spy")),
-    Comparison(sampling.stall, "3.12", ["py-spy"], Limit(False, 0.2, "py-spy")),
+    Comparison(sampling.native, "3.12", ["py-spy", "perf", "ptrace"], Limit(True, 30, "py-spy"), Limit(True, 1, "perf")),
+    Comparison(sampling.stall, "3.12", ["py-spy", "ptrace"], Limit(False, 0.2, "py-spy"), Limit(False, 0.5, "ptrace")),
+    Comparison(sampling.stops, "3.12", [], Limit(False, 0)),
+    *(Comparison(sampling.native_torn, python, [], Limit(False, 0)) for python in ("3.15", "3.12")),
+    *(Comparison(sampling.native_whole, python, [], Limit(True, 100)) for python in ("3.15", "3.12")),
+    *(Comparison(sampling.native_bias, python, ["ptrace"], Limit(False, 1)) for python in ("3.15", "3.12")),
     Comparison(sampling.torn, "3.15", ["Tachyon"], Limit(False, 0.1)),
     Comparison(sampling.torn, "3.12", ["Austin", *SPIES], Limit(False, 0.1)),
     Comparison(sampling.whole, "3.15", [], Limit(True, 60)),
@@ -70,8 +75,22 @@ Cost = tuple[str, float, Limit]
 
 
 def slowdown() -> Iterator[Cost]:
-    percent, _ = overhead.slowdown(overhead.TORCH, ["train"])
-    yield "slowdown of train_transformer.py, %", percent, Limit(False, 3)
+    interrupt_us = sampling.stall(partial(observe, CACHE / "conda-3.12/bin/python", "gpuprof"))
+    for is_full, where in (False, ""), (True, " with every core busy"):
+        found = overhead.slowdown(overhead.TORCH, ["train"], is_full)
+        yield f"slowdown of train_transformer.py{where}, by its steps, %", found.by_steps, Limit(False, 1)
+        yield "the same, by the time taken from it, %", found.by_time_taken(interrupt_us), Limit(False, 1)
+        yield "its rate, Hz", found.rate_hz, Limit(True, 95)
+
+
+def asleep() -> Iterator[Cost]:
+    for sampler in "bpf", "ptrace":
+        for ranks, limit in (8, 3), (80, 25):
+            found = overhead.sleeping_host(ranks, sampler)
+            what = f"gpu_host.py with {ranks} ranks and {sampler} ({found.start_seconds:.1f} CPU-seconds to start and end)"
+            yield f"{what}, % of a core", found.percent, Limit(False, limit)
+            yield "its rate, Hz", found.rate_hz, Limit(True, 95)
+            yield "its peak memory, MB", found.megabytes, Limit(False, 200)
 
 
 def modules() -> Iterator[Cost]:
@@ -81,9 +100,9 @@ def modules() -> Iterator[Cost]:
 
 
 def parked() -> Iterator[Cost]:
-    percent, ticks = overhead.slowdown(CACHE / "conda-3.12/bin/python", ["spin", "--parked", "160"])
-    yield "slowdown beside 160 parked native threads, %", percent, Limit(False, 3)
-    yield "its rate, Hz", ticks, Limit(True, 95)
+    found = overhead.slowdown(CACHE / "conda-3.12/bin/python", ["spin", "--parked", "160"])
+    yield "slowdown beside 160 parked native threads, %", found.by_steps, Limit(False, 3)
+    yield "its rate, Hz", found.rate_hz, Limit(True, 95)
 
 
 def memory() -> Iterator[Cost]:
@@ -235,7 +254,7 @@ def advice() -> Iterator[Cost]:
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks, modules]
-COSTS += [collective, matching]
+COSTS += [collective, matching, asleep]
 
 
 def number(value: float | None) -> str:
@@ -278,7 +297,7 @@ def main() -> int:
         figures = compare(comparison, args.rounds)
         peers = "; ".join(f"{peer} {number(figures[peer])}" for peer in comparison.peers)
         cells = [f"`{comparison.measure.__name__}`", comparison.python, number(figures["gpuprof"]), peers]
-        results.append(print_row(cells, comparison.limit, figures))
+        results += [print_row(cells, limit, figures) for limit in (comparison.limit, comparison.other_limit) if limit]
     if costs := [cost for cost in COSTS if cost.__name__ in wanted]:
         print("\n| Measure | What | gpuprof | Required | Met |\n|---|---|---|---|---|")
     for cost in costs:

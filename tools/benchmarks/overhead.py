@@ -2,16 +2,17 @@
 
 import bisect
 import json
+import os
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from profilers import CACHE, GPUPROF, WORKLOADS, start
+from profilers import CACHE, GPUPROF, WORKLOADS, report_of, start
 
 TORCH = CACHE / "torch/bin/python"
 TRAINING = ["train_transformer.py", "--seconds", "600"]
@@ -27,53 +28,103 @@ def job(python: Path, workload: Sequence[str]) -> Iterator[tuple[subprocess.Pope
             target.kill()
 
 
-def capture(pid: int, file: Path, seconds: float) -> float:
-    """Returns its peak megabytes, by way of time(1): our own child would inherit our peak."""
-    command = [GPUPROF, "capture", "--no-daemon", "--pid", pid, "-d", seconds, "-o", file]
-    timed = subprocess.run(["time", "-f", "%M", *map(str, command)], capture_output=True, text=True, check=True)
-    return int(timed.stderr.split()[-1]) / 1024
+def capture(pid: int, file: Path, seconds: float, *flags: str) -> tuple[float, float]:
+    """Returns its peak megabytes and CPU-seconds, by way of time(1): our own child would inherit our peak."""
+    command = [GPUPROF, "capture", "--no-daemon", "--pid", pid, "-d", seconds, "-o", file, *flags]
+    timed = subprocess.run(["time", "-f", "%M %U %S", *map(str, command)], capture_output=True, text=True, check=True)
+    kilobytes, user, system = map(float, timed.stderr.split()[-3:])
+    return kilobytes / 1024, user + system
 
 
-def report(file: Path, *flags: str) -> Any:
-    return json.loads(subprocess.check_output([GPUPROF, "report", file, "--json", *flags]))
+@contextmanager
+def busy_cores(count: int) -> Iterator[None]:
+    spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
 
 
-def slowdown(python: Path, workload: Sequence[str]) -> tuple[float, float]:
-    """Percent by which steps slow down, and ticks a second.
+@dataclass
+class Slowdown:
+    by_steps: float  # In percent, as the next two are.
+    off_cpu: float  # Beyond the time that the job is off its CPU anyway.
+    paused: float
+    rate_hz: float
 
-    A machine's speed drifts by more than the effect, so one process alternates between
+    def by_time_taken(self, interrupt_us: float) -> float:
+        """The BPF program's clock misses the way in and out. So a whole standstill is added for each: an upper bound."""
+        return self.off_cpu + self.paused + 100 * self.rate_hz * interrupt_us / 1e6
+
+
+def slowdown(python: Path, workload: Sequence[str], is_full: bool = False) -> Slowdown:
+    """A machine's speed drifts by more than the effect, so one process alternates between
     windows with and without a capture. Each capture's start-up falls within its window.
     """
     pairs, seconds = 20, 5.0
-    edges = []
-    with job(python, ["bench/timed_steps.py", *workload]) as (target, file):
+    edges, running = [], []
+    others = len(os.sched_getaffinity(0)) - 1 if is_full else 0
+    with job(python, ["bench/timed_steps.py", *workload]) as (target, file), busy_cores(others):
+
+        def mark() -> None:
+            edges.append(time.monotonic())
+            running.append(int(Path(f"/proc/{target.pid}/schedstat").read_text().split()[0]) / 1e9)
+
         for _ in range(pairs):
-            edges.append(time.monotonic())
+            mark()
             time.sleep(seconds / 2)
-            edges.append(time.monotonic())
+            mark()
             capture(target.pid, file.with_suffix(f".{len(edges)}"), seconds)
-        edges.append(time.monotonic())
+        mark()
         time.sleep(seconds / 2)
-        edges.append(time.monotonic())
+        mark()
         target.terminate()
         ends: list[float] = json.loads(target.communicate()[0])
-        ticks = [report(path)["quality"]["ticks"] / seconds for path in file.parent.iterdir()]
+        qualities = [report_of(path)["quality"] for path in file.parent.iterdir()]
 
     def step_time(window: int) -> float:
         first, last = bisect.bisect(ends, edges[window]), bisect.bisect(ends, edges[window + 1]) - 1
         return (ends[last] - ends[first]) / (last - first)
 
-    ratios = [2 * step_time(w) / (step_time(w - 1) + step_time(w + 1)) for w in range(1, 2 * pairs, 2)]
-    return 100 * (statistics.median(ratios) - 1), statistics.mean(ticks)
+    def on_cpu(window: int) -> float:
+        return (running[window + 1] - running[window]) / (edges[window + 1] - edges[window])
+
+    captured = range(1, 2 * pairs, 2)
+    return Slowdown(
+        100 * (statistics.median(2 * step_time(w) / (step_time(w - 1) + step_time(w + 1)) for w in captured) - 1),
+        100 * statistics.median((on_cpu(w - 1) + on_cpu(w + 1)) / 2 - on_cpu(w) for w in captured),
+        100 * statistics.mean(quality["paused_us"] for quality in qualities) / 1e6 / seconds,
+        statistics.mean(quality["ticks"] for quality in qualities) / seconds,
+    )
+
+
+@dataclass
+class HostCost:
+    percent: float  # Of a core, for each further second.
+    start_seconds: float
+    rate_hz: float
+    megabytes: float
+
+
+def sleeping_host(ranks: int, sampler: str) -> HostCost:
+    short, long = 5, 45
+    with job(Path("/usr/bin/python3"), ["gpu_host.py", "--ranks", str(ranks), "--seconds", "600"]) as (host, file):
+        time.sleep(2)
+        _, few = capture(host.pid, file, short, "--sampler", sampler)
+        megabytes, many = capture(host.pid, file, long, "--sampler", sampler)
+        share = (many - few) / (long - short)
+        return HostCost(100 * share, few - share * short, report_of(file)["quality"]["rate_hz"], megabytes)
 
 
 def footprint() -> tuple[float, float, float]:
     """Peak megabytes for 5 s and for 50 s, and seconds from the window's end to the summary."""
     with job(TORCH, TRAINING) as (target, file):
         began = time.monotonic()
-        short = capture(target.pid, file, 5)
+        short, _ = capture(target.pid, file, 5)
         wait = time.monotonic() - began - 5
-        return short, capture(target.pid, file, 50), wait
+        return short, capture(target.pid, file, 50)[0], wait
 
 
 def operators() -> tuple[float, float]:
@@ -82,7 +133,7 @@ def operators() -> tuple[float, float]:
     reference: dict[str, float] = json.loads(printed)
     with job(TORCH, TRAINING) as (target, file):
         capture(target.pid, file, 20)
-        ours = report(file, "--by", "op", "--thread", "main")
+        ours = report_of(file, "--by", "op", "--thread", "main")
     shares = {row["name"]: row["self"] / ours["total"] for row in ours["rows"]}
     largest = sorted(reference, key=lambda name: -reference[name])[:5]
     error = max(abs(shares.get(name, 0) - reference[name]) for name in largest)

@@ -51,20 +51,36 @@ def is_torn(stack: str) -> bool:
     return "<module>" not in stack or ("steady" in stack and "churn" in stack)
 
 
-def torn(run: Run) -> float:
-    observation = run(["two_chains.py"], 4, 1000, False)
+def torn(run: Run, native: bool = False) -> float:
+    observation = run(["two_chains.py"], 4, 1000, native)
     return 100 * sum(n for stack, n in observation.stacks if is_torn(stack)) / total(observation)
 
 
-def whole(run: Run) -> float:
-    observation = run(["two_chains.py"], 4, 1000, False)
+def whole(run: Run, native: bool = False) -> float:
+    observation = run(["two_chains.py"], 4, 1000, native)
     return 100 - 100 * count(observation, "unsettled") / total(observation)
 
 
-def bias(run: Run) -> float:
+def bias(run: Run, native: bool = False) -> float:
     errors = []
     for slice_us in ("13700", "20"):
-        observation = run(["two_chains.py", "--slice-us", slice_us], 4, 3000, False)
+        observation = run(["two_chains.py", "--slice-us", slice_us], 4, 3000, native)
         steady, churn = count(observation, "steady"), count(observation, "churn")
         errors.append(100 * abs(steady / (steady + churn) - float(observation.report["steady_share"])))
     return max(errors)
+
+
+def native_torn(run: Run) -> float:
+    return torn(run, native=True)
+
+
+def native_whole(run: Run) -> float:
+    return whole(run, native=True)
+
+
+def native_bias(run: Run) -> float:
+    return bias(run, native=True)
+
+
+def stops(run: Run) -> float:
+    return float(run(["two_chains.py"], 4, 1000, True).quality["stops"])

@@ -4,8 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
-from overhead import job, report
-from profilers import GPUPROF
+from overhead import job
+from profilers import GPUPROF, report_of
 
 
 def mmap_delays(gibibytes: int) -> tuple[float, float]:
@@ -17,5 +17,5 @@ def mmap_delays(gibibytes: int) -> tuple[float, float]:
         subprocess.run([str(word) for word in command], capture_output=True, check=True)
         assert target.stdout
         delays: list[float] = json.loads(target.stdout.readline())
-        assert len(report(file)["processes"][0]["page_counts"]) > 1, "counting nothing would flatter the figure"
+        assert len(report_of(file)["processes"][0]["page_counts"]) > 1, "counting nothing would flatter the figure"
     return 1000 * max(delays, default=0), 100 * sum(delays) / seconds

@@ -87,8 +87,8 @@ std::optional<BpfCopier::Whereabouts> BpfCopier::find(int file) {
   if (file < 0 || !run_program(find_program_, std::nullopt)) {
     return std::nullopt;
   }
-  return Whereabouts{exchange_->is_on_cpu != 0, exchange_->switches,
-                     registers()};
+  return Whereabouts{exchange_->is_on_cpu != 0, exchange_->cpu, exchange_->tid,
+                     exchange_->switches, registers()};
 }
 
 void BpfCopier::send(const os::CopyPlan& plan) {
@@ -110,7 +110,6 @@ void BpfCopier::send(const os::CopyPlan& plan) {
     list.pointee_offset = request.pointee_offset;
     list.pointee_size = request.pointee_size;
   }
-  shared.current_list = shared.record_bytes = 0;
 }
 
 // Sizes may come from the target, and the program cuts those that are too
@@ -143,14 +142,18 @@ void BpfCopier::receive(const os::CopyPlan& plan) const {
 }
 
 std::optional<BpfCopier::Copy> BpfCopier::interrupt(
-    pid_t pid, pid_t tid, std::pair<Address, Address> stack_mapping,
-    const os::CopyPlan& plan) {
+    pid_t pid, pid_t tid, const Whereabouts& seen,
+    std::pair<Address, Address> stack_mapping, const os::CopyPlan& plan) {
   Exchange& shared = *exchange_;
+  shared.tid = seen.host_tid;
   shared.stack_mapping_start = stack_mapping.first;
   shared.stack_mapping_end = stack_mapping.second;
   send(plan);
-  if (!run_program(copy_program_, shared.cpu)) return std::nullopt;
-  pauses_.push_back({pid, tid, static_cast<Nanos>(shared.elapsed_ns)});
+  if (!run_program(copy_program_, seen.cpu)) return std::nullopt;
+  // The most that it can copy takes less. More is a hypervisor's doing.
+  constexpr Nanos kLongestRun = kMillisecond;
+  pauses_.push_back(
+      {pid, tid, std::min(static_cast<Nanos>(shared.elapsed_ns), kLongestRun)});
   receive(plan);
   return Copy{registers(), shared.stack_start,
               std::as_bytes(std::span(shared.stack))

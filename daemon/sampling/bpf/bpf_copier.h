@@ -27,6 +27,8 @@ class BpfCopier {
   // A thread, as the scheduler has it.
   struct Whereabouts {
     bool is_on_cpu = false;
+    std::uint32_t cpu = 0;
+    std::uint32_t host_tid = 0;
     std::uint64_t switches = 0;
     arch::Registers registers;  // Outdated if it is on a CPU.
 
@@ -49,9 +51,9 @@ class BpfCopier {
   // `file` is any open one in /proc/PID/task/TID. Empty if the thread is gone.
   std::optional<Whereabouts> find(int file);
 
-  // Interrupts the thread that find() has just seen on a CPU, and carries out
+  // Interrupts a thread that find() has just seen on a CPU, and carries out
   // the plan. Empty if it has left that CPU. The ids are for take_pauses().
-  std::optional<Copy> interrupt(pid_t pid, pid_t tid,
+  std::optional<Copy> interrupt(pid_t pid, pid_t tid, const Whereabouts& seen,
                                 std::pair<Address, Address> stack_mapping,
                                 const os::CopyPlan& plan);
 

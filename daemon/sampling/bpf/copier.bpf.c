@@ -61,6 +61,15 @@ struct task_struct {
 
 struct Exchange exchange;
 
+enum { kWindowBytes = 3072 };
+struct {
+  __u64 start;
+  __u64 end;
+  __u64 last_node;
+  __u64 last_pointer;
+  __u8 bytes[kWindowBytes + 2 * kMaxNodeBytes];
+} window SEC(".data.window");
+
 // The verifier sees a bound only on the very register that is then used.
 static __always_inline __u64 at_most(__u64 value, __u64 limit) {
   asm volatile("" : "+r"(value));
@@ -120,6 +129,30 @@ int find_thread(void* context) {
   return read_registers(thread) ? kThreadFound : kThreadMissed;
 }
 
+// A read costs as much as copying kilobytes. So where a list is seen to descend
+// in small steps, what lies below the node is read along with it.
+static __always_inline int read_node(__u8* into, __u64 size, __u64 address) {
+  if (address < window.start || address + size > window.end) {
+    if (window.last_node - address > kWindowBytes)
+      return read_user(into, size, address);
+    window.start = address - at_most(address % kStackPieceBytes, kWindowBytes);
+    window.end = address + size;
+    if (!read_user(window.bytes,
+                   at_most(window.end - window.start, sizeof window.bytes),
+                   window.start)) {
+      window.end = 0;
+      return 0;
+    }
+  }
+  const __u8* from =
+      window.bytes +
+      at_most(address - window.start, sizeof window.bytes - kMaxNodeBytes);
+  for (__u64 at = 0; at < kMaxNodeBytes && at < size; at += sizeof(__u64)) {
+    *(volatile __u64*)(into + at) = *(const __u64*)(from + at);
+  }
+  return 1;
+}
+
 // These three are global so that the verifier checks each once, and not once
 // for each turn of its loop. They return whether there is more to do.
 
@@ -127,8 +160,9 @@ int find_thread(void* context) {
 __noinline int copy_stack_piece(__u64 limit) {
   const __u64 address = exchange.stack_end;
   if (address >= limit) return 0;
-  const __u64 size =
-      at_most(kStackPieceBytes - address % kStackPieceBytes, kStackPieceBytes);
+  const __u64 size = at_most(
+      at_most(kStackPieceBytes - address % kStackPieceBytes, limit - address),
+      kStackPieceBytes);
   const __u64 position =
       at_most(address - exchange.stack_start, kStackPieces * kStackPieceBytes);
   if (!read_user(exchange.stack + position, size, address)) return 0;
@@ -163,7 +197,7 @@ __noinline int copy_node(void) {
   const __u64 node_size = at_most(list->node_size, kMaxNodeBytes);
   if (!list->rest || list->count == kMaxNodesInList ||
       exchange.record_bytes > kRecordBytes ||
-      !read_user(node, node_size, list->rest)) {
+      !read_node(node, node_size, list->rest)) {
     ++exchange.current_list;
     return 1;
   }
@@ -172,7 +206,12 @@ __noinline int copy_node(void) {
       *(__u64*)(node + at_most(list->pointer_offset, last_word)) & ~7ULL;
   const __u64 pointee_size = at_most(list->pointee_size, kMaxPointeeBytes);
   // A read that fails leaves zeros.
-  read_user(node + node_size, pointee_size, pointer + list->pointee_offset);
+  if (pointee_size > 0 &&
+      (list->count == 0 || pointer != window.last_pointer)) {
+    read_user(node + node_size, pointee_size, pointer + list->pointee_offset);
+  }
+  window.last_pointer = pointer;
+  window.last_node = list->rest;
   *(__u64*)record = list->rest;
   list->rest = *(__u64*)(node + at_most(list->next_offset, last_word));
   ++list->count;
@@ -204,6 +243,8 @@ int copy_thread(void* context) {
   if (!read_registers((struct task_struct*)bpf_get_current_task())) {
     return kThreadMissed;
   }
+  exchange.current_list = exchange.record_bytes = 0;
+  window.end = window.last_node = 0;
   copy_stack();
   for (__u32 i = 0; i < kMaxRanges && copy_range(i); ++i) continue;
   for (int i = 0; i < kMaxNodes && copy_node(); ++i) continue;

@@ -36,7 +36,7 @@ void TargetThread::end_states() {
   read_while_blocked_ = false;
 }
 
-void TargetThread::read_python(Motion motion) {
+void TargetThread::read_python(Motion motion, bool is_soon_after) {
   constexpr int kMaxAttempts = 100;
   const Nanos moving_since =
       motion == Motion::kMoving || motion == Motion::kCopied ? now() : 0;
@@ -47,7 +47,7 @@ void TargetThread::read_python(Motion motion) {
     int attempts = context_.retry_unsettled ? kMaxAttempts : 1;
     do {
       const std::size_t depth = stack.frames.size();
-      const std::size_t unchanged = reader->read(motion);
+      const std::size_t unchanged = reader->read(motion, is_soon_after);
       if (unchanged != depth || unchanged != stack.frames.size()) {
         kept_frames_ = std::min(kept_frames_, outer_frames + unchanged);
       }
@@ -169,7 +169,7 @@ void TargetThread::copy_stacks(const arch::Registers& registers,
   read_locks(true);
 }
 
-bool TargetThread::copy_in_interrupt(const arch::Registers& outdated) {
+bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
   constexpr Nanos kDeepFor = 10 * kSecond;
   AddressSpace& space = *context_.address_space;
   os::CopyPlan plan;
@@ -187,10 +187,11 @@ bool TargetThread::copy_in_interrupt(const arch::Registers& outdated) {
   }
   symbols::StackCopy before;
   if (deep_until_ != 0 && now() < deep_until_)
-    space.copy_stack(outdated, before);
+    space.copy_stack(seen.registers, before);
 
   const auto copy = context_.copier->interrupt(
-      context_.pid, record_.tid(), space.stack_mapping(outdated.sp()), plan);
+      context_.pid, record_.tid(), seen,
+      space.stack_mapping(seen.registers.sp()), plan);
   if (!copy) return false;
   // Python first: its code objects and modules may not last.
   read_python(Motion::kCopied);
@@ -210,11 +211,15 @@ bool TargetThread::interrupt_if_still_running(Nanos time) {
       condition_.activity != v1::ACTIVITY_RUNNING) {
     return false;
   }
-  os::Fd spare;
-  const auto seen = context_.copier->find(probe_.open_file(spare));
-  if (!seen || !seen->is_on_cpu) return false;
+  if (time >= last_seen_until_) {
+    os::Fd spare;
+    last_seen_ = context_.copier->find(probe_.open_file(spare));
+    last_seen_until_ = time + kMillisecond;
+  }
+  if (!last_seen_ || !last_seen_->is_on_cpu) return false;
   native_ = std::make_unique<symbols::StackCopy>();
-  if (!copy_in_interrupt(seen->registers)) {
+  if (!copy_in_interrupt(*last_seen_)) {
+    last_seen_.reset();
     native_.reset();
     return false;
   }
@@ -234,7 +239,7 @@ bool TargetThread::copy_without_stop() {
   for (int i = 0; i < kAttempts && seen; ++i) {
     if (!seen->is_on_cpu) {
       copy_stacks(seen->registers, Motion::kStill);
-    } else if (copy_in_interrupt(seen->registers)) {
+    } else if (copy_in_interrupt(*seen)) {
       return true;
     }
     const auto earlier = std::exchange(seen, context_.copier->find(file));

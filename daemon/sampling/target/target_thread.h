@@ -72,7 +72,9 @@ class TargetThread {
   void observe_rest();
 
   // Reads only the Python stack. For ticks between which no lock has changed.
-  void observe_python() { read_python(cpython::StackReader::Motion::kMoving); }
+  void observe_python() {
+    read_python(cpython::StackReader::Motion::kMoving, true);
+  }
 
   bool is_last_holder() const { return last_holder_; }
   bool held_gil_in_collection() const { return holder_in_collection_; }
@@ -112,8 +114,9 @@ class TargetThread {
                    cpython::StackReader::Motion motion);
   bool interrupt_if_still_running(Nanos time);
   bool copy_without_stop();
-  bool copy_in_interrupt(const arch::Registers& outdated);
-  void read_python(cpython::StackReader::Motion motion);
+  bool copy_in_interrupt(const BpfCopier::Whereabouts& seen);
+  void read_python(cpython::StackReader::Motion motion,
+                   bool is_soon_after = false);
   void confirm_python();
   void read_locks(bool afresh);
   void clear_locks();
@@ -132,6 +135,9 @@ class TargetThread {
   bool read_while_blocked_ = false;  // So the stacks hold until it runs again.
   bool is_resting_ = false;
   Nanos awake_until_ = 0;
+  // Where it was last interrupted, and until when it is likely to stay there.
+  std::optional<BpfCopier::Whereabouts> last_seen_;
+  Nanos last_seen_until_ = 0;
   bool last_holder_ = false;
   bool holder_in_collection_ = false;
   Condition condition_;

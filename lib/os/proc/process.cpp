@@ -185,11 +185,13 @@ std::optional<Stat> Process::stat() const {
     return number<std::int64_t>(fields[place - 3]);
   };
   if (fields.size() < 20) return std::nullopt;
-  return Stat{.start_ticks = field(22),
-              .cpu_time = (field(14) + field(15)) * clock_tick(),
-              .minor_faults = static_cast<std::uint64_t>(field(10)),
-              .threads = static_cast<int>(field(20)),
-              .is_fork = (field(9) & kForkedWithoutExec) != 0};
+  return Stat{
+      .start_ticks = field(22),
+      .cpu_time = (field(14) + field(15)) * clock_tick(),
+      .minor_faults = static_cast<std::uint64_t>(field(10)),
+      .threads = static_cast<int>(field(20)),
+      .is_fork = (field(9) & kForkedWithoutExec) != 0,
+      .stack_start = fields.size() < 26 ? 0 : static_cast<Address>(field(28))};
 }
 
 std::optional<Nanos> Process::age() const {

@@ -50,7 +50,8 @@ struct Stat {
   Nanos cpu_time = 0;            // To a hundredth of a second.
   std::uint64_t minor_faults = 0;
   int threads = 0;
-  bool is_fork = false;  // It has not called exec since its fork.
+  bool is_fork = false;     // It has not called exec since its fork.
+  Address stack_start = 0;  // The main thread's first stack pointer, or zero.
 
   Nanos age() const;
 };

@@ -7,6 +7,8 @@
 namespace gpuprof::analysis {
 namespace {
 
+constexpr std::size_t kRecentStacks = 64;
+
 struct OpenStay {
   FrameId frame = 0;
   std::size_t path = 0;  // A hash of the frame and its callers.
@@ -48,10 +50,14 @@ LineStays find_stays(const Evidence& evidence, std::uint32_t thread,
     }
   };
 
-  std::vector<FrameId> frames;
+  // At high rates, a few stacks take turns.
+  std::vector<std::pair<StackId, std::vector<FrameId>>> recent(kRecentStacks);
   result.stacks.reserve(spans.size());
   for (std::size_t i = 0; i < spans.size(); ++i) {
-    python_frames(profile.stacks, profile.cells[spans[i].cell].stack, frames);
+    const StackId stack = profile.cells[spans[i].cell].stack;
+    auto& [listed, frames] = recent[stack % kRecentStacks];
+    if (std::exchange(listed, stack) != stack)
+      python_frames(profile.stacks, stack, frames);
     auto frame = frames.rbegin();
     std::size_t depth = 0;
     for (; depth < open.size() && frame != frames.rend() &&
