@@ -13,11 +13,6 @@ constexpr std::size_t kEntryOverhead = 512;
 
 std::atomic<std::uint64_t> next_serial = 1;
 
-// These fields lie together, and include co_version where there is one.
-std::size_t fixed_size(const Layout& layout) {
-  return layout.code_lines + sizeof(Address) - layout.code_first_line;
-}
-
 std::size_t fingerprint_size(const Code& code) {
   std::size_t size = 0;
   for (const CopiedBytes& part : code.fingerprint) {
@@ -52,37 +47,26 @@ const std::shared_ptr<const Code>& CodeCache::get(Address address) {
   } else {
     if (bytes_ < kMaxRoundBytes) entry.code = read(address);
     bytes_ += entry.code ? footprint(*entry.code) : kEntryOverhead;
+    if (entry.code && !fits_identity(entry)) entry.code = nullptr;
   }
   return entry.code;
 }
 
-CodeCache::Identity CodeCache::identity_in(const Layout& layout) {
-  if (layout.code_version == kAbsent)
-    return {layout.code_first_line, fixed_size(layout)};
-  return {layout.code_version, sizeof(std::uint32_t)};
-}
-
 void CodeCache::identify(Address address, std::span<const std::byte> identity) {
   Entry& entry = entries_[address];
-  // Zeros: it could not be read, or CPython has run out of versions.
-  if (entry.round == round_ ||
-      std::ranges::all_of(
-          identity, [](std::byte byte) { return byte == std::byte{0}; })) {
-    return;
-  }
-  const auto is_same = [&] {
-    const Layout& layout = objects_.layout();
-    const std::size_t at = identity_in(layout).offset - layout.code_first_line;
-    return std::memcmp(&entry.code->fingerprint.front().bytes[at],
-                       identity.data(), identity.size()) == 0;
-  };
-  if (entry.code && is_same()) {
-    entry.round = round_;
-    if (entry.code->fingerprint.size() > 1) unverified_.push_back(&entry);
-    return;
-  }
-  if (entry.code) entry = {.code = nullptr, .was_reused = true};
-  if (get(address) && !is_same()) entry.code = nullptr;
+  // Zeros: it could not be read.
+  const auto is_zero = [](std::byte byte) { return byte == std::byte{0}; };
+  if (entry.round == round_ || std::ranges::all_of(identity, is_zero)) return;
+  entry.identity = identity;
+  entry.identified_round = round_;
+  if (entry.code && !fits_identity(entry)) entry.forget_code();
+  get(address);
+}
+
+bool CodeCache::fits_identity(const Entry& entry) const {
+  return entry.identified_round != round_ ||
+         std::memcmp(entry.code->fingerprint.front().bytes.data(),
+                     entry.identity.data(), entry.identity.size()) == 0;
 }
 
 bool CodeCache::verify() {
@@ -91,7 +75,10 @@ bool CodeCache::verify() {
   parts_.clear();
   for (Entry* entry : unverified_) {
     ++entry->confirmations;
-    for (const CopiedBytes& part : entry->code->fingerprint) {
+    // An identity stands in for the first part, and is of the right moment.
+    const std::size_t known = entry->identified_round == round_ ? 1 : 0;
+    for (const CopiedBytes& part :
+         std::span(entry->code->fingerprint).subspan(known)) {
       parts_.push_back({&part, entry});
     }
   }
@@ -123,8 +110,7 @@ bool CodeCache::verify() {
            std::memcmp(found.into.data(), part.expected->bytes.data(),
                        found.into.size()) == 0;
   });
-  for (const Part& part : parts_)
-    *part.entry = {.code = nullptr, .was_reused = true};
+  for (const Part& part : parts_) part.entry->forget_code();
   return parts_.empty();
 }
 
@@ -204,7 +190,7 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
 
   code->fingerprint.push_back(
       {address + layout.code_first_line,
-       header.substr(layout.code_first_line, fixed_size(layout))});
+       header.substr(layout.code_first_line, identity_size(layout))});
   if (number(layout.code_version) == 0) {
     // Strings and tables are reused along with the code object, so only their
     // contents tell old from new.

@@ -59,11 +59,10 @@ class CodeCache {
   const std::shared_ptr<const Code>& get(Address address);
 
   // The part of a code object that tells it from others at its address.
-  struct Identity {
-    Offset offset;
-    std::size_t size;
-  };
-  static Identity identity_in(const Layout& layout);
+  // It starts at `code_first_line`, and includes co_version where there is one.
+  static std::size_t identity_size(const Layout& layout) {
+    return layout.code_lines + sizeof(Address) - layout.code_first_line;
+  }
   // Says what that part was at the instant of the sample, before get() is
   // asked. Code that has taken the address since is then not mistaken for it.
   void identify(Address address, std::span<const std::byte> identity);
@@ -92,6 +91,14 @@ class CodeCache {
     std::uint64_t round = 0;
     std::uint64_t confirmations = 0;
     bool was_reused = false;
+    std::uint64_t identified_round = 0;
+    std::span<const std::byte> identity = {};  // Valid in that round only.
+
+    void forget_code() {
+      code = nullptr;
+      round = confirmations = 0;
+      was_reused = true;
+    }
 
     // Before 3.12, a late check cannot notice that other code had the address
     // in between. So a check is never put off for an address that has been
@@ -109,6 +116,7 @@ class CodeCache {
     std::size_t request = 0;
   };
 
+  bool fits_identity(const Entry& entry) const;
   bool is_code_type(Address object, Address type);
 
   Objects objects_;
@@ -118,7 +126,7 @@ class CodeCache {
   Address code_type_ = 0;
   std::unordered_map<Address, Entry> entries_;
   std::size_t bytes_ = 0;
-  std::uint64_t round_ = 0;
+  std::uint64_t round_ = 1;
   std::vector<Entry*> unverified_;
   std::vector<Part> parts_;
   std::vector<os::ReadRequest> requests_;

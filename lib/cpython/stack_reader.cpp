@@ -34,7 +34,7 @@ std::size_t StackReader::read(Motion motion, bool is_soon_after) {
       motion == Motion::kMoving && steady_reads_ >= kSteadyReads;
   codes_.begin_round();
   stack_.unsettled = false;
-  stack_.truncated = false;
+  stack_.truncated = copy_was_useless_ = false;
   cframes_.clear();
   unconfirmed_.clear();
 
@@ -135,7 +135,6 @@ void StackReader::add_to(os::CopyPlan& plan) {
         .node_size = static_cast<std::size_t>(layout_.cframe_size)};
     plan.lists.push_back(&copied_cframes_);
   }
-  const CodeCache::Identity identity = CodeCache::identity_in(layout_);
   const bool is_direct = layout_.thread_frame != kAbsent;
   copied_frames_ = {.head = id_.address + (is_direct ? layout_.thread_frame
                                                      : layout_.thread_cframe),
@@ -143,8 +142,8 @@ void StackReader::add_to(os::CopyPlan& plan) {
                     .next_offset = layout_.frame_previous,
                     .node_size = copied_size(),
                     .pointer_offset = layout_.frame_code,
-                    .pointee_offset = identity.offset,
-                    .pointee_size = identity.size};
+                    .pointee_offset = layout_.code_first_line,
+                    .pointee_size = CodeCache::identity_size(layout_)};
   plan.lists.push_back(&copied_frames_);
 }
 
@@ -156,10 +155,9 @@ void StackReader::find_copied_chain() {
   last_leaf_ = copied_frames_.first;
   // Whatever the walk did not find in the copy, it has read from a thread that
   // has moved on.
-  if (!walk(copied_frames_.first) ||
-      (copied_frames_.count() == 0 && !chain_.empty())) {
-    return find_chain(std::nullopt, Motion::kMoving);
-  }
+  copy_was_useless_ = !walk(copied_frames_.first) ||
+                      (copied_frames_.count() == 0 && !chain_.empty());
+  if (copy_was_useless_) return find_chain(std::nullopt, Motion::kMoving);
   if (chain_.size() > copied_frames_.count()) keep_copied_unless_still_called();
   if (has_cframes() && copied_cframes_.done && copied_cframes_.rest == 0) {
     frame_memory_.adopt(copied_cframes_);

@@ -71,6 +71,10 @@ class StackReader {
   // Asks for all that a read needs of the instant of a sample.
   void add_to(os::CopyPlan& plan);
 
+  // Whether the last copy led nowhere, so that the read was made from outside.
+  // A thread that enters the evaluator is like that for a few instructions.
+  bool copy_was_useless() const { return copy_was_useless_; }
+
   // Makes the checks that a read of a paused thread has put off. Cuts stack()
   // at code that has gone since, and returns its depth.
   std::size_t confirm();
@@ -120,6 +124,7 @@ class StackReader {
   os::ReadRequest copied_state_;
   os::ListRequest copied_frames_;
   os::ListRequest copied_cframes_;
+  bool copy_was_useless_ = false;
   Address cframe_ = 0;
   std::optional<Address> cframe_frame_;
   Address last_leaf_ = 0;

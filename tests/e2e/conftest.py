@@ -1,10 +1,12 @@
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import interpreters
 import pytest
+import support
 from support import GPUPROF, WORKLOADS, Processes, run, unavailable
 
 
@@ -50,6 +52,25 @@ def root():
     """For tests that switch users and make namespaces."""
     if os.geteuid() != 0 or run("unshare", "-mpfn", "--mount-proc", "true", status=None).returncode != 0:
         unavailable("needs root, with the right to make namespaces")
+
+
+@pytest.fixture(scope="session")
+def bpf():
+    said = run(GPUPROF, "doctor", "--no-daemon", status=None).stdout
+    if not re.search("^ok +BPF", said, re.MULTILINE):
+        unavailable(f"needs the BPF sampler:\n{said}")
+
+
+@pytest.fixture
+def ptrace(monkeypatch):
+    """For tests of what a stop does."""
+    monkeypatch.setattr(support, "SAMPLER_FLAGS", ["--sampler", "ptrace"])
+
+
+@pytest.fixture(params=["auto", pytest.param("ptrace", marks=pytest.mark.long)])
+def sampler(request, monkeypatch):
+    """The one that users get, which for root is BPF; and under --long the other."""
+    monkeypatch.setattr(support, "SAMPLER_FLAGS", ["--sampler", request.param])
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
 namespace {
@@ -26,6 +27,14 @@ void second_hop(void (*callback)()) {
 [[gnu::noinline]] void native_spin() {
   while (sink >= 0) {
   }
+}
+
+// Each level takes 64 KiB of stack.
+[[gnu::noinline]] void spin_below(int levels) {
+  std::array<volatile char, 64 << 10> room;
+  for (volatile char& byte : room) byte = 0;
+  levels == 0 ? native_spin() : spin_below(levels - 1);
+  sink = 7;
 }
 
 [[gnu::noinline]] void native_sleep() {

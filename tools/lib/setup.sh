@@ -146,6 +146,20 @@ install_conda_pythons() {
   done
 }
 
+# Makes $cache/debian-kernel/vmlinuz for QEMU, without installing a kernel on this machine.
+install_debian_kernel() {
+  local folder=$cache/debian-kernel package
+  install_packages cpio qemu-system-x86
+  [[ ! -e $folder/vmlinuz ]] || return 0
+  package=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')
+  say "Fetching $package"
+  rm -rf "$folder"
+  mkdir -p "$folder/package"
+  (cd "$folder/package" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb .)
+  mv "$folder"/package/boot/vmlinuz-* "$folder/vmlinuz"
+  rm -r "$folder/package"
+}
+
 install_package_tools() {
   install_packages binutils debhelper git patchelf
   install_venv package

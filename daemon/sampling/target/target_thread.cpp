@@ -189,12 +189,18 @@ bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
   if (deep_until_ != 0 && now() < deep_until_)
     space.copy_stack(seen.registers, before);
 
-  const auto copy = context_.copier->interrupt(
-      context_.pid, record_.tid(), seen,
-      space.stack_mapping(seen.registers.sp()), plan);
-  if (!copy) return false;
-  // Python first: its code objects and modules may not last.
-  read_python(Motion::kCopied);
+  std::optional<BpfCopier::Copy> copy;
+  int attempts = 3;
+  do {
+    copy = context_.copier->interrupt(context_.pid, record_.tid(), seen,
+                                      space.stack_mapping(seen.registers.sp()),
+                                      plan);
+    if (!copy) return false;
+    // Python first: its code objects and modules may not last.
+    read_python(Motion::kCopied);
+  } while (
+      --attempts > 0 &&
+      std::ranges::any_of(readers_, &cpython::StackReader::copy_was_useless));
   clear_locks();
   for (const auto& [reader, copied] : locks)
     note_locks(*reader, copied.locks());

@@ -44,7 +44,7 @@ def kernels(file):
 
 
 @pytest.mark.alone
-def test_together_they_keep_to_the_largest_budget(processes, at_once):
+def test_together_they_keep_to_the_largest_budget(processes, at_once, sampler):
     target = processes.python(DEBIAN, SPINNER)
     began = time.monotonic()
     profilers = at_once(target.pid, *(["-r", 20_000, "--max-pause", percent] for percent in (1, 1, 1, 1, 0.5)))
@@ -61,7 +61,7 @@ def test_together_they_keep_to_the_largest_budget(processes, at_once):
 
 
 @pytest.mark.alone
-def test_they_do_not_spoil_each_others_stacks(processes, at_once):
+def test_they_do_not_spoil_each_others_stacks(processes, at_once, ptrace):
     target = processes.python(DEBIAN, SPINNER)
     profilers = at_once(target.pid, *[["-r", 5000, "--max-pause", 100]] * 3)
     wait_until(lambda: all(report(file)["quality"]["pauses"] > 100 for file in "012"))

@@ -26,6 +26,9 @@ TIMEOUT = 120
 
 DAEMON_FLAGS = {"--socket", "--hosts", "--hostfile", "--slurm-job", "--hostname"}
 
+# What a test's captures are given unless they name a sampler. The fixtures `sampler` and `ptrace` set it.
+SAMPLER_FLAGS = []
+
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 SPINNER = """
@@ -70,7 +73,8 @@ def gpuprof_command(command, *arguments, binary=GPUPROF):
     alone = command not in ("report", "export", "view", "diff", "certs", "agent-path") and not DAEMON_FLAGS & set(
         arguments
     )
-    return words(binary, command, ["--no-daemon"] * alone, arguments)
+    samples = command in ("capture", "run", "top") and "--sampler" not in arguments
+    return words(binary, command, ["--no-daemon"] * alone, SAMPLER_FLAGS * samples, arguments)
 
 
 def gpuprof(*arguments, **options):

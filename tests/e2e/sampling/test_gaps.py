@@ -12,7 +12,7 @@ STEP = (("step", "/job/train.py", 8, 1),)
 LOADING = (*STEP, ("__next__", f"{TORCH}/utils/data/dataloader.py", 700, 690))
 
 
-def test_time_put_off_by_max_pause_is_a_gap(processes):
+def test_time_put_off_by_max_pause_is_a_gap(processes, ptrace):
     target = processes.python(DEBIAN, SPINNER)
     file = capture(target.pid, "--max-pause", 0.01, seconds=2)
     result = report(file)

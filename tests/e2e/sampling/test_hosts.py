@@ -111,7 +111,7 @@ def observed_stops(processes, *flags, seconds):
 
 
 @pytest.mark.alone
-def test_a_thread_that_is_late_for_its_stop_is_counted(processes, root):
+def test_a_thread_that_is_late_for_its_stop_is_counted(processes, root, ptrace):
     quality, seen = observed_stops(processes, "--ranks", 2, seconds=3)
     assert quality["native_missing"] > 0
     assert quality["pauses"] >= seen["stops"] > 10
@@ -119,7 +119,7 @@ def test_a_thread_that_is_late_for_its_stop_is_counted(processes, root):
 
 @pytest.mark.long
 @pytest.mark.alone
-def test_no_stop_is_long_on_a_crowded_host(processes, root):
+def test_no_stop_is_long_on_a_crowded_host(processes, root, ptrace):
     quality, seen = observed_stops(processes, "--ranks", 80, seconds=30)
     print(quality, seen)
     assert seen["longest_us"] <= 10_000

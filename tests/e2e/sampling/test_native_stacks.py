@@ -21,6 +21,8 @@ from support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.usefixtures("sampler")
+
 CALLBACKS = PROGRAMS / "libcallbacks.so"
 
 
@@ -44,6 +46,8 @@ def test_callbacks_alternate_with_python(processes, python, leaf):
     stack = wait_until(lambda: leaf in (found := names(stack_of(dump(target.pid), target.pid))) and found)
     assert [name for name in stack if name in expected] == expected
     assert "[unwind failed]" not in stack
+    for sampled in map(function_names, folded(capture(target.pid, seconds=0.1))):
+        assert [name for name in sampled if name in expected] == expected
 
 
 @pytest.mark.alone
@@ -74,6 +78,7 @@ def test_a_signal_handler_sits_on_what_it_interrupted(processes):
     stack = wait_until(lambda: "native_spin" in (found := names(stack_of(dump(target.pid), target.pid))) and found)
     assert is_subsequence(["<module>", "spin_in_handler", "spinning_handler", "native_spin"], stack)
     assert "[gap]" not in stack
+    assert {tuple(function_names(found)[-3:]) for found in folded(capture(target.pid, seconds=0.1))} == {tuple(stack[-3:])}
 
 
 @pytest.mark.parametrize(("through_pointer", "between"), [(False, []), (True, ["[gap]"])])

@@ -1,4 +1,4 @@
-"""Whatever happens to the profiler, the target goes on as if it were not there."""
+"""Whatever happens to the profiler, a target that it stops goes on as if it were not there."""
 
 import os
 import random
@@ -18,6 +18,8 @@ from support import (
     wait_for_samples,
     wait_until,
 )
+
+pytestmark = pytest.mark.usefixtures("ptrace")
 
 # So that the target is stopped for much of the time.
 HIGHEST_RATE = ["-r", 100_000, "--max-pause", 100]

@@ -23,6 +23,8 @@ from support import (
     wait_asleep,
 )
 
+pytestmark = pytest.mark.usefixtures("sampler")
+
 
 def test_layouts_match_the_headers(python):
     include = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()

@@ -17,6 +17,8 @@ from support import (
     report,
 )
 
+pytestmark = pytest.mark.usefixtures("sampler")
+
 TRAINING = "train_transformer.py"
 
 

@@ -24,7 +24,7 @@ from support import (
     wait_until,
 )
 
-PTRACE, PROCESS_VM_READV = 101, 310
+PTRACE, PROCESS_VM_READV, BPF = 101, 310, 321
 
 
 def assert_refused(pid, cause, fix, prefix=(), binary=None, **options):
@@ -139,16 +139,39 @@ def assert_python_stacks_only(pid, cause, **options):
     assert re.search(f"limited .*{re.escape(cause)}", gpuprof("doctor", "-p", pid, **options).stdout)
 
 
-def test_seccomp_against_stopping(processes):
+def test_seccomp_against_stopping(processes, ptrace):
     target = processes.python(DEBIAN, SPINNER)
     assert_python_stacks_only(target.pid, "seccomp filter forbids ptrace", preexec_fn=forbid(PTRACE))
 
 
-def test_another_tracer(processes):
+def test_another_tracer(processes, ptrace):
     target = processes.python(DEBIAN, SPINNER)
     seize = f"    import ctypes; assert ctypes.CDLL(None).ptrace(0x4206, {target.pid}, None, None) == 0"
     tracer = processes.python(DEBIAN, seize + SLEEPER)
     assert_python_stacks_only(target.pid, f"(pid {tracer.pid}) is tracing it")
+
+
+def test_a_refusal_of_bpf_falls_back_on_ptrace_with_a_note(processes, bpf):
+    target, filtered = processes.python(DEBIAN, SPINNER), {"preexec_fn": forbid(BPF)}
+    flags = ["-p", target.pid, "-d", 0.3, "-o", "out.gpuprof"]
+    said = gpuprof("capture", flags, "--sampler", "bpf", status=1, **filtered).stderr
+    assert re.search("refused the BPF sampler.*\n  fix: allow bpf", said) and not Path("out.gpuprof").exists()
+
+    assert re.search("refused the BPF sampler.* are stopped", gpuprof("capture", flags, **filtered).stderr)
+    quality = report("out.gpuprof")["quality"]
+    assert quality["sampler"] == "ptrace" and quality["stops"] > 0 and quality["native_rooted"] > 0
+    assert re.search("limited +BPF .*refused.*\n +fix: allow bpf", gpuprof("doctor", **filtered).stdout)
+
+
+@pytest.mark.parametrize("capabilities", ["", "+bpf", "+bpf,+perfmon"])
+def test_bpf_takes_two_capabilities(processes, public_gpuprof, bpf, capabilities):
+    target = processes.python([*AS_NOBODY, DEBIAN], SPINNER)
+    prefix = AS_NOBODY + [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"] * bool(capabilities)
+    run(prefix, gpuprof_command("capture", "-p", target.pid, "-d", 0.3, "-o", "out.gpuprof", binary=public_gpuprof))
+    result, has_both = report("out.gpuprof"), "perfmon" in capabilities
+    assert (result["quality"]["sampler"], result["warnings"]) == ("bpf" if has_both else "ptrace", [])
+    said = run(prefix, gpuprof_command("doctor", binary=public_gpuprof)).stdout
+    assert re.search("ok +BPF" if has_both else "limited +BPF .*CAP_BPF and CAP_PERFMON.*\n +fix: .*gpuprofd", said)
 
 
 def test_some_targets_failing_is_partial(processes):

@@ -19,7 +19,7 @@ from support import (
     wait_until,
 )
 
-pytestmark = pytest.mark.alone
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("sampler")]
 
 MIXED = """
     import ctypes, os, select, threading, time
@@ -53,7 +53,7 @@ def test_blocked_waiting_and_holding(processes, name, frames):
 
 
 @pytest.mark.parametrize("work", ["pass", "os.getppid()"])
-def test_a_thread_that_is_waking_from_a_stop_is_not_blocked(processes, work):
+def test_a_thread_that_is_waking_from_a_stop_is_not_blocked(processes, ptrace, work):
     target = processes.python(DEBIAN, f"import os\nprint('ready', flush=True)\nwhile True: {work}")
     (thread,) = report(capture(target.pid, "-r", 100_000, "--max-pause", 100), "--by", "thread")["rows"]
     assert [state["state"] for state in thread["states"]] == ["running"]

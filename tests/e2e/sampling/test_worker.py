@@ -275,6 +275,14 @@ def debuginfod(processes, folder, own_network):
     return url
 
 
+def test_the_daemon_keeps_names_by_build_id(processes, folder):
+    daemon = processes.daemon(folder)
+    assert HIDDEN in frames_of(in_specimen(processes, PROGRAMS / "linked.so").pid, daemon)
+    # This copy has no debug file beside it.
+    copy = in_specimen(processes, shutil.copy(PROGRAMS / "linked.so", folder))
+    assert HIDDEN in frames_of(copy.pid, daemon) and HIDDEN not in frames_of(copy.pid)
+
+
 def test_debuginfod_is_used_only_when_configured(processes, folder, debuginfod, monkeypatch):
     target = in_specimen(processes, shutil.copy(PROGRAMS / "linked.so", folder))
     with monkeypatch.context() as patch:
