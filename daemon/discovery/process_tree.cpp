@@ -219,7 +219,6 @@ void ProcessTree::discover(Nanos time) {
   std::vector<pid_t> pids = os::all_pids();
   std::vector<pid_t> fresh;
   std::ranges::set_difference(pids, seen_pids_, std::back_inserter(fresh));
-  seen_pids_ = std::move(pids);
 
   std::multimap<pid_t, pid_t> children;
   for (const pid_t pid : fresh) {
@@ -266,6 +265,8 @@ void ProcessTree::discover(Nanos time) {
   if (query_.all) {
     for (const auto& [parent, pid] : children) adopt(parent, pid, 0);
   }
+  // Last, so that a look which has failed misses none.
+  seen_pids_ = std::move(pids);
 }
 
 void ProcessTree::attach(Node& node, Nanos time) {
@@ -358,9 +359,12 @@ void ProcessTree::review(notices::Notices& notices) {
   for (auto next = nodes_.begin(); next != nodes_.end();) {
     const auto entry = next++;
     auto& [pid, node] = *entry;
-    if (node.attached || !node.clock.has_moved()) continue;
-    if (const auto status = node.process.status();
-        status && !status->process_ended()) {
+    if (node.attached) continue;
+    os::CpuClock clock = node.clock;
+    if (!clock.has_moved()) continue;
+    const auto status = node.process.status();
+    node.clock = clock;  // Not before, since that may throw.
+    if (status && !status->process_ended()) {
       // After an exec or a new library it may run Python, so try again at once.
       if (node.image && (!node.image->is_current() ||
                          status->library_kib != node.library_kib)) {

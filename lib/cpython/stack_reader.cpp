@@ -143,7 +143,10 @@ void StackReader::add_to(os::CopyPlan& plan) {
                     .node_size = copied_size(),
                     .pointer_offset = layout_.frame_code,
                     .pointee_offset = layout_.code_first_line,
-                    .pointee_size = CodeCache::identity_size(layout_)};
+                    .pointee_size = CodeCache::identity_size(layout_),
+                    .marked = code_with_self_,
+                    .second_pointer_offset = layout_.frame_locals,
+                    .word_offset = layout_.object_type};
   plan.lists.push_back(&copied_frames_);
 }
 
@@ -158,7 +161,11 @@ void StackReader::find_copied_chain() {
   copy_was_useless_ = !walk(copied_frames_.first) ||
                       (copied_frames_.count() == 0 && !chain_.empty());
   if (copy_was_useless_) return find_chain(std::nullopt, Motion::kMoving);
-  if (chain_.size() > copied_frames_.count()) keep_copied_unless_still_called();
+  const std::size_t copied = std::min(chain_.size(), copied_frames_.count());
+  for (std::size_t i = 0; i < copied; ++i) {
+    chain_[chain_.size() - 1 - i].self_type = copied_frames_.word(i);
+  }
+  if (chain_.size() > copied) keep_copied_unless_still_called();
   if (has_cframes() && copied_cframes_.done && copied_cframes_.rest == 0) {
     frame_memory_.adopt(copied_cframes_);
     read_cframes();
@@ -387,8 +394,10 @@ bool StackReader::resolve(std::size_t& unchanged) {
       code = &codes_.get(fields.code());
     }
     raw.wants_self = *code && (*code)->wants_self;
+    if (raw.wants_self) code_with_self_ = raw.code;
     const auto note_self = [&](Frame& frame) {
       frame.self = raw.wants_self ? raw.first_local : 0;
+      frame.self_type = raw.self_type;
       frame.self_slot = raw.address + layout_.frame_locals;
     };
     if (*code && count < frames.size() && frames[count].code == *code &&

@@ -23,6 +23,7 @@ struct Frame {
   // this alone does not count in what StackReader::read() returns.
   Address self = 0;
   Address self_slot = 0;  // Where the frame keeps it.
+  Address self_type = 0;  // Only if it was copied along with the frame.
 };
 
 struct Stack {
@@ -87,6 +88,7 @@ class StackReader {
     Address code = 0;  // This and the next, as walk() saw them.
     Address instruction = 0;
     Address first_local = 0;  // Null if the two copies disagree.
+    Address self_type = 0;
     bool wants_self = false;
   };
 
@@ -128,6 +130,7 @@ class StackReader {
   Address cframe_ = 0;
   std::optional<Address> cframe_frame_;
   Address last_leaf_ = 0;
+  Address code_with_self_ = 0;  // The last that was seen to want it.
   int steady_reads_ = 0;
   std::vector<RawFrame> chain_;        // Outermost first.
   std::vector<Address> cframes_;       // Outermost first.

@@ -21,6 +21,7 @@ namespace gpuprof::sampling {
 namespace {
 
 static_assert(arch::kSavedRegisters <= kMaxRegisters);
+static_assert(os::ListRequest::kHeaderSize == kRecordHeaderBytes);
 
 // The one way to run a program on demand, in an interrupt on a chosen CPU. perf
 // reads its counters so.
@@ -109,6 +110,9 @@ void BpfCopier::send(const os::CopyPlan& plan) {
     list.pointer_offset = request.pointer_offset;
     list.pointee_offset = request.pointee_offset;
     list.pointee_size = request.pointee_size;
+    list.marked = request.marked;
+    list.second_pointer_offset = request.second_pointer_offset;
+    list.word_offset = request.word_offset;
   }
 }
 

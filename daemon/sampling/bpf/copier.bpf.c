@@ -193,7 +193,7 @@ __noinline int copy_node(void) {
 
   __u8* record =
       exchange.records + at_most(exchange.record_bytes, kRecordBytes);
-  __u8* node = record + sizeof(__u64);
+  __u8* node = record + kRecordHeaderBytes;
   const __u64 node_size = at_most(list->node_size, kMaxNodeBytes);
   if (!list->rest || list->count == kMaxNodesInList ||
       exchange.record_bytes > kRecordBytes ||
@@ -212,10 +212,18 @@ __noinline int copy_node(void) {
   }
   window.last_pointer = pointer;
   window.last_node = list->rest;
-  *(__u64*)record = list->rest;
+  __u64* header = (__u64*)record;
+  header[0] = list->rest;
+  header[1] = 0;
+  if (pointer && pointer == list->marked) {
+    const __u64 second =
+        *(__u64*)(node + at_most(list->second_pointer_offset, last_word)) &
+        ~7ULL;
+    read_user(&header[1], sizeof(__u64), second + list->word_offset);
+  }
   list->rest = *(__u64*)(node + at_most(list->next_offset, last_word));
   ++list->count;
-  exchange.record_bytes += sizeof(__u64) + node_size + pointee_size;
+  exchange.record_bytes += kRecordHeaderBytes + node_size + pointee_size;
   return 1;
 }
 

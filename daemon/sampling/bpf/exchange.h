@@ -13,6 +13,7 @@ enum {
   kMaxNodes = 4096,
   kMaxNodeBytes = 512,
   kMaxPointeeBytes = 256,
+  kRecordHeaderBytes = 16,
   kRecordBytes = 512 << 10,
   // Pages are a multiple of this on every CPU.
   kStackPieceBytes = 4096,
@@ -40,6 +41,9 @@ struct ExchangedList {
   __u32 pointer_offset;
   __u32 pointee_offset;
   __u32 pointee_size;
+  __u64 marked;
+  __u32 second_pointer_offset;
+  __u32 word_offset;
 
   __u64 first;
   __u64 rest;
@@ -75,7 +79,8 @@ struct Exchange {
 
   struct ExchangedList lists[kMaxLists];
   struct ExchangedRange ranges[kMaxRanges];
-  __u8 records[kRecordBytes + sizeof(__u64) + kMaxNodeBytes + kMaxPointeeBytes];
+  __u8 records[kRecordBytes + kRecordHeaderBytes + kMaxNodeBytes +
+               kMaxPointeeBytes];
   // A piece more, since the copy seldom starts on a piece's boundary.
   __u8 stack[(kStackPieces + 1) * kStackPieceBytes];
 };

@@ -4,6 +4,8 @@
 #include <functional>
 #include <iterator>
 
+#include "lib/os/descriptors.h"
+
 namespace gpuprof::sampling {
 namespace {
 
@@ -124,12 +126,17 @@ Nanos Scout::make_round(const Messages& messages) {
   const Nanos time = now();
   apply(messages);
   // Before the review: a child can be found only while its parent is there.
-  if (messages.saw_birth || time >= next_discovery_) {
-    tree_.discover(time);
-    next_discovery_ =
-        time + (messages.saw_birth ? kDiscoverAgain : kDiscoverAnyway);
+  try {
+    if (messages.saw_birth || time >= next_discovery_) {
+      tree_.discover(time);
+      next_discovery_ =
+          time + (messages.saw_birth ? kDiscoverAgain : kDiscoverAnyway);
+    }
+    tree_.review(found_.notices);
+  } catch (const os::OutOfDescriptors&) {
+    // Another part of the program has them for the moment.
+    next_discovery_ = time + kDiscoverAgain;
   }
-  tree_.review(found_.notices);
   tree_.attach_due(time, found_.notices);
   publish();
   const std::optional<Nanos> attempt = tree_.next_attempt();

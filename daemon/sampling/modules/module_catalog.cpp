@@ -67,6 +67,7 @@ ModuleCatalog::Sighting ModuleCatalog::sight(const cpython::Frame& frame,
   const Address module = frame.self;
   const auto id = index_->find(module);
   if (!id || checker_.is_gone(*id)) {
+    if (frame.self_type != 0) return {module, std::nullopt, frame.self_type};
     return {module, std::nullopt, type_of_self(frame, moving_since),
             moving_since != 0};
   }

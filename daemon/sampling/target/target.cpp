@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "lib/os/descriptors.h"
+
 namespace gpuprof::sampling {
 namespace {
 
@@ -121,7 +123,12 @@ void Target::take_labels(Descriptions& descriptions, Nanos time) {
       labels_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     return;
   }
-  const Labels labels = labels_.get();
+  Labels labels;
+  try {
+    labels = labels_.get();
+  } catch (const os::OutOfDescriptors&) {
+    named_runs_ = 0;  // They are read again later.
+  }
   threads_.rename(labels.threads, descriptions);
   record_.set_labels(labels.process);
   // Often at first, when a program sets itself up. But among hundreds of

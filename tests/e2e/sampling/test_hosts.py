@@ -102,7 +102,7 @@ def observed_stops(processes, *flags, seconds):
     """What the report says, and what the kernel's scheduler saw, of a spinning rank under a quota."""
     host = gpu_host(processes, "--spinning", 1, *flags)
     rank = children_of(host.pid)[0]
-    spinner = max(map(int, os.listdir(f"/proc/{rank}/task")))
+    spinner = os.listdir(f"/proc/{rank}/task")[-1]  # The newest, which after a wrap has not the highest id.
     with Cgroup("cpu", rank) as group:
         group.limit_cpu(0.5)
         observer = processes.ready(DEBIAN, WORKLOADS / "stop_observer.py", spinner)
