@@ -159,14 +159,17 @@ os::Fd AddressSpace::copy_from_memory(const os::Mapping& mapping) const {
   return copy;
 }
 
-std::pair<Address, Address> AddressSpace::stack_mapping(Address sp) {
+std::pair<Address, Address> AddressSpace::stack_mapping(Address sp,
+                                                        Address pthread) {
   const os::Mapping* mapping = os::find_range(mappings_, sp);
   if (mapping != nullptr && mapping->writable) {
-    // Above the main thread's frames lie its arguments and environment.
-    const bool is_main =
-        sp < main_stack_start_ && main_stack_start_ < mapping->end;
-    return {mapping->start,
-            is_main ? main_stack_start_ + sizeof(Address) : mapping->end};
+    // Above the main thread's frames lie its arguments and environment. Above
+    // another's lie its pthread, and any memory that the kernel has merged in.
+    Address end = mapping->end;
+    for (const Address top : {main_stack_start_, pthread}) {
+      if (top > sp) end = std::min(end, top + sizeof(Address));
+    }
+    return {mapping->start, end};
   }
   // A new thread's stack, or one that has grown.
   stale_ = true;
@@ -174,9 +177,9 @@ std::pair<Address, Address> AddressSpace::stack_mapping(Address sp) {
 }
 
 void AddressSpace::copy_stack(const arch::Registers& registers,
-                              symbols::StackCopy& copy) {
+                              symbols::StackCopy& copy, Address pthread) {
   const Address sp = registers.sp();
-  const auto [start, end] = stack_mapping(sp);
+  const auto [start, end] = stack_mapping(sp, pthread);
   const bool known = end != 0;
   const Address wanted = known ? end - sp : kBlindStackCopy;
 
@@ -190,10 +193,10 @@ void AddressSpace::copy_stack(const arch::Registers& registers,
 }
 
 bool AddressSpace::complete_stack(const symbols::StackCopy& before,
-                                  symbols::StackCopy& copy) {
+                                  symbols::StackCopy& copy, Address pthread) {
   const std::size_t copied = copy.bytes.size();
   const Address rest = copy.start + copied;
-  const Address end = stack_mapping(copy.registers.sp()).second;
+  const Address end = stack_mapping(copy.registers.sp(), pthread).second;
   copy.clipped = rest < end;
   if (!copy.clipped || !before.word_at(rest)) return copy.clipped;
 

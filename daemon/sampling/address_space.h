@@ -47,17 +47,19 @@ class AddressSpace {
   const std::shared_ptr<const symbols::CodeMap>& code() const { return code_; }
 
   // Copies the stack of a thread that is standing still. It allocates nothing
-  // if `copy` has room.
-  void copy_stack(const arch::Registers& registers, symbols::StackCopy& copy);
+  // if `copy` has room. `pthread` is the thread's, or zero.
+  void copy_stack(const arch::Registers& registers, symbols::StackCopy& copy,
+                  Address pthread = 0);
 
-  // The mapping that holds a stack pointer. Zeros if that is not known.
-  std::pair<Address, Address> stack_mapping(Address sp);
+  // The part of a mapping that holds a thread's stack. Zeros if that is not
+  // known.
+  std::pair<Address, Address> stack_mapping(Address sp, Address pthread);
 
   // Adds what an interrupt's copy has left out, which must be read from a
   // thread that runs on. So only words that are the same in `before` are kept.
   // Returns whether anything was left out.
   bool complete_stack(const symbols::StackCopy& before,
-                      symbols::StackCopy& copy);
+                      symbols::StackCopy& copy, Address pthread);
 
   // Whether some files were not opened, for lack of descriptors.
   bool lacks_files() const { return lacks_files_; }

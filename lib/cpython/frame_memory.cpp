@@ -112,6 +112,13 @@ void FrameMemory::clear() {
   kept_positions_ = has_second_ = false;
 }
 
+void FrameMemory::release() {
+  clear();
+  ranges_.shrink_to_fit();
+  first_ = std::vector<std::byte>();
+  second_ = std::vector<std::byte>();
+}
+
 void FrameMemory::adopt(const os::ListRequest& list) {
   if (list.records.empty()) return;
   first_.resize(std::max(first_.size(), size_ + list.records.size()));

@@ -31,6 +31,9 @@ class FrameMemory {
   void clear();
   void adopt(const os::ListRequest& list);
 
+  // Frees the copies. The next take() has to learn the ranges again.
+  void release();
+
   std::optional<Position> find(Address address, std::size_t size) {
     if (recent_ < ranges_.size() && ranges_[recent_].holds(address, size)) {
       return ranges_[recent_].use(address, size);

@@ -76,6 +76,9 @@ class StackReader {
   // A thread that enters the evaluator is like that for a few instructions.
   bool copy_was_useless() const { return copy_was_useless_; }
 
+  // For a thread that is unlikely to be read again soon. stack() stays.
+  void release_copies() { frame_memory_.release(); }
+
   // Makes the checks that a read of a paused thread has put off. Cuts stack()
   // at code that has gone since, and returns its depth.
   std::size_t confirm();

@@ -12,6 +12,11 @@ constexpr Nanos kNamingPeriod = kSecond;
 constexpr int kNamingShare = 50;
 // At higher rates, an exit or an exec costs the samples of this long before it.
 constexpr Nanos kConfirmationPeriod = kMillisecond;
+// The kernel visits every thread to read a process's CPU clock. So that of a
+// process which has rested this long is read at only about every other tick of
+// the default rate.
+constexpr Nanos kTimeUntilLongRest = 10 * kSecond;
+constexpr Nanos kLongRestPeriod = 18 * kMillisecond;
 // A cgroup can freeze a sleeping process without waking it.
 constexpr Nanos kRestingDescriptionPeriod = 2 * kSecond;
 
@@ -71,6 +76,7 @@ void Target::add_code_map(Descriptions& descriptions) const {
 }
 
 void Target::sample(SampleBatch& batch, Nanos time) {
+  if (time < next_look_) return;
   if (!exec_guard_.has_sampled() && address_space_) {
     shared_.claim_pauses(capture_.options.max_pause);
     add_code_map(batch.descriptions);
@@ -78,7 +84,10 @@ void Target::sample(SampleBatch& batch, Nanos time) {
   exec_guard_.note_sample(batch);
   if (threads_.sample_gil_holders(batch, time)) return;
   // Nothing is read, and it takes CPU time to exec or to exit.
-  if (threads_.is_at_rest(time)) return exec_guard_.confirm(batch);
+  if (threads_.is_at_rest(time)) {
+    if (time >= long_rest_from_) next_look_ = time + kLongRestPeriod;
+    return exec_guard_.confirm(batch);
+  }
   next_description_ = 0;
   take_labels(batch.descriptions, time);
 
@@ -89,6 +98,7 @@ void Target::sample(SampleBatch& batch, Nanos time) {
     threads_.observe(batch, time);
   }
   threads_.report(batch);
+  if (threads_.has_awake_threads()) long_rest_from_ = time + kTimeUntilLongRest;
   if (time - confirmed_ < kConfirmationPeriod && !threads_.has_new_threads() &&
       threads_.has_awake_threads()) {
     return;

@@ -94,6 +94,9 @@ class Target {
   bool freeze_reported_ = false;
   bool missing_files_reported_ = false;
   bool program_reported_ = false;
+  Nanos long_rest_from_ = attached_ + kSecond;
+  // Side by side, since they are all that most ticks touch.
+  Nanos next_look_ = 0;
   bool ended_ = false;
 };
 

@@ -148,6 +148,9 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe(Nanos time) {
   } else {
     modules_.sight_again_if_outdated(readers_, context_.modules);
   }
+  if (is_resting()) {
+    for (const auto& reader : readers_) reader->release_copies();
+  }
   // It is held by a pending stop of ours, and would otherwise be running.
   const bool is_held =
       has_pending_stop && state != State::kGone && probe_.wait().syscall < 0;
@@ -163,7 +166,7 @@ void TargetThread::observe_rest() {
 
 void TargetThread::copy_stacks(const arch::Registers& registers,
                                Motion motion) {
-  context_.address_space->copy_stack(registers, *native_);
+  context_.address_space->copy_stack(registers, *native_, pthread_);
   stack_bytes_ = native_->bytes.size();
   read_python(motion);
   read_locks(true);
@@ -187,14 +190,14 @@ bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
   }
   symbols::StackCopy before;
   if (deep_until_ != 0 && now() < deep_until_)
-    space.copy_stack(seen.registers, before);
+    space.copy_stack(seen.registers, before, pthread_);
 
   std::optional<BpfCopier::Copy> copy;
   int attempts = 3;
   do {
-    copy = context_.copier->interrupt(context_.pid, record_.tid(), seen,
-                                      space.stack_mapping(seen.registers.sp()),
-                                      plan);
+    copy = context_.copier->interrupt(
+        context_.pid, record_.tid(), seen,
+        space.stack_mapping(seen.registers.sp(), pthread_), plan);
     if (!copy) return false;
     // Python first: its code objects and modules may not last.
     read_python(Motion::kCopied);
@@ -207,7 +210,8 @@ bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
   native_->registers = copy->registers;
   native_->start = copy->stack_start;
   native_->bytes.assign(copy->stack.begin(), copy->stack.end());
-  if (space.complete_stack(before, *native_)) deep_until_ = now() + kDeepFor;
+  if (space.complete_stack(before, *native_, pthread_))
+    deep_until_ = now() + kDeepFor;
   return true;
 }
 

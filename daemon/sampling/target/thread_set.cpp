@@ -287,7 +287,8 @@ void ThreadSet::find_collector() {
 void ThreadSet::describe_new_threads(Descriptions& descriptions) {
   std::ranges::move(unreported_, std::back_inserter(descriptions.threads));
   unreported_.clear();
-  if (interpreter() == 0) return;
+  // Where all sleep, none is about to end, and the LabelReader is soon enough.
+  if (interpreter() == 0 || !has_awake_threads()) return;
   std::vector<ThreadName> names = to_be_named();
   read_thread_names(objects_, interpreter(), context_.pid, nullptr, names);
   if (program_.image.is_current()) rename(names, descriptions);

@@ -51,6 +51,7 @@ def pool_of(result, name="cuda", device=0):
         pytest.param("torch-2.1", "cpu", "inject", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.alone  # A leak is known by its steady pace.
 def test_the_leak_the_cycle_and_the_peak(processes, torch, device, way):
     variables = environment(None) if device == "cuda" else None
     command = [interpreters.find(torch), WORKLOADS / LEAKY, "--seconds", 0, "--steps"]
