@@ -54,6 +54,7 @@ constexpr auto kWriters = std::to_array<Writer>({
     exported<report::write_chrome>,
     exported<report::write_folded>,
     exported<report::write_html>,
+    exported<report::write_otlp>,
     exported<report::write_pprof>,
     exported<report::write_speedscope>,
     exported<report::write_svg>,

@@ -36,6 +36,10 @@ constexpr auto kFormats = std::to_array<Format>({
      .extensions = ".json /",
      .write = report::write_chrome,
      .needs_timeline = true},
+    {.name = "otlp",
+     .extensions = ".otlp",
+     .write = report::write_otlp,
+     .is_binary = true},
     {.name = "pprof",
      .extensions = ".pprof .pb",
      .write = report::write_pprof,
@@ -48,7 +52,8 @@ constexpr auto kFormats = std::to_array<Format>({
      .extensions = ".pickle",
      .write = report::write_memory_snapshot,
      .check = report::check_memory_snapshot,
-     .needs_memory_events = true},
+     .needs_memory_events = true,
+     .is_binary = true},
 });
 
 bool has_extension(std::string_view path, std::string_view extensions) {
@@ -99,11 +104,10 @@ void write_file(const std::string& path, const Format& format,
                 const report::ExportOptions& options) {
   if (format.check != nullptr) format.check(view);
   const bool gzipped = format.is_always_gzipped || path.ends_with(kGzip);
-  const bool pickled =
-      format.write == report::write_memory_snapshot && !options.as_json;
+  const bool is_binary = format.is_binary && !options.as_json;
   report::Output output(path, gzipped ? report::Output::Encoding::kGzip
                                       : report::Output::Encoding::kPlain);
-  if ((gzipped || pickled) && output.is_terminal()) {
+  if ((gzipped || is_binary) && output.is_terminal()) {
     throw Error(ErrorCode::kUsage,
                 fmt::format("the {} export is binary, and would garble the "
                             "terminal",

@@ -16,6 +16,7 @@ struct Format {
   bool needs_memory_events = false;
   bool needs_timeline = false;
   bool is_always_gzipped = false;
+  bool is_binary = false;  // Unless it is asked for as JSON.
 };
 
 // Writes one file, or one for each rank if `path` holds "{rank}" or ends in a

@@ -21,11 +21,11 @@ void declare_output(FlagSet& set, const std::string& help, std::string& path) {
 
 void ExportFlags::declare(FlagSet& set, const std::string& path_help) {
   declare_output(set, path_help, path);
-  set.option(
-      "-f,--format", "FORMAT",
-      "html, svg, chrome, pprof, speedscope, folded or memory-snapshot; by "
-      "default, as -o's extension says",
-      [this](const std::string& text) { options.format = text; });
+  set.option("-f,--format", "FORMAT",
+             "html, svg, chrome, pprof, otlp, speedscope, folded or "
+             "memory-snapshot; by "
+             "default, as -o's extension says",
+             [this](const std::string& text) { options.format = text; });
   set.flag("-t,--threads",
            "Begin each exported stack with its process and thread",
            options.thread_frames);

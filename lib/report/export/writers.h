@@ -30,6 +30,8 @@ void write_memory_snapshot(const analysis::View& view,
                            const ExportOptions& options, Output& output);
 void write_chrome(const analysis::View& view, const ExportOptions& options,
                   Output& output);
+void write_otlp(const analysis::View& view, const ExportOptions& options,
+                Output& output);
 void write_pprof(const analysis::View& view, const ExportOptions& options,
                  Output& output);
 void write_speedscope(const analysis::View& view, const ExportOptions& options,

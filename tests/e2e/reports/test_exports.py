@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 import browser
 import pytest
 from gpu_support import Job
+from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
 from readers import (
     GPU_CATEGORIES,
     hta_breakdown,
@@ -213,6 +214,42 @@ def test_memory_is_a_counter_in_chrome_and_bytes_in_pprof(processes):
     assert pprof_top("memory.pprof", "-sample_index=live", unit="B")["hoard"] == 3 << 20
 
 
+def otlp_samples(file):
+    """Each one's metric, attributes, functions from the leaf on, and value."""
+    request = ExportProfilesServiceRequest.FromString(Path(file).read_bytes())
+    tables = request.dictionary
+    text = tables.string_table
+    assert text[0] == "" and all(table[0].ByteSize() == 0 for _, table in tables.ListFields() if table is not text)
+
+    def plain(value):
+        return getattr(value, value.WhichOneof("value"))
+
+    for resource in request.resource_profiles:
+        of_process = {pair.key: plain(pair.value) for pair in resource.resource.attributes}
+        (scope,) = resource.scope_profiles
+        for profile in scope.profiles:
+            assert scope.scope.name == "gpuprof" and profile.time_unix_nano > 0 < profile.duration_nano
+            for sample in profile.samples:
+                own = [tables.attribute_table[index] for index in sample.attribute_indices]
+                locations = [tables.location_table[i] for i in tables.stack_table[sample.stack_index].location_indices]
+                functions = [text[tables.function_table[one.lines[0].function_index].name_strindex] for one in locations]
+                attributes = of_process | {text[pair.key_strindex]: plain(pair.value) for pair in own}
+                yield text[profile.sample_type.type_strindex], attributes, functions, sum(sample.values)
+
+
+def test_otlp_has_our_totals_and_no_command_line(ranks):
+    gpuprof("export", ranks, "-o", "out.otlp")
+    samples = list(otlp_samples("out.otlp"))
+    for metric, unit in ("samples", 1), ("wall", 1000), ("cpu", 1000), ("gpu", 1000):
+        for rank in 0, 3:
+            total = sum(value for name, labels, _, value in samples if (name, labels["gpuprof.rank"]) == (metric, rank))
+            assert total / unit == pytest.approx(report(ranks, "--metric", metric, "--rank", rank)["total"], abs=1)
+    assert any(name == "gpu" and functions[0] == "gemm" and "step" in functions for name, _, functions, _ in samples)
+    assert all("rest" in functions for _, labels, functions, _ in samples if labels["thread.name"] == "helper")
+    command = report(ranks)["processes"][0]["command"]
+    assert not any(value in command for _, labels, _, _ in samples for value in labels.values())
+
+
 def pprof_top(file, *flags, unit="us"):
     """Each name's cumulative value."""
     table = pprof(file, "-top", "-nodefraction=0", f"-unit={unit}", *flags).partition("cum%\n")[2]
@@ -307,13 +344,14 @@ def test_the_flame_graph_zooms_searches_and_resets(ranks, driver):
 
 
 def test_an_empty_view_is_still_a_sound_file(ranks, driver):
-    for name in "out.svg", "out.json", "out.speedscope.json", "out.pprof":
+    for name in "out.svg", "out.json", "out.speedscope.json", "out.pprof", "out.otlp":
         gpuprof("export", ranks, "-o", name, "--metric", "gpu", "--thread", "helper")
     with browser.opened("out.svg", driver) as page:
         assert "nothing to draw" in page.page_source
     assert not slices(load_chrome("out.json"), "kernel")
     assert load_speedscope("out.speedscope.json")["profiles"] == []
     assert pprof_top("out.pprof") == {}
+    assert "gpu" not in {metric for metric, *_ in otlp_samples("out.otlp")}
 
 
 def test_the_format_follows_from_the_name(ranks):

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "lib/base/text.h"
-#include "lib/report/export/selection.h"
+#include "lib/report/export/interchange/columns.h"
 #include "lib/report/export/writers.h"
 
 namespace gpuprof::report {
@@ -46,23 +46,6 @@ enum class MappingField : Tag {
 enum class LocationField : Tag { kId = 1, kMapping, kAddress, kLine };
 enum class LineField : Tag { kFunction = 1, kLine };
 enum class FunctionField : Tag { kId = 1, kName, kFile = 4, kStartLine };
-
-constexpr std::array kMetrics = {
-    Metric::kSamples, Metric::kWall, Metric::kCpu,  Metric::kGil,
-    Metric::kGpu,     Metric::kApi,  Metric::kNvtx, Metric::kAlloc,
-    Metric::kLive,    Metric::kPeak};
-
-std::string_view unit_of(Metric metric) {
-  return metric == Metric::kSamples ? "count"
-         : is_of_memory(metric)     ? "bytes"
-                                    : "nanoseconds";
-}
-
-bool may_have(const profile::Profile& profile, Metric metric) {
-  if (is_of_memory(metric)) return !profile.pools.empty();
-  return weighs_samples(metric) ? !profile.cells.empty()
-                                : !profile.events.empty();
-}
 
 class PprofWriter {
  public:
@@ -113,21 +96,15 @@ void PprofWriter::write() {
   write_header();
   std::map<Key, std::vector<std::int64_t>> samples;
   std::size_t columns = 0;
-  for (const Metric metric : kMetrics) {
-    const bool is_default = metric == view_.options().metric;
-    if (!is_default && !may_have(view_.profile(), metric)) continue;
-    const analysis::View weighed = with_metric(view_, metric);
-    const bool has_any = std::ranges::any_of(
-        weighed.samples(), [](const auto& sample) { return sample.value > 0; });
-    if (!is_default && !has_any) continue;
-    write_value_type(ProfileField::kSampleType, metric);
+  for_each_column(view_, [&](const analysis::View& weighed) {
+    write_value_type(ProfileField::kSampleType, weighed.options().metric);
     ++columns;
     for (const analysis::Sample& sample : weighed.samples()) {
       auto& values = samples[{sample.thread, sample.state, sample.stack}];
       values.resize(columns);
       values.back() = static_cast<std::int64_t>(values.back() + sample.value);
     }
-  }
+  });
   for (auto& [key, values] : samples) {
     values.resize(columns);
     write_sample(key, values);
@@ -215,7 +192,7 @@ void PprofWriter::write_number(ProfileField field, std::int64_t value) {
 void PprofWriter::write_value_type(ProfileField field, Metric metric) {
   write_message<ValueTypeField>(field, [&](auto& type) {
     type.add_int64(ValueTypeField::kType, string_id(name_of(metric)));
-    type.add_int64(ValueTypeField::kUnit, string_id(unit_of(metric)));
+    type.add_int64(ValueTypeField::kUnit, string_id(unit_in_columns(metric)));
   });
 }
 
@@ -246,14 +223,9 @@ std::uint64_t PprofWriter::mapping_id(const std::string& file) {
 }
 
 std::uint64_t PprofWriter::function_id(const Frame& frame) {
-  // pprof merges functions by name, so the name must tell them apart.
-  const bool is_python = frame.kind == Frame::Kind::kPython;
-  const std::array<std::int64_t, 3> key = {
-      string_id(is_python && !frame.qualified_name.empty()
-                    ? frame.qualified_name
-                : frame.name == "??" ? analysis::label(frame)
-                                     : frame.name),
-      string_id(frame.file), frame.function_line};
+  const std::array<std::int64_t, 3> key = {string_id(function_name_of(frame)),
+                                           string_id(frame.file),
+                                           frame.function_line};
   const std::uint64_t next = functions_.size() + 1;
   const std::uint64_t id = functions_.try_emplace(key, next).first->second;
   if (id != next) return id;
