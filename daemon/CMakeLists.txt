@@ -17,7 +17,7 @@ endif()
 target_include_directories(gpuprof_sampling SYSTEM PRIVATE ${NVML_FOLDER})
 
 gpuprof_library(service FOLDERS agents store service
-  LINKS gpuprof_sampling gpuprof_control gpuprof_proto_grpc simdjson::simdjson spdlog::spdlog)
+  LINKS gpuprof_sampling gpuprof_control gpuprof_proto_grpc gpuprof_ring_proto simdjson::simdjson spdlog::spdlog)
 
 add_subdirectory(server)
 

@@ -25,16 +25,18 @@ target_link_libraries(gpuprof_proto PUBLIC protobuf::libprotobuf)
 add_library(gpuprof_proto_grpc STATIC ${stubs})
 target_link_libraries(gpuprof_proto_grpc PUBLIC gpuprof_proto gpuprof_grpc)
 
-# Apart from the others, since only daemon/symbols uses it.
-set(worker ${out}/proto/worker.pb)
-add_custom_command(
-  OUTPUT ${worker}.cc ${worker}.h
-  COMMAND protobuf::protoc -I. --cpp_out=${out} proto/worker.proto
-  DEPENDS worker.proto
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-add_custom_target(gpuprof_worker_schema DEPENDS ${worker}.h)
-add_dependencies(gpuprof_schemas gpuprof_worker_schema)
-add_library(gpuprof_worker_proto STATIC ${worker}.cc)
-add_dependencies(gpuprof_worker_proto gpuprof_worker_schema)
-target_include_directories(gpuprof_worker_proto SYSTEM PUBLIC ${out})
-target_link_libraries(gpuprof_worker_proto PUBLIC protobuf::libprotobuf)
+# Apart from the others, since only one folder of daemon/ uses each.
+foreach(name worker ring)
+  set(stem ${out}/proto/${name}.pb)
+  add_custom_command(
+    OUTPUT ${stem}.cc ${stem}.h
+    COMMAND protobuf::protoc -I. --cpp_out=${out} proto/${name}.proto
+    DEPENDS ${name}.proto
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_custom_target(gpuprof_${name}_schema DEPENDS ${stem}.h)
+  add_dependencies(gpuprof_schemas gpuprof_${name}_schema)
+  add_library(gpuprof_${name}_proto STATIC ${stem}.cc)
+  add_dependencies(gpuprof_${name}_proto gpuprof_${name}_schema)
+  target_include_directories(gpuprof_${name}_proto SYSTEM PUBLIC ${out})
+  target_link_libraries(gpuprof_${name}_proto PUBLIC protobuf::libprotobuf)
+endforeach()

@@ -193,6 +193,10 @@ void Client::dump(const v1::DumpRequest& request, const OnEvent& on_event) {
   channel_->read(&Stub::Dump, request, on_event);
 }
 
+void Client::recall(const v1::RecallRequest& request, const OnEvent& on_event) {
+  channel_->read(&Stub::Recall, request, on_event);
+}
+
 void Client::fetch(const std::string& id, std::uint64_t offset,
                    const OnEvent& on_event) {
   v1::FetchCaptureRequest request;

@@ -46,6 +46,7 @@ class Client {
 
   void capture(const v1::CaptureRequest& request, const OnEvent& on_event);
   void dump(const v1::DumpRequest& request, const OnEvent& on_event);
+  void recall(const v1::RecallRequest& request, const OnEvent& on_event);
   void fetch(const std::string& id, std::uint64_t offset,
              const OnEvent& on_event);
   v1::ListProcessesResponse list_processes();

@@ -99,6 +99,20 @@ void CaptureCollector::dump(const v1::DumpRequest& request) {
   write_notices(daemons_.failures());
 }
 
+void CaptureCollector::recall(const v1::RecallRequest& request, Nanos asked) {
+  if (daemons_.is_fleet()) daemons_.refine_clocks();
+  selects_targets_ = request.targets().pids().empty();
+  run(0, [&](Daemon& daemon, const Client::OnEvent& on_event) {
+    v1::RecallRequest own = request;
+    const Nanos delay = now() - asked;
+    own.set_since_ago_ns(request.since_ago_ns() + delay);
+    own.set_until_ago_ns(request.until_ago_ns() + delay);
+    if (daemons_.is_fleet()) *own.mutable_clock_offset() = daemon.clock;
+    daemon.client->recall(own, on_event);
+  });
+  write_notices(daemons_.failures());
+}
+
 std::vector<std::string> CaptureCollector::fetch(
     const std::vector<std::string>& ids) {
   std::set<std::string> missing(ids.begin(), ids.end());

@@ -26,6 +26,9 @@ class CaptureCollector {
   // `start` is on this host's wall clock. Without one, a fleet starts soon.
   void capture(const v1::CaptureRequest& request, std::optional<Nanos> start);
   void dump(const v1::DumpRequest& request);
+  // The request's times count back from `asked`, on this host's monotonic
+  // clock.
+  void recall(const v1::RecallRequest& request, Nanos asked);
   // Each host sends those that it has, and this returns the others.
   std::vector<std::string> fetch(const std::vector<std::string>& ids);
 

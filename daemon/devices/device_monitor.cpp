@@ -9,12 +9,6 @@
 #include "daemon/devices/nvml.h"
 
 namespace gpuprof::devices {
-namespace {
-
-// NVML's own figures change no faster.
-constexpr Nanos kPeriod = 200 * kMillisecond;
-
-}  // namespace
 
 struct DeviceMonitor::Shared {
   std::mutex mutex;
@@ -23,14 +17,14 @@ struct DeviceMonitor::Shared {
   std::map<pid_t, std::uint32_t> processes;
   std::vector<v1::DeviceReading> readings;
 
-  bool await_next_round();
+  bool await_next_round(Nanos period);
   void add_reading(Nvml::Reading reading);
-  void run(Nanos opens);
+  void run(Nanos opens, Nanos period);
 };
 
-bool DeviceMonitor::Shared::await_next_round() {
+bool DeviceMonitor::Shared::await_next_round(Nanos period) {
   std::unique_lock lock(mutex);
-  return !changed.wait_for(lock, std::chrono::nanoseconds(kPeriod),
+  return !changed.wait_for(lock, std::chrono::nanoseconds(period),
                            [this] { return closed; });
 }
 
@@ -43,20 +37,21 @@ void DeviceMonitor::Shared::add_reading(Nvml::Reading reading) {
   readings.push_back(std::move(reading.record));
 }
 
-void DeviceMonitor::Shared::run(Nanos opens) {
+void DeviceMonitor::Shared::run(Nanos opens, Nanos period) {
   ::pthread_setname_np(::pthread_self(), "nvml");
   Nvml nvml;
-  while (nvml.device_count() > 0 && await_next_round()) {
+  while (nvml.device_count() > 0 && await_next_round(period)) {
     for (std::size_t i = 0; i < nvml.device_count() && now() >= opens; ++i) {
       if (auto reading = nvml.read(i)) add_reading(std::move(*reading));
     }
   }
 }
 
-DeviceMonitor::DeviceMonitor(Nanos opens)
+DeviceMonitor::DeviceMonitor(Nanos opens, Nanos period)
     : shared_(std::make_shared<Shared>()) {
   // While NVML hangs, each capture would leave one more thread behind.
-  if (!Nvml::is_hung()) std::thread(&Shared::run, shared_, opens).detach();
+  if (!Nvml::is_hung())
+    std::thread(&Shared::run, shared_, opens, period).detach();
 }
 
 DeviceMonitor::~DeviceMonitor() {

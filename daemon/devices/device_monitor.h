@@ -17,7 +17,7 @@ namespace gpuprof::devices {
 class DeviceMonitor {
  public:
   // It reads nothing before `opens`.
-  explicit DeviceMonitor(Nanos opens);
+  DeviceMonitor(Nanos opens, Nanos period);
   DeviceMonitor(const DeviceMonitor&) = delete;
   DeviceMonitor& operator=(const DeviceMonitor&) = delete;
   ~DeviceMonitor();

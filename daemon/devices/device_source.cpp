@@ -25,7 +25,7 @@ void DeviceSource::review(std::span<sampling::Target* const> targets,
   take_readings(batch);
   for (const sampling::Target* target : targets) {
     if (!target->agent().uses_cuda()) continue;
-    if (!monitor_) monitor_.emplace(opens_);
+    if (!monitor_) monitor_.emplace(opens_, period_);
     monitor_->add_process(target->process().pid(), target->record().id());
   }
 }

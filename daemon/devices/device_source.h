@@ -11,6 +11,9 @@ namespace gpuprof::devices {
 // CUDA. It belongs to the sampling thread.
 class DeviceSource final : public sampling::EventSource {
  public:
+  explicit DeviceSource(const sampling::Options& options)
+      : period_(options.reading_period) {}
+
   void begin(std::span<sampling::Target* const> targets, Nanos opens,
              sampling::SampleBatch& batch) override;
   void review(std::span<sampling::Target* const> targets,
@@ -20,6 +23,7 @@ class DeviceSource final : public sampling::EventSource {
  private:
   void take_readings(sampling::SampleBatch& batch);
 
+  Nanos period_;
   Nanos opens_ = 0;
   std::optional<DeviceMonitor> monitor_;
 };

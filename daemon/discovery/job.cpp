@@ -39,13 +39,17 @@ void Job::inherit(const Job& other) {
   }
 }
 
-bool Job::has_id(std::string_view id) const {
-  if (id == kNone && ids_[kSlurm].empty() && ids_[kPbs].empty() &&
-      ids_[kLsf].empty()) {
-    return true;
+std::vector<std::string> Job::ids() const {
+  std::vector<std::string> all;
+  if (ids_[kSlurm].empty() && ids_[kPbs].empty() && ids_[kLsf].empty()) {
+    all.emplace_back(kNone);
   }
-  return std::ranges::any_of(
-      ids_, [id](const auto& ids) { return std::ranges::count(ids, id) > 0; });
+  for (const auto& own : ids_) all.insert(all.end(), own.begin(), own.end());
+  return all;
+}
+
+bool Job::has_id(std::string_view id) const {
+  return std::ranges::count(ids(), id) > 0;
 }
 
 std::string Job::label() const {

@@ -20,6 +20,7 @@ class Job {
   // Takes over the ids of each system of which this job has none.
   void inherit(const Job& other);
 
+  std::vector<std::string> ids() const;
   bool has_id(std::string_view id) const;
   // The plain id, or nothing.
   std::string label() const;

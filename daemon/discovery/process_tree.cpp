@@ -284,6 +284,10 @@ void ProcessTree::attach(Node& node, Nanos time) {
     const auto status = node.process.status();
     if (!status) throw os::no_such_process(node.process.pid());
     node.library_kib = status->library_kib;
+    if (!query_.is_wanted(node.process, *status)) {
+      node.dormant = false;
+      return;
+    }
     query_.check_access(node.process, *status);
     if (!node.image) {
       if (refused || !status->has_memory) {
@@ -377,6 +381,8 @@ void ProcessTree::review(notices::Notices& notices) {
       notices.emplace_back(notices::ProcessExited{pid});
     }
     selection_.forget(pid);
+    // Another may have its pid before the next listing.
+    if (!status) std::erase(seen_pids_, pid);
     nodes_.erase(entry);
   }
 }

@@ -18,8 +18,11 @@ struct Query {
   // Of processes, not counting launchers and DataLoader workers. Zero: none.
   std::size_t limit = 0;
 
+  // Any other is left out without a word. Called on several threads, as the
+  // next is.
+  std::function<bool(const os::Process&, const os::Status&)> is_wanted =
+      [](const auto&, const auto&) { return true; };
   // Throws Error if whoever asked for the capture may not see this process.
-  // Called on the sampling thread.
   std::function<void(const os::Process&, const os::Status&)> check_access =
       [](const auto&, const auto&) {};
 };

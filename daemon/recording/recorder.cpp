@@ -10,16 +10,10 @@
 namespace gpuprof::recording {
 namespace {
 
-// A killed profiler loses at most this much.
-constexpr Nanos kChunkPeriod = 500 * kMillisecond;
 constexpr int kMaxChunkEntries = 200'000;
 constexpr std::size_t kMaxChunkTableBytes = 4 << 20;
 // Past this the tables start anew, so that memory does not grow with time.
 constexpr std::size_t kMaxTableBytes = 24 << 20;
-// The tables also start anew after this long, since a damaged chunk takes with
-// it all those up to the next reset. With the chunk that passes the mark, that
-// is under 5 s.
-constexpr Nanos kResetPeriod = 4 * kSecond;
 
 v1::CaptureInfo capture_info(const sampling::Options& options,
                              v1::Sampler sampler) {
@@ -54,6 +48,9 @@ Recorder::Recorder(const sampling::Options& options, v1::Sampler sampler,
       distributed_(builder_,
                    std::bind_front(&Recorder::intern_with_source, this)),
       output_(std::move(output)),
+      chunk_period_(options.chunk_period),
+      reset_period_(options.reset_period),
+      wants_reset_(options.wants_reset),
       time_(start),
       reset_time_(start) {
   if (options.source) sources_.emplace();
@@ -141,7 +138,7 @@ void Recorder::end_batch(bool is_last) {
   for (const Error& error : symbolizer_->take_notices()) {
     add_notice(notices::SymbolsIncomplete{error});
   }
-  if (is_last || now() - chunk_opened_ >= kChunkPeriod || chunk_is_due()) {
+  if (is_last || now() - chunk_opened_ >= chunk_period_ || chunk_is_due()) {
     finish_chunk();
   }
 }
@@ -325,7 +322,7 @@ void Recorder::write_sample(std::uint32_t id, ThreadState& thread) {
 
 bool Recorder::chunk_is_due() {
   const v1::Chunk& chunk = builder_.chunk();
-  return time_ - chunk.begin_ns() >= kChunkPeriod ||
+  return time_ - chunk.begin_ns() >= chunk_period_ ||
          capture::entries_of(chunk.samples()) >= kMaxChunkEntries ||
          events_.events_in_chunk() >= kMaxChunkEntries ||
          builder_.new_table_bytes() >= kMaxChunkTableBytes;
@@ -362,7 +359,8 @@ void Recorder::finish_chunk() {
 
   // Events go on while ticks are put off, so both clocks count.
   if (builder_.table_bytes() > kMaxTableBytes || compiles_.needs_reset() ||
-      std::max(time_ - reset_time_, now() - reset_at_) >= kResetPeriod) {
+      std::max(time_ - reset_time_, now() - reset_at_) >= reset_period_ ||
+      wants_reset_()) {
     reset_tables();
   }
   for (auto& [id, thread] : threads_) {

@@ -72,6 +72,9 @@ class Recorder {
   DistributedRecorder distributed_;
   std::optional<SourceRecorder> sources_;
   Output output_;
+  const Nanos chunk_period_;
+  const Nanos reset_period_;
+  const std::function<bool()> wants_reset_;
   std::map<std::uint32_t, ProcessState> processes_;
   std::map<std::uint32_t, ThreadState> threads_;
   Nanos time_;        // Of the last tick.

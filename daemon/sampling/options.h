@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "daemon/discovery/query.h"
@@ -24,6 +25,17 @@ struct Options {
   double max_pause = 0.02;  // The share of its time that a thread may lose.
   double max_cpu = 1;  // The share of a CPU that the sampling thread may take.
   v1::Sampler sampler = v1::SAMPLER_UNSPECIFIED;  // BPF where it can run.
+
+  // A killed profiler loses at most this much.
+  Nanos chunk_period = 500 * kMillisecond;
+  // The tables start anew after this long, since a damaged chunk takes with it
+  // all those up to the next reset. With the chunk that passes the mark, that
+  // is under 5 s.
+  Nanos reset_period = 4 * kSecond;
+  // They also do if this says so. The recording thread asks after each chunk.
+  std::function<bool()> wants_reset = [] { return false; };
+  // Of CPUs, memory and GPUs. NVML's own figures change no faster.
+  Nanos reading_period = 200 * kMillisecond;
 
   symbols::SymbolizerSettings symbolizer;
   std::optional<v1::ClockOffset> clock_offset;

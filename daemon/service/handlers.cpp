@@ -40,6 +40,14 @@ class Handlers final : public v1::Control::Service {
     });
   }
 
+  grpc::Status Recall(grpc::ServerContext* context,
+                      const v1::RecallRequest* request,
+                      grpc::ServerWriter<v1::CaptureEvent>* writer) override {
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      service_.recall(caller, *request, stream(*context, *writer));
+    });
+  }
+
   grpc::Status StopCapture(grpc::ServerContext* context,
                            const v1::StopCaptureRequest* request,
                            v1::StopCaptureResponse* /*response*/) override {

@@ -125,4 +125,13 @@ sampling::Options options_for(const Caller& caller,
   return options;
 }
 
+sampling::Options options_for(const Caller& caller,
+                              const v1::RecallRequest& request) {
+  require(request.until_ago_ns() >= 0 &&
+              request.since_ago_ns() > request.until_ago_ns() &&
+              control::kDurations.holds(to_seconds(request.since_ago_ns())),
+          "since_ago_ns or until_ago_ns is out of range");
+  return options_for(caller, request.targets());
+}
+
 }  // namespace gpuprof::service

@@ -13,5 +13,7 @@ sampling::Options options_for(const Caller& caller,
                               const v1::CaptureRequest& request);
 sampling::Options options_for(const Caller& caller,
                               const v1::DumpRequest& request);
+sampling::Options options_for(const Caller& caller,
+                              const v1::RecallRequest& request);
 
 }  // namespace gpuprof::service

@@ -5,8 +5,10 @@
 
 #include "daemon/service/audit.h"
 #include "daemon/service/diagnosis.h"
+#include "daemon/service/recorder/host_recorder.h"
 #include "daemon/service/requests.h"
 #include "daemon/service/sessions/session_table.h"
+#include "daemon/store/rings/recall.h"
 #include "daemon/store/spool.h"
 #include "daemon/store/store.h"
 
@@ -69,7 +71,8 @@ struct Service::StoredSession {
 };
 
 Service::Service(const std::string& state_directory)
-    : store_(state_directory.empty()
+    : state_directory_(state_directory),
+      store_(state_directory.empty()
                  ? nullptr
                  : std::make_unique<store::Store>(state_directory)),
       sessions_(std::make_unique<SessionTable>()),
@@ -169,6 +172,41 @@ void Service::stream_unstored(const Caller& caller, std::string_view kind,
   send_all(id, spool, stream);
 }
 
+void Service::recall(const Caller& caller, const v1::RecallRequest& request,
+                     const EventStream& stream) {
+  // A message for each chunk would take longer than reading them does.
+  constexpr std::size_t kMessageBytes = 256 << 10;
+  require_store("capturing the past");
+  sampling::Options options = options_for(caller, request);
+  const ConcurrencyLimit::Permit transfer = permit_transfer(caller);
+  const std::string id = store::new_capture_id();
+  log_sampling(caller, "recall", id, request.targets(), options);
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<HostRecorder> recorder = recorder_;
+  lock.unlock();
+  if (!recorder) {
+    throw Error(ErrorCode::kUnsupported,
+                "gpuprofd's recorder is off, so it has no past",
+                "set recorder.enabled in its configuration, and reload it");
+  }
+
+  v1::CaptureEvent event;
+  bool has_sent_id = false;
+  const auto flush = [&] {
+    if ((!std::exchange(has_sent_id, true) && !send_id(id, stream)) ||
+        !stream.send(event)) {
+      throw Error(ErrorCode::kUnavailable, "the client has gone");
+    }
+    event.clear_data();
+  };
+  store::recall(recorder->rings(), caller.uid, request,
+                [&](std::string_view bytes) {
+                  if (event.data().size() >= kMessageBytes) flush();
+                  event.mutable_data()->append(bytes);
+                });
+  flush();
+}
+
 void Service::stop_capture(const Caller& caller, const std::string& id) {
   log_request(caller, "stop", id);
   // It may have just ended by itself, which is as good.
@@ -228,6 +266,12 @@ v1::DiagnoseResponse Service::diagnose(const Caller& caller, pid_t pid) {
 void Service::configure(Settings settings) {
   if (store_) store_->configure(settings.store);
   const std::lock_guard lock(mutex_);
+  if (recorder_) {
+    recorder_->configure(settings);
+  } else if (store_ && (settings.recorder.enabled ||
+                        store::Rings::exist_in(state_directory_))) {
+    recorder_ = std::make_shared<HostRecorder>(state_directory_, settings);
+  }
   settings_ = std::move(settings);
 }
 
@@ -255,6 +299,11 @@ ConcurrencyLimit::Permit Service::permit_transfer(const Caller& caller) {
                          kTransfersPerCapture * limits.max_captures_per_user);
 }
 
-void Service::shut_down() { sessions_->close(); }
+void Service::shut_down() {
+  sessions_->close();
+  std::shared_ptr<HostRecorder> recorder;  // It ends once the lock is released.
+  const std::lock_guard lock(mutex_);
+  recorder.swap(recorder_);
+}
 
 }  // namespace gpuprof::service

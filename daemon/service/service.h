@@ -24,6 +24,7 @@ class Store;
 
 namespace gpuprof::service {
 
+class HostRecorder;
 class SessionTable;
 
 // The client's end of a streaming call.
@@ -47,6 +48,8 @@ class Service {
                const EventStream& stream);
   void dump(const Caller& caller, const v1::DumpRequest& request,
             const EventStream& stream);
+  void recall(const Caller& caller, const v1::RecallRequest& request,
+              const EventStream& stream);
   void stop_capture(const Caller& caller, const std::string& id);
   v1::ListCapturesResponse list_captures(const Caller& caller);
   void fetch_capture(const Caller& caller,
@@ -76,12 +79,15 @@ class Service {
                        const EventStream& stream);
   void keep_until_finished(std::unique_ptr<StoredSession> stored);
 
+  const std::string state_directory_;
   const std::unique_ptr<store::Store> store_;
   const std::unique_ptr<SessionTable> sessions_;
   ConcurrencyLimit sampling_;
   ConcurrencyLimit transfers_;
   std::mutex mutex_;
   Settings settings_;
+  // Null until it is enabled, unless an earlier daemon has left rings.
+  std::shared_ptr<HostRecorder> recorder_;
   std::list<std::future<void>> keepers_;  // Last: they use all of the above.
 };
 

@@ -7,8 +7,16 @@
 
 namespace gpuprof::service {
 
+struct RecorderSettings {
+  bool enabled = false;
+  bool every_python = false;  // Otherwise only what has loaded CUDA.
+  int rate_hz = 20;
+  store::RingLimits limits;
+};
+
 // A plain value.
 struct Settings {
+  RecorderSettings recorder;
   store::Limits store;
   int max_captures = 64;  // Running at once.
   int max_captures_per_user = 16;

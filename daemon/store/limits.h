@@ -13,4 +13,10 @@ struct Limits {
   Nanos max_age = kSecond * 7 * 24 * 3600;
 };
 
+// The same for the recorder's rings.
+struct RingLimits {
+  std::uint64_t quota = std::uint64_t{2} << 30;
+  Nanos keep = kSecond * 24 * 3600;
+};
+
 }  // namespace gpuprof::store

@@ -66,33 +66,12 @@ bool is_capture_id(std::string_view text) {
 }
 
 StoreDirectory::StoreDirectory(const std::string& state_directory)
-    : path_(state_directory + "/captures") {
-  const auto unusable = [this](const std::string& reason) {
-    return Error(ErrorCode::kFailed,
-                 fmt::format("cannot keep captures in {}: {}", path_, reason),
-                 "move it out of the way, or pass another --state-dir");
-  };
-  if (::mkdir(path_.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-    throw write_error();
-  }
-  directory_ =
-      os::open_at(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  struct stat status {};
-  if (!directory_ || ::fstat(directory_.get(), &status) != 0) {
-    throw unusable(errno_text(errno));
-  }
-  if (status.st_uid != ::geteuid()) {
-    throw unusable(fmt::format("it belongs to uid {}", status.st_uid));
-  }
-  if (::fchmod(directory_.get(), S_IRWXU) != 0) {
-    throw unusable(errno_text(errno));
-  }
-
+    : directory_(state_directory + "/captures") {
   // Unlike flock(), this holds across hosts, and no child inherits it.
-  lock_ = open_own("lock", O_RDWR | O_CREAT);
+  lock_ = directory_.open("lock", O_RDWR | O_CREAT);
   if (lock_ && ::lockf(lock_.get(), F_TLOCK, 0) == 0) return;
   if (!lock_ || (errno != EAGAIN && errno != EACCES)) {
-    throw unusable("its file `lock`: " + errno_text(errno));
+    directory_.fail("its file `lock`: " + errno_text(errno));
   }
   throw Error(ErrorCode::kBusy,
               fmt::format("another daemon is using the state directory {}",
@@ -100,22 +79,11 @@ StoreDirectory::StoreDirectory(const std::string& state_directory)
               "stop it, or pass another --state-dir");
 }
 
-os::Fd StoreDirectory::open_own(const std::string& name, int flags) const {
-  os::Fd file = os::open_at(directory_.get(), name,
-                            flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY,
-                            S_IRUSR | S_IWUSR);
-  struct stat status {};
-  if (!file || ::fstat(file.get(), &status) != 0) return {};
-  if (S_ISREG(status.st_mode) && status.st_uid == ::geteuid()) return file;
-  errno = EPERM;
-  return {};
-}
-
 std::optional<StoreDirectory::Found> StoreDirectory::read(
     const std::string& id) const {
-  const os::Fd meta = open_own(id + kMeta, O_RDONLY);
+  const os::Fd meta = directory_.open(id + kMeta, O_RDONLY);
   if (!meta) return std::nullopt;
-  const os::Fd data = open_own(id + kData, O_RDONLY);
+  const os::Fd data = directory_.open(id + kData, O_RDONLY);
   // A daemon was killed as it created or removed this one.
   if (!data && errno == ENOENT) remove(id, false);
 
@@ -141,7 +109,8 @@ std::optional<StoreDirectory::Found> StoreDirectory::read(
 
 std::vector<StoreDirectory::Found> StoreDirectory::scan() const {
   std::vector<Found> found;
-  for (const auto& entry : std::filesystem::directory_iterator(path_)) {
+  for (const auto& entry :
+       std::filesystem::directory_iterator(directory_.path())) {
     const std::string id = entry.path().stem();
     if (entry.path().extension() != kMeta || !is_capture_id(id)) continue;
     if (auto capture = read(id)) found.push_back(std::move(*capture));
@@ -151,30 +120,30 @@ std::vector<StoreDirectory::Found> StoreDirectory::scan() const {
 
 os::Fd StoreDirectory::create(const v1::StoredCapture& record) const {
   constexpr int kNew = O_WRONLY | O_CREAT | O_EXCL;
-  const os::Fd meta = open_own(record.id() + kMeta, kNew);
+  const os::Fd meta = directory_.open(record.id() + kMeta, kNew);
   if (!meta) throw write_error();
   if (os::write_all(meta.get(),
                     outcome_block(record) + record.SerializeAsString())) {
-    if (os::Fd data = open_own(record.id() + kData, kNew)) return data;
+    if (os::Fd data = directory_.open(record.id() + kData, kNew)) return data;
   }
   const int cause = errno;
-  ::unlinkat(directory_.get(), (record.id() + kMeta).c_str(), 0);
+  ::unlinkat(directory_.fd(), (record.id() + kMeta).c_str(), 0);
   errno = cause;
   throw write_error();
 }
 
 os::Fd StoreDirectory::open(const std::string& id) const {
-  if (os::Fd file = open_own(id + kData, O_RDONLY)) return file;
+  if (os::Fd file = directory_.open(id + kData, O_RDONLY)) return file;
   throw Error(ErrorCode::kFailed,
-              fmt::format("cannot read capture {} in {}: {}", id, path_,
-                          errno_text(errno)),
+              fmt::format("cannot read capture {} in {}: {}", id,
+                          directory_.path(), errno_text(errno)),
               fmt::format("if its file is gone, `gpuprof captures delete {}` "
                           "takes it off the list",
                           id));
 }
 
 void StoreDirectory::write_outcome(const v1::StoredCapture& record) const {
-  const os::Fd meta = open_own(record.id() + kMeta, O_WRONLY);
+  const os::Fd meta = directory_.open(record.id() + kMeta, O_WRONLY);
   if (!meta || !os::write_all(meta.get(), outcome_block(record))) {
     spdlog::warn("capture {}: cannot record how it ended: {}", record.id(),
                  errno_text(errno));
@@ -182,9 +151,10 @@ void StoreDirectory::write_outcome(const v1::StoredCapture& record) const {
 }
 
 void StoreDirectory::remove(const std::string& id, bool is_open) const {
-  const os::Fd data = is_open ? open_own(id + kData, O_WRONLY) : os::Fd();
+  const os::Fd data =
+      is_open ? directory_.open(id + kData, O_WRONLY) : os::Fd();
   for (const char* suffix : {kData, kMeta}) {
-    if (::unlinkat(directory_.get(), (id + suffix).c_str(), 0) != 0 &&
+    if (::unlinkat(directory_.fd(), (id + suffix).c_str(), 0) != 0 &&
         errno != ENOENT) {
       spdlog::warn("cannot remove {}{}: {}", id, suffix, errno_text(errno));
     }
@@ -198,11 +168,11 @@ void StoreDirectory::remove(const std::string& id, bool is_open) const {
 }
 
 Error StoreDirectory::write_error() const {
-  return {
-      ErrorCode::kFailed,
-      fmt::format("cannot store captures in {}: {}", path_, errno_text(errno)),
-      "free some space there, as with `gpuprof captures delete`, or pass "
-      "--no-daemon"};
+  return {ErrorCode::kFailed,
+          fmt::format("cannot store captures in {}: {}", directory_.path(),
+                      errno_text(errno)),
+          "free some space there, as with `gpuprof captures delete`, or pass "
+          "--no-daemon"};
 }
 
 }  // namespace gpuprof::store

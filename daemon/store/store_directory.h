@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "daemon/store/private_directory.h"
 #include "lib/base/error.h"
-#include "lib/os/file.h"
 #include "proto/control.pb.h"
 
 namespace gpuprof::store {
@@ -42,11 +42,9 @@ class StoreDirectory {
   Error write_error() const;
 
  private:
-  os::Fd open_own(const std::string& name, int flags) const;
   std::optional<Found> read(const std::string& id) const;
 
-  std::string path_;
-  os::Fd directory_;
+  PrivateDirectory directory_;
   os::Fd lock_;
 };
 

@@ -16,7 +16,6 @@
 namespace gpuprof::usage {
 namespace {
 
-constexpr Nanos kRoundPeriod = 200 * kMillisecond;
 // With thousands of threads, rounds come less often, and take at most one part
 // in this many of a CPU.
 constexpr int kRoundShare = 100;
@@ -50,7 +49,7 @@ struct UsageMonitor::Shared {
 
   void read_all(const Meters& current);
   void count_pages(const Meters& current);
-  void run(Nanos opens);
+  void run(Nanos opens, Nanos period);
 };
 
 void UsageMonitor::Shared::read_all(const Meters& current) {
@@ -94,7 +93,7 @@ void UsageMonitor::Shared::count_pages(const Meters& current) {
   }
 }
 
-void UsageMonitor::Shared::run(Nanos opens) {
+void UsageMonitor::Shared::run(Nanos opens, Nanos period) {
   ::pthread_setname_np(::pthread_self(), "usage");
   Nanos earliest = opens;
   Nanos due = opens;
@@ -112,7 +111,7 @@ void UsageMonitor::Shared::run(Nanos opens) {
     lock.unlock();
     const Nanos began = now();
     const Nanos work_before = now(CLOCK_THREAD_CPUTIME_ID);
-    due = earliest = began + kRoundPeriod;
+    due = earliest = began + period;
     try {
       read_all(current);
       earliest =
@@ -128,9 +127,9 @@ void UsageMonitor::Shared::run(Nanos opens) {
   changed.notify_all();
 }
 
-UsageMonitor::UsageMonitor(Nanos opens, double max_pause)
+UsageMonitor::UsageMonitor(Nanos opens, Nanos period, double max_pause)
     : shared_(std::make_shared<Shared>()), max_pause_(max_pause) {
-  std::thread(&Shared::run, shared_, opens).detach();
+  std::thread(&Shared::run, shared_, opens, period).detach();
 }
 
 UsageMonitor::~UsageMonitor() {

@@ -20,7 +20,7 @@ class UsageMonitor {
   };
 
   // It reads nothing before `opens`. `max_pause` is as in Options.
-  UsageMonitor(Nanos opens, double max_pause);
+  UsageMonitor(Nanos opens, Nanos period, double max_pause);
   UsageMonitor(const UsageMonitor&) = delete;
   UsageMonitor& operator=(const UsageMonitor&) = delete;
   ~UsageMonitor();

@@ -6,7 +6,7 @@ namespace gpuprof::usage {
 
 void UsageSource::begin(std::span<sampling::Target* const> targets, Nanos opens,
                         sampling::SampleBatch& batch) {
-  monitor_.emplace(opens, max_pause_);
+  monitor_.emplace(opens, period_, max_pause_);
   review(targets, batch);
 }
 

@@ -13,7 +13,7 @@ namespace gpuprof::usage {
 class UsageSource final : public sampling::EventSource {
  public:
   explicit UsageSource(const sampling::Options& options)
-      : max_pause_(options.max_pause) {}
+      : period_(options.reading_period), max_pause_(options.max_pause) {}
 
   void begin(std::span<sampling::Target* const> targets, Nanos opens,
              sampling::SampleBatch& batch) override;
@@ -24,6 +24,7 @@ class UsageSource final : public sampling::EventSource {
  private:
   void take_readings(sampling::SampleBatch& batch);
 
+  Nanos period_;
   double max_pause_;
   std::optional<UsageMonitor> monitor_;
   std::set<std::uint32_t> watched_;

@@ -7,19 +7,9 @@
 #include "lib/capture/format.h"
 #include "lib/capture/reader.h"
 #include "lib/capture/samples.h"
-#include "lib/os/clock.h"
 
 namespace gpuprof::capture {
 namespace {
-
-// On the chunks' clock.
-struct Window {
-  Nanos from = 0;
-  Nanos to = 0;
-
-  // A step ends with a launch, which the next one must not get as well.
-  bool holds(Nanos time) const { return time >= from && time < to; }
-};
 
 // The ids of the launches in the window, by process.
 using Launches = std::map<std::uint32_t, std::unordered_set<std::uint64_t>>;
@@ -121,6 +111,15 @@ void trim_samples(v1::Chunk& chunk, Window window) {
 
 }  // namespace
 
+void trim_to_window(v1::Chunk& chunk, Window window) {
+  trim_samples(chunk, window);
+  keep_if(*chunk.mutable_readings(), [&](const v1::DeviceReading& reading) {
+    return window.holds(reading.time_ns());
+  });
+  chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window.from, window.to));
+  chunk.set_end_ns(std::clamp(chunk.end_ns(), window.from, window.to));
+}
+
 void trim_to_steps(std::istream& input, v1::CountedSteps steps,
                    std::size_t counted_in,
                    const std::function<void(std::string_view)>& output) {
@@ -156,18 +155,10 @@ void trim_to_steps(std::istream& input, v1::CountedSteps steps,
     TrimmedProducer& producer = producers.at(chunk.producer());
     const Window window = producer.window;
     if (producer.made_the_steps) widen_to(chunk, window);
-    trim_samples(chunk, window);
+    trim_to_window(chunk, window);
     for (v1::Events& events : *chunk.mutable_events()) {
       trim_events(events, producer);
     }
-    auto& readings = *chunk.mutable_readings();
-    readings.erase(std::remove_if(readings.begin(), readings.end(),
-                                  [&](const v1::DeviceReading& reading) {
-                                    return !window.holds(reading.time_ns());
-                                  }),
-                   readings.end());
-    chunk.set_begin_ns(std::clamp(chunk.begin_ns(), window.from, window.to));
-    chunk.set_end_ns(std::clamp(chunk.end_ns(), window.from, window.to));
     if (chunk.sequence() == 0 && producer.made_the_steps) {
       *chunk.mutable_steps() = steps;
     }

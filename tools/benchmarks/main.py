@@ -17,6 +17,7 @@ import memory_costs
 import module_costs
 import operator_costs
 import overhead
+import recorder_costs
 import sampling
 import usage_costs
 from profilers import CACHE, NoResult, observe
@@ -224,6 +225,18 @@ def daemon() -> Iterator[Cost]:
     yield "its resident memory, MB", megabytes, Limit(False, 30)
 
 
+def recorder() -> Iterator[Cost]:
+    yield "standstill of a recorded job with BPF, %", recorder_costs.standstill(has_bpf=True), Limit(False, 0.1)
+    yield "the same with ptrace, %", recorder_costs.standstill(has_bpf=False), Limit(False, 0.3)
+    percent, megabytes = recorder_costs.daemon_cost()
+    yield "the daemon, recording gpu_host.py with one spinning rank, % of a core", percent, Limit(False, 2)
+    yield "its resident memory, MB", megabytes, Limit(False, 150)
+
+
+def ring() -> Iterator[Cost]:
+    yield "disk for train_transformer.py, MB an hour", recorder_costs.megabytes_an_hour(), Limit(False, 10)
+
+
 def fleet() -> Iterator[Cost]:
     yield "a dump from 200 daemons over mutual TLS, s", fleet_costs.dump_seconds(200), Limit(False, 3)
 
@@ -254,7 +267,7 @@ def advice() -> Iterator[Cost]:
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks, modules]
-COSTS += [collective, matching, asleep]
+COSTS += [collective, matching, asleep, recorder, ring]
 
 
 def number(value: float | None) -> str:

@@ -78,7 +78,8 @@ Nanos parse_duration(std::string_view option, std::string_view text) {
                                                           {"us", 1e-6},
                                                           {"m", 60},
                                                           {"min", 60},
-                                                          {"h", 3600}});
+                                                          {"h", 3600},
+                                                          {"d", 24 * 3600}});
   const auto [value, unit] = split_number(text);
   for (const auto& [name, seconds] : kUnits) {
     if (name == unit && control::kDurations.holds(value * seconds)) {

@@ -1,5 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/flags/connection.h"
+#include "cli/commands/flags/past.h"
 #include "cli/commands/flags/targets.h"
 #include "cli/commands/live/recording.h"
 #include "cli/commands/live/run.h"
@@ -13,6 +14,7 @@ struct CaptureFlags {
   TargetFlags targets;
   RecordingFlags recording;
   bool detach = false;
+  PastFlags past;
   ConnectionFlags connection;
 
   void declare(FlagSet& set) {
@@ -20,6 +22,7 @@ struct CaptureFlags {
     recording.declare(set, "5s");
     set.flag("--detach", "Print the capture's id, and leave it to gpuprofd",
              detach);
+    past.declare(set);
     connection.declare_fleet(set, &targets.job_ids);
   }
 };
@@ -56,13 +59,30 @@ int detach(const CaptureFlags& flags, const v1::Targets& targets,
   return status;
 }
 
+int recall(const CaptureFlags& flags, const v1::Targets& targets) {
+  v1::RecallRequest request;
+  *request.mutable_targets() = targets;
+  request.set_since_ago_ns(flags.past.since_ago.value_or(0));
+  request.set_until_ago_ns(flags.past.until_ago.value_or(0));
+  request.set_no_source(flags.recording.sampling.no_source);
+  Recording recording(flags.recording, name_prefix_of(targets));
+  {
+    const SignalWatcher signals;
+    Daemons daemons = flags.connection.connect();
+    CaptureCollector(daemons,
+                     {[&](std::string_view bytes) { recording.append(bytes); }})
+        .recall(request, flags.past.parsed);
+  }
+  return recording.conclude();
+}
+
 int capture_main(const CaptureFlags& flags) {
   constexpr Nanos kDefaultDuration = 5 * kSecond;
   const std::vector<std::string>& command = flags.recording.command;
   if (!command.empty()) {
     // As in `py-spy record -- python train.py`.
     if (flags.targets.empty() && flags.connection.fleet.hosts.empty() &&
-        !flags.detach) {
+        !flags.detach && !flags.past.since_ago) {
       return run_and_record(flags.recording, flags.connection);
     }
     throw Error(ErrorCode::kUsage,
@@ -71,6 +91,7 @@ int capture_main(const CaptureFlags& flags) {
   }
   const v1::Targets targets =
       flags.targets.to_proto(flags.recording.sampling.stacks.no_subprocesses);
+  if (flags.past.since_ago) return recall(flags, targets);
 
   const ScheduleFlags& schedule = flags.recording.schedule;
   const Nanos duration = schedule.duration.value_or(
@@ -105,7 +126,8 @@ Command capture_command() {
   return {{.name = "capture",
            .alias = "record",
            .summary = "Sample running processes",
-           .examples = {"gpuprof capture --pid 4242 -d 10s -o slow.gpuprof"}},
+           .examples = {"gpuprof capture --pid 4242 -d 10s -o slow.gpuprof",
+                        "gpuprof capture --pid 4242 --last 10m"}},
           capture_main};
 }
 

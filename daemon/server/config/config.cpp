@@ -15,12 +15,13 @@ constexpr int kMaxCaptures = 4096;
 
 const ConfigTable::Schema kSchema = {
     {"",
-     {"socket", "state_dir", "local", "store", "limits", "symbols", "tcp",
-      "client"}},
+     {"socket", "state_dir", "local", "store", "limits", "symbols", "recorder",
+      "tcp", "client"}},
     {"local", {"inject"}},
     {"store", {"quota", "quota_per_user", "max_age"}},
     {"limits", {"captures", "captures_per_user"}},
     {"symbols", {"user", "debuginfod"}},
+    {"recorder", {"enabled", "processes", "rate", "keep", "quota"}},
     {"tcp", {"enabled", "address", "port", "ca", "certificate", "key"}},
     {"client", {"name", "user", "group", "inject"}},
 };
@@ -67,6 +68,27 @@ void read_symbols(const ConfigTable& table,
   }
 }
 
+void read_recorder(const ConfigTable& table,
+                   service::RecorderSettings& recorder) {
+  constexpr int kMaxRate = 100;
+  constexpr std::uint64_t kMinQuota = 256 << 10;
+  set(recorder.enabled, table.boolean("enabled"));
+  const std::string processes = table.text("processes").value_or("gpu");
+  if (processes != "gpu" && processes != "python") {
+    table.fail("processes", fmt::format("is '{}'", processes),
+               "write \"gpu\" for the jobs that use one, or \"python\" for "
+               "every Python");
+  }
+  recorder.every_python = processes == "python";
+  set(recorder.rate_hz, table.integer("rate", 1, kMaxRate));
+  set(recorder.limits.keep, table.duration("keep"));
+  set(recorder.limits.quota, table.bytes("quota"));
+  if (recorder.limits.quota < kMinQuota) {
+    table.fail("quota", "is too small to hold a job's first second",
+               "write at least \"256 KiB\", such as \"2 GiB\"");
+  }
+}
+
 service::Settings read_settings(const ConfigTable& top) {
   service::Settings settings;
   const ConfigTable store = top.table("store");
@@ -78,6 +100,7 @@ service::Settings read_settings(const ConfigTable& top) {
   set(settings.max_captures_per_user,
       limits.integer("captures_per_user", 1, kMaxCaptures));
   read_symbols(top.table("symbols"), settings.symbolizer);
+  read_recorder(top.table("recorder"), settings.recorder);
   return settings;
 }
 

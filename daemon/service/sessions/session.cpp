@@ -15,7 +15,7 @@ sampling::EventSources sources_for(const sampling::Options& options,
   sampling::EventSources sources;
   if (options.single_sample && !options.snapshot) return sources;
   // NVML first, so that it starts up while we wait for the agents.
-  sources.push_back(std::make_unique<devices::DeviceSource>());
+  sources.push_back(std::make_unique<devices::DeviceSource>(options));
   // Before the agents, whose first events need the names of modules.
   if (!options.single_sample) {
     sources.push_back(std::make_unique<sampling::ModelSource>());
