@@ -16,6 +16,8 @@
 namespace gpuprof::usage {
 namespace {
 
+// While no process runs.
+constexpr Nanos kQuietRoundPeriod = kSecond;
 // With thousands of threads, rounds come less often, and take at most one part
 // in this many of a CPU.
 constexpr int kRoundShare = 100;
@@ -46,22 +48,27 @@ struct UsageMonitor::Shared {
   // The thread's own.
   HostRound last_round = {.idle = {}};
   Nanos counts_paid_until = 0;
+  std::uint64_t cpu_sum = -1;
 
-  void read_all(const Meters& current);
+  bool read_all(const Meters& current);
   void count_pages(const Meters& current);
   void run(Nanos opens, Nanos period);
 };
 
-void UsageMonitor::Shared::read_all(const Meters& current) {
+// Returns whether any process has run since the last round.
+bool UsageMonitor::Shared::read_all(const Meters& current) {
   HostRound round;
+  const std::uint64_t cpu_before = std::exchange(cpu_sum, 0);
   for (const auto& [id, meter] : current) {
     std::optional<v1::Usage> usage = meter->read(round, last_round);
     if (!usage) continue;
     usage->set_process(id);
+    cpu_sum += usage->cpu_ns();
     const std::lock_guard lock(mutex);
     readings.usage.push_back(std::move(*usage));
   }
   last_round = std::move(round);
+  return cpu_sum != cpu_before;
 }
 
 void UsageMonitor::Shared::count_pages(const Meters& current) {
@@ -113,7 +120,7 @@ void UsageMonitor::Shared::run(Nanos opens, Nanos period) {
     const Nanos work_before = now(CLOCK_THREAD_CPUTIME_ID);
     due = earliest = began + period;
     try {
-      read_all(current);
+      if (!read_all(current)) due = began + std::max(period, kQuietRoundPeriod);
       earliest =
           began + kRoundShare * (now(CLOCK_THREAD_CPUTIME_ID) - work_before);
       due = std::max(due, earliest);

@@ -54,11 +54,19 @@ class Comparison:
 
 # Each peer runs on the newest of these interpreters that it can read.
 COMPARISONS = [
-    Comparison(sampling.rate, "3.15", ["Tachyon", "last release"], Limit(True, 1.5, "Tachyon"), Limit(True, 1.4, "last release")),
+    Comparison(
+        sampling.rate,
+        "3.15",
+        ["Tachyon", "last release"],
+        Limit(True, 1.5, "Tachyon"),
+        Limit(True, 1.4, "last release"),
+    ),
     Comparison(sampling.rate, "3.12", ["Austin", "py-spy"], Limit(True, 8, "Austin")),
     *(Comparison(sampling.rate, old, ["Austin"], Limit(True, 2, "Austin")) for old in ("3.10", "3.9", "3.8")),
     Comparison(sampling.rate32, "3.15", ["Tachyon"], Limit(True, 8, "Tachyon")),
-    Comparison(sampling.native, "3.12", ["py-spy", "perf", "ptrace"], Limit(True, 30, "py-spy"), Limit(True, 1, "perf")),
+    Comparison(
+        sampling.native, "3.12", ["py-spy", "perf", "ptrace"], Limit(True, 30, "py-spy"), Limit(True, 1, "perf")
+    ),
     Comparison(sampling.stall, "3.12", ["py-spy", "ptrace"], Limit(False, 0.2, "py-spy"), Limit(False, 0.5, "ptrace")),
     Comparison(sampling.stops, "3.12", [], Limit(False, 0)),
     *(Comparison(sampling.native_torn, python, [], Limit(False, 0)) for python in ("3.15", "3.12")),
@@ -88,7 +96,9 @@ def asleep() -> Iterator[Cost]:
     for sampler in "bpf", "ptrace":
         for ranks, limit in (8, 3), (80, 25):
             found = overhead.sleeping_host(ranks, sampler)
-            what = f"gpu_host.py with {ranks} ranks and {sampler} ({found.start_seconds:.1f} CPU-seconds to start and end)"
+            what = (
+                f"gpu_host.py with {ranks} ranks and {sampler} ({found.start_seconds:.1f} CPU-seconds to start and end)"
+            )
             yield f"{what}, % of a core", found.percent, Limit(False, limit)
             yield "its rate, Hz", found.rate_hz, Limit(True, 95)
             yield "its peak memory, MB", found.megabytes, Limit(False, 200)

@@ -55,7 +55,7 @@ class Slowdown:
     rate_hz: float
 
     def by_time_taken(self, interrupt_us: float) -> float:
-        """The BPF program's clock misses the way in and out. So a whole standstill is added for each: an upper bound."""
+        """The BPF program's clock misses the way in and out. So a whole standstill is added for each."""
         return self.off_cpu + self.paused + 100 * self.rate_hz * interrupt_us / 1e6
 
 

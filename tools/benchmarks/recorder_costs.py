@@ -54,11 +54,14 @@ def recorded(python: Path, workload: Sequence[str], prefix: Sequence[str] = ()) 
         folder = Path(name)
         (folder / "gpuprofd.toml").write_text(CONFIGURATION)
         script = f'"$@" >job.out & exec {" ".join(prefix)} "$0" --config gpuprofd.toml 2>log'
-        job = [python, WORKLOADS / workload[0], *workload[1:]]
+        job = [str(python), str(WORKLOADS / workload[0]), *workload[1:]]
         command = ["unshare", "-pf", "--mount-proc", "sh", "-c", script, f"{GPUPROF}d", *job]
         host = subprocess.Popen(command, cwd=folder, process_group=0)
         try:
-            while not all((folder / file).exists() and word in (folder / file).read_text() for file, word in (("log", "records"), ("job.out", "ready"))):
+            while not all(
+                (folder / file).exists() and word in (folder / file).read_text()
+                for file, word in (("log", "records"), ("job.out", "ready"))
+            ):
                 if host.poll() is not None:
                     raise RuntimeError("this measure needs root and namespaces")
                 time.sleep(0.1)

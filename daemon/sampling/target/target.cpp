@@ -13,12 +13,12 @@ constexpr int kNamingShare = 50;
 // At higher rates, an exit or an exec costs the samples of this long before it.
 constexpr Nanos kConfirmationPeriod = kMillisecond;
 // The kernel visits every thread to read a process's CPU clock. So that of a
-// process which has rested this long is read at only about every other tick of
+// process which has rested this long is read at only about every third tick of
 // the default rate.
 constexpr Nanos kTimeUntilLongRest = 10 * kSecond;
-constexpr Nanos kLongRestPeriod = 18 * kMillisecond;
+constexpr Nanos kLongRestPeriod = 28 * kMillisecond;
 // A cgroup can freeze a sleeping process without waking it.
-constexpr Nanos kRestingDescriptionPeriod = 2 * kSecond;
+constexpr Nanos kRestingDescriptionPeriod = 4 * kSecond;
 
 std::unique_ptr<AddressSpace> address_space_of(
     CaptureContext& capture, const discovery::PythonProgram& program,

@@ -55,7 +55,9 @@ class RecordedHost(Host):
         return self.start(python, script, **options)
 
     def gpuprof(self, command, *arguments, prefix=(), binary=GPUPROF, **options):
-        return run(self.prefix, prefix, gpuprof_command(command, "--socket", self.socket, arguments, binary=binary), **options)
+        return run(
+            self.prefix, prefix, gpuprof_command(command, "--socket", self.socket, arguments, binary=binary), **options
+        )
 
     def past(self, *flags, **options):
         """The report, or None if the recorder has nothing."""

@@ -25,7 +25,12 @@ def run_as_init(script, files):
         unavailable("needs QEMU and Debian's kernel, which tools/test --long installs")
     root = Path("initramfs")
     library = Path(run(DEBIAN, "-c", "import os; print(os.path.dirname(os.__file__))").stdout.strip())
-    shutil.copytree(library, root / library.relative_to("/"), ignore=shutil.ignore_patterns("test", "config-*"), ignore_dangling_symlinks=True)
+    shutil.copytree(
+        library,
+        root / library.relative_to("/"),
+        ignore=shutil.ignore_patterns("test", "config-*"),
+        ignore_dangling_symlinks=True,
+    )
     files = {str(DEBIAN): DEBIAN, **files}
     linked = run("ldd", *files.values(), *library.glob("lib-dynload/_ctypes.*"), status=None).stdout
     for inside, outside in (files | {path: path for path in re.findall(r"(/\S+) \(0x", linked)}).items():

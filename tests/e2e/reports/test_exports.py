@@ -232,7 +232,9 @@ def otlp_samples(file):
             for sample in profile.samples:
                 own = [tables.attribute_table[index] for index in sample.attribute_indices]
                 locations = [tables.location_table[i] for i in tables.stack_table[sample.stack_index].location_indices]
-                functions = [text[tables.function_table[one.lines[0].function_index].name_strindex] for one in locations]
+                functions = [
+                    text[tables.function_table[one.lines[0].function_index].name_strindex] for one in locations
+                ]
                 attributes = of_process | {text[pair.key_strindex]: plain(pair.value) for pair in own}
                 yield text[profile.sample_type.type_strindex], attributes, functions, sum(sample.values)
 

@@ -157,7 +157,9 @@ def exists_in_kernel(command, number):
 
 def test_nothing_stays_loaded_after_a_kill(processes, root):
     profiler = processes.profiler(processes.python(DEBIAN, SPINNER).pid)
-    held = subprocess.run(["grep", "-rshE", "^(prog|map)_id", f"/proc/{profiler.pid}/fdinfo"], capture_output=True, text=True)
+    held = subprocess.run(
+        ["grep", "-rshE", "^(prog|map)_id", f"/proc/{profiler.pid}/fdinfo"], capture_output=True, text=True
+    )
     get_fd_by_id = {"prog_id:": 13, "map_id:": 14}
     loaded = [(get_fd_by_id[kind], int(number)) for kind, number in map(str.split, held.stdout.splitlines())]
     assert len(loaded) >= 3 and all(exists_in_kernel(*one) for one in loaded)
@@ -202,10 +204,14 @@ def long(*values):
 def test_the_two_samplers_agree(processes, folder, monkeypatch, name, workload):
     """Over the same seconds, through one daemon, which keeps either from seeing the other's stops."""
     monkeypatch.setenv("PYTHONPATH", str(WORKLOADS / "site"))
-    target, daemon = processes.ready(interpreters.find(name), WORKLOADS / workload[0], workload[1:]), processes.daemon(folder)
+    target, daemon = (
+        processes.ready(interpreters.find(name), WORKLOADS / workload[0], workload[1:]),
+        processes.daemon(folder),
+    )
     flags = ["-p", target.pid, "--socket", daemon.socket, "-r", 400, "--max-pause", 50, "--start-at", "+1s", "-d", 3]
     profilers = [
-        processes.start(support.gpuprof_command("capture", flags, "--sampler", kind, "-o", kind)) for kind in ("bpf", "ptrace")
+        processes.start(support.gpuprof_command("capture", flags, "--sampler", kind, "-o", kind))
+        for kind in ("bpf", "ptrace")
     ]
     assert [profiler.wait() for profiler in profilers] == [0, 0]
     (ours, ticks), (theirs, other_ticks) = shares_of("bpf"), shares_of("ptrace")

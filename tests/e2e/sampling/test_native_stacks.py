@@ -78,7 +78,9 @@ def test_a_signal_handler_sits_on_what_it_interrupted(processes):
     stack = wait_until(lambda: "native_spin" in (found := names(stack_of(dump(target.pid), target.pid))) and found)
     assert is_subsequence(["<module>", "spin_in_handler", "spinning_handler", "native_spin"], stack)
     assert "[gap]" not in stack
-    assert {tuple(function_names(found)[-3:]) for found in folded(capture(target.pid, seconds=0.1))} == {tuple(stack[-3:])}
+    assert {tuple(function_names(found)[-3:]) for found in folded(capture(target.pid, seconds=0.1))} == {
+        tuple(stack[-3:])
+    }
 
 
 @pytest.mark.parametrize(("through_pointer", "between"), [(False, []), (True, ["[gap]"])])

@@ -69,7 +69,9 @@ def test_what_a_resting_thread_does_on_waking_is_seen(processes, beside):
 
     def is_seen():
         stacks = [" ".join(stack) for stack in folded("capture.gpuprof", "--threads")]
-        return all(any(re.search(wanted, stack) for stack in stacks) for wanted in ("woken.*afterwards", "late.*newborn"))
+        return all(
+            any(re.search(wanted, stack) for stack in stacks) for wanted in ("woken.*afterwards", "late.*newborn")
+        )
 
     wait_until(is_seen, pause=0.2)
     target.communicate("\n")
@@ -82,7 +84,11 @@ def test_a_resting_job_that_is_stopped_is_shown_so(processes):
     processes.profiler(target.pid)
     wait_for_samples()
     target.send_signal(signal.SIGSTOP)
-    states = lambda: {state["state"] for row in report("capture.gpuprof", "--by", "thread")["rows"] for state in row["states"]}  # noqa: E731
+
+    def states():
+        rows = report("capture.gpuprof", "--by", "thread")["rows"]
+        return {state["state"] for row in rows for state in row["states"]}
+
     wait_until(lambda: {"blocked", "stopped"} <= states(), pause=0.2)
 
 
