@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "lib/analysis/time/steps.h"
-#include "lib/capture/trim.h"
+#include "lib/capture/trimming/trim.h"
 #include "lib/report/output.h"
 
 namespace gpuprof::cli {

@@ -50,8 +50,9 @@ void DeviceMonitor::Shared::run(Nanos opens, Nanos period) {
 DeviceMonitor::DeviceMonitor(Nanos opens, Nanos period)
     : shared_(std::make_shared<Shared>()) {
   // While NVML hangs, each capture would leave one more thread behind.
-  if (!Nvml::is_hung())
+  if (!Nvml::is_hung()) {
     std::thread(&Shared::run, shared_, opens, period).detach();
+  }
 }
 
 DeviceMonitor::~DeviceMonitor() {

@@ -184,8 +184,9 @@ Nvml::Nvml() {
   state_ = std::make_unique<State>();
   unsigned count = 0;
   GPUPROF_NVML_RESULT(nvmlDeviceGetCount_v2, &count);
-  if (!GPUPROF_NVML(nvmlEventSetCreate, &state_->events))
+  if (!GPUPROF_NVML(nvmlEventSetCreate, &state_->events)) {
     state_->events = nullptr;
+  }
   for (unsigned index = 0; index < count; ++index) {
     const Device& device = state_->devices.emplace_back(describe(index));
     if (device.handle == nullptr || state_->events == nullptr) continue;
@@ -196,8 +197,9 @@ Nvml::Nvml() {
 
 Nvml::~Nvml() {
   if (!state_) return;
-  if (state_->events != nullptr)
+  if (state_->events != nullptr) {
     GPUPROF_NVML_RESULT(nvmlEventSetFree, state_->events);
+  }
   call<decltype(nvmlShutdown)>("nvmlShutdown");
 }
 

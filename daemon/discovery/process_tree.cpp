@@ -353,8 +353,9 @@ void ProcessTree::attach_due(Nanos time, notices::Notices& notices) {
 std::optional<Nanos> ProcessTree::next_attempt() const {
   std::optional<Nanos> next;
   for (const auto& [pid, node] : nodes_) {
-    if (!node.attached)
+    if (!node.attached) {
       next = std::min(next.value_or(kNever), node.next_attempt);
+    }
   }
   return next;
 }

@@ -168,22 +168,25 @@ History read_history(sampling::JobObjects& job, bool uses_cuda) {
     const auto newest = entries_of(job->memory(), recorder, 1);
     return !newest.empty() && newest.front().created_ns > time - kMinAge;
   };
-  if (std::ranges::any_of(recorders, is_busy))
+  if (std::ranges::any_of(recorders, is_busy)) {
     return {v1::CollectiveHistory::BUSY};
+  }
 
   History history;
   EntryReader reader(job);
   for (const Address recorder : recorders) {
     for (const auto& entry : entries_of(job->memory(), recorder, kMaxEntries)) {
       auto collective = reader.read(entry);
-      if (!collective || entry.created_ns <= 0)
+      if (!collective || entry.created_ns <= 0) {
         return {v1::CollectiveHistory::NOT_FOUND};
+      }
       collective->age = time - entry.created_ns;
       history.collectives.push_back(std::move(*collective));
     }
   }
-  if (std::ranges::any_of(recorders, is_busy))
+  if (std::ranges::any_of(recorders, is_busy)) {
     return {v1::CollectiveHistory::BUSY};
+  }
   if (!job.can_be_trusted()) return {v1::CollectiveHistory::NOT_FOUND};
   std::ranges::reverse(history.collectives);
   std::ranges::stable_sort(history.collectives, std::greater(),

@@ -85,8 +85,9 @@ void Search::in_hooks() {
       if (!is_on_heap(hook)) continue;
       const std::vector<Address> members = pointers_in(hook, kWordsOfHook);
       try_all(members);
-      for (const Address node : members)
+      for (const Address node : members) {
         try_all(pointers_in(node, kWordsOfNode));
+      }
     }
   }
 }
@@ -136,8 +137,9 @@ std::vector<Address> find_flight_recorders(sampling::JobObjects& job,
                                            bool uses_cuda) {
   Search search(job, process);
   search.in_hooks();
-  if (search.found().empty())
+  if (search.found().empty()) {
     search.in_statics_of(frameworks::kTorchCpuLibrary);
+  }
   if (uses_cuda) search.in_statics_of(c10d::kTorchCudaLibrary);
   return search.found();
 }

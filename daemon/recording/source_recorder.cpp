@@ -141,8 +141,9 @@ void SourceRecorder::write_loops(const symbols::SourceFile& text,
                                  std::uint32_t number, Lines& lines,
                                  v1::Source& record) {
   if (!lines.written.contains(number) ||
-      !lines.with_loops.insert(number).second)
+      !lines.with_loops.insert(number).second) {
     return;
+  }
   const auto at = static_cast<int>(number);
   const frameworks::LineReader read =
       [&](int line) -> std::optional<std::string_view> {

@@ -30,9 +30,9 @@ std::shared_ptr<symbols::Module> ModuleCache::find(const Key& key) {
 }
 
 std::shared_ptr<symbols::Module> ModuleCache::add(
-    const Key& key, std::shared_ptr<symbols::Module> module) {
+    const Key& key, const std::shared_ptr<symbols::Module>& module) {
   const std::lock_guard lock(mutex_);
-  return modules_.try_emplace(key, std::move(module)).first->second;
+  return modules_.try_emplace(key, module).first->second;
 }
 
 void ModuleCache::forget_unused_if_full() {

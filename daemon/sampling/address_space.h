@@ -22,8 +22,8 @@ class ModuleCache {
 
   std::shared_ptr<symbols::Module> find(const Key& key);
   // Returns the one that is then there.
-  std::shared_ptr<symbols::Module> add(const Key& key,
-                                       std::shared_ptr<symbols::Module> module);
+  std::shared_ptr<symbols::Module> add(
+      const Key& key, const std::shared_ptr<symbols::Module>& module);
   void forget_unused_if_full();
 
  private:

@@ -18,8 +18,9 @@ PrivateDirectory::PrivateDirectory(std::string path) : path_(std::move(path)) {
   directory_ =
       os::open_at(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   struct stat status {};
-  if (!directory_ || ::fstat(directory_.get(), &status) != 0)
+  if (!directory_ || ::fstat(directory_.get(), &status) != 0) {
     fail(errno_text(errno));
+  }
   if (status.st_uid != ::geteuid()) {
     fail(fmt::format("it belongs to uid {}", status.st_uid));
   }

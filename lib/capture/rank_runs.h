@@ -16,8 +16,9 @@ inline std::vector<std::int32_t> to_rank_runs(std::span<const int> ranks) {
   while (!ranks.empty()) {
     const int step = ranks.size() > 1 ? ranks[1] - ranks[0] : 0;
     std::size_t count = 1;
-    while (count < ranks.size() && ranks[count] - ranks[count - 1] == step)
+    while (count < ranks.size() && ranks[count] - ranks[count - 1] == step) {
       ++count;
+    }
     runs.insert(runs.end(), {ranks[0], step, static_cast<std::int32_t>(count)});
     ranks = ranks.subspan(count);
   }

@@ -48,8 +48,9 @@ std::size_t RemoteMemory::gather(std::span<const ReadRequest> requests) {
     if (!remote_.empty() && remote_.back().iov_len > 0 && size > 0 &&
         gap < arch::kPageSize &&
         request.address / arch::kPageSize == (end - 1) / arch::kPageSize) {
-      if (gap > 0)
+      if (gap > 0) {
         local_.push_back({.iov_base = unwanted.data(), .iov_len = gap});
+      }
       remote_.back().iov_len += gap + size;
       total += gap;
     } else {

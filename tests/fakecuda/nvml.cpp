@@ -139,8 +139,9 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device,
   for (std::string pid; std::getline(list, pid, ',');) {
     const size_t colon = pid.find(':');
     if (index_of(device) !=
-        (colon == pid.npos ? 0 : std::stoi(pid.substr(colon + 1))))
+        (colon == pid.npos ? 0 : std::stoi(pid.substr(colon + 1)))) {
       continue;
+    }
     found.push_back(
         {static_cast<unsigned>(std::stoul(pid)), 1ULL << 30, ~0U, ~0U});
   }

@@ -60,7 +60,7 @@ def matching_usage(*sizes: int) -> list[Usage]:
         capture_one_host(folder)
         subprocess.run(["protoc", "-I.", f"--python_out={folder}", "proto/capture.proto"], cwd=ROOT, check=True)
         for ranks in sizes:
-            clone = [CACHE / "peers/bin/python", Path(__file__).with_name("clone_hosts.py"), folder, ranks]
+            clone = [CACHE / "peers/bin/python", Path(__file__).parent / "cloning/clone_hosts.py", folder, ranks]
             subprocess.run(list(map(str, clone)), check=True)
             command = [str(GPUPROF), "report", "--json", "--by", "collective", str(folder / "job.gpuprof")]
             with (folder / "report.json").open("w+") as output:

@@ -146,7 +146,7 @@ def comparison_usage(count: int) -> Usage:
         folder = Path(name)
         capture_three_ranks(folder)
         subprocess.run(["protoc", "-I.", f"--python_out={folder}", "proto/capture.proto"], cwd=ROOT, check=True)
-        clone = [CACHE / "peers/bin/python", Path(__file__).with_name("clone_ranks.py"), folder, count, odd_rank]
+        clone = [CACHE / "peers/bin/python", Path(__file__).parent / "cloning/clone_ranks.py", folder, count, odd_rank]
         subprocess.run(list(map(str, clone)), check=True)
         command = [str(GPUPROF), "report", "--json", *map(str, folder.glob("*.gpuprof"))]
         result = json.loads(subprocess.check_output(command))

@@ -54,8 +54,9 @@ void DistributedRecorder::read_groups(std::uint32_t id, Process& process) {
 
 void DistributedRecorder::repeat_groups() {
   for (const auto& [id, process] : processes_) {
-    if (!process.names.empty())
+    if (!process.names.empty()) {
       *builder_.chunk().add_process_groups() = process.groups;
+    }
   }
 }
 

@@ -195,8 +195,9 @@ void ModuleCatalog::work_until(Nanos deadline, bool may_have_models,
   // Before the first tick, nothing tells whether it has run.
   const bool is_unchanged =
       runs > 0 && runs == surveyed_runs_ && !is_outdated_ && hints_.empty();
-  if (!survey_ && (is_unchanged || !is_survey_due(now(), may_have_models)))
+  if (!survey_ && (is_unchanged || !is_survey_due(now(), may_have_models))) {
     return;
+  }
   const Nanos began = now(CLOCK_THREAD_CPUTIME_ID);
   if (!survey_) {
     std::vector<Address> addresses;

@@ -189,8 +189,9 @@ bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
     }
   }
   symbols::StackCopy before;
-  if (deep_until_ != 0 && now() < deep_until_)
+  if (deep_until_ != 0 && now() < deep_until_) {
     space.copy_stack(seen.registers, before, pthread_);
+  }
 
   std::optional<BpfCopier::Copy> copy;
   int attempts = 3;
@@ -205,13 +206,15 @@ bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
       --attempts > 0 &&
       std::ranges::any_of(readers_, &cpython::StackReader::copy_was_useless));
   clear_locks();
-  for (const auto& [reader, copied] : locks)
+  for (const auto& [reader, copied] : locks) {
     note_locks(*reader, copied.locks());
+  }
   native_->registers = copy->registers;
   native_->start = copy->stack_start;
   native_->bytes.assign(copy->stack.begin(), copy->stack.end());
-  if (space.complete_stack(before, *native_, pthread_))
+  if (space.complete_stack(before, *native_, pthread_)) {
     deep_until_ = now() + kDeepFor;
+  }
   return true;
 }
 

@@ -97,8 +97,9 @@ void HostRecorder::run(const std::stop_token& stop) {
            wanted.every_python != survey->settings.every_python)) {
         survey.reset();
       }
-      if (wanted.enabled)
+      if (wanted.enabled) {
         make_round(survey ? *survey : survey.emplace(wanted), settings);
+      }
       rings_.expire();
     } catch (const std::exception& failure) {
       if (std::exchange(last_failure, failure.what()) != failure.what()) {

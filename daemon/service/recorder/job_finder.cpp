@@ -89,8 +89,9 @@ std::vector<JobFinder::Found> JobFinder::find(bool every_python) {
   std::vector<Found> jobs;
   for (auto& [pid, candidate] : candidates_) {
     if (time < candidate.due) continue;
-    if (auto found = examine(candidate, every_python))
+    if (auto found = examine(candidate, every_python)) {
       jobs.push_back(std::move(*found));
+    }
   }
   std::ranges::sort(jobs, {}, [](const Found& job) {
     return std::pair(job.lineage.front().start_ticks, job.lineage.size());

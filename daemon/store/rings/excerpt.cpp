@@ -73,8 +73,9 @@ void Excerpt::keep_chosen_records(v1::Chunk& chunk) const {
   keep_if(*chunk.mutable_notices(), [&](const v1::Notice& notice) {
     return is_in_window && (notice.pid() == 0 || pids_.contains(notice.pid()));
   });
-  for (v1::Notice& notice : *chunk.mutable_notices())
+  for (v1::Notice& notice : *chunk.mutable_notices()) {
     notice.clear_target_failed();
+  }
   if (!is_in_window) chunk.clear_wait_surveys();
   for (v1::WaitSurvey& survey : *chunk.mutable_wait_surveys()) {
     keep_if(*survey.mutable_processes(), [this](const auto& process) {

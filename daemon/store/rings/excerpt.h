@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/capture/trim.h"
+#include "lib/capture/trimming/trim.h"
 
 namespace gpuprof::store {
 

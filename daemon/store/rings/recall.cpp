@@ -28,8 +28,9 @@ std::vector<Ring> rings_within(std::vector<Stretch> all,
   for (Stretch& stretch : all) {
     const Nanos begin = stretch.index.begin_ns() + stretch.shift();
     if (begin >= window.to ||
-        (begin < window.from - kLongestStretch && !stretch.is_open))
+        (begin < window.from - kLongestStretch && !stretch.is_open)) {
       continue;
+    }
     if (rings.empty() ||
         rings.back().back().index.ring() != stretch.index.ring()) {
       rings.emplace_back();
@@ -86,8 +87,9 @@ class RingFilter {
     for (const Stretch& stretch : ring) {
       const ring::Index& index = stretch.index;
       for (const auto& [pid, identity] : identities) {
-        if (find_in(index.processes(), stretch, pid) == identity)
+        if (find_in(index.processes(), stretch, pid) == identity) {
           pids_.insert(pid);
+        }
         if (!targets.no_subprocesses() &&
             find_in(index.ancestors(), stretch, pid) == identity) {
           ancestors_.insert(pid);
@@ -180,8 +182,9 @@ void recall(Rings& rings, uid_t user, const v1::RecallRequest& request,
                     [](const Ring& ring) { return ring.front().age(); });
   std::map<pid_t, Identity> identities;
   for (const pid_t pid : targets.pids()) {
-    if (const auto identity = last_with(pid, candidates))
+    if (const auto identity = last_with(pid, candidates)) {
       identities[pid] = *identity;
+    }
   }
 
   bool has_output = false;

@@ -115,8 +115,9 @@ void Rings::expire() {
   const std::lock_guard lock(mutex_);
   for (auto next = stretches_.begin(); next != stretches_.end();) {
     const auto entry = next++;
-    if (!entry->second.is_open && entry->second.age() > limits_.keep)
+    if (!entry->second.is_open && entry->second.age() > limits_.keep) {
       remove(entry);
+    }
   }
   while (disk_bytes_ > limits_.quota && remove_oldest()) continue;
 }

@@ -109,8 +109,9 @@ void SymbolTable::sort_by_address() {
   for (const Symbol& symbol : symbols_) ++ends[bucket_of(symbol)];
   std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
   std::vector<Symbol> sorted(symbols_.size());
-  for (const Symbol& symbol : symbols_)
+  for (const Symbol& symbol : symbols_) {
     sorted[ends[bucket_of(symbol)]++] = symbol;
+  }
   std::uint32_t begin = 0;
   for (const std::uint32_t end : ends) {
     std::ranges::sort(std::span(sorted).subspan(begin, end - begin), {},

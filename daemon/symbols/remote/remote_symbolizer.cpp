@@ -213,8 +213,9 @@ void RemoteSymbolizer::identify_modules(const CodeMap& code,
                 [](const auto& entry) { return entry.first.expired(); });
   with_worker([&] {
     wire::ToWorker request;
-    for (const auto& module : fresh)
+    for (const auto& module : fresh) {
       request.mutable_identify()->add_modules(id_of(module));
+    }
     answer_bytes_ = 0;
     const auto build_ids = read_strings(ask(request).build_ids(), fresh.size());
     for (std::size_t i = 0; i < fresh.size(); ++i) {

@@ -51,8 +51,9 @@ std::optional<StepRule> rule_from(const Registers& caller) {
   }
   for (int number = 0; rule && number < Registers::kCount; ++number) {
     const Address value = caller.get(number).value_or(0);
-    if (number == Registers::kStackPointer || value == symbol_of(number))
+    if (number == Registers::kStackPointer || value == symbol_of(number)) {
       continue;
+    }
     const auto offset = distance(caller.sp() | kLoadedBit, value);
     if (!offset) return std::nullopt;
     rule->saved.push_back({number, *offset});

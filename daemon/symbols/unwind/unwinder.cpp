@@ -62,7 +62,7 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
        {stuck.frame_pointer,
         stack.word_at(arch::saved_frame_pointer_slot(slot))}) {
     if (guess && *guess > slot && stack.word_at(*guess)) {
-      registers.set(arch::Registers::kFramePointer, *guess);
+      registers.set(arch::Registers::kFramePointer, guess);
     }
   }
   Candidate candidate{.frames = {}, .certain = fit == Fit::kCertain};

@@ -38,8 +38,9 @@ struct GroupRounds {
     if (round.ranks != result.members.size() || round.is_mixed) return false;
     const Nanos gap = round.last_start - round.first_end;
     // A broadcast can end on one rank before it begins on another.
-    if (!frameworks::waits_for_all(round.operation))
+    if (!frameworks::waits_for_all(round.operation)) {
       return has_one_clock && gap <= 0;
+    }
     if (has_one_clock) return gap <= kSkewOnHost;
     return has_numbers || gap <= kSkewOfTraces;
   }
@@ -91,8 +92,9 @@ Matcher::Matcher(const Profile& profile)
   for (const auto& [key, list] : cells) add_group(key.second, list);
   for (const Collective& collective : all_.collectives) {
     const std::uint32_t index = memberships_[collective.cell].group;
-    if (index != kNoIndex && collective.sequence != 0)
+    if (index != kNoIndex && collective.sequence != 0) {
       groups_[index].has_numbers = true;
+    }
   }
 }
 

@@ -34,8 +34,9 @@ class Matching {
   const std::vector<MatchedGroup>& groups() const { return groups_; }
   // By its index in Distributed::collectives. Empty if it was not matched.
   std::optional<Nanos> waiting(std::size_t collective) const {
-    if (collective >= waits_.size() || waits_[collective] < 0)
+    if (collective >= waits_.size() || waits_[collective] < 0) {
       return std::nullopt;
+    }
     return waits_[collective];
   }
   // Null unless the group of this cell is among groups().

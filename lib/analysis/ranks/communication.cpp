@@ -192,14 +192,16 @@ std::optional<double> CommunicationFinder::usual_bandwidth(
   }
   std::vector<double> rates;
   for (const auto& [group, list] : cells) {
-    if (const auto rate = totals.sum(list).bus_bytes_per_second)
+    if (const auto rate = totals.sum(list).bus_bytes_per_second) {
       rates.push_back(*rate);
+    }
   }
   if (rates.empty()) return std::nullopt;
   std::ranges::sort(rates);
   const double median = rates[rates.size() / 2];
-  if (median < kMinRatioToSlowGroup * *slow.bus_bytes_per_second)
+  if (median < kMinRatioToSlowGroup * *slow.bus_bytes_per_second) {
     return std::nullopt;
+  }
   return median;
 }
 
@@ -234,8 +236,9 @@ std::optional<Finding> CommunicationFinder::find(const Job& job) {
   const MatchedGroup* group = matching_.group_of(top.cells.front());
   details.may_include_waiting = group == nullptr || !group->is_whole;
   // Then a straggler explains that time.
-  if (group == nullptr && std::ranges::any_of(job.ranks, &Rank::is_blamed))
+  if (group == nullptr && std::ranges::any_of(job.ranks, &Rank::is_blamed)) {
     return std::nullopt;
+  }
   const CollectiveTotals totals(evidence_, matching_);
   details.largest = totals.sum(top.cells);
   details.largest_time = top.exposed;
@@ -260,8 +263,9 @@ std::vector<Finding> communication_findings(const Evidence& evidence,
   if (evidence.profile().distributed.collectives.empty()) return findings;
   CommunicationFinder finder(evidence, matching);
   for (const Job& job : jobs) {
-    if (auto finding = finder.find(job))
+    if (auto finding = finder.find(job)) {
       findings.push_back(std::move(*finding));
+    }
   }
   return findings;
 }

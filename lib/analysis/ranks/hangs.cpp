@@ -252,8 +252,9 @@ bool HangFinder::looks_stuck(const Rank& rank) const {
       {"flock", "fcntl", "pause", "rt_sigsuspend", "semop"});
   const Position& position = rank.position;
   if (position.kind == Position::Kind::kStopped ||
-      position.kind == Position::Kind::kEnded)
+      position.kind == Position::Kind::kEnded) {
     return true;
+  }
   return (position.kind == Position::Kind::kLock ||
           std::ranges::count(kUntimedCalls, position.syscall) > 0) &&
          !has_running_thread(rank, false) &&
@@ -379,8 +380,9 @@ std::vector<Finding> HangFinder::by_stacks(bool stands_still) {
 std::optional<OpenCollective> HangFinder::open_collective(
     bool stands_still) const {
   std::map<int, HistoryOwner> owners;
-  for (const Rank& rank : job_.ranks)
+  for (const Rank& rank : job_.ranks) {
     owners[rank.number] = {rank.process, rank.position.waits()};
+  }
   auto open = find_open_collective(evidence_.evidence(), owners);
   if (!open || stands_still || open->is_mismatch()) return open;
   const Nanos window =
@@ -400,15 +402,17 @@ std::vector<Finding> HangFinder::by_history(const OpenCollective& open) {
     RanksAt part = group;
     std::erase_if(part.ranks,
                   [&](int rank) { return !odd_ranks.contains(rank); });
-    if (part.ranks.size() < group.ranks.size() && group.position.waits())
+    if (part.ranks.size() < group.ranks.size() && group.position.waits()) {
       others.push_back(group);
+    }
     if (!part.ranks.empty()) odd.push_back(std::move(part));
   }
   std::vector<Finding> findings;
   if (open.problem == OpenCollective::Problem::kNotJoined) {
     odd.resize(std::min(odd.size(), kMaxFindings));
-    for (const RanksAt& group : odd)
+    for (const RanksAt& group : odd) {
       findings.push_back(stuck_ranks(group, others));
+    }
     return findings;
   }
   // The host of a GPU has gone on, so the line is that of the call. If autograd

@@ -116,8 +116,10 @@ std::set<const Frame*> usual_syncs(const RankEvidence& evidence,
     if (rank.gpu == nullptr) continue;
     for (const auto& [blame, count] : rank.gpu->counts) {
       const Frame* place = evidence.common(blame.place);
-      if (blame.cause == Cause::kSync && ++ranks[place] > job.ranks.size() / 2)
+      if (blame.cause == Cause::kSync &&
+          ++ranks[place] > job.ranks.size() / 2) {
         usual.insert(place);
+      }
     }
   }
   return usual;

@@ -187,8 +187,9 @@ void add_collectives(const Profile& profile, const Matching& matching,
     if (job == nullptr) continue;
     job->is_coupled = true;
     const std::vector<int>& members = all.groups[cell.group].ranks;
-    if (cell.peer >= 0 && *cell.peer < std::ssize(members))
+    if (cell.peer >= 0 && *cell.peer < std::ssize(members)) {
       rank->peers.insert(members[*cell.peer]);
+    }
   }
   for (const MatchedGroup& group : matching.groups()) {
     Job* job = by_process[group.members.front().process].first;

@@ -205,8 +205,9 @@ Straggler::Reason reason_of(const SlowRank& slow, const Rank& median) {
     const double kernel_ratio =
         static_cast<double>(rank.kernels) /
         static_cast<double>(std::max<std::uint64_t>(1, median.kernels));
-    if (is_throttled(*rank.gpu->gpu))
+    if (is_throttled(*rank.gpu->gpu)) {
       return Straggler::SlowerGpu{time_ratio, rank.gpu->gpu};
+    }
     if (kernel_ratio > 1 + (time_ratio - 1) / 2) {
       return Straggler::MoreKernels{rank.kernels, median.kernels};
     }

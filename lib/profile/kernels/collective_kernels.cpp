@@ -87,8 +87,9 @@ bool KernelMatcher::sort_by_thread() {
     ++index;
   }
   for (const CollectiveCell& cell : all_.cells) {
-    if (cell.has_kernels)
+    if (cell.has_kernels) {
       processes_with_calls_.insert(profile_.threads[cell.thread].process);
+    }
   }
   return true;
 }
@@ -121,8 +122,9 @@ std::vector<LaunchedKernel> KernelMatcher::launched_kernels(OfThread& thread) {
     // Its call came before the window, or is counted without it.
     const std::size_t process =
         profile_.threads[profile_.events[kernel.cell].thread].process;
-    if (!is_of_backend(kernel) || !processes_with_calls_.contains(process))
+    if (!is_of_backend(kernel) || !processes_with_calls_.contains(process)) {
       add_alone(kernel);
+    }
   }
   std::ranges::sort(kernels, {}, &LaunchedKernel::launched);
   return kernels;

@@ -37,8 +37,9 @@ std::optional<TracedCollective> collective_of(std::string_view name,
       .has_kernels = !name.starts_with("gloo:")};
   // Such as "wait", "init" and "nccl:coalesced".
   if (collective.operation == Operation::kOther) return std::nullopt;
-  if (!frameworks::is_between_peers(collective.operation))
+  if (!frameworks::is_between_peers(collective.operation)) {
     collective.sequence = fields.sequence;
+  }
   // Of a batch of sends and receives, a trace has only the first one's size.
   if (collective.operation == Operation::kBarrier ||
       collective.operation == Operation::kSendRecv) {

@@ -249,8 +249,9 @@ void Loader::add_collectives(Host& host) {
            std::uint32_t>
       cells;
   for (const CollectiveCall& call : host.collectives) {
-    if (call.start < options_.range.from || call.start >= options_.range.to)
+    if (call.start < options_.range.from || call.start >= options_.range.to) {
       continue;
+    }
     const TracedCollective& traced = *call.collective;
     // An annotation names no group, but the job may have only one.
     const std::uint32_t group =

@@ -238,8 +238,9 @@ Wording wording(const analysis::Finding& finding, const Deadlock& deadlock) {
     words.cause += fmt::format(" The other ranks wait for it ({}).",
                                positions_text(deadlock.waiting_ranks));
   }
-  if (deadlock.open)
+  if (deadlock.open) {
     words.cause += " " + open_collective_wording(*deadlock.open).cause;
+  }
   return words;
 }
 

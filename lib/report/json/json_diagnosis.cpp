@@ -32,10 +32,12 @@ Json health_of(const profile::DeviceHealth& health) {
   add("uncorrected_ecc_errors", health.uncorrected_ecc_errors);
   add("pcie_width", health.pcie_width);
   add("max_pcie_width", health.max_pcie_width);
-  if (health.tells_throttling)
+  if (health.tells_throttling) {
     json["throttled_percent"] = 100 * health.throttled_share();
-  if (!health.throttled.empty())
+  }
+  if (!health.throttled.empty()) {
     json["throttle_reason"] = name_of(main_throttle_reason(health));
+  }
   for (const auto& [xid, count] : health.xids) json["xids"].push_back(xid);
   if (health.is_lost) json["lost"] = true;
   return json;

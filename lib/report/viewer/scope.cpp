@@ -58,8 +58,9 @@ void Scope::find_horizon() {
     }
     const profile::Distributed& distributed = profile().distributed;
     for (const profile::Collective& collective : distributed.collectives) {
-      if (has_thread(distributed.cells[collective.cell].thread))
+      if (has_thread(distributed.cells[collective.cell].thread)) {
         visit(collective.start);
+      }
     }
     for (const profile::MemoryPool* pool : view_.pools()) {
       for (const profile::MemoryEvent& event : pool->events) visit(event.time);

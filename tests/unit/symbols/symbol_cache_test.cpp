@@ -37,10 +37,12 @@ TEST_CASE("over their bound, the names of the oldest file go") {
   for (int number = 0; number < 20; ++number) {
     cache.add(file(number), 0, symbol_named(std::string(1000, 'f')), number);
   }
-  for (int number = 0; number < 10; ++number)
+  for (int number = 0; number < 10; ++number) {
     CHECK_FALSE(cache.find(file(number), 0, 20));
-  for (int number = 15; number < 20; ++number)
+  }
+  for (int number = 15; number < 20; ++number) {
     CHECK(cache.find(file(number), 0, 20));
+  }
 }
 
 }  // namespace gpuprof::symbols

@@ -56,8 +56,9 @@ LineStays find_stays(const Evidence& evidence, std::uint32_t thread,
   for (std::size_t i = 0; i < spans.size(); ++i) {
     const StackId stack = profile.cells[spans[i].cell].stack;
     auto& [listed, frames] = recent[stack % kRecentStacks];
-    if (std::exchange(listed, stack) != stack)
+    if (std::exchange(listed, stack) != stack) {
       python_frames(profile.stacks, stack, frames);
+    }
     auto frame = frames.rbegin();
     std::size_t depth = 0;
     for (; depth < open.size() && frame != frames.rend() &&

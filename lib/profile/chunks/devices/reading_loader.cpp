@@ -57,9 +57,10 @@ void ReadingLoader::add_health(const v1::DeviceReading& reading,
   if (reason) ++health.throttled[*reason];
   if (reading.has_clock_mhz()) {
     health.clock_mhz = device.clock.add(reading.clock_mhz());
-    if (reason)
+    if (reason) {
       health.throttled_clock_mhz =
           device.throttled_clock.add(reading.clock_mhz());
+    }
   }
   keep_highest(health.max_clock_mhz, reading.has_max_clock_mhz(),
                reading.max_clock_mhz());

@@ -61,8 +61,9 @@ void CollectiveLoader::add_groups(const v1::Chunk& chunk, Producer& producer,
                 {group.rank_runs().data(),
                  static_cast<std::size_t>(group.rank_runs_size())}));
       }
-      if (std::ranges::count(own, entry->second) == 0)
+      if (std::ranges::count(own, entry->second) == 0) {
         own.push_back(entry->second);
+      }
     }
   }
 }

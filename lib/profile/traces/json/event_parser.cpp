@@ -196,8 +196,9 @@ void read_collective_argument(std::string_view key, json::value& value,
       fields.input_elements.push_back(elements_of(sizes));
     }
   } else if (key == "Input type" && is(value, json::json_type::array)) {
-    for (json::value type : value.get_array())
+    for (json::value type : value.get_array()) {
       fields.input_types.emplace_back(text_of(type));
+    }
   }
 }
 
@@ -272,8 +273,9 @@ DistributedInfo EventParser::distributed_info(std::string_view json) {
       if (key == "rank") info.rank = integer_of<int>(value);
       if (key == "pg_config" && is(value, json::json_type::array)) {
         for (json::value group : value.get_array()) {
-          if (is(group, json::json_type::object))
+          if (is(group, json::json_type::object)) {
             info.groups.push_back(group_of(group));
+          }
         }
       }
       return true;

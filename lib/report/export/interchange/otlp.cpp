@@ -117,8 +117,9 @@ std::int32_t Writer::attribute(std::string_view key, const std::string& value) {
 }
 
 std::int32_t Writer::location(profile::FrameId id) {
-  if (const auto known = locations_.find(id); known != locations_.end())
+  if (const auto known = locations_.find(id); known != locations_.end()) {
     return known->second;
+  }
   const Frame& frame = view_.stacks().frame(id);
   const std::int32_t function = index_in(
       Dictionary::kFunction, encoded<Function>([&](auto& entry) {
@@ -155,8 +156,9 @@ std::int32_t Writer::location(profile::FrameId id) {
 }
 
 std::int32_t Writer::stack(profile::StackId id) {
-  if (const auto known = stacks_.find(id); known != stacks_.end())
+  if (const auto known = stacks_.find(id); known != stacks_.end()) {
     return known->second;
+  }
   std::vector<std::int32_t> locations;
   const profile::StackTree& tree = view_.stacks();
   for (auto at = id; at != profile::kEmptyStack; at = tree.caller(at)) {

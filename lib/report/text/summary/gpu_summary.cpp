@@ -38,8 +38,9 @@ void print_use(const profile::DeviceUse& use, Output& output) {
   if (use.power_watts) {
     parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
   }
-  for (std::string& figure : health_figures(use.health))
+  for (std::string& figure : health_figures(use.health)) {
     parts.push_back(std::move(figure));
+  }
   if (!parts.empty()) {
     output.print("  whole device: {}\n", fmt::join(parts, ", "));
   }

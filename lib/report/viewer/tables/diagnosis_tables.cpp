@@ -52,8 +52,9 @@ std::string use_of(const profile::DeviceUse& use) {
   if (use.power_watts) {
     parts.push_back(fmt::format("{:.0f} W", *use.power_watts));
   }
-  for (std::string& figure : health_figures(use.health))
+  for (std::string& figure : health_figures(use.health)) {
     parts.push_back(std::move(figure));
+  }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

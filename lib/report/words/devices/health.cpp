@@ -55,8 +55,9 @@ std::string throttling_text(const profile::DeviceHealth& health) {
     text += fmt::format(", to {:.0f} of {} MHz", *health.throttled_clock_mhz,
                         *health.max_clock_mhz);
   }
-  if (health.peak_celsius)
+  if (health.peak_celsius) {
     text += fmt::format(", at up to {} °C", *health.peak_celsius);
+  }
   return text;
 }
 
@@ -66,10 +67,12 @@ std::string_view advice_on_throttling(const profile::DeviceHealth& health) {
 
 std::vector<std::string> health_figures(const profile::DeviceHealth& health) {
   std::vector<std::string> figures;
-  if (health.clock_mhz)
+  if (health.clock_mhz) {
     figures.push_back(fmt::format("{:.0f} MHz", *health.clock_mhz));
-  if (health.peak_celsius)
+  }
+  if (health.peak_celsius) {
     figures.push_back(fmt::format("{} °C", *health.peak_celsius));
+  }
   return figures;
 }
 

@@ -30,8 +30,9 @@ std::string collective_text(const analysis::CollectiveSums& sums) {
 }
 
 std::string bandwidth_text(double bytes_per_second) {
-  if (bytes_per_second >= 1e9)
+  if (bytes_per_second >= 1e9) {
     return fmt::format("{:.1f} GB/s", bytes_per_second / 1e9);
+  }
   return bytes_per_second >= 1e6
              ? fmt::format("{:.1f} MB/s", bytes_per_second / 1e6)
              : fmt::format("{:.1f} kB/s", bytes_per_second / 1e3);

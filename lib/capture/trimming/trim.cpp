@@ -1,4 +1,4 @@
-#include "lib/capture/trim.h"
+#include "lib/capture/trimming/trim.h"
 
 #include <map>
 #include <unordered_set>
