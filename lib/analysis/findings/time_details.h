@@ -25,6 +25,7 @@ struct DataLoaderWait : LostTime {
     kPinningThread,
     kBusyWorkers,
     kIdleWorkers,
+    kStuckWorker,
     kWorkersNotSeen,
   };
 

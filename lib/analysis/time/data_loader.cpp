@@ -37,13 +37,32 @@ struct LoaderWorkers {
   Nanos fetching = 0;
   Nanos blocked = 0;  // While fetching.
   std::map<const Frame*, Nanos> lines = {};
+  const Frame* stuck_at = nullptr;  // Where one has slept all along.
 };
+
+// Calls that return at once to the same line look the same in samples, but take
+// CPU time.
+bool is_stuck_fetching(const Evidence& evidence, std::uint32_t thread) {
+  const Profile& profile = evidence.profile();
+  const auto& readings =
+      profile.processes[profile.threads[thread].process].usage.readings;
+  const std::span<const Span> spans = evidence.spans(thread);
+  return !spans.empty() && !readings.empty() && readings.back().cpu == 0 &&
+         readings.back().time - readings.front().time >= kSecond &&
+         evidence.facts(spans.front()).loader == LoaderPart::kFetching &&
+         std::ranges::all_of(spans, [&](const Span& span) {
+           return span.cell == spans.front().cell && is_blocked(profile, span);
+         });
+}
 
 LoaderWorkers loader_workers(const Evidence& evidence, std::size_t process) {
   LoaderWorkers workers;
   Nanos resting = 0;
   for (const std::uint32_t thread : workers_of(evidence, process)) {
     ++workers.count;
+    if (is_stuck_fetching(evidence, thread)) {
+      workers.stuck_at = evidence.facts(evidence.spans(thread).front()).place;
+    }
     Nanos in_loop = 0;
     const Nanos fetched_before = workers.fetching;
     for (const Span& span : evidence.spans(thread)) {
@@ -126,6 +145,12 @@ const Frame* in_workers(const LoaderWorkers& workers, double pinning,
                                                  to_seconds(workers.in_loop);
   wait.loading_blocks = 2 * workers.blocked > workers.fetching;
   wait.bottleneck_time = workers.fetching;
+  // Unless another worker is loading, which may be the one that is waited for.
+  if (workers.stuck_at != nullptr && workers.blocked == workers.fetching) {
+    wait.bottleneck = Bottleneck::kStuckWorker;
+    wait.at_place = workers.lines.at(workers.stuck_at);
+    return workers.stuck_at;
+  }
   if (workers.count == 0) {
     wait.bottleneck = Bottleneck::kWorkersNotSeen;
   } else if (wait.workers_busy >= kBusy) {

@@ -117,6 +117,11 @@ Wording bottleneck_wording(const analysis::Finding& finding,
           has_slow_line(finding, wait)
               ? "Make that line cheaper, or raise prefetch_factor."
               : "Raise prefetch_factor."};
+    case Bottleneck::kStuckWorker:
+      return {fmt::format("A worker has slept through all of that{}, in one "
+                          "call that has not returned.",
+                          in_place(finding.place)),
+              "Find what that call waits for, and give it a timeout."};
     case Bottleneck::kWorkersNotSeen:
       break;
   }

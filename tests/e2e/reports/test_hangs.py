@@ -21,6 +21,7 @@ from support import (
     gpuprof_command,
     report,
     status_of,
+    wait_still,
     wait_until,
 )
 from synthetic import BLOCKED, START
@@ -247,3 +248,24 @@ def test_a_hang_needs_a_survey_that_the_samples_bear_out():
 )
 def test_a_survey_that_makes_no_sense_gives_no_finding(thread):
     assert hangs(surveyed([(WAITING, 100)], thread)) == []
+
+
+@pytest.mark.parametrize("seconds, advice", [(1000, "Find what that call waits for"), (0.3, "Make that line cheaper")])
+def test_a_read_that_never_returns_is_not_a_line_to_make_cheaper(processes, torch_python, seconds, advice):
+    target = processes.python(
+        torch_python,
+        f"""
+        import time, torch
+        class Remote(torch.utils.data.Dataset):
+            def __len__(self): return 10_000
+            def __getitem__(self, index): return time.sleep({seconds}) or index
+        batches = iter(torch.utils.data.DataLoader(Remote(), num_workers=1))
+        print("ready", flush=True)
+        for batch in batches: pass
+        """,
+    )
+    wait_until(lambda: "__getitem__" in gpuprof("dump", "-p", target.pid).stdout, pause=0.2)
+    if seconds > 1:
+        wait_still(*children_of(target.pid))
+    first = report(capture(target.pid, seconds=2))["findings"][0]
+    assert (first["kind"], first["line"]) == ("data_loader", 5) and first["advice"].startswith(advice)
