@@ -11,10 +11,10 @@ add_custom_command(OUTPUT ${object}
           -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${CMAKE_CURRENT_SOURCE_DIR}/copier.bpf.c -o ${object}
   DEPENDS copier.bpf.c exchange.h
   COMMAND_EXPAND_LISTS VERBATIM)
-file(CONFIGURE OUTPUT program.c CONTENT [[
+file(CONFIGURE OUTPUT program.cpp CONTENT [[
 __asm__(".section .rodata\n.balign 8\n.global gpuprof_bpf_program, gpuprof_bpf_program_size\n"
         "gpuprof_bpf_program: .incbin \"${object}\"\n"
         "1: .balign 8\ngpuprof_bpf_program_size: .quad 1b - gpuprof_bpf_program\n.previous");
 ]])
-add_library(gpuprof_bpf_program STATIC ${CMAKE_CURRENT_BINARY_DIR}/program.c)
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/program.c PROPERTIES OBJECT_DEPENDS ${object})
+add_library(gpuprof_bpf_program STATIC ${CMAKE_CURRENT_BINARY_DIR}/program.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/program.cpp PROPERTIES OBJECT_DEPENDS ${object})
