@@ -34,8 +34,7 @@ std::size_t RemoteMemory::read_some(Address address,
 // than copying a page. So a request that follows another in the same page
 // shares its range, and the bytes between them are thrown away.
 std::size_t RemoteMemory::gather(std::span<const ReadRequest> requests) {
-  // Only the kernel writes to it, and nothing reads it.
-  static std::array<std::byte, arch::kPageSize> unwanted;
+  thread_local std::array<std::byte, arch::kPageSize> unwanted;
   local_.clear();
   remote_.clear();
   ends_.clear();

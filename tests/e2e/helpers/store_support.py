@@ -1,5 +1,6 @@
 """A daemon with its log in a file, and gRPC's own Python client for it."""
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -120,7 +121,11 @@ class Daemon:
         return self.state_of(capture_id)
 
     def descriptors(self):
-        return [str(link.resolve()) for link in Path(f"/proc/{self.pid}/fd").iterdir()]
+        targets = []
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # It has been closed since.
+                targets.append(str(link.readlink()))
+        return targets
 
     def holds(self, pid):
         return any(f"{link}/".startswith(f"/proc/{pid}/") for link in self.descriptors())

@@ -143,7 +143,8 @@ def test_tables_exports_the_page_and_diff(processes, torch_python):
 
     changes = gpuprof("diff", "before.gpuprof", "after.gpuprof", "--by", "module", "--step-function", "backward", "-j")
     changes = {row["name"]: row for row in json.loads(changes.stdout)["rows"]}
-    assert changes["blocks.1"]["changed"] and changes["blocks.1"]["after"] > 3 * changes["blocks.1"]["before"] > 0
+    block = changes["blocks.1"]
+    assert block["changed"] and block["after"] > 3 * block["before"] > 0, block
     assert changes["blocks.0"]["after"] < 3 * changes["blocks.0"]["before"]
 
     gpuprof("view", "after.gpuprof", "--thread", "main", "--no-open", "-o", "page.html")
