@@ -124,7 +124,7 @@ def test_several_models_stay_apart(processes, torch_python):
 def test_tables_exports_the_page_and_diff(processes, torch_python):
     for file, wrapper, width in (("before.gpuprof", "plain", 256), ("after.gpuprof", "ddp", 2048)):
         target = processes.ready(torch_python, WRAPPED, wrapper, width)
-        rows = record(processes, target, file=file, steps=40, rate=5000)  # A step can take as little as 3 ms.
+        rows = record(processes, target, file=file, steps=120, rate=5000)  # A step can take as little as 3 ms.
         target.kill()
 
     assert re.search(r"modules +[\d.]+%  blocks.1 \(Block\)", gpuprof("report", "after.gpuprof").stdout)
