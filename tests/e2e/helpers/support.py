@@ -31,6 +31,8 @@ SAMPLER_FLAGS = []
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
+# So that the target is stopped or interrupted for much of the time.
+HIGHEST_RATE = ["-r", 100_000, "--max-pause", 100]
 SPINNER = """
     def spin():
         print("ready", flush=True)

@@ -17,6 +17,7 @@ import virtual_machine
 from support import (
     DEBIAN,
     GPUPROF,
+    HIGHEST_RATE,
     PROGRAMS,
     SLEEPER,
     SPINNER,
@@ -30,8 +31,6 @@ from support import (
 )
 
 pytestmark = pytest.mark.usefixtures("bpf")
-
-HIGHEST_RATE = ["-r", 100_000, "--max-pause", 100]
 
 
 def test_it_is_the_default_and_stops_nothing(processes):

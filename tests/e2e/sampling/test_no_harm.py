@@ -8,6 +8,7 @@ import time
 import pytest
 from support import (
     DEBIAN,
+    HIGHEST_RATE,
     PROGRAMS,
     SPINNER,
     capture,
@@ -20,9 +21,6 @@ from support import (
 )
 
 pytestmark = pytest.mark.usefixtures("ptrace")
-
-# So that the target is stopped for much of the time.
-HIGHEST_RATE = ["-r", 100_000, "--max-pause", 100]
 
 METERED = f"""
     import ctypes, sys, threading, zlib
