@@ -7,10 +7,13 @@
 #include <vector>
 
 #include "daemon/models/module_index.h"
-#include "daemon/owners/tensor_reader.h"
+#include "daemon/models/tensors/tensor_reader.h"
 #include "proto/capture.pb.h"
 
 namespace gpuprof::owners {
+
+using models::Storage;
+using models::Tensor;
 
 // One tensor's hold on a storage.
 struct Claim {

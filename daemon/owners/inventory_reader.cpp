@@ -73,12 +73,12 @@ void InventoryReader::claim(const Tensor& tensor, v1::Owners::Role role,
                             Address module, Claims& claims) {
   const auto add = [&](const Tensor& plain) {
     if (plain.storage.address == 0) return;
-    claims.push_back(
-        {plain.storage, plain.offset, plain.elements, role, module});
+    claims.push_back({plain.storage, plain.fields.storage_offset,
+                      plain.fields.elements, role, module});
   };
   add(tensor);
   if (tensor.storage.address != 0 || tensor.object == 0 ||
-      tensor.elements == 0) {
+      tensor.fields.elements == 0) {
     return;
   }
   const cpython::Layout& layout = objects_.layout();
@@ -107,7 +107,7 @@ void InventoryReader::add_parameter(const Item& item, Address module) {
   claim(*tensor, v1::Owners::PARAMETER, module, inventory_.claims);
   if (const Address slot = tensors_.gradient_slot(*tensor)) {
     inventory_.gradient_slots.push_back(
-        {tensor->address, slot, tensor->elements, module});
+        {tensor->address, slot, tensor->fields.elements, module});
   }
 }
 
@@ -247,7 +247,7 @@ bool InventoryReader::read_gradient(const GradientSlot& slot, Address pointer,
                                     Claims& claims) {
   const auto gradient = tensors_.at(pointer);
   // FSDP gives a parameter's shard the whole gradient for a moment.
-  if (!gradient || gradient->elements != slot.elements) return false;
+  if (!gradient || gradient->fields.elements != slot.elements) return false;
   const std::size_t count = claims.size();
   claim(*gradient, v1::Owners::GRADIENT, slot.module, claims);
   const auto parameter = tensors_.at(slot.parameter);

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "daemon/models/tensors/tensor_reader.h"
 #include "daemon/owners/inventory.h"
-#include "daemon/owners/tensor_reader.h"
 #include "lib/cpython/runtime.h"
 
 namespace gpuprof::owners {
@@ -51,7 +51,7 @@ class InventoryReader {
 
   const cpython::Objects& objects_;
   const cpython::Runtime& runtime_;
-  TensorReader tensors_;
+  models::TensorReader tensors_;
   // Python interns the names of attributes, so most objects share these keys.
   std::unordered_map<std::string_view, Address> keys_;
 

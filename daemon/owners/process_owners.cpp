@@ -5,10 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "lib/base/text.h"
-#include "lib/frameworks/names.h"
-#include "lib/os/loaded_elf.h"
-
 namespace gpuprof::owners {
 namespace {
 
@@ -34,25 +30,11 @@ bool ProcessOwners::is_current() {
 }
 
 bool ProcessOwners::find_layout() {
-  using frameworks::TensorLayout;
-  const std::vector<os::Mapping> mappings = process_.mappings();
-  for (const os::Mapping& mapping : mappings) {
-    if (!base_name(mapping.path).starts_with(frameworks::kC10Library) ||
-        !os::is_loaded_object(mapping, mappings)) {
-      continue;
-    }
-    const auto elf = os::LoadedElf::read(image_.memory(), mapping.start);
-    const auto tensor =
-        elf ? elf->find_export(frameworks::kUndefinedTensor) : std::nullopt;
-    std::array<std::byte, TensorLayout::kBytesToSearch> bytes{};
-    if (!tensor || !image_.memory().read(*tensor, bytes)) continue;
-    if (const auto layout = TensorLayout::find(bytes)) {
-      no_tensor_ = *tensor;
-      reader_.emplace(objects_, runtime_, *layout);
-      return true;
-    }
-  }
-  return false;
+  const auto build = models::find_tensor_build(process_, image_.memory());
+  if (!build) return false;
+  no_tensor_ = build->no_tensor;
+  reader_.emplace(objects_, runtime_, build->layout);
+  return true;
 }
 
 bool ProcessOwners::is_better(const Inventory& next) const {

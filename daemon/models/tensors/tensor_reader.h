@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 #include "lib/cpython/objects.h"
 #include "lib/frameworks/torch/tensor_layout.h"
+#include "lib/os/proc/process.h"
 
-namespace gpuprof::owners {
+namespace gpuprof::models {
 
 inline constexpr std::int32_t kCpu = -1;
 
@@ -19,12 +21,21 @@ struct Storage {
   bool operator==(const Storage&) const = default;
 };
 
+// What a process's libc10 shows of its build of PyTorch.
+struct TensorBuild {
+  frameworks::TensorLayout layout;
+  Address no_tensor;  // The tensor that stands for none.
+};
+
+// Empty if it has not loaded PyTorch, or if the layout is unknown.
+std::optional<TensorBuild> find_tensor_build(const os::Process& process,
+                                             os::Memory& memory);
+
 struct Tensor {
   Address address = 0;  // Of the TensorImpl.
   Address object = 0;   // In Python, if it has one.
   Storage storage = {};
-  std::int64_t offset = 0;  // Into that, in elements.
-  std::int64_t elements = 0;
+  frameworks::TensorFields fields = {};
   Address autograd = 0;  // Its AutogradMeta, if it has one.
 };
 
@@ -41,6 +52,9 @@ class TensorReader {
   bool is_tensor(Address object);
   std::optional<Tensor> of_object(Address object);
   std::optional<Tensor> at(Address tensor);
+
+  // Empty if they are symbolic, or are more than any real tensor has.
+  std::optional<std::vector<std::int64_t>> sizes_of(const Tensor& tensor);
 
   // Where the pointer to the tensor's gradient lies, or null.
   Address gradient_slot(const Tensor& tensor);
@@ -73,4 +87,4 @@ class TensorReader {
   std::unordered_map<Address, bool> is_tensor_;  // By Python type.
 };
 
-}  // namespace gpuprof::owners
+}  // namespace gpuprof::models

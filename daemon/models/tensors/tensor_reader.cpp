@@ -1,13 +1,17 @@
-#include "daemon/owners/tensor_reader.h"
+#include "daemon/models/tensors/tensor_reader.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <span>
 #include <string_view>
 
+#include "lib/base/text.h"
+#include "lib/frameworks/names.h"
 #include "lib/frameworks/torch/training_state.h"
+#include "lib/os/loaded_elf.h"
 
-namespace gpuprof::owners {
+namespace gpuprof::models {
 namespace {
 
 using cpython::kWord;
@@ -27,6 +31,27 @@ bool is_referenced(const std::byte* tensor_or_storage) {
 }
 
 }  // namespace
+
+std::optional<TensorBuild> find_tensor_build(const os::Process& process,
+                                             os::Memory& memory) {
+  using frameworks::TensorLayout;
+  const std::vector<os::Mapping> mappings = process.mappings();
+  for (const os::Mapping& mapping : mappings) {
+    if (!base_name(mapping.path).starts_with(frameworks::kC10Library) ||
+        !os::is_loaded_object(mapping, mappings)) {
+      continue;
+    }
+    const auto elf = os::LoadedElf::read(memory, mapping.start);
+    const auto tensor =
+        elf ? elf->find_export(frameworks::kUndefinedTensor) : std::nullopt;
+    std::array<std::byte, TensorLayout::kBytesToSearch> bytes{};
+    if (!tensor || !memory.read(*tensor, bytes)) continue;
+    if (const auto layout = TensorLayout::find(bytes)) {
+      return TensorBuild{*layout, *tensor};
+    }
+  }
+  return std::nullopt;
+}
 
 // In the Itanium C++ ABI, the word before a virtual table points to the
 // std::type_info, whose second word points to the mangled name.
@@ -99,8 +124,7 @@ std::optional<Tensor> TensorReader::read(Address address,
   const frameworks::TensorFields fields = layout_.read(bytes);
   Tensor tensor{.address = address,
                 .object = word(offsets.object_in_tensor) & kWithoutTag,
-                .offset = fields.storage_offset,
-                .elements = fields.elements,
+                .fields = fields,
                 .autograd = word(offsets.fields + kWord)};
   const Address storage = word(offsets.fields);
   if (storage == 0 || fields.device == TensorDevice::kOther) return tensor;
@@ -119,8 +143,8 @@ std::optional<Tensor> TensorReader::read(Address address,
       bytes + offsets.fields, storage_fields::kDevice);
   if (type != (on_cpu ? 0 : 1) ||
       (!on_cpu && (index != fields.device_index || index < 0)) ||
-      size > kMaxStorageBytes || tensor.elements < 0 ||
-      static_cast<std::uint64_t>(tensor.offset) > size) {
+      size > kMaxStorageBytes || fields.elements < 0 ||
+      static_cast<std::uint64_t>(fields.storage_offset) > size) {
     return std::nullopt;
   }
   tensor.storage = {data, size, on_cpu ? kCpu : std::int32_t{index}};
@@ -140,6 +164,22 @@ std::optional<Tensor> TensorReader::of_object(Address object) {
   return tensor && tensor->object == object ? tensor : std::nullopt;
 }
 
+std::optional<std::vector<std::int64_t>> TensorReader::sizes_of(
+    const Tensor& tensor) {
+  constexpr std::uint64_t kMaxDimensions = 64;
+  const frameworks::TensorFields& fields = tensor.fields;
+  if (fields.dimensions > kMaxDimensions) return std::nullopt;
+  std::vector<std::int64_t> sizes(fields.dimensions);
+  if (sizes.size() <= fields.inline_sizes.size()) {
+    std::copy_n(fields.inline_sizes.begin(), sizes.size(), sizes.begin());
+  } else if (!memory_.read(fields.outer_sizes(),
+                           std::as_writable_bytes(std::span(sizes)))) {
+    return std::nullopt;
+  }
+  if (!fields.has_sizes(sizes)) return std::nullopt;
+  return sizes;
+}
+
 // The gradient follows a std::string, whose size depends on the build. Without
 // one, it points to a tensor that stands for none.
 Address TensorReader::gradient_slot(const Tensor& tensor) {
@@ -153,4 +193,4 @@ Address TensorReader::gradient_slot(const Tensor& tensor) {
   return gradient_offset_ == 0 ? 0 : tensor.autograd + gradient_offset_;
 }
 
-}  // namespace gpuprof::owners
+}  // namespace gpuprof::models
