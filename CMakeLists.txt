@@ -26,8 +26,8 @@ include(cmake/sanitizers.cmake)
 find_package(PkgConfig)
 # Not pkg_check_modules, which takes seconds to work out gRPC's flags.
 execute_process(
-  COMMAND ${PKG_CONFIG_EXECUTABLE} --exists CLI11 grpc++ libbpf libdw libnghttp2 libsystemd libunwind-generic libzstd
-          ncursesw openssl protobuf simdjson spdlog tomlplusplus
+  COMMAND ${PKG_CONFIG_EXECUTABLE} --exists CLI11 grpc++ libbpf libdw libevent libnghttp2 libsystemd libunwind-generic
+          libzstd ncursesw openssl protobuf simdjson spdlog tomlplusplus
   RESULT_VARIABLE missing)
 if(NOT missing EQUAL 0)
   file(READ tools/requirements/build-packages.txt packages)

@@ -1,11 +1,11 @@
 # A folder includes only those before it:
-#   notices, symbols, discovery, models, sampling, compile, distributed, recording, devices, usage, owners, agents,
-#   store, service, server.
+#   notices, symbols, discovery, models, sampling, compile, distributed, recording, devices, usage, owners,
+#   progress, agents, store, incidents, service, server.
 # Several make one library, because each library reads Protobuf's or gRPC's headers anew.
 add_subdirectory(symbols)
 add_subdirectory(sampling/bpf)
 
-gpuprof_library(sampling FOLDERS notices discovery models sampling compile distributed recording devices usage owners
+gpuprof_library(sampling FOLDERS notices discovery models sampling compile distributed recording devices usage owners progress
   LINKS gpuprof_symbols gpuprof_cpython gpuprof_frameworks gpuprof_capture gpuprof_bpf_program ${BPF_LIBRARY}
         PkgConfig::dw ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # From tools/build, from the wheel that pip fetches for the build, or from the CUDA Toolkit.
@@ -16,8 +16,11 @@ if(NOT NVML_FOLDER)
 endif()
 target_include_directories(gpuprof_sampling SYSTEM PRIVATE ${NVML_FOLDER})
 
-gpuprof_library(service FOLDERS agents store service
-  LINKS gpuprof_sampling gpuprof_control gpuprof_proto_grpc gpuprof_ring_proto simdjson::simdjson spdlog::spdlog)
+gpuprof_library(incidents FOLDERS store incidents
+  LINKS gpuprof_symbols gpuprof_export gpuprof_ring_proto gpuprof_incident_worker_proto spdlog::spdlog)
+
+gpuprof_library(service FOLDERS agents service
+  LINKS gpuprof_sampling gpuprof_incidents gpuprof_control gpuprof_proto_grpc simdjson::simdjson)
 
 add_subdirectory(server)
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "daemon/incidents/worker/incident_worker.h"
 #include "daemon/server/server.h"
 #include "daemon/server/systemd.h"
 #include "daemon/symbols/worker/entry.h"
@@ -89,6 +90,7 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   symbols::worker::enter_if_asked(argc, argv);
+  incidents::enter_worker_if_asked(argc, argv);
   try {
     return run(argc, argv);
   } catch (const Error& error) {

@@ -26,7 +26,7 @@ add_library(gpuprof_proto_grpc STATIC ${stubs})
 target_link_libraries(gpuprof_proto_grpc PUBLIC gpuprof_proto gpuprof_grpc)
 
 # Apart from the others, since only one folder of daemon/ uses each.
-foreach(name worker ring)
+foreach(name worker ring incident_worker)
   set(stem ${out}/proto/${name}.pb)
   add_custom_command(
     OUTPUT ${stem}.cc ${stem}.h

@@ -14,22 +14,25 @@ namespace gpuprof::cli {
 namespace {
 
 [[noreturn]] void run_when_released(int gate,
-                                    std::vector<std::string> command) {
-  restore_inherited_signals();
+                                    const std::vector<std::string>& command) {
   char go = 0;
   if (::read(gate, &go, 1) != 1) ::_exit(1);
-
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  ::execvp(arguments.front(), arguments.data());
+  become_command(command);
   const int error = errno;
   ::send(gate, &error, sizeof error, MSG_NOSIGNAL);
   ::_exit(error == ENOENT ? 127 : 126);
 }
 
 }  // namespace
+
+void become_command(std::vector<std::string> command) {
+  restore_inherited_signals();
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  ::execvp(arguments.front(), arguments.data());
+}
 
 Child::Child(const std::vector<std::string>& command,
              const Variables& variables)
@@ -70,10 +73,10 @@ void Child::release() {
   }
 }
 
-bool Child::has_exited() const {
+bool has_process_exited(pid_t pid) {
   // Not waitpid(), which would also take the ptrace stops of an embedded
   // sampler.
-  const auto process = os::Process::open(pid_);
+  const auto process = os::Process::open(pid);
   const auto status = process ? process->status() : std::nullopt;
   return !status || status->process_ended();
 }

@@ -8,6 +8,12 @@
 
 namespace gpuprof::cli {
 
+// Returns only on a failure, with errno set.
+void become_command(std::vector<std::string> command);
+
+// For a pid that has not been waited for, and so is no other's.
+bool has_process_exited(pid_t pid);
+
 // The command of `gpuprof run`. It is forked at once, before we have threads or
 // have changed our limits, and waits to be released.
 class Child {
@@ -28,7 +34,7 @@ class Child {
   void release();
   bool was_released() const { return !gate_; }
 
-  bool has_exited() const;
+  bool has_exited() const { return has_process_exited(pid_); }
 
   // Its exit status, or 128 plus the signal that ended it.
   int wait();

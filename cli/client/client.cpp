@@ -213,6 +213,10 @@ v1::ListCapturesResponse Client::list_captures() {
   return channel_->call(&Stub::ListCaptures, {}, channel_->timeout);
 }
 
+v1::ListIncidentsResponse Client::list_incidents() {
+  return channel_->call(&Stub::ListIncidents, {}, channel_->timeout);
+}
+
 v1::DiagnoseResponse Client::diagnose(int pid) {
   v1::DiagnoseRequest request;
   request.set_pid(pid);

@@ -51,6 +51,7 @@ class Client {
              const OnEvent& on_event);
   v1::ListProcessesResponse list_processes();
   v1::ListCapturesResponse list_captures();
+  v1::ListIncidentsResponse list_incidents();
   v1::DiagnoseResponse diagnose(int pid);
   v1::ReadClockResponse read_clock();
   void stop(const std::string& id);

@@ -10,10 +10,12 @@ Command capture_command();
 Command captures_command();
 Command dump_command();
 Command gputrace_command();
+Command incidents_command();
 Command ps_command();
 Command run_command();
 Command snapshot_command();
 Command top_command();
+Command watch_command();
 
 // In files/: these read captures and traces.
 Command diff_command();

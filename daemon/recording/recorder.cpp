@@ -73,6 +73,7 @@ void Recorder::record(sampling::SampleBatch& batch) {
                                               batch.page_counts.end());
   builder_.chunk().mutable_owners()->Add(batch.owners.begin(),
                                          batch.owners.end());
+  add_progress(batch);
   add_losses(batch.losses);
 
   std::vector<symbols::NativeStack> stacks = unwind(batch);
@@ -108,7 +109,7 @@ void Recorder::record(sampling::SampleBatch& batch) {
     record.set_stack(stack);
   }
   if (batch.end) {
-    add_last_states(batch);
+    add_last_states();
     builder_.chunk().mutable_end()->set_reason(*batch.end);
   }
   end_batch(batch.end.has_value());
@@ -121,7 +122,11 @@ capture::StackId Recorder::intern_with_source(
   return stack;
 }
 
-void Recorder::add_last_states(const sampling::SampleBatch& batch) {
+void Recorder::add_progress(const sampling::SampleBatch& batch) {
+  v1::Chunk& chunk = builder_.chunk();
+  chunk.mutable_step_counts()->Add(batch.step_counts.begin(),
+                                   batch.step_counts.end());
+  chunk.mutable_exits()->Add(batch.exits.begin(), batch.exits.end());
   for (const auto& [process, exception] : batch.crashes) {
     v1::Crash& record = *builder_.chunk().add_crashes();
     record.set_process(process);
@@ -129,6 +134,9 @@ void Recorder::add_last_states(const sampling::SampleBatch& batch) {
     record.set_message(valid_utf8(exception.message));
     record.set_stack(intern_with_source(process, exception.traceback));
   }
+}
+
+void Recorder::add_last_states() {
   for (const auto& [id, process] : processes_) {
     if (!process.ended) distributed_.add_history(process.record);
   }

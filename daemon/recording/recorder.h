@@ -52,7 +52,8 @@ class Recorder {
   void add_notice(const notices::Notice& notice);
   capture::StackId intern_with_source(
       std::uint32_t process, const std::vector<cpython::Frame>& frames);
-  void add_last_states(const sampling::SampleBatch& batch);
+  void add_progress(const sampling::SampleBatch& batch);
+  void add_last_states();
   void end_batch(bool is_last);
   void apply(sampling::Change& change, sampling::SampleBatch& batch,
              Unwound& unwound);

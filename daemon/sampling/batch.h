@@ -116,13 +116,15 @@ struct SampleBatch {
   std::vector<v1::Usage> usage;
   std::vector<v1::PageCount> page_counts;
   std::vector<v1::Owners> owners;
+  std::vector<v1::StepCount> step_counts;
+  std::vector<v1::Exit> exits;
+  std::vector<std::pair<std::uint32_t, cpython::UncaughtException>> crashes;
   std::optional<v1::WaitSurvey> wait_survey;  // As of the last tick.
   notices::Notices notices;
   v1::Losses losses;
 
   // In the last batch only.
   std::optional<v1::End::Reason> end;
-  std::vector<std::pair<std::uint32_t, cpython::UncaughtException>> crashes;
   Nanos unsampled_end = 0;  // From the last tick to the end of the window.
 
   // The index of the tick that is being taken.

@@ -26,6 +26,8 @@ struct Options {
   double max_cpu = 1;  // The share of a CPU that the sampling thread may take.
   v1::Sampler sampler = v1::SAMPLER_UNSPECIFIED;  // BPF where it can run.
 
+  // The sampling thread hands over its samples this often, while they change.
+  Nanos batch_period = 50 * kMillisecond;
   // A killed profiler loses at most this much.
   Nanos chunk_period = 500 * kMillisecond;
   // The tables start anew after this long, since a damaged chunk takes with it
@@ -36,6 +38,9 @@ struct Options {
   std::function<bool()> wants_reset = [] { return false; };
   // Of CPUs, memory and GPUs. NVML's own figures change no faster.
   Nanos reading_period = 200 * kMillisecond;
+
+  bool progress =
+      false;  // Count optimizers' steps, and learn how processes end.
 
   symbols::SymbolizerSettings symbolizer;
   std::optional<v1::ClockOffset> clock_offset;

@@ -2,6 +2,8 @@
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+find_library(EVENT_ARCHIVE libevent.a REQUIRED)
+find_library(EVENT_OPENSSL_ARCHIVE libevent_openssl.a REQUIRED)
 add_library(gpuprof_reflection STATIC IMPORTED)
 find_library(GRPC_REFLECTION_ARCHIVE libgrpc++_reflection.a REQUIRED)
 set_target_properties(gpuprof_reflection PROPERTIES
@@ -21,5 +23,5 @@ add_library(gpuprof_health_proto STATIC ${health}.pb.cc ${health}.grpc.pb.cc)
 target_link_libraries(gpuprof_health_proto PUBLIC gpuprof_proto_grpc)
 
 gpuprof_library(server FOLDERS .
-  LINKS gpuprof_service gpuprof_health_proto gpuprof_reflection OpenSSL::SSL
+  LINKS gpuprof_service gpuprof_health_proto gpuprof_reflection ${EVENT_OPENSSL_ARCHIVE} ${EVENT_ARCHIVE} OpenSSL::SSL
         PkgConfig::systemd PkgConfig::toml)

@@ -100,11 +100,12 @@ Listener::Listener(const Endpoint& endpoint) {
   ::setsockopt(fd(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   if (!address || ::bind(fd(), address->ai_addr, address->ai_addrlen) != 0 ||
       ::listen(fd(), SOMAXCONN) != 0) {
-    throw Error(
-        ErrorCode::kFailed,
-        fmt::format("cannot listen on port {} of {}: {}", endpoint.port, host,
-                    errno_text(errno)),
-        "set tcp.port to a free port, and tcp.address to one of this host's");
+    throw Error(ErrorCode::kFailed,
+                fmt::format("cannot listen on port {} of {}: {}", endpoint.port,
+                            host, errno_text(errno)),
+                fmt::format("set {0}.port to a free port, and {0}.address to "
+                            "one of this host's",
+                            endpoint.table));
   }
 }
 

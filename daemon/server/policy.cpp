@@ -10,7 +10,13 @@
 namespace gpuprof::server {
 
 Policy::Policy(Config config) : config_(std::move(config)) {
-  if (config_.tcp) tls_.emplace(*config_.tcp);
+  using Use = TlsContext::Use;
+  if (config_.tcp) tls_.emplace(config_.tcp->tls, Use::kControl);
+  if (config_.metrics && config_.metrics->tls) {
+    metrics_tls_.emplace(*config_.metrics->tls, Use::kMetrics);
+  }
+  if (config_.otlp && config_.otlp->tls)
+    otlp_tls_.emplace(*config_.otlp->tls, Use::kOtlpClient);
 }
 
 service::Caller Policy::admit(service::Caller local) const {
@@ -55,13 +61,20 @@ std::string Policy::summary() const {
 }
 
 std::vector<std::string> Policy::warnings() const {
-  if (!tls_) {
-    if (config_.clients.empty()) return {};
-    return {"clients are listed, but tcp.enabled is not true"};
-  }
-  std::vector<std::string> all = tls_->warnings();
-  if (config_.clients.empty()) {
+  const TlsContext* served = tls_ ? tls() : metrics_tls();
+  std::vector<std::string> all;
+  if (served != nullptr) all = served->warnings();
+  if (served == nullptr && !config_.clients.empty()) {
+    all.emplace_back("clients are listed, but tcp.enabled is not true");
+  } else if (served != nullptr && config_.clients.empty()) {
     all.emplace_back("no [[client]] is listed, so TCP refuses everyone");
+  }
+  const service::RecorderSettings& recorder = config_.settings.recorder;
+  if (!recorder.enabled &&
+      (config_.metrics || config_.otlp || !recorder.on_incident.empty())) {
+    all.emplace_back(
+        "recorder.enabled is not true, so metrics, otlp and on_incident have "
+        "no job to tell of");
   }
   return all;
 }

@@ -18,6 +18,14 @@ class Policy {
   const Config& config() const { return config_; }
   const TlsContext* tls() const { return tls_ ? &*tls_ : nullptr; }
 
+  // These two are null where loopback makes TLS needless.
+  const TlsContext* metrics_tls() const {
+    return metrics_tls_ ? &*metrics_tls_ : nullptr;
+  }
+  const TlsContext* otlp_tls() const {
+    return otlp_tls_ ? &*otlp_tls_ : nullptr;
+  }
+
   service::Caller admit(service::Caller local) const;
   // Of one who shook hands under the policy `admitted_by`. Throws Error to
   // refuse.
@@ -34,6 +42,8 @@ class Policy {
 
   Config config_;
   std::optional<TlsContext> tls_;
+  std::optional<TlsContext> metrics_tls_;
+  std::optional<TlsContext> otlp_tls_;
   os::Event replaced_;
 };
 

@@ -8,7 +8,9 @@
 #include <csignal>
 #include <filesystem>
 
+#include "daemon/server/monitoring/metrics_text.h"
 #include "daemon/server/systemd.h"
+#include "daemon/service/recorder/host_recorder.h"
 #include "lib/os/descriptors.h"
 
 namespace gpuprof::server {
@@ -64,6 +66,32 @@ Server::Server(ConfigSource source)
   service_.emplace(first_.state_directory);
   service_->configure(first_.settings);
   clients_.emplace(*service_, policy_);
+  otlp_.emplace(*service_, policy_);
+  serve_metrics(first_.metrics);
+}
+
+std::string Server::metrics() {
+  const OtlpPusher::Counts pushes =
+      otlp_ ? otlp_->counts() : OtlpPusher::Counts();
+  const auto recorder = service_ ? service_->recorder() : nullptr;
+  return recorder ? metrics_text(recorder->totals(),
+                                 recorder->rings().disk_bytes(), pushes)
+                  : metrics_text({}, 0, pushes);
+}
+
+void Server::serve_metrics(const std::optional<MetricsConfig>& config) {
+  if (config && metrics_ && config->endpoint == metrics_->config().endpoint)
+    return;
+  const auto previous =
+      metrics_ ? std::optional(metrics_->config()) : std::nullopt;
+  const auto text = std::bind_front(&Server::metrics, this);
+  metrics_.reset();
+  try {
+    if (config) metrics_.emplace(*config, policy_, text);
+  } catch (const Error&) {
+    if (previous) metrics_.emplace(*previous, policy_, text);
+    throw;
+  }
 }
 
 void Server::listen_on_tcp(const std::optional<TcpConfig>& tcp) {
@@ -95,7 +123,8 @@ std::string Server::status() const {
     addresses.push_back(listener->address() +
                         (listener->is_tcp() ? " (TLS)" : ""));
   }
-  return fmt::format("listening on {}", fmt::join(addresses, " and "));
+  return fmt::format("listening on {}{}", fmt::join(addresses, " and "),
+                     metrics_ ? "; metrics are at " + metrics_->address() : "");
 }
 
 void Server::accept(const Listener& listener) {
@@ -125,6 +154,12 @@ void Server::reload() {
     const auto policy = std::make_shared<Policy>(source_.read());
     const Config& config = policy->config();
     listen_on_tcp(config.tcp);
+    try {
+      serve_metrics(config.metrics);
+    } catch (const Error&) {
+      listen_on_tcp(policy_.get()->config().tcp);
+      throw;
+    }
     service_->configure(config.settings);
     policy_.replace(policy);
     if (config.socket != first_.socket ||
@@ -180,6 +215,9 @@ void Server::serve(int signals) {
     }
   }
   notify_stopping();
+  // They may hold the recorder, which is to end here.
+  metrics_.reset();
+  otlp_.reset();
   service_->shut_down();
 }
 

@@ -4,6 +4,8 @@
 
 #include "daemon/server/clients.h"
 #include "daemon/server/listener.h"
+#include "daemon/server/monitoring/metrics_server.h"
+#include "daemon/server/monitoring/otlp_pusher.h"
 
 namespace gpuprof::server {
 
@@ -20,6 +22,8 @@ class Server {
 
  private:
   void listen_on_tcp(const std::optional<TcpConfig>& tcp);
+  void serve_metrics(const std::optional<MetricsConfig>& config);
+  std::string metrics();
   std::vector<const Listener*> listeners() const;
   std::string status() const;
   void accept(const Listener& listener);
@@ -34,6 +38,8 @@ class Server {
   bool inherits_tcp_ = false;
   std::optional<service::Service> service_;
   std::optional<Clients> clients_;
+  std::optional<OtlpPusher> otlp_;
+  std::optional<MetricsServer> metrics_;
 };
 
 }  // namespace gpuprof::server

@@ -48,6 +48,14 @@ class Handlers final : public v1::Control::Service {
     });
   }
 
+  grpc::Status ListIncidents(grpc::ServerContext* context,
+                             const v1::ListIncidentsRequest* /*request*/,
+                             v1::ListIncidentsResponse* response) override {
+    return guarded(__func__, *context, [&](const Caller& caller) {
+      *response = service_.list_incidents(caller);
+    });
+  }
+
   grpc::Status StopCapture(grpc::ServerContext* context,
                            const v1::StopCaptureRequest* request,
                            v1::StopCaptureResponse* /*response*/) override {

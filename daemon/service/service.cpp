@@ -6,6 +6,7 @@
 #include "daemon/service/audit.h"
 #include "daemon/service/diagnosis.h"
 #include "daemon/service/recorder/host_recorder.h"
+#include "daemon/service/recorder/incident_publisher.h"
 #include "daemon/service/requests.h"
 #include "daemon/service/sessions/session_table.h"
 #include "daemon/store/rings/recall.h"
@@ -181,9 +182,7 @@ void Service::recall(const Caller& caller, const v1::RecallRequest& request,
   const ConcurrencyLimit::Permit transfer = permit_transfer(caller);
   const std::string id = store::new_capture_id();
   log_sampling(caller, "recall", id, request.targets(), options);
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<HostRecorder> recorder = recorder_;
-  lock.unlock();
+  const std::shared_ptr<HostRecorder> recorder = this->recorder();
   if (!recorder) {
     throw Error(ErrorCode::kUnsupported,
                 "gpuprofd's recorder is off, so it has no past",
@@ -199,12 +198,33 @@ void Service::recall(const Caller& caller, const v1::RecallRequest& request,
     }
     event.clear_data();
   };
-  store::recall(recorder->rings(), caller.uid, request,
+  std::vector<v1::Alarm> alarms;
+  for (const auto& incident : store_->incidents(caller.uid)) {
+    alarms.insert(alarms.end(), incident->alarms().begin(),
+                  incident->alarms().end());
+  }
+  store::recall(recorder->rings(), caller.uid, request, alarms,
                 [&](std::string_view bytes) {
                   if (event.data().size() >= kMessageBytes) flush();
                   event.mutable_data()->append(bytes);
                 });
   flush();
+}
+
+v1::ListIncidentsResponse Service::list_incidents(const Caller& caller) {
+  // gRPC takes no message over 4 MiB.
+  constexpr std::size_t kMaxListedBytes = 3 << 20;
+  const auto all = require_store("listing incidents").incidents(caller.uid);
+  auto first = all.end();
+  for (std::size_t bytes = 0;
+       first != all.begin() && bytes < kMaxListedBytes;) {
+    bytes += (*--first)->ByteSizeLong();
+  }
+  v1::ListIncidentsResponse response;
+  response.set_left_out(first - all.begin());
+  response.set_is_recording(settings().recorder.enabled);
+  for (; first != all.end(); ++first) *response.add_incidents() = **first;
+  return response;
 }
 
 void Service::stop_capture(const Caller& caller, const std::string& id) {
@@ -270,9 +290,18 @@ void Service::configure(Settings settings) {
     recorder_->configure(settings);
   } else if (store_ && (settings.recorder.enabled ||
                         store::Rings::exist_in(state_directory_))) {
-    recorder_ = std::make_shared<HostRecorder>(state_directory_, settings);
+    publisher_ = std::make_unique<IncidentPublisher>(*store_);
+    recorder_ = std::make_shared<HostRecorder>(
+        state_directory_, settings, HostRecorder::Scope{},
+        std::bind_front(&IncidentPublisher::publish, publisher_.get()));
   }
+  if (publisher_) publisher_->configure(settings);
   settings_ = std::move(settings);
+}
+
+std::shared_ptr<HostRecorder> Service::recorder() {
+  const std::lock_guard lock(mutex_);
+  return recorder_;
 }
 
 Settings Service::settings() {

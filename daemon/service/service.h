@@ -25,6 +25,7 @@ class Store;
 namespace gpuprof::service {
 
 class HostRecorder;
+class IncidentPublisher;
 class SessionTable;
 
 // The client's end of a streaming call.
@@ -50,6 +51,7 @@ class Service {
             const EventStream& stream);
   void recall(const Caller& caller, const v1::RecallRequest& request,
               const EventStream& stream);
+  v1::ListIncidentsResponse list_incidents(const Caller& caller);
   void stop_capture(const Caller& caller, const std::string& id);
   v1::ListCapturesResponse list_captures(const Caller& caller);
   void fetch_capture(const Caller& caller,
@@ -62,6 +64,9 @@ class Service {
   // The store's limits hold at once, and the rest for captures that begin from
   // now on. Stored captures do not expire before the first call.
   void configure(Settings settings);
+
+  // Null unless the recorder has been on.
+  std::shared_ptr<HostRecorder> recorder();
 
   // Ends every capture cleanly, and refuses new ones.
   void shut_down();
@@ -82,6 +87,8 @@ class Service {
   const std::string state_directory_;
   const std::unique_ptr<store::Store> store_;
   const std::unique_ptr<SessionTable> sessions_;
+  std::unique_ptr<IncidentPublisher>
+      publisher_;  // For as long as the recorder.
   ConcurrencyLimit sampling_;
   ConcurrencyLimit transfers_;
   std::mutex mutex_;

@@ -12,6 +12,7 @@ struct RecorderSettings {
   bool every_python = false;  // Otherwise only what has loaded CUDA.
   int rate_hz = 20;
   store::RingLimits limits;
+  std::string on_incident;  // A shell's command line, or empty.
 };
 
 // A plain value.

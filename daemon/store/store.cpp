@@ -28,6 +28,10 @@ Store::Store(const std::string& state_directory) : directory_(state_directory) {
     Entry& entry = *entries_.emplace_back(std::make_shared<Entry>());
     entry.record = std::move(found.record);
     entry.ended = found.last_written;
+    if (auto incident = directory_.read_incident(entry.record.id())) {
+      incident->set_is_open(false);  // Nothing follows it any more.
+      entry.incident = std::make_shared<v1::Incident>(std::move(*incident));
+    }
   }
   entries_.sort([](const auto& left, const auto& right) {
     return left->record.created_ns() < right->record.created_ns();

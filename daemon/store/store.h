@@ -36,11 +36,19 @@ class Store {
   bool has(uid_t user, const std::string& id);
   void remove(uid_t user, const std::string& id);
 
+  // Stores a capture under the incident's id. Unless it `is_new`, that replaces
+  // the earlier one, if the user has not deleted it.
+  void keep_incident(const v1::Incident& incident, std::string_view capture,
+                     bool is_new);
+  // Oldest first.
+  std::vector<std::shared_ptr<const v1::Incident>> incidents(uid_t user);
+
  private:
   struct Entry {
     v1::StoredCapture record;   // Its bytes are those that can be read.
     std::uint64_t writing = 0;  // Bytes on their way, which have room.
     Nanos ended = 0;            // Since 1970.
+    std::shared_ptr<const v1::Incident> incident;  // Null for most.
     std::optional<Error> failure;
     std::optional<Error> removal;
     bool hit_quota = false;
@@ -82,6 +90,8 @@ class Store::Writer {
   // Takes the file's header or one whole chunk. After it has thrown, the file
   // is complete as far as it goes, and takes no more.
   void append(std::string_view bytes);
+  // All of a file, or nothing.
+  void append_whole(std::string_view file);
   void finish(std::optional<Error> failure);
 
  private:

@@ -16,6 +16,7 @@ namespace {
 constexpr std::size_t kIdLength = 16;
 constexpr const char* kData = ".gpuprof";
 constexpr const char* kMeta = ".meta";
+constexpr const char* kIncident = ".incident";
 
 // A meta file is two StoredCaptures. The outcome comes first, after its length
 // and padded, so that it can be overwritten on a full disk. The other is
@@ -150,10 +151,41 @@ void StoreDirectory::write_outcome(const v1::StoredCapture& record) const {
   }
 }
 
+std::optional<v1::Incident> StoreDirectory::read_incident(
+    const std::string& id) const {
+  const os::Fd file = directory_.open(id + kIncident, O_RDONLY);
+  v1::Incident incident;
+  if (!file || !incident.ParseFromFileDescriptor(file.get()) ||
+      incident.id() != id) {
+    return std::nullopt;
+  }
+  return incident;
+}
+
+void StoreDirectory::write_incident(const v1::Incident& incident) const {
+  const std::string draft = std::string("next") + kIncident;
+  const os::Fd file = directory_.open(draft, O_WRONLY | O_CREAT);
+  if (!file || ::ftruncate(file.get(), 0) != 0 ||
+      !os::write_all(file.get(), incident.SerializeAsString()) ||
+      ::renameat(directory_.fd(), draft.c_str(), directory_.fd(),
+                 (incident.id() + kIncident).c_str()) != 0) {
+    throw write_error();
+  }
+}
+
+void StoreDirectory::replace(const std::string& id,
+                             const std::string& newer) const {
+  if (::renameat(directory_.fd(), (newer + kData).c_str(), directory_.fd(),
+                 (id + kData).c_str()) != 0) {
+    throw write_error();
+  }
+  remove(newer, false);
+}
+
 void StoreDirectory::remove(const std::string& id, bool is_open) const {
   const os::Fd data =
       is_open ? directory_.open(id + kData, O_WRONLY) : os::Fd();
-  for (const char* suffix : {kData, kMeta}) {
+  for (const char* suffix : {kIncident, kData, kMeta}) {
     if (::unlinkat(directory_.fd(), (id + suffix).c_str(), 0) != 0 &&
         errno != ENOENT) {
       spdlog::warn("cannot remove {}{}: {}", id, suffix, errno_text(errno));

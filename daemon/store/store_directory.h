@@ -1,5 +1,5 @@
 // The store's files: ID.gpuprof is a capture, and ID.meta says whose it is and
-// how it ended.
+// how it ended. ID.incident makes it an incident.
 #pragma once
 
 #include <string>
@@ -34,6 +34,12 @@ class StoreDirectory {
 
   // Records state, size and failure, in space that create() set aside.
   void write_outcome(const v1::StoredCapture& record) const;
+
+  std::optional<v1::Incident> read_incident(const std::string& id) const;
+  // These two throw Error, and then leave what was there.
+  void write_incident(const v1::Incident& incident) const;
+  // Moves the file of the capture `newer` over that of `id`.
+  void replace(const std::string& id, const std::string& newer) const;
 
   // With `is_open`, the space is freed although descriptors remain.
   void remove(const std::string& id, bool is_open) const;

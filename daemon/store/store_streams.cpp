@@ -75,6 +75,12 @@ void Store::Writer::append(std::string_view bytes) {
   throw Error(*refusal);
 }
 
+void Store::Writer::append_whole(std::string_view file) {
+  if (const std::optional<Error> refusal = make_room(file.size()))
+    throw Error(*refusal);
+  write(file);
+}
+
 std::optional<Error> Store::Writer::make_room(std::size_t bytes) {
   const std::lock_guard lock(store_.mutex_);
   if (entry_->removal) throw Error(*entry_->removal);

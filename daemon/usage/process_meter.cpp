@@ -95,6 +95,8 @@ void ProcessMeter::add_limits(const os::CgroupLimits& limits) {
   usage_.set_cpu_quota(limits.cpu_quota.value_or(0));
   usage_.set_quota_owner(limits.quota_owner);
   usage_.set_memory_limit_bytes(limits.memory_bytes.value_or(0));
+  usage_.clear_cgroup_free_bytes();
+  if (limits.free_bytes) usage_.set_cgroup_free_bytes(*limits.free_bytes);
   if (!limits.throttled) return;
   // Not the sum: a container and its pod are often throttled together.
   Nanos longest = 0;
@@ -144,6 +146,8 @@ std::optional<v1::Usage> ProcessMeter::read(HostRound& round,
   const auto [entry, added] = round.limits.try_emplace(cgroups_);
   if (added) entry->second = os::read_cgroup_limits(entry->first);
   add_limits(entry->second);
+  usage_.set_host_bytes(round.memory.bytes);
+  usage_.set_host_free_bytes(round.memory.free_bytes);
   has_read_ = true;
   return usage_;
 }

@@ -14,6 +14,7 @@ namespace gpuprof::usage {
 // What the readings of one round share.
 struct HostRound {
   std::map<std::size_t, Nanos> idle = os::read_idle_times();
+  os::HostMemory memory = os::read_host_memory();
   std::map<std::string, os::CgroupLimits> limits =
       {};  // By Process::cgroups().
 };

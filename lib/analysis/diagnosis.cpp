@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "lib/analysis/alarms/alarm_findings.h"
 #include "lib/analysis/deadlocks/crashes.h"
 #include "lib/analysis/deadlocks/deadlocks.h"
 #include "lib/analysis/devices/gpu_health.h"
@@ -12,6 +13,7 @@
 #include "lib/analysis/ranks/communication.h"
 #include "lib/analysis/ranks/hangs.h"
 #include "lib/analysis/ranks/stragglers.h"
+#include "lib/analysis/time/counted/step_periods.h"
 #include "lib/analysis/time/phases/phase_findings.h"
 #include "lib/analysis/time/stalls/stall_findings.h"
 #include "lib/analysis/time/time_findings.h"
@@ -53,6 +55,16 @@ void insert_hangs(std::span<const Finding> hangs, Diagnosis& diagnosis) {
   findings.insert(next, hangs.begin(), hangs.end());
 }
 
+// At a low rate, ranks that mostly wait for their GPUs seem to stand still.
+bool has_just_stepped(const Evidence& evidence, const Job& job) {
+  constexpr Nanos kLastMoments = 2 * kSecond;
+  return std::ranges::all_of(job.ranks, [&](const Rank& rank) {
+    const Nanos end = rank.moments.empty() ? 0 : rank.moments.back().end;
+    return made_steps(evidence.profile(), rank.process, end - kLastMoments,
+                      kNever);
+  });
+}
+
 // A straggler goes before other findings of time, and a hang before those of
 // memory too.
 void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
@@ -70,6 +82,7 @@ void compare_ranks(const Evidence& evidence, Diagnosis& diagnosis) {
     measure(of_ranks, diagnosis.idle, job);
     if (!job.is_coupled) continue;
     std::vector<Finding> found = hang_findings(of_ranks, job);
+    if (has_just_stepped(evidence, job)) found.clear();
     job.is_hung = !found.empty();
     if (!job.is_hung) found = straggler_findings(of_ranks, job);
     std::erase_if(found, [&](const Finding& finding) {
@@ -164,6 +177,8 @@ Diagnosis diagnose(const View& view) {
   of_time.findings = without_repeats(std::move(of_time.findings));
   append(std::move(of_time), diagnosis);
   add_starvation(evidence, diagnosis.findings);
+  diagnosis.alarms =
+      add_alarm_findings(evidence, diagnosis.loops, diagnosis.findings);
   return diagnosis;
 }
 

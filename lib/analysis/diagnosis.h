@@ -27,6 +27,7 @@ struct Diagnosis {
   std::vector<Withheld> withheld = {};
   // Those that stand still for a hang, and so have no findings of time.
   std::set<const Process*> hung = {};
+  AlarmVerdict alarms = {};
 };
 
 Diagnosis diagnose(const View& view);

@@ -49,6 +49,14 @@ std::vector<std::string_view> split(std::string_view text,
   return pieces;
 }
 
+std::optional<std::uint64_t> number_after(std::string_view key,
+                                          std::string_view text) {
+  const auto words = split(text, " \t\n");
+  const auto found = std::ranges::find(words, key);
+  if (words.end() - found < 2) return std::nullopt;
+  return parse_integer<std::uint64_t>(found[1]);
+}
+
 std::string_view base_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }

@@ -25,6 +25,10 @@ std::optional<T> parse_integer(std::string_view text, int base = 10) {
   return value;
 }
 
+// The number that follows the word `key`, as in many files of the kernel's.
+std::optional<std::uint64_t> number_after(std::string_view key,
+                                          std::string_view text);
+
 // Surrogates and values past U+10FFFF become U+FFFD.
 void append_utf8(std::string& text, char32_t code_point);
 

@@ -12,6 +12,7 @@
 #include "lib/profile/gpu_time.h"
 #include "lib/profile/memory.h"
 #include "lib/profile/operator_calls.h"
+#include "lib/profile/recording/recording.h"
 #include "lib/profile/sources/source_text.h"
 #include "lib/profile/stack_tree.h"
 #include "lib/profile/timeline.h"
@@ -133,8 +134,8 @@ struct Task {
   StackId stack = kEmptyStack;
 };
 
-// The main program of a process has ended in an exception, and it has not
-// exited.
+// The main program of a process has ended in an exception. Unless the recorder
+// has its exit, it lives on.
 struct Crash {
   std::size_t process = 0;
   std::string exception;
@@ -186,6 +187,7 @@ struct Profile {
   std::uint64_t unfinished_gpu_events = 0;
   std::vector<Task> tasks;
   std::vector<Crash> crashes;
+  Recording recording;
   Distributed distributed;
   Sources sources;
   Compiled compiled;

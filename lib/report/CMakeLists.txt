@@ -6,7 +6,7 @@ inline constexpr const char* kFlameGraphScript = R"js(@script@)js";
 ]])
 
 gpuprof_library(text
-  SOURCES output.cpp pending_file.cpp FOLDERS words findings text json
+  SOURCES output.cpp pending_file.cpp FOLDERS words findings text json incidents
   LINKS gpuprof_diff gpuprof_os nlohmann_json::nlohmann_json ZLIB::ZLIB)
 gpuprof_library(export FOLDERS export LINKS gpuprof_text)
 target_include_directories(gpuprof_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -243,6 +243,16 @@ def recorder() -> Iterator[Cost]:
     yield "its resident memory, MB", megabytes, Limit(False, 150)
 
 
+def incident() -> Iterator[Cost]:
+    yield "from a stall's start to its incident, s", recorder_costs.seconds_to_incident(), Limit(False, 10)
+
+
+def recall() -> Iterator[Cost]:
+    seconds, megabytes = recorder_costs.last_hour_usage()
+    yield "capture --last 1h of eight ranks, with its summary, s", seconds, Limit(False, 5)
+    yield "its peak memory, with the daemon's, MB", megabytes, Limit(False, 500)
+
+
 def ring() -> Iterator[Cost]:
     yield "disk for train_transformer.py, MB an hour", recorder_costs.megabytes_an_hour(), Limit(False, 10)
 
@@ -277,7 +287,7 @@ def advice() -> Iterator[Cost]:
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks, modules]
-COSTS += [collective, matching, asleep, recorder, ring]
+COSTS += [collective, matching, asleep, recorder, ring, incident, recall]
 
 
 def number(value: float | None) -> str:

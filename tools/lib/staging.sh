@@ -41,8 +41,9 @@ stage_installation() {
   patchelf --remove-rpath "$agent"
   refuse_newer_symbols "$agent" GLIBC_2.28
   /usr/bin/python3 "$root/tools/generate/man_pages.py" "$1/bin" "$1/share/man"
-  add_notices "$1" libabsl-dev libbpf-dev libcli11-dev libfmt-dev libgrpc++-dev libiberty-dev libnghttp2-dev \
-    libprotobuf-dev libprotozero-dev libre2-dev libspdlog-dev libstdc++6 libtomlplusplus-dev nlohmann-json3-dev
+  add_notices "$1" libabsl-dev libbpf-dev libcli11-dev libevent-dev libfmt-dev libgrpc++-dev libiberty-dev \
+    libnghttp2-dev libprotobuf-dev libprotozero-dev libre2-dev libspdlog-dev libstdc++6 libtomlplusplus-dev \
+    nlohmann-json3-dev
 }
 
 # Every system has these, and glibc's must match its loader.

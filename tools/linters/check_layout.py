@@ -26,11 +26,13 @@ MAY_INCLUDE = {
 ORDER = {
     "lib": "base arch os control cpython capture frameworks profile analysis report".split(),
     "daemon": (
-        "notices symbols discovery models sampling compile distributed recording devices usage owners agents store "
-        "service server ."
+        "notices symbols discovery models sampling compile distributed recording devices usage owners progress agents "
+        "store incidents service server ."
     ).split(),
-    "lib/analysis": "query evidence findings usage devices time memory deadlocks collectives ranks diff .".split(),
-    "lib/report": ". words findings text json export viewer".split(),
+    "lib/analysis": (
+        "query evidence findings usage devices time memory deadlocks collectives ranks alarms diff ."
+    ).split(),
+    "lib/report": ". words findings text json incidents export viewer".split(),
 }
 
 

@@ -68,6 +68,7 @@ TensorReader::Type TensorReader::type_of_table(Address virtual_table) {
              name.ends_with(frameworks::kUndefinedTensorType) ? Type::kNoTensor
              : name.ends_with(frameworks::kTensorType)        ? Type::kTensor
              : name.ends_with(frameworks::kStorageType)       ? Type::kStorage
+             : name.ends_with(frameworks::kVersionType)       ? Type::kVersion
                                                               : Type::kOther;
 }
 
@@ -178,6 +179,15 @@ std::optional<std::vector<std::int64_t>> TensorReader::sizes_of(
   }
   if (!fields.has_sizes(sizes)) return std::nullopt;
   return sizes;
+}
+
+// It is the fourth field of the tensor, and the first of its own object.
+std::optional<std::uint32_t> TensorReader::version_of(const Tensor& tensor) {
+  if (!offsets_) return std::nullopt;
+  const Address counter =
+      memory_.pointer(tensor.address + offsets_->fields + 3 * kWord);
+  if (type_at(counter) != Type::kVersion) return std::nullopt;
+  return memory_.value<std::uint32_t>(counter + offsets_->fields);
 }
 
 // The gradient follows a std::string, whose size depends on the build. Without

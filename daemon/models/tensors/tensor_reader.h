@@ -56,6 +56,9 @@ class TensorReader {
   // Empty if they are symbolic, or are more than any real tensor has.
   std::optional<std::vector<std::int64_t>> sizes_of(const Tensor& tensor);
 
+  // Autograd's count of the times that it was changed in place.
+  std::optional<std::uint32_t> version_of(const Tensor& tensor);
+
   // Where the pointer to the tensor's gradient lies, or null.
   Address gradient_slot(const Tensor& tensor);
 
@@ -63,7 +66,13 @@ class TensorReader {
   bool is_layout_unknown() const { return has_met_tensors_ && !offsets_; }
 
  private:
-  enum class Type : std::uint8_t { kOther, kTensor, kNoTensor, kStorage };
+  enum class Type : std::uint8_t {
+    kOther,
+    kTensor,
+    kNoTensor,
+    kStorage,
+    kVersion
+  };
   struct Offsets {
     Address tensor_in_object = 0;
     Address object_in_tensor = 0;

@@ -18,6 +18,9 @@ class EventSource {
   // returned from this.
   virtual void begin(std::span<Target* const> targets, Nanos opens,
                      SampleBatch& batch) = 0;
+  // After each round of samples, in which some targets may have ended.
+  virtual void tick(std::span<Target* const> /*targets*/,
+                    SampleBatch& /*batch*/) {}
   // Once a batch, after the targets have been checked and described.
   virtual void review(std::span<Target* const> targets, SampleBatch& batch) = 0;
   // Its own threads push nothing to the sink once this has returned.

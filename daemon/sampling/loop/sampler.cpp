@@ -7,8 +7,7 @@
 namespace gpuprof::sampling {
 namespace {
 
-constexpr Nanos kBatchPeriod = 50 * kMillisecond;
-// For one in which no thread has changed.
+// For a batch in which no thread has changed.
 constexpr Nanos kQuietBatchPeriod = 200 * kMillisecond;
 constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr Nanos kFullSinkPoll = kMillisecond;
@@ -67,7 +66,7 @@ void Sampler::review() {
 // parent lives.
 void Sampler::follow_until(Nanos time) {
   while (now() < time && !stop_.is_set() && !targets_.is_exhausted()) {
-    sleep_until(std::min(time, now() + kBatchPeriod));
+    sleep_until(std::min(time, now() + options_.batch_period));
     if (options_.start != 0 && time - now() < kQuietTime) continue;
     review();
   }
@@ -180,8 +179,9 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
               std::random_device()());
   Nanos batch_began = start;
   const auto next_batch = [&] {
-    return batch_began +
-           (batch_.changes.empty() ? kQuietBatchPeriod : kBatchPeriod);
+    return batch_began + std::max(options_.batch_period, batch_.changes.empty()
+                                                             ? kQuietBatchPeriod
+                                                             : 0);
   };
   bool sink_full = false;
 
@@ -205,6 +205,7 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
     if (time >= pacer.due() || (is_last && !pacer.is_throttled())) {
       targets_.follow(batch_, time);
       sample_all(time);
+      for (const auto& source : sources_) source->tick(targets_.live(), batch_);
       const Nanos pause = options_.native ? account_pauses() : 0;
       batch_.ticks.push_back(
           pacer.tick(time, pause, cpu_since_last_tick(), batch_.losses));
@@ -217,7 +218,7 @@ v1::End::Reason Sampler::sample_window(Nanos start) {
     }
     // A batch waits for a tick that is near, which saves a wake-up.
     const Nanos wake =
-        std::min({pacer.due(), next_batch() + kBatchPeriod / 2, end});
+        std::min({pacer.due(), next_batch() + options_.batch_period / 2, end});
     // At full speed the tick took longer than the period; spare the clock.
     if (wake - time > 2 * kMicrosecond) sleep_until(wake);
   }

@@ -1,11 +1,11 @@
 #include "daemon/server/config/config.h"
 
-#include <arpa/inet.h>
 #include <fmt/core.h>
 #include <grp.h>
 #include <pwd.h>
 
 #include "daemon/server/config/config_table.h"
+#include "daemon/server/config/network_config.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::server {
@@ -16,12 +16,15 @@ constexpr int kMaxCaptures = 4096;
 const ConfigTable::Schema kSchema = {
     {"",
      {"socket", "state_dir", "local", "store", "limits", "symbols", "recorder",
-      "tcp", "client"}},
+      "metrics", "otlp", "tcp", "client"}},
     {"local", {"inject"}},
     {"store", {"quota", "quota_per_user", "max_age"}},
     {"limits", {"captures", "captures_per_user"}},
     {"symbols", {"user", "debuginfod"}},
-    {"recorder", {"enabled", "processes", "rate", "keep", "quota"}},
+    {"recorder",
+     {"enabled", "processes", "rate", "keep", "quota", "on_incident"}},
+    {"metrics", {"enabled", "address", "port"}},
+    {"otlp", {"endpoint", "interval", "ca", "certificate", "key"}},
     {"tcp", {"enabled", "address", "port", "ca", "certificate", "key"}},
     {"client", {"name", "user", "group", "inject"}},
 };
@@ -81,6 +84,7 @@ void read_recorder(const ConfigTable& table,
   }
   recorder.every_python = processes == "python";
   set(recorder.rate_hz, table.integer("rate", 1, kMaxRate));
+  set(recorder.on_incident, table.text("on_incident"));
   set(recorder.limits.keep, table.duration("keep"));
   set(recorder.limits.quota, table.bytes("quota"));
   if (recorder.limits.quota < kMinQuota) {
@@ -102,30 +106,6 @@ service::Settings read_settings(const ConfigTable& top) {
   read_symbols(top.table("symbols"), settings.symbolizer);
   read_recorder(top.table("recorder"), settings.recorder);
   return settings;
-}
-
-std::optional<TcpConfig> read_tcp(const ConfigTable& table) {
-  const auto file = [&](std::string_view key, std::string_view fallback) {
-    return NamedFile{table.path(key, fallback).value_or(""), table.place(key)};
-  };
-  TcpConfig tcp{.endpoint = {},
-                .ca = file("ca", "ca.crt"),
-                .certificate = file("certificate", "server.crt"),
-                .key = file("key", "server.key")};
-  set(tcp.endpoint.port, table.integer("port", 0, 65535));
-  if (const auto address = table.text("address")) {
-    in6_addr parsed{};
-    if (::inet_pton(AF_INET, address->c_str(), &parsed) != 1 &&
-        ::inet_pton(AF_INET6, address->c_str(), &parsed) != 1) {
-      table.fail("address",
-                 fmt::format("is '{}', which is no IP address", *address),
-                 "write one such as \"10.0.0.5\" or \"::1\", with no port, or "
-                 "leave it out for all of this host's");
-    }
-    tcp.endpoint.address = *address;
-  }
-  if (!table.boolean("enabled").value_or(false)) return std::nullopt;
-  return tcp;
 }
 
 Rights read_rights(const ConfigTable& client) {
@@ -174,6 +154,8 @@ Config read_file(const std::string& path) {
   set(config.local_users_inject, top.table("local").boolean("inject"));
   config.settings = read_settings(top);
   config.tcp = read_tcp(top.table("tcp"));
+  config.metrics = read_metrics(top.table("metrics"), top.table("tcp"));
+  config.otlp = read_otlp(top.table("otlp"));
   for (const ConfigTable& client : top.tables("client")) {
     const auto name = client.text("name");
     if (!name) {

@@ -21,15 +21,34 @@ struct NamedFile {
 struct Endpoint {
   std::string address;  // Empty: all of this host's.
   int port = 1779;
+  std::string table = "tcp";  // That sets it, for errors.
 
   bool operator==(const Endpoint&) const = default;
 };
 
-struct TcpConfig {
-  Endpoint endpoint;
+struct TlsFiles {
   NamedFile ca;
   NamedFile certificate;
   NamedFile key;
+};
+
+struct TcpConfig {
+  Endpoint endpoint;
+  TlsFiles tls;
+};
+
+struct MetricsConfig {
+  Endpoint endpoint = {"127.0.0.1", 1780, "metrics"};
+  std::optional<TlsFiles> tls = {};  // Unless that is on loopback.
+};
+
+struct OtlpConfig {
+  std::string url;
+  std::string host = {};  // These three are its parts.
+  int port = 0;
+  std::string path = {};
+  std::optional<TlsFiles> tls = {};  // Unless that host is loopback.
+  Nanos interval = 60 * kSecond;
 };
 
 // What the holder of a certificate may do.
@@ -45,6 +64,8 @@ struct Config {
   bool local_users_inject = true;
   service::Settings settings;
   std::optional<TcpConfig> tcp;
+  std::optional<MetricsConfig> metrics;
+  std::optional<OtlpConfig> otlp;
   std::map<std::string, Rights> clients;  // By their certificates' names.
 };
 

@@ -62,8 +62,11 @@ std::string tls_failure() {
   return reason ? reason : "the connection was lost";
 }
 
-TlsContext::TlsContext(const TcpConfig& config)
-    : context_(SSL_CTX_new(TLS_server_method())) {
+TlsContext::TlsContext(const TlsFiles& config, Use use)
+    : context_(SSL_CTX_new(TLS_method())) {
+  const bool is_client = use == Use::kOtlpClient;
+  const char* command =
+      is_client ? "`gpuprof certs client HOST`" : "`gpuprof certs server HOST`";
   SSL_CTX* context = get();
   if (!context) {
     throw Error(ErrorCode::kFailed, "cannot start TLS: " + tls_failure());
@@ -76,7 +79,12 @@ TlsContext::TlsContext(const TcpConfig& config)
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
-  SSL_CTX_set_alpn_select_cb(context, choose_http2, nullptr);
+  if (use == Use::kControl) {
+    SSL_CTX_set_alpn_select_cb(context, choose_http2, nullptr);
+  } else {
+    SSL_CTX_set_verify(
+        context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  }
   // Otherwise OpenSSL would ask the terminal for a key's password.
   SSL_CTX_set_default_passwd_cb(context,
                                 [](char*, int, int, void*) { return 0; });
@@ -87,13 +95,15 @@ TlsContext::TlsContext(const TcpConfig& config)
   check_loaded(SSL_CTX_use_certificate_chain_file(
                    context, config.certificate.path.c_str()) == 1,
                config.certificate, "this host's certificate",
-               "copy the HOST.crt of `gpuprof certs server HOST` there");
-  check_loaded(SSL_CTX_use_PrivateKey_file(context, config.key.path.c_str(),
-                                           SSL_FILETYPE_PEM) == 1 &&
-                   SSL_CTX_check_private_key(context) == 1,
-               config.key, "the key of " + config.certificate.path,
-               "copy the HOST.key of `gpuprof certs server HOST` there; it "
-               "must have no passphrase");
+               fmt::format("copy the HOST.crt of {} there", command));
+  check_loaded(
+      SSL_CTX_use_PrivateKey_file(context, config.key.path.c_str(),
+                                  SSL_FILETYPE_PEM) == 1 &&
+          SSL_CTX_check_private_key(context) == 1,
+      config.key, "the key of " + config.certificate.path,
+      fmt::format("copy the HOST.key of {} there; it must have no passphrase",
+                  command));
+  if (is_client) return;
   if (X509_check_purpose(SSL_CTX_get0_certificate(context),
                          X509_PURPOSE_SSL_SERVER, 0) != 1) {
     throw Error(ErrorCode::kFailed,
@@ -104,7 +114,7 @@ TlsContext::TlsContext(const TcpConfig& config)
   look_for_trouble(config);
 }
 
-void TlsContext::look_for_trouble(const TcpConfig& config) {
+void TlsContext::look_for_trouble(const TlsFiles& config) {
   const X509* own = SSL_CTX_get0_certificate(get());
   int days = 0;
   int seconds = 0;

@@ -19,12 +19,14 @@ std::string name_of(X509* certificate);
 // Takes the reason for this thread's last failure from OpenSSL.
 std::string tls_failure();
 
-// This host's certificate, and the authorities whose clients it trusts. It
+// This host's certificate, and the authorities whose peers it trusts. It
 // never changes, and all threads share it.
 class TlsContext {
  public:
+  enum class Use : std::uint8_t { kControl, kMetrics, kOtlpClient };
+
   // Reads the files. Throws Error.
-  explicit TlsContext(const TcpConfig& config);
+  TlsContext(const TlsFiles& config, Use use);
 
   SSL_CTX* get() const { return context_.get(); }
 
@@ -35,7 +37,7 @@ class TlsContext {
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  void look_for_trouble(const TcpConfig& config);
+  void look_for_trouble(const TlsFiles& config);
 
   Owned<SSL_CTX, SSL_CTX_free> context_;
   std::vector<std::string> warnings_;

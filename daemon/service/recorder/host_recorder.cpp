@@ -18,7 +18,9 @@ constexpr std::ptrdiff_t kMaxRecordedJobsOfUser = 16;
 
 // What is recorded under one rate and choice of processes.
 struct HostRecorder::Survey {
-  explicit Survey(const RecorderSettings& chosen) : settings(chosen) {}
+  Survey(RecorderSettings chosen, const Scope& scope)
+      : settings(std::move(chosen)),
+        finder(scope.targets, !scope.is_embedded) {}
   Survey(const Survey&) = delete;
   Survey& operator=(const Survey&) = delete;
   // So that they end side by side.
@@ -49,8 +51,11 @@ struct HostRecorder::Survey {
 };
 
 HostRecorder::HostRecorder(const std::string& state_directory,
-                           Settings settings)
-    : rings_(state_directory, settings.recorder.limits),
+                           Settings settings, Scope scope,
+                           incidents::IncidentKeeper::Publish publish)
+    : scope_(std::move(scope)),
+      rings_(state_directory, settings.recorder.limits),
+      keeper_(rings_, std::move(publish)),
       settings_(std::move(settings)),
       thread_(std::bind_front(&HostRecorder::run, this)) {}
 
@@ -70,16 +75,20 @@ void HostRecorder::make_round(Survey& survey, const Settings& settings) {
             survey.jobs, [&](RecordedJob& job) { return job.covers(found); })) {
       continue;
     }
-    if (!survey.has_room_for(process.uid)) {
+    if (!scope_.is_embedded && !survey.has_room_for(process.uid)) {
       survey.log_refusal(process, "too many jobs are being recorded");
       continue;
     }
     try {
-      survey.jobs.emplace_back(found, settings, rings_);
+      keeper_.add(
+          survey.jobs.emplace_back(found, settings, rings_, scope_.is_embedded)
+              .watch());
+      has_recorded_ = true;
     } catch (const std::exception& failure) {
       survey.log_refusal(process, failure.what());
     }
   }
+  is_exhausted_ = survey.finder.is_exhausted() && survey.jobs.empty();
 }
 
 void HostRecorder::run(const std::stop_token& stop) {
@@ -91,6 +100,7 @@ void HostRecorder::run(const std::stop_token& stop) {
     const Settings settings = settings_;
     const RecorderSettings& wanted = settings.recorder;
     lock.unlock();
+    keeper_.set_worker_user(settings.symbolizer.user);
     try {
       if (survey &&
           (!wanted.enabled || wanted.rate_hz != survey->settings.rate_hz ||
@@ -98,7 +108,7 @@ void HostRecorder::run(const std::stop_token& stop) {
         survey.reset();
       }
       if (wanted.enabled) {
-        make_round(survey ? *survey : survey.emplace(wanted), settings);
+        make_round(survey ? *survey : survey.emplace(wanted, scope_), settings);
       }
       rings_.expire();
     } catch (const std::exception& failure) {

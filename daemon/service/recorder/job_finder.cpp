@@ -9,12 +9,6 @@ namespace {
 constexpr Nanos kMinJobAge = 2 * kSecond;
 constexpr std::size_t kMaxLineage = 32;
 
-discovery::Query whole_host() {
-  discovery::Query query;
-  query.all = true;
-  return query;
-}
-
 std::vector<JobFinder::Lineage> lineage_of(pid_t pid) {
   std::vector<JobFinder::Lineage> lineage;
   while (lineage.size() < kMaxLineage) {
@@ -36,7 +30,17 @@ bool opts_out(const discovery::Environment& environment) {
   return found != environment.end() && found->second == "0";
 }
 
-JobFinder::JobFinder() : query_(whole_host()), tree_(query_, *this) {}
+JobFinder::JobFinder(discovery::Query query, bool heeds_opt_out)
+    : query_(std::move(query)),
+      heeds_opt_out_(heeds_opt_out),
+      tree_(query_, *this) {
+  notices::Notices ignored;
+  if (!query_.pids.empty()) tree_.start(0, ignored);
+}
+
+bool JobFinder::is_exhausted() const {
+  return query_.all ? tree_.jobs_have_ended() : tree_.is_empty();
+}
 
 bool JobFinder::attach(const discovery::PythonProgram& program) {
   candidates_.try_emplace(program.process.pid(), program).first->second.due =
@@ -51,7 +55,7 @@ void JobFinder::offer_again(pid_t pid, Nanos time) {
 }
 
 std::optional<JobFinder::Found> JobFinder::examine(Candidate& candidate,
-                                                   bool every_python) {
+                                                   bool every_python) const {
   const discovery::PythonProgram& program = candidate.program;
   if (!every_python && !candidate.libraries.uses_cuda()) return std::nullopt;
   os::Memory& memory = program.image.memory();
@@ -61,7 +65,7 @@ std::optional<JobFinder::Found> JobFinder::examine(Candidate& candidate,
                      program.runtime.layout.runtime_interpreters));
   Found found{lineage_of(program.process.pid()), discovery::Job(environment)};
   candidate.due = kNever;
-  if (opts_out(environment) || found.lineage.empty() ||
+  if ((heeds_opt_out_ && opts_out(environment)) || found.lineage.empty() ||
       !program.image.is_current()) {
     return std::nullopt;
   }

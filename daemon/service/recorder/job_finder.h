@@ -28,10 +28,13 @@ class JobFinder final : private discovery::ProcessTree::Observer {
     discovery::Job job;
   };
 
-  JobFinder();
+  // Who names the jobs, as `watch` does, overrides their opting out.
+  JobFinder(discovery::Query query, bool heeds_opt_out);
 
   // Oldest first, and so parents before their children. Each is given once.
   std::vector<Found> find(bool every_python);
+  // Whether the processes or jobs that were asked for have all ended.
+  bool is_exhausted() const;
   // To be given again from `time` on, if it is still there.
   void offer_again(pid_t pid, Nanos time);
 
@@ -50,9 +53,10 @@ class JobFinder final : private discovery::ProcessTree::Observer {
 
   bool attach(const discovery::PythonProgram& program) override;
   void detach(pid_t pid) override { candidates_.erase(pid); }
-  static std::optional<Found> examine(Candidate& candidate, bool every_python);
+  std::optional<Found> examine(Candidate& candidate, bool every_python) const;
 
   const discovery::Query query_;
+  const bool heeds_opt_out_;
   discovery::ProcessTree tree_;
   std::map<pid_t, Candidate> candidates_;  // They refer to the tree.
 };

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "daemon/incidents/watch/ring_watch.h"
 #include "daemon/service/recorder/job_finder.h"
 #include "daemon/service/sessions/session.h"
 #include "daemon/service/settings.h"
@@ -17,21 +18,24 @@ namespace gpuprof::service {
 // object belongs to the HostRecorder's thread.
 class RecordedJob {
  public:
-  // Throws Error if the process cannot be sampled.
+  // Throws Error if the process cannot be sampled. If it `is_embedded` in the
+  // user's own process, the kernel's checks of rights are enough.
   RecordedJob(const JobFinder::Found& found, const Settings& settings,
-              store::Rings& rings);
+              store::Rings& rings, bool is_embedded);
 
   const JobFinder::Lineage& root() const { return root_; }
+  const std::shared_ptr<incidents::RingWatch>& watch() const { return watch_; }
   bool covers(const JobFinder::Found& found);
   void stop() { session_->stop(); }
   bool has_ended() const { return has_ended_; }
 
  private:
-  sampling::Options options_for(const Settings& settings);
+  sampling::Options options_for(const Settings& settings, bool is_embedded);
   void record(std::string_view bytes);
 
   const JobFinder::Lineage root_;
   const std::string id_;
+  const std::shared_ptr<incidents::RingWatch> watch_;
   // The recording thread's.
   store::RingWriter writer_;
   capture::ChunkDecoder decoder_;

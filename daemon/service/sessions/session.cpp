@@ -3,6 +3,8 @@
 #include "daemon/agents/agent_source.h"
 #include "daemon/devices/device_source.h"
 #include "daemon/owners/owner_source.h"
+#include "daemon/progress/exit_source.h"
+#include "daemon/progress/step_source.h"
 #include "daemon/sampling/loop/model_source.h"
 #include "daemon/usage/usage_source.h"
 #include "lib/os/scheduling.h"
@@ -31,6 +33,10 @@ sampling::EventSources sources_for(const sampling::Options& options,
   if (options.snapshot) {
     sources.push_back(
         std::make_unique<owners::SnapshotOwnerSource>(Turn::kAfter));
+  }
+  if (options.progress) {
+    sources.push_back(std::make_unique<progress::StepSource>());
+    sources.push_back(std::make_unique<progress::ExitSource>());
   }
   // Last, so that its first reading is at the start of the window.
   if (!options.single_sample) {

@@ -57,19 +57,24 @@ void Excerpt::keep_chosen_records(v1::Chunk& chunk) const {
   });
   keep_if(*chunk.mutable_threads(), is_of_chosen);
   keep_if(*chunk.mutable_usage(), is_of_chosen);
-  keep_if(*chunk.mutable_page_counts(), [&](const v1::PageCount& count) {
-    return is_of_chosen(count) && choice_.window.holds(count.time_ns());
-  });
+  const auto is_wanted = [&](const auto& record) {
+    return is_of_chosen(record) && choice_.window.holds(record.time_ns());
+  };
+  keep_if(*chunk.mutable_page_counts(), is_wanted);
+  keep_if(*chunk.mutable_step_counts(), is_wanted);
+  keep_if(*chunk.mutable_exits(), is_wanted);
   keep_if(*chunk.mutable_compile_states(), is_of_chosen);
   keep_if(*chunk.mutable_process_groups(), is_of_chosen);
 
   // The rest tells of the chunk's own time.
-  const bool is_in_window = !chunk.samples().weight_ns().empty();
+  const bool is_in_window =
+      !chunk.samples().weight_ns().empty() || !chunk.exits().empty();
   const auto is_current = [&](const auto& record) {
     return is_in_window && is_of_chosen(record);
   };
   keep_if(*chunk.mutable_collective_histories(), is_current);
-  keep_if(*chunk.mutable_crashes(), is_current);
+  // One that came before still holds, and explains an exit.
+  keep_if(*chunk.mutable_crashes(), is_of_chosen);
   keep_if(*chunk.mutable_notices(), [&](const v1::Notice& notice) {
     return is_in_window && (notice.pid() == 0 || pids_.contains(notice.pid()));
   });
@@ -103,12 +108,24 @@ void Excerpt::write(v1::Chunk& chunk) {
 bool Excerpt::add(v1::Chunk chunk) {
   if (chunk.begin_ns() >= choice_.window.to) return false;
   choose_processes(chunk);
-  capture::trim_to_window(chunk, choice_.window);
+  const bool is_in_gap = choice_.gap.holds(chunk.begin_ns());
+  capture::trim_to_window(
+      chunk, is_in_gap ? capture::Window{chunk.begin_ns(), chunk.begin_ns()}
+                       : choice_.window);
   const bool has_samples = keep_chosen_samples(chunk);
   keep_chosen_records(chunk);
+  if (is_in_gap) chunk.clear_step_counts();
+  // Otherwise the steps after the gap would seem to have taken all of it.
+  for (v1::StepCount& count : *chunk.mutable_step_counts()) {
+    if (choice_.gap.to > 0 && count.time_ns() > choice_.gap.to &&
+        counting_anew_.insert(count.process()).second) {
+      count.clear_steps();
+    }
+  }
+  const bool has_exits = written_ > 0 && !chunk.exits().empty();
   if (chunk.reset()) held_.clear();
   held_.push_back(std::move(chunk));
-  if (!has_samples) return true;
+  if (!has_samples && !has_exits) return true;
 
   // The capture begins with its first sample's chunk.
   if (written_ == 0) {
@@ -124,8 +141,15 @@ bool Excerpt::add(v1::Chunk chunk) {
 }
 
 bool Excerpt::finish() {
-  if (ending_) output_(capture::encode_chunk(*ending_));
-  return ending_.has_value();
+  if (!ending_) return false;
+  for (const v1::Alarm& alarm : choice_.alarms) {
+    if (alarm.end_ns() >= choice_.window.from &&
+        alarm.begin_ns() < choice_.window.to) {
+      *ending_->add_alarms() = alarm;
+    }
+  }
+  output_(capture::encode_chunk(*ending_));
+  return true;
 }
 
 }  // namespace gpuprof::store

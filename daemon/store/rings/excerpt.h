@@ -20,6 +20,8 @@ class Excerpt {
     bool with_descendants = true;
     bool with_source = true;
     std::optional<v1::ClockOffset> clock_offset = {};
+    capture::Window gap = {};  // Chunks within it are left out.
+    std::vector<v1::Alarm> alarms = {};
   };
 
   // `output` gets encoded chunks, and none unless there is a sample to give.
@@ -29,6 +31,9 @@ class Excerpt {
   // The chunks must come from a reader, in order and from a reset on. Returns
   // false once the window is over.
   bool add(v1::Chunk chunk);
+  bool skips(capture::Window time) const {
+    return choice_.gap.holds(time.from) && choice_.gap.holds(time.to);
+  }
   // Returns whether there was any output.
   bool finish();
 
@@ -43,6 +48,7 @@ class Excerpt {
   std::set<std::uint32_t> processes_;  // By id, as the threads are.
   std::set<std::uint32_t> threads_;
   std::set<pid_t> pids_;
+  std::set<std::uint32_t> counting_anew_;  // Since the gap.
   // Since the last reset or the last sample. A later chunk may need their
   // tables.
   std::vector<v1::Chunk> held_;

@@ -132,6 +132,11 @@ class RingFilter {
 
 void read_ring(Rings& rings, const Ring& ring, Excerpt& excerpt) {
   for (const Stretch& stretch : ring) {
+    if (&stretch != &ring.back() &&
+        excerpt.skips(
+            {stretch.index.begin_ns(), (&stretch)[1].index.begin_ns()})) {
+      continue;
+    }
     const os::Fd file = rings.open(stretch);
     std::ifstream input(os::path_of(file.get()), std::ios::binary);
     std::optional<capture::Reader> reader;
@@ -144,6 +149,16 @@ void read_ring(Rings& rings, const Ring& ring, Excerpt& excerpt) {
       if (!excerpt.add(std::move(chunk))) return;
     }
   }
+}
+
+std::vector<v1::Alarm> alarms_of(const Ring& ring,
+                                 std::span<const v1::Alarm> all) {
+  std::vector<v1::Alarm> own;
+  std::ranges::copy_if(all, std::back_inserter(own),
+                       [&](const v1::Alarm& alarm) {
+                         return alarm.ring() == ring.front().index.ring();
+                       });
+  return own;
 }
 
 // The same for another user's process as for one that never was.
@@ -172,6 +187,7 @@ std::string notices_of(const std::vector<pid_t>& missing) {
 }  // namespace
 
 void recall(Rings& rings, uid_t user, const v1::RecallRequest& request,
+            std::span<const v1::Alarm> alarms,
             const std::function<void(std::string_view)>& output) {
   const v1::Targets& targets = request.targets();
   const Nanos time = now();
@@ -200,7 +216,8 @@ void recall(Rings& rings, uid_t user, const v1::RecallRequest& request,
     Excerpt::Choice choice{.window = {window.from - shift, window.to - shift},
                            .is_wanted = filter,
                            .with_descendants = !targets.no_subprocesses(),
-                           .with_source = !request.no_source()};
+                           .with_source = !request.no_source(),
+                           .alarms = alarms_of(ring, alarms)};
     if (request.has_clock_offset()) {
       choice.clock_offset = request.clock_offset();
       choice.clock_offset->set_offset_ns(request.clock_offset().offset_ns() +
@@ -221,6 +238,39 @@ void recall(Rings& rings, uid_t user, const v1::RecallRequest& request,
                                     : "that job");
   }
   if (!missing.empty()) write(notices_of(missing));
+}
+
+std::string cut_capture(Rings& rings, const Cut& cut) {
+  constexpr std::size_t kMaxCutBytes = 128 << 20;
+  std::string bytes;
+  const auto write = [&bytes](std::string_view chunk) {
+    if (bytes.empty()) bytes = capture::file_header();
+    bytes += chunk;
+    if (bytes.size() > kMaxCutBytes) {
+      throw Error(ErrorCode::kFailed, "its capture would be too large");
+    }
+  };
+  for (const Ring& ring : rings_within(rings.list(0), cut.window)) {
+    if (!cut.rings.contains(ring.front().index.ring())) continue;
+    Excerpt excerpt({.window = cut.window,
+                     .is_wanted = [](const v1::Process&) { return true; },
+                     .with_source = cut.with_source,
+                     .gap = cut.gap,
+                     .alarms = alarms_of(ring, cut.alarms)},
+                    write);
+    read_ring(rings, ring, excerpt);
+    excerpt.finish();
+  }
+  return bytes;
+}
+
+std::vector<std::string> rings_in(Rings& rings, capture::Window window) {
+  std::vector<std::string> ids;
+  for (const Ring& ring : rings_within(rings.list(0), window)) {
+    if (ring.back().written >= window.from)
+      ids.push_back(ring.back().index.ring());
+  }
+  return ids;
 }
 
 }  // namespace gpuprof::store

@@ -25,6 +25,7 @@ class RingWriter {
 
   // Whether the next chunk should begin a stretch.
   bool wants_reset();
+  bool is_losing() const { return !stretch_; }
 
  private:
   void begin_stretch(const v1::Chunk& chunk);

@@ -85,6 +85,11 @@ std::uint64_t Rings::quota() {
   return limits_.quota;
 }
 
+std::uint64_t Rings::disk_bytes() {
+  const std::lock_guard lock(mutex_);
+  return disk_bytes_;
+}
+
 void Rings::remove(Stretches::iterator stretch) {
   // The index last, since a scan goes by those.
   for (const char* suffix : {kStretchData, kStretchIndex}) {
@@ -193,6 +198,7 @@ bool Rings::append(const std::string& name, std::string_view chunk,
   while (disk_bytes_ > limits_.quota && remove_oldest()) continue;
   const bool fits = disk_bytes_ <= limits_.quota;
   if (fits) stretch.index.MergeFrom(news);
+  stretch.written = now();
 
   lock.unlock();
   errno = EDQUOT;

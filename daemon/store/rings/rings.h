@@ -25,6 +25,7 @@ class Rings {
     std::uint64_t data_bytes = 0;
     std::uint64_t index_bytes = 0;
     bool is_open = false;
+    Nanos written = 0;  // When last, if by this daemon.
 
     // From the index's clock to this boot's.
     Nanos shift() const;
@@ -41,6 +42,7 @@ class Rings {
   void configure(RingLimits limits);
   void expire();
   std::uint64_t quota();
+  std::uint64_t disk_bytes();
 
   // Those that `user` may see, oldest first within a ring.
   std::vector<Stretch> list(uid_t user);

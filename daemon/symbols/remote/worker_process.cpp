@@ -12,7 +12,6 @@
 #include <thread>
 
 #include "daemon/symbols/worker/confinement.h"
-#include "daemon/symbols/worker/entry.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::symbols::worker {
@@ -23,7 +22,7 @@ constexpr std::size_t kMaxFailureBytes = 1024;
 constexpr uid_t kOverflowId = 65534;
 
 // Unlike fork(), this runs none of our code in the child, and copies no memory.
-int spawn(int socket, pid_t& pid) {
+int spawn(const char* flag, int socket, pid_t& pid) {
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
   ::posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
@@ -45,7 +44,7 @@ int spawn(int socket, pid_t& pid) {
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   std::array<char*, 3> words = {const_cast<char*>("gpuprofd"),
-                                const_cast<char*>(kWorkerFlag), nullptr};
+                                const_cast<char*>(flag), nullptr};
   char* no_environment = nullptr;
   // By this path it is the same build, even if the file has been replaced.
   const int error = ::posix_spawn(&pid, "/proc/self/exe", &files, &attributes,
@@ -84,13 +83,13 @@ wire::User worker_user(const std::string& user) {
   return message;
 }
 
-os::Fd WorkerProcess::start() {
+os::Fd WorkerProcess::start(const char* flag) {
   std::array<int, 2> ends = {-1, -1};
   const bool paired =
       ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
   os::Fd ours(ends[0]);
   const os::Fd theirs(ends[1]);
-  if (const int error = paired ? spawn(theirs.get(), pid_) : errno) {
+  if (const int error = paired ? spawn(flag, theirs.get(), pid_) : errno) {
     throw WorkerError("could not start: " + errno_text(error));
   }
   return ours;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/symbols/worker/channel.h"
+#include "daemon/symbols/worker/entry.h"
 #include "proto/worker.pb.h"
 
 namespace gpuprof::symbols::worker {
@@ -19,8 +20,9 @@ wire::User worker_user(const std::string& user);
 // Every call throws WorkerError.
 class WorkerProcess {
  public:
-  WorkerProcess()
-      : channel_(start(), [this](int fd, short on) { wait(fd, on); }) {}
+  // `flag` tells this program's main() which worker to be.
+  explicit WorkerProcess(const char* flag = kWorkerFlag)
+      : channel_(start(flag), [this](int fd, short on) { wait(fd, on); }) {}
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
@@ -35,9 +37,11 @@ class WorkerProcess {
   }
   // A `failure` is thrown, not returned.
   Attachments receive(wire::FromWorker& message);
+  // For another worker's messages.
+  Channel& channel() { return channel_; }
 
  private:
-  os::Fd start();
+  os::Fd start(const char* flag);
   void wait(int socket, short events) const;
 
   pid_t pid_ = 0;

@@ -31,6 +31,7 @@ void add_crashes(const Evidence& evidence, Deadlocks& deadlocks) {
   const Profile& profile = evidence.profile();
   std::vector<Finding> findings;
   for (const Crash& crash : profile.crashes) {
+    if (profile.recording.exits.contains(crash.process)) continue;
     const Process& process = profile.processes[crash.process];
     deadlocks.hung.insert(&process);
     std::erase_if(deadlocks.findings, [&](const Finding& finding) {

@@ -87,6 +87,14 @@ std::span<const Span> Evidence::spans(std::uint32_t thread) const {
   return thread < all.size() ? all[thread] : std::span<const Span>();
 }
 
+std::span<const Span> Evidence::spans(std::uint32_t thread, Nanos from,
+                                      Nanos to) const {
+  const std::span<const Span> all = spans(thread);
+  const auto first = std::ranges::upper_bound(all, from, {}, &Span::end);
+  return {first,
+          std::ranges::lower_bound(first, all.end(), to, {}, &Span::start)};
+}
+
 const Capture& Evidence::capture_of(std::uint32_t thread) const {
   return profile()
       .captures[view_.process_of(profile().threads[thread]).capture];

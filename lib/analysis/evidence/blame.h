@@ -74,6 +74,11 @@ class Evidence {
   }
   const Wait& wait(StackId stack) const { return waits_[stack]; }
   std::span<const Span> spans(std::uint32_t thread) const;
+  // Those that reach into the time between the two.
+  std::span<const Span> spans(std::uint32_t thread, Nanos from, Nanos to) const;
+  const State& state(const Span& span) const {
+    return profile().states[profile().cells[span.cell].state];
+  }
   std::span<const std::uint32_t> threads(std::size_t process) const {
     return threads_[process];
   }

@@ -78,6 +78,10 @@ struct StackFacts {
   bool in_pytorch = false;
   bool awaits_work = false;  // As in queue.get() or accept().
   bool partial = false;      // Frames are missing, so absence proves nothing.
+
+  bool runs_model() const {
+    return in_pytorch && (phase == Phase::kForward || is_training(phase));
+  }
 };
 
 StackFold<StackFacts> facts_of(const StackTree& stacks);

@@ -43,6 +43,11 @@ struct Wait {
                : kind != Kind::kNone && activity != Activity::kGilWait &&
                      activity != Activity::kStopped;
   }
+  // The same, for a rank. One that waits for its GPU may well wait for other
+  // ranks, whose collectives run there.
+  bool holds_rank(const Process& process, Activity activity) const {
+    return process.rank.has_value() && holds(activity);
+  }
 };
 
 StackFold<Wait> waits_of(const StackTree& stacks);

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <variant>
 
+#include "lib/analysis/findings/alarm_details.h"
 #include "lib/analysis/findings/compile_details.h"
 #include "lib/analysis/findings/deadlock_details.h"
 #include "lib/analysis/findings/device_details.h"
@@ -21,6 +22,7 @@ struct FindingKind {
   std::string_view name;        // In every output, and so a contract.
   bool compares_ranks = false;  // Its text then says which rank it is about.
   bool shows_in_dump = false;   // One instant can be evidence enough.
+  bool names_process = false;   // In its own text.
 };
 
 template <typename Details>
@@ -53,6 +55,9 @@ inline constexpr std::tuple kFindingKinds = {
     KindOf<Checkpoints>{{"checkpoint"}},
     KindOf<Evaluations>{{"evaluation"}},
     KindOf<Stall>{{"stall"}},
+    KindOf<Slowdown>{{"slowdown"}},
+    KindOf<MemoryRunningOut>{{.name = "leak", .names_process = true}},
+    KindOf<Death>{{.name = "death", .names_process = true}},
 };
 
 template <typename... Details>

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "lib/analysis/time/counted/step_periods.h"
 #include "lib/analysis/time/episodes.h"
 #include "lib/profile/code/python_blocks.h"
 #include "lib/profile/family.h"
@@ -426,6 +427,11 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
       candidates.insert(*found);
     }
   }
+  // A counter tells of steps that no sample fell into.
+  if (candidates.empty() && profile_.recording.step_counts.contains(process) &&
+      !evidence_.threads(process).empty()) {
+    return Steps{evidence_.threads(process).front()};
+  }
   if (candidates.empty()) return std::nullopt;
 
   Steps result{largest(candidates).first};
@@ -494,6 +500,16 @@ void find_slow_steps(const Evidence& evidence, Steps& result) {
   });
 }
 
+void add_counted_steps(const Profile& profile, std::size_t process,
+                       Steps& result) {
+  const auto found = profile.recording.step_counts.find(process);
+  if (found == profile.recording.step_counts.end()) return;
+  const std::vector<StepPeriod> periods = periods_of(found->second);
+  if (periods.empty()) return;
+  for (const StepCount& count : found->second) result.counted += count.steps;
+  result.counted_median = step_quantile(periods, 0.5);
+}
+
 }  // namespace
 
 std::vector<Steps> find_steps(const Evidence& evidence) {
@@ -507,6 +523,7 @@ std::vector<Steps> find_steps(const Evidence& evidence) {
     }
     if (auto steps = finder.of_process(process)) {
       find_slow_steps(evidence, all.emplace_back(std::move(*steps)));
+      add_counted_steps(evidence.profile(), process, all.back());
     }
   }
   return all;

@@ -29,6 +29,9 @@ struct Steps {
   bool is_unclear = false;
   bool sampled = false;  // So each time is good to about one period.
   Nanos median = 0;
+  // By the optimizer's counter, which only the recorder reads.
+  std::int64_t counted = 0;
+  Nanos counted_median = 0;
   // What a slow step has more of than another, on average; largest first.
   std::vector<Share> excess = {};
 };

@@ -18,36 +18,6 @@ constexpr Nanos kForkSettling = kSecond;
 constexpr std::int64_t kMinCopiedAtOnce = 64 << 20;
 constexpr Nanos kLongForkSettling = 3 * kSecond;
 
-struct Level {
-  Nanos time = 0;
-  std::int64_t bytes = 0;
-};
-
-// The lowest level in each quarter of the series must be well above that of the
-// quarter before.
-std::optional<Growth> steady_growth(std::span<const Level> levels) {
-  const std::size_t parts = std::min<std::size_t>(levels.size(), 4);
-  if (parts < 3 || levels.back().time - levels.front().time < kMinGrowthTime) {
-    return std::nullopt;
-  }
-  std::vector<Level> lowest(parts);
-  for (std::size_t part = 0; part < parts; ++part) {
-    const std::size_t from = levels.size() * part / parts;
-    const std::size_t to = levels.size() * (part + 1) / parts;
-    lowest[part] =
-        std::ranges::min(levels.subspan(from, to - from), {}, &Level::bytes);
-  }
-  const std::int64_t rise = lowest.back().bytes - lowest.front().bytes;
-  if (rise < kMinGrowth) return std::nullopt;
-  for (std::size_t part = 1; part < parts; ++part) {
-    if (lowest[part].bytes - lowest[part - 1].bytes < rise / 12) {
-      return std::nullopt;
-    }
-  }
-  return Growth{static_cast<std::uint64_t>(rise),
-                lowest.back().time - lowest.front().time};
-}
-
 // How much a fork has copied since its first count at that age or later.
 std::vector<Level> copied_levels(const Usage& usage, Nanos age) {
   if (!usage.forked_at) return {};
@@ -88,6 +58,29 @@ bool has_sibling_until(const Profile& profile, const Process& process,
 }
 
 }  // namespace
+
+std::optional<Growth> steady_growth(std::span<const Level> levels) {
+  const std::size_t parts = std::min<std::size_t>(levels.size(), 4);
+  if (parts < 3 || levels.back().time - levels.front().time < kMinGrowthTime) {
+    return std::nullopt;
+  }
+  std::vector<Level> lowest(parts);
+  for (std::size_t part = 0; part < parts; ++part) {
+    const std::size_t from = levels.size() * part / parts;
+    const std::size_t to = levels.size() * (part + 1) / parts;
+    lowest[part] =
+        std::ranges::min(levels.subspan(from, to - from), {}, &Level::bytes);
+  }
+  const std::int64_t rise = lowest.back().bytes - lowest.front().bytes;
+  if (rise < kMinGrowth) return std::nullopt;
+  for (std::size_t part = 1; part < parts; ++part) {
+    if (lowest[part].bytes - lowest[part - 1].bytes < rise / 12) {
+      return std::nullopt;
+    }
+  }
+  return Growth{static_cast<std::uint64_t>(rise),
+                lowest.back().time - lowest.front().time};
+}
 
 std::optional<Growth> resident_growth(const Usage& usage) {
   std::vector<Level> levels;

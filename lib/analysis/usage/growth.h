@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "lib/analysis/query/model.h"
 
@@ -17,6 +18,15 @@ struct Growth {
                                       to_seconds(duration));
   }
 };
+
+struct Level {
+  Nanos time = 0;
+  std::int64_t bytes = 0;
+};
+
+// The lowest level in each quarter of the series must be well above that of the
+// quarter before.
+std::optional<Growth> steady_growth(std::span<const Level> levels);
 
 // Of resident memory that is in no file. Reading a mapped file is no leak.
 std::optional<Growth> resident_growth(const Usage& usage);

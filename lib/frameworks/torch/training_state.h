@@ -17,6 +17,8 @@ inline constexpr std::string_view kOptimizerClass = "Optimizer";
 inline constexpr std::string_view kOptimizerState = "state";
 inline constexpr std::string_view kParameterGroups = "param_groups";
 inline constexpr std::string_view kGroupParameters = "params";
+// In a parameter's state, or in a group: a number, or a tensor of one.
+inline constexpr std::string_view kStepCounter = "step";
 
 // The ending of the name of every Python tensor's base class.
 inline constexpr std::string_view kTensorBaseClass = "TensorBase";
@@ -25,6 +27,7 @@ inline constexpr std::string_view kTensorBaseClass = "TensorBase";
 inline constexpr std::string_view kTensorType = "TensorImplE";
 inline constexpr std::string_view kUndefinedTensorType = "UndefinedTensorImplE";
 inline constexpr std::string_view kStorageType = "StorageImplE";
+inline constexpr std::string_view kVersionType = "VersionCounterE";
 
 // A c10::StorageImpl, after the reference counts with which a TensorImpl begins
 // too.

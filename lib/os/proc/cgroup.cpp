@@ -72,13 +72,24 @@ std::optional<double> cpu_quota_in(const std::string& folder) {
 
 std::optional<Nanos> throttled_in(const std::string& folder) {
   const std::string text = read_file(folder + "/cpu.stat").value_or("");
-  const auto words = split(text, " \n");
-  for (std::size_t i = 0; i + 1 < words.size(); i += 2) {
-    const Nanos value = parse_integer<Nanos>(words[i + 1]).value_or(0);
-    if (words[i] == "throttled_time") return value;
-    if (words[i] == "throttled_usec") return value * kMicrosecond;
+  if (const auto time = number_after("throttled_time", text)) return *time;
+  const auto time = number_after("throttled_usec", text);
+  return time ? std::optional(*time * kMicrosecond) : std::nullopt;
+}
+
+// Without what the kernel would give up before it killed a process.
+std::optional<std::uint64_t> memory_held_in(const std::string& folder) {
+  auto text = read_file(folder + "/memory.current");
+  const std::string prefix = text ? "" : "total_";
+  if (!text) text = read_file(folder + "/memory.usage_in_bytes");
+  auto held = number_in(text);
+  if (!held) return std::nullopt;
+  const std::string parts = read_file(folder + "/memory.stat").value_or("");
+  for (const char* part :
+       {"active_file", "inactive_file", "slab_reclaimable"}) {
+    *held -= std::min(*held, number_after(prefix + part, parts).value_or(0));
   }
-  return std::nullopt;
+  return held;
 }
 
 }  // namespace
@@ -124,11 +135,24 @@ CgroupLimits read_cgroup_limits(std::string_view cgroups,
     auto text = read_file(folder + "/memory.max");
     if (!text) text = read_file(folder + "/memory.limit_in_bytes");
     const auto bytes = number_in(text);
-    if (bytes && *bytes < limits.memory_bytes.value_or(kNoMemoryLimit)) {
-      limits.memory_bytes = bytes;
+    if (!bytes || *bytes >= kNoMemoryLimit) continue;
+    limits.memory_bytes =
+        std::min(*bytes, limits.memory_bytes.value_or(*bytes));
+    if (const auto held = memory_held_in(folder)) {
+      const std::uint64_t left = *bytes - std::min(*bytes, *held);
+      limits.free_bytes = std::min(left, limits.free_bytes.value_or(left));
     }
   }
   return limits;
+}
+
+OomKills read_oom_kills(std::string_view cgroups, std::string_view root) {
+  for (const std::string& folder : cgroup_lineage(cgroups, "memory", root)) {
+    auto text = read_file(folder + "/memory.events");
+    if (!text) text = read_file(folder + "/memory.oom_control");
+    if (text) return {folder, number_after("oom_kill", *text).value_or(0)};
+  }
+  return {};
 }
 
 }  // namespace gpuprof::os

@@ -31,6 +31,8 @@ struct CgroupLimits {
   std::optional<double> cpu_quota = {};  // In CPUs.
   std::uint64_t quota_owner = 0;  // The inode of the cgroup that sets it.
   std::optional<std::uint64_t> memory_bytes = {};
+  // The least that any limit leaves, if the page cache made room.
+  std::optional<std::uint64_t> free_bytes = {};
   // How long each of those with a quota has been throttled, by folder. The
   // kernel adds this up over the CPUs. Unset if the cgroup cannot be seen.
   std::optional<std::map<std::string, Nanos>> throttled = {};
@@ -38,5 +40,15 @@ struct CgroupLimits {
 
 CgroupLimits read_cgroup_limits(std::string_view cgroups,
                                 std::string_view root = kCgroupRoot);
+
+// How many of a cgroup's processes the kernel has killed for memory.
+struct OomKills {
+  std::string folder =
+      {};  // Of the nearest cgroup that counts them, if any does.
+  std::uint64_t count = 0;
+};
+
+OomKills read_oom_kills(std::string_view cgroups,
+                        std::string_view root = kCgroupRoot);
 
 }  // namespace gpuprof::os

@@ -176,10 +176,11 @@ Nanos Stat::age() const {
 }
 
 std::optional<Stat> Process::stat() const {
+  constexpr std::int64_t kExiting = 0x4;
   constexpr std::int64_t kForkedWithoutExec = 0x40;
   const std::string text = read_proc("stat", directory()).value_or("");
   const auto fields =
-      split(std::string_view(text).substr(text.rfind(')') + 1), " ");
+      split(std::string_view(text).substr(text.rfind(')') + 1), " \n");
   // Numbered as in proc(5), where the name is the second.
   const auto field = [&fields](std::size_t place) {
     return number<std::int64_t>(fields[place - 3]);
@@ -191,7 +192,10 @@ std::optional<Stat> Process::stat() const {
       .minor_faults = static_cast<std::uint64_t>(field(10)),
       .threads = static_cast<int>(field(20)),
       .is_fork = (field(9) & kForkedWithoutExec) != 0,
-      .stack_start = fields.size() < 26 ? 0 : static_cast<Address>(field(28))};
+      .stack_start = fields.size() < 26 ? 0 : static_cast<Address>(field(28)),
+      .wait_status = fields.size() >= 50 && (field(9) & kExiting) != 0
+                         ? std::optional(static_cast<int>(field(52)))
+                         : std::nullopt};
 }
 
 std::optional<Nanos> Process::age() const {

@@ -34,6 +34,9 @@ struct Status {
   bool has_memory = false;
   bool seccomp = false;
 
+  bool has_capability(int number) const {
+    return (effective_capabilities >> number & 1) != 0;
+  }
   bool thread_ended() const { return state == 'Z' || state == 'X'; }
   // The main thread can end alone, as it does when another thread execs.
   bool process_ended() const { return thread_ended() && threads <= 1; }
@@ -52,6 +55,9 @@ struct Stat {
   int threads = 0;
   bool is_fork = false;     // It has not called exec since its fork.
   Address stack_start = 0;  // The main thread's first stack pointer, or zero.
+  // As wait() would give it, once the main thread has begun to exit. It is zero
+  // for whoever may not trace the process.
+  std::optional<int> wait_status = {};
 
   Nanos age() const;
 };

@@ -33,6 +33,13 @@ std::optional<Residency> read_residency(const Process& process) {
                    (pages[1] - std::min(pages[1], pages[2])) * page};
 }
 
+HostMemory read_host_memory() {
+  const std::string text = read_file("/proc/meminfo").value_or("");
+  const auto free_kib = number_after("MemAvailable:", text);
+  if (!free_kib) return {};
+  return {number_after("MemTotal:", text).value_or(0) << 10, *free_kib << 10};
+}
+
 std::optional<PageCount> count_pages(const Process& process) {
   const std::string text =
       read_file("smaps_rollup", process.directory()).value_or("");

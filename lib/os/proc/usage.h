@@ -18,6 +18,14 @@ struct Residency {
 // From counters, and so without disturbing the process.
 std::optional<Residency> read_residency(const Process& process);
 
+struct HostMemory {
+  std::uint64_t bytes = 0;
+  std::uint64_t free_bytes = 0;  // With what the kernel can reclaim.
+};
+
+// Zeros if the kernel does not tell.
+HostMemory read_host_memory();
+
 struct PageCount {
   std::uint64_t rss_bytes = 0;
   std::uint64_t private_bytes = 0;  // The part that no other process maps.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/capture/reader.h"
+#include "lib/profile/chunks/recording/recording_loader.h"
 #include "lib/profile/code/backward_ties.h"
 #include "lib/profile/code/ownership.h"
 #include "lib/profile/code/user_phases.h"
@@ -108,6 +109,7 @@ void ProfileLoader::add(const v1::Chunk& chunk) {
   samples_.add(chunk, producer, profile_);
   events_.add(chunk, producer, profile_);
   usage_.add(chunk, producer);
+  add_recording(chunk, range_, producer, profile_);
 }
 
 void ProfileLoader::read(std::istream& input, const std::string& name) {

@@ -22,6 +22,7 @@ class ProfileLoader {
       : samples_(options),
         events_(options),
         usage_(options),
+        range_(options.range),
         own_(options.own) {}
 
   // The chunk must come from one of lib/capture's readers or builders, and in
@@ -44,6 +45,7 @@ class ProfileLoader {
   SampleLoader samples_;
   EventLoader events_;
   UsageLoader usage_;
+  TimeRange range_;
   std::vector<std::string> own_;
   std::unordered_map<std::uint64_t, Producer> producers_;
 };

@@ -106,8 +106,8 @@ Wording wording_of(const analysis::Finding& finding) {
   return words;
 }
 
-std::string text_of(const analysis::Finding& finding) {
-  const auto [cause, advice] = wording_of(finding);
+std::string text_of(const Wording& words) {
+  const auto& [cause, advice] = words;
   return advice.empty() ? cause : cause + " " + advice;
 }
 

@@ -18,7 +18,10 @@ struct Wording {
 Wording wording_of(const analysis::Finding& finding);
 
 // The cause, and then the advice.
-std::string text_of(const analysis::Finding& finding);
+std::string text_of(const Wording& words);
+inline std::string text_of(const analysis::Finding& finding) {
+  return text_of(wording_of(finding));
+}
 
 // Each with what would give the evidence.
 std::vector<profile::Notice> notices_of(

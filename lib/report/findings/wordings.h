@@ -50,5 +50,10 @@ Wording wording(const analysis::Finding& finding,
 Wording wording(const analysis::Finding& finding,
                 const analysis::Evaluations& evaluations);
 Wording wording(const analysis::Finding& finding, const analysis::Stall& stall);
+Wording wording(const analysis::Finding& finding,
+                const analysis::Slowdown& slowdown);
+Wording wording(const analysis::Finding& finding,
+                const analysis::MemoryRunningOut& growth);
+Wording wording(const analysis::Finding& finding, const analysis::Death& death);
 
 }  // namespace gpuprof::report

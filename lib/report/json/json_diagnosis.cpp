@@ -75,6 +75,9 @@ Json steps_of(const analysis::View& view,
          {"passes", found.passes},
          {"median_pass_us",
           found.passes == 0 ? Json() : microseconds(found.median_pass)},
+         {"counted", found.counted},
+         {"counted_median_us",
+          found.counted == 0 ? Json() : microseconds(found.counted_median)},
          {"steps", std::move(steps)},
          {"excess", shares_json(found.excess)}});
   }

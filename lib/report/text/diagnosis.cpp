@@ -48,28 +48,35 @@ bool is_told_by_oom(const analysis::Finding& finding,
              });
 }
 
-Lines lines_of(const analysis::View& view, const analysis::Finding& finding,
-               std::size_t indent) {
+}  // namespace
+
+FindingText text_in(const analysis::View& view,
+                    const analysis::Finding& finding) {
   const auto [cause, advice] = wording_of(finding);
   const bool names_process =
-      view.profile().processes.size() > 1 && !finding.kind().compares_ranks;
-  Lines lines;
-  wrap(fmt::format("{:<{}}", finding.kind().name, indent),
-       printable((names_process ? short_name(*finding.process) + ": " : "") +
-                 cause),
-       lines);
-  if (const std::string_view source =
-          quote(view.profile(), *finding.process, finding.place);
-      !source.empty()) {
-    lines.push_back(shortened(fmt::format("{:{}}   {} | {}", "", indent,
-                                          finding.line(), printable(source)),
-                              kWidestLine));
-  }
-  if (!advice.empty()) wrap(std::string(indent, ' '), printable(advice), lines);
-  return lines;
+      view.profile().processes.size() > 1 && !finding.kind().compares_ranks &&
+      !(finding.kind().names_process && !finding.process->rank);
+  return {finding.kind().name,
+          (names_process ? short_name(*finding.process) + ": " : "") + cause,
+          finding.line(),
+          quote(view.profile(), *finding.process, finding.place), advice};
 }
 
-}  // namespace
+Lines lines_of(const FindingText& finding, std::size_t indent) {
+  Lines lines;
+  wrap(fmt::format("{:<{}}", printable(finding.kind), indent),
+       printable(finding.cause), lines);
+  if (!finding.source.empty()) {
+    lines.push_back(
+        shortened(fmt::format("{:{}}   {} | {}", "", indent, finding.line,
+                              printable(finding.source)),
+                  kWidestLine));
+  }
+  if (!finding.advice.empty()) {
+    wrap(std::string(indent, ' '), printable(finding.advice), lines);
+  }
+  return lines;
+}
 
 std::string describe(const analysis::Share& share) {
   return share.place == nullptr
@@ -93,7 +100,7 @@ void print_findings(const analysis::View& view,
   std::size_t shown = 0;
   std::size_t printed = 0;
   for (const analysis::Finding& finding : findings) {
-    const Lines lines = lines_of(view, finding, indent);
+    const Lines lines = lines_of(text_in(view, finding), indent);
     printed += lines.size() + 1;
     if (shown > 0 && printed > most_lines) break;
     output.print("\n{}\n", fmt::join(lines, "\n"));

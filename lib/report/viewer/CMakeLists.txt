@@ -5,7 +5,7 @@ set(scripts
   surface.js timeline/time_axis.js
   views/overview.js views/diagnosis.js toolbar.js timeline/track_painter.js timeline/details.js timeline/timeline.js
   views/memory_chart.js views/flame_tree.js views/flame_graph.js views/tables.js views/source.js views/ranks.js
-  views/model_tree.js main.js)
+  views/model_tree.js views/step_strip.js main.js)
 list(TRANSFORM scripts PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/)
 set(styles ${CMAKE_CURRENT_SOURCE_DIR}/page/theme.css ${CMAKE_CURRENT_SOURCE_DIR}/page/layout.css)
 set(body ${CMAKE_CURRENT_SOURCE_DIR}/page/body.html)

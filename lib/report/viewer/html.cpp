@@ -48,6 +48,7 @@ void write_html(const analysis::View& asked, const ExportOptions& options,
   write_stack_tables(scope, output);
   write_module_tables(scope, asked.options().modules, output);
   write_source_tables(scope, output);
+  write_recording_tables(scope, output);
   write_timeline_tables(scope, output);
   write_memory_tables(scope, output);
   output.print("<script>{}</script>\n</body>\n</html>\n", kScript);

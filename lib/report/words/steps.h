@@ -9,9 +9,13 @@
 
 namespace gpuprof::report {
 
-// Why steps that were seen are not counted, and what would count them. Empty if
-// there is nothing to say.
+// Why steps that were seen are not listed, and what is known of them or would
+// count them. Empty if there is nothing to say.
 inline std::string why_no_steps(const analysis::Steps& found) {
+  if (found.counted > 0) {
+    return fmt::format("{} by the optimizer's counter, median {}.",
+                       found.counted, time_text(found.counted_median));
+  }
   if (found.too_short) {
     return "too short to count by sampling; try --no-native --rate 5000.";
   }

@@ -23,7 +23,7 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("title", sorted({*RECIPES, *JOBS}))
+@pytest.mark.parametrize("title", sorted({*RECIPES, *JOBS} - {"It happened last night"}))  # See test_incidents.py.
 @pytest.mark.alone
 def test_a_recipe_leads_to_the_line(processes, torch_python, request, title):
     launcher, workload, flags, mark = JOBS[title]

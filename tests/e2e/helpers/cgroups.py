@@ -1,5 +1,6 @@
 """A cgroup for one process of a test, in version 1 where that has the controller, and else in version 2."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -24,8 +25,15 @@ class Cgroup:
 
     def __exit__(self, *_):
         # That thaws it too.
-        (self.mount / "cgroup.procs").write_text(str(self.pid))
+        with contextlib.suppress(ProcessLookupError):
+            (self.mount / "cgroup.procs").write_text(str(self.pid))
         self.folder.rmdir()
+
+    def limit_memory(self, size):
+        (self.folder / ("memory.max" if self.is_v2 else "memory.limit_in_bytes")).write_text(str(size))
+        swap = self.folder / ("memory.swap.max" if self.is_v2 else "memory.swappiness")
+        if swap.exists():
+            swap.write_text("0")
 
     def limit_cpu(self, share):
         quota = round(100_000 * share)

@@ -12,6 +12,7 @@ from pathlib import Path
 import browser
 import interpreters
 import jsonschema
+from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
 from support import run, unavailable
 
 GPU_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset"}
@@ -121,3 +122,28 @@ def nvtx_library():
     import nvidia.nvtx
 
     return Path(nvidia.nvtx.__path__[0], "lib/libnvToolsExt.so.1")
+
+
+def otlp_samples(body):
+    """Each one's metric, attributes, functions from the leaf on, and value."""
+    request = ExportProfilesServiceRequest.FromString(body)
+    tables = request.dictionary
+    text = tables.string_table
+    assert text[0] == "" and all(table[0].ByteSize() == 0 for _, table in tables.ListFields() if table is not text)
+
+    def plain(value):
+        return getattr(value, value.WhichOneof("value"))
+
+    for resource in request.resource_profiles:
+        of_process = {pair.key: plain(pair.value) for pair in resource.resource.attributes}
+        (scope,) = resource.scope_profiles
+        for profile in scope.profiles:
+            assert scope.scope.name == "gpuprof" and profile.time_unix_nano > 0 < profile.duration_nano
+            for sample in profile.samples:
+                own = [tables.attribute_table[index] for index in sample.attribute_indices]
+                locations = [tables.location_table[i] for i in tables.stack_table[sample.stack_index].location_indices]
+                functions = [
+                    text[tables.function_table[one.lines[0].function_index].name_strindex] for one in locations
+                ]
+                attributes = of_process | {text[pair.key_strindex]: plain(pair.value) for pair in own}
+                yield text[profile.sample_type.type_strindex], attributes, functions, sum(sample.values)

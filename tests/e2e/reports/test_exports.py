@@ -15,7 +15,6 @@ from xml.etree import ElementTree
 import browser
 import pytest
 from gpu_support import Job
-from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
 from readers import (
     GPU_CATEGORIES,
     hta_breakdown,
@@ -23,6 +22,7 @@ from readers import (
     load_speedscope,
     nvtx_library,
     opened_in_speedscope,
+    otlp_samples,
     pprof,
     slices,
 )
@@ -214,34 +214,9 @@ def test_memory_is_a_counter_in_chrome_and_bytes_in_pprof(processes):
     assert pprof_top("memory.pprof", "-sample_index=live", unit="B")["hoard"] == 3 << 20
 
 
-def otlp_samples(file):
-    """Each one's metric, attributes, functions from the leaf on, and value."""
-    request = ExportProfilesServiceRequest.FromString(Path(file).read_bytes())
-    tables = request.dictionary
-    text = tables.string_table
-    assert text[0] == "" and all(table[0].ByteSize() == 0 for _, table in tables.ListFields() if table is not text)
-
-    def plain(value):
-        return getattr(value, value.WhichOneof("value"))
-
-    for resource in request.resource_profiles:
-        of_process = {pair.key: plain(pair.value) for pair in resource.resource.attributes}
-        (scope,) = resource.scope_profiles
-        for profile in scope.profiles:
-            assert scope.scope.name == "gpuprof" and profile.time_unix_nano > 0 < profile.duration_nano
-            for sample in profile.samples:
-                own = [tables.attribute_table[index] for index in sample.attribute_indices]
-                locations = [tables.location_table[i] for i in tables.stack_table[sample.stack_index].location_indices]
-                functions = [
-                    text[tables.function_table[one.lines[0].function_index].name_strindex] for one in locations
-                ]
-                attributes = of_process | {text[pair.key_strindex]: plain(pair.value) for pair in own}
-                yield text[profile.sample_type.type_strindex], attributes, functions, sum(sample.values)
-
-
 def test_otlp_has_our_totals_and_no_command_line(ranks):
     gpuprof("export", ranks, "-o", "out.otlp")
-    samples = list(otlp_samples("out.otlp"))
+    samples = list(otlp_samples(Path("out.otlp").read_bytes()))
     for metric, unit in ("samples", 1), ("wall", 1000), ("cpu", 1000), ("gpu", 1000):
         for rank in 0, 3:
             total = sum(value for name, labels, _, value in samples if (name, labels["gpuprof.rank"]) == (metric, rank))
@@ -353,7 +328,7 @@ def test_an_empty_view_is_still_a_sound_file(ranks, driver):
     assert not slices(load_chrome("out.json"), "kernel")
     assert load_speedscope("out.speedscope.json")["profiles"] == []
     assert pprof_top("out.pprof") == {}
-    assert "gpu" not in {metric for metric, *_ in otlp_samples("out.otlp")}
+    assert "gpu" not in {metric for metric, *_ in otlp_samples(Path("out.otlp").read_bytes())}
 
 
 def test_the_format_follows_from_the_name(ranks):

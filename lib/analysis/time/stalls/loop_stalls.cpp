@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "lib/analysis/time/counted/step_periods.h"
 #include "lib/analysis/time/stalls/standstill.h"
 #include "lib/analysis/time/stalls/stays.h"
 
@@ -95,15 +96,16 @@ Routine StallFinder::routine_outside(std::span<const LineStay> stays) const {
 // Whether the usual work, or a model, goes on within the stay.
 bool StallFinder::makes_progress(const LineStay& stay,
                                  const Routine& routine) const {
+  const Profile& profile = evidence_.profile();
+  if (made_steps(profile, profile.threads[thread_].process,
+                 spans_[stay.first].start, spans_[stay.end - 1].end)) {
+    return true;
+  }
   std::uint32_t visits = 0;
   for (std::size_t i = stay.first + 1; i < stay.end; ++i) {
     if (stays_.stacks[i] == stays_.stacks[i - 1]) continue;
-    const StackFacts& facts = evidence_.facts(spans_[i]);
-    const bool runs_model =
-        facts.in_pytorch &&
-        (facts.phase == Phase::kForward || is_training(facts.phase));
-    visits +=
-        runs_model || routine.visits[stays_.stacks[i]] >= kMinVisitsOfARoutine;
+    visits += evidence_.facts(spans_[i]).runs_model() ||
+              routine.visits[stays_.stacks[i]] >= kMinVisitsOfARoutine;
   }
   return visits > kMinVisitsOfARoutine + stay.duration / kSecond;
 }

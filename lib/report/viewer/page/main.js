@@ -14,6 +14,8 @@ async function main() {
   const pools = data.pools.filter(({ changes }) => changes > 0);
   byId("timeline-section").hidden = !data.bounds;
   byId("memory-section").hidden = !pools.length;
+  byId("strip-section").hidden = !hasStepStrip();
+  if (hasStepStrip()) new StepStrip();
   if (data.bounds) new Timeline();
   if (pools.length) new MemoryChart(pools);
   byId("model-section").hidden = !hasModules();

@@ -38,6 +38,9 @@ void write_module_tables(const Scope& scope, bool in_flame_graph,
 // The stored lines of the user's files.
 void write_source_tables(const Scope& scope, Output& output);
 
+// Counted steps and alarms, which only the recorder's captures have.
+void write_recording_tables(const Scope& scope, Output& output);
+
 void write_timeline_tables(const Scope& scope, Output& output);
 void write_memory_tables(const Scope& scope, Output& output);
 

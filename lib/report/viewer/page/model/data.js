@@ -6,7 +6,7 @@ const SMALL_TABLES = [
   "phases", "sourceFiles",
   "job", "captures", "processes", "threads", "states", "types", "tracks", "pools", "oldMemory", "failures",
   "findings", "gpus", "idleCauses", "loops", "stepExcess", "compiles", "warnings", "quality",
-  "ranks", "rankDifferences", "collectiveTracks", "collectiveCells",
+  "ranks", "rankDifferences", "collectiveTracks", "collectiveCells", "stepCounters", "alarms",
 ];
 const Source = { GPU: 0, CALL: 1, RANGE: 2 };
 
@@ -98,6 +98,9 @@ async function readData() {
   divideRows(data.loops, "count");
   divideRows(data.sourceFiles, "count");
   for (const loop of data.loops) shift(data.steps.start, loop.rows, offsetOf(loop.process));
+  divideRows(data.stepCounters, "count");
+  for (const { rows, process } of data.stepCounters) shift(data.stepPeriods.start, rows, offsetOf(process));
+  for (const alarm of data.alarms) for (const end of ["from", "to"]) alarm[end] += offsetOf(alarm.process);
   for (const capture of data.captures) shift(data.ticks.time, capture.rows, capture.offset);
   for (const track of data.tracks) shift(data.events.start, track.rows, offsetOf(track.process));
   for (const track of data.collectiveTracks) shift(data.collectives.start, track.rows, offsetOf(track.process));

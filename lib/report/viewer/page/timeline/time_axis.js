@@ -4,8 +4,7 @@ const RULER_HEIGHT = 26;
 const SHORTEST_VIEWPORT = 100;
 const DRAG_PIXELS = 4;
 
-function scaleOf({ width }) {
-  const { from, to } = state.viewport;
+function scaleOf({ width }, { from, to } = state.viewport) {
   const perPixel = (to - from) / width;
   return { from, to, perPixel, x: (time) => (time - from) / perPixel, time: (x) => from + x * perPixel };
 }
@@ -87,6 +86,11 @@ function paintRuler(surface, scale) {
   }
 }
 
+function draftRange({ width }, scale, startX, endX) {
+  const ends = [startX, Math.max(0, Math.min(width, endX))].map((x) => Math.round(scale.time(x)));
+  update({ draft: { from: Math.min(...ends), to: Math.max(...ends) } });
+}
+
 // `click` and `hover` get a pointer event. `focus` gives the time that keys zoom around.
 function handleTimeGestures(surface, { click, hover, focus }) {
   const { canvas } = surface;
@@ -105,8 +109,7 @@ function handleTimeGestures(surface, { click, hover, focus }) {
     const { scale } = drag;
     const moved = (event.offsetX - drag.x) * scale.perPixel;
     if (drag.pans) return showTime(scale.from - moved, scale.to - moved);
-    const ends = [drag.x, Math.max(0, Math.min(surface.width, event.offsetX))].map((x) => Math.round(scale.time(x)));
-    update({ draft: { from: Math.min(...ends), to: Math.max(...ends) } });
+    draftRange(surface, scale, drag.x, event.offsetX);
   });
   canvas.addEventListener("pointerup", (event) => {
     if (state.draft?.to > state.draft?.from) update({ range: state.draft });

@@ -1,6 +1,7 @@
 """A daemon whose recorder is on, in a pid namespace where it sees only a test's own processes."""
 
 import itertools
+import json
 import os
 import signal
 import textwrap
@@ -14,9 +15,9 @@ from tls_support import toml_table
 class RecordedHost(Host):
     numbers = itertools.count()
 
-    def __init__(self, processes, prefix=(), mount=None, **recorder):
+    def __init__(self, processes, prefix=(), mount=None, extra="", **recorder):
         super().__init__(processes)
-        self.processes, self.daemon_prefix = processes, prefix
+        self.processes, self.daemon_prefix, self.extra = processes, prefix, extra
         self.socket, self.state = Path("gpuprofd.sock").absolute(), Path("state").absolute()
         self.state.mkdir()
         if mount:
@@ -26,7 +27,7 @@ class RecordedHost(Host):
         self.start_daemon()
 
     def configure(self, **recorder):
-        Path("gpuprofd.toml").write_text(toml_table("[recorder]", recorder))
+        Path("gpuprofd.toml").write_text(toml_table("[recorder]", recorder) + self.extra)
 
     def start_daemon(self):
         flags = ["--socket", self.socket, "--state-dir", self.state, "--config", "gpuprofd.toml"]
@@ -77,6 +78,9 @@ class RecordedHost(Host):
             return past and function in functions_in(past) and past
 
         return wait_until(has_it, pause=0.3)
+
+    def incidents(self, *flags, **options):
+        return json.loads(self.gpuprof("incidents", "--json", flags, **options).stdout)["incidents"]
 
     def disk_bytes(self):
         return int(run("du", "-sB1", self.rings, status=None).stdout.split()[0])

@@ -308,8 +308,14 @@ def test_times_that_make_no_sense_are_refused(flags, cause):
 
 @pytest.mark.long
 @pytest.mark.timeout(4000)
-def test_an_hour_leaves_memory_descriptors_and_disk_level(processes):
-    host = RecordedHost(processes, keep="10m")
+def test_an_hour_leaves_memory_descriptors_and_disk_level(processes, torch_python):
+    extra = '[metrics]\nenabled = true\n[otlp]\nendpoint = "http://127.0.0.1:4318"\n'
+    host = RecordedHost(processes, extra=extra, keep="10m", on_incident="true")
+    host.start(
+        torch_python, WORKLOADS / "recorder/night_job.py", "--trouble", "hang", "--after", 3000, "--seconds", 4000
+    )
+    failing = f"while sleep 100; do {DEBIAN} -c 'import time; time.sleep(5); exit(1)'; done"
+    processes.start(host.prefix, "sh", "-c", failing)
     host.start(DEBIAN, WORKLOADS / "gpu_host.py", "--ranks", 2, "--seconds", 4000)
     host.python(
         """
@@ -326,5 +332,6 @@ def test_an_hour_leaves_memory_descriptors_and_disk_level(processes):
         resident = int((daemon / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         readings.append((resident, len(os.listdir(daemon / "fd")), host.disk_bytes()))
     print(json.dumps(readings))
+    assert {"stall", "death"} <= {incident["trigger"] for incident in host.incidents()}
     for series in zip(*readings, strict=True):
         assert max(series[45:]) <= 1.15 * max(series[15:30])

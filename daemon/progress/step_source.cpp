@@ -1,0 +1,76 @@
+#include "daemon/progress/step_source.h"
+
+#include "lib/capture/roles.h"
+
+namespace gpuprof::progress {
+namespace {
+
+bool may_train(const sampling::Target& target) {
+  const v1::Process& record = target.record();
+  return record.pytorch() && record.role() != capture::kDataLoaderWorker &&
+         record.role() != capture::kLauncher && target.interpreter() != 0;
+}
+
+}  // namespace
+
+void StepSource::begin(std::span<sampling::Target* const> /*targets*/,
+                       Nanos /*opens*/, sampling::SampleBatch& /*batch*/) {}
+
+void StepSource::review(std::span<sampling::Target* const> targets,
+                        sampling::SampleBatch& batch) {
+  const std::lock_guard lock(mutex_);
+  Counters before = std::exchange(counters_, {});
+  for (sampling::Target* target : targets) {
+    const std::uint32_t id = target->record().id();
+    if (may_train(*target) &&
+        counters_.insert(before.extract(id)).position == counters_.end()) {
+      counters_[id] = std::make_shared<OptimizerCounter>(
+          target->process(),
+          sampling::Program{target->process().pid(), target->image(),
+                            target->runtime(), target->interpreter()});
+    }
+  }
+  batch.step_counts = std::exchange(counts_, {});
+  if (!counters_.empty() && !thread_.joinable()) {
+    thread_ = std::jthread(std::bind_front(&StepSource::count, this));
+  }
+}
+
+void StepSource::end(sampling::SampleBatch& batch) {
+  thread_ = {};
+  batch.step_counts = std::move(counts_);
+}
+
+void StepSource::count(const std::stop_token& stop) {
+  ::pthread_setname_np(::pthread_self(), "steps");
+  const std::function<bool()> is_late = [&stop] {
+    return stop.stop_requested();
+  };
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    const Counters current = counters_;
+    lock.unlock();
+    Nanos period = kSecond;
+    for (const auto& [id, counter] : current) {
+      try {
+        if (const auto steps = counter->read(is_late)) {
+          const std::lock_guard guard(mutex_);
+          v1::StepCount& record = counts_.emplace_back();
+          record.set_process(id);
+          // Finer digits would only cost room on the disk.
+          record.set_time_ns(now() & ~Nanos{(1 << 21) - 1});
+          record.set_steps(*steps);
+        }
+      } catch (const std::exception&) {
+        // Descriptors or memory were short. A count loses nothing by a missed
+        // reading.
+      }
+      period = std::min(period, counter->period());
+    }
+    lock.lock();
+    idle_.wait_for(lock, stop, std::chrono::nanoseconds(period),
+                   [] { return false; });
+  }
+}
+
+}  // namespace gpuprof::progress

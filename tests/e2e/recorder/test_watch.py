@@ -1,0 +1,131 @@
+"""`gpuprof watch`: the recorder without a daemon, which must never be in the job's way."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import interpreters
+import pytest
+from support import (
+    AS_NOBODY,
+    DEBIAN,
+    GPUPROF,
+    SLEEPER,
+    TIMEOUT,
+    WORKLOADS,
+    children_of,
+    marked_line,
+    report,
+    run,
+    status_of,
+    wait_until,
+)
+
+WATCH = [GPUPROF, "watch"]
+# It exits with the number that it is sent.
+WAITER = ["-c", "print('ready', flush=True); exit(int(input()))"]
+
+
+def rings():
+    return [file for file in Path().glob("gpuprof-watch-*/recorder/*.gpuprof") if file.stat().st_size > 100]
+
+
+def finish(watch, line):
+    output, errors = watch.communicate(line, timeout=TIMEOUT)
+    assert not [*Path().glob("gpuprof-watch-*")]
+    return watch.returncode, output, errors
+
+
+def test_a_stall_gives_a_file_and_its_findings_and_the_output_stays_the_jobs(torch_python):
+    job = [torch_python, WORKLOADS / "recorder/night_job.py", "--trouble", "stall", "--seconds", 26]
+    result = run(WATCH, "--dir", "new/incidents", "--", job)
+    line = marked_line("recorder/night_job.py", "STALL")
+    assert [text.split()[0] for text in result.stdout.splitlines()] == ["ready", "trouble"]
+    (file,) = Path("new/incidents").iterdir()
+    assert f"night_job.py:{line}" in result.stderr and f"Saved {file}" in result.stderr
+    first = report(file)["findings"][0]
+    assert (first["kind"], first["line"], first["lost_us"]) == ("stall", line, pytest.approx(15e6, abs=1e6))
+
+
+@pytest.mark.parametrize(
+    "wheel, optimizer",
+    [
+        ("torch", "fused"),
+        ("torch", "decaying"),
+        ("torch-2.1", "sgd"),
+        *(
+            pytest.param(wheel, optimizer, marks=pytest.mark.long)
+            for wheel, optimizer in [("torch", "sgd"), ("torch-2.1", "adamw"), ("torch-2.11", "adamw")]
+        ),
+    ],
+)
+def test_steps_are_counted_whatever_the_optimizer(wheel, optimizer):
+    job = [interpreters.find(wheel), WORKLOADS / "recorder/night_job.py", "--optimizer", optimizer]
+    run(WATCH, "--", job, "--trouble", "raise", "--after", 10, status=1)
+    (steps,) = report(next(Path().glob("incident-*.gpuprof")))["steps"]
+    assert 20 < steps["counted"] <= 100 and steps["counted_median_us"] == pytest.approx(100e3, rel=0.2)
+
+
+def test_it_needs_no_privileges_and_passes_on_the_status(processes, public_gpuprof):
+    watch = processes.ready(AS_NOBODY, public_gpuprof, "watch", "--", DEBIAN, WAITER, stderr=subprocess.PIPE)
+    wait_until(rings)
+    status, _, errors = finish(watch, "7\n")
+    assert status == 7 and "exited with status 7" in errors
+    assert report(next(Path().glob("incident-*.gpuprof")))["findings"][0]["kind"] == "death"
+
+
+@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 9", 9), ("kill -9 $$", 137)])
+def test_a_command_without_python_runs_as_it_would(script, status):
+    assert "nothing was watched" in run(WATCH, "--", "sh", "-c", script, status=status).stderr
+    assert "cannot run nowhere" in run(WATCH, "--", "nowhere", status=127).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_job_outlives_a_recorder_that_dies_or_hangs(processes, number):
+    watch = processes.ready(WATCH, "--", DEBIAN, WAITER, stderr=subprocess.PIPE)
+    wait_until(rings)
+    (recorder,) = children_of(watch.pid)
+    os.kill(recorder, number)
+    status, _, errors = finish(watch, "5\n")
+    assert status == 5 and "left the command alone" in errors
+
+
+def test_a_folder_that_cannot_be_written_costs_only_the_watching(processes):
+    Path("file").touch()
+    watch = processes.ready(WATCH, "--dir", "file/below", "--", DEBIAN, WAITER, stderr=subprocess.PIPE)
+    assert "runs unwatched" in watch.stderr.readline()
+    assert finish(watch, "5\n")[0] == 5
+
+
+def test_signals_reach_the_job_and_its_dispositions_are_its_own(processes):
+    source = "import signal, sys; signal.signal(10, lambda *_: sys.exit(42)); print('ready', flush=True); input()"
+    alone = processes.ready(DEBIAN, "-c", source)
+    watch = processes.ready(WATCH, "--", DEBIAN, "-c", source)
+    (job,) = children_of(children_of(watch.pid)[0])
+    assert all(status_of(job)[key] == status_of(alone.pid)[key] for key in ("SigBlk", "SigIgn"))
+    watch.send_signal(signal.SIGUSR1)
+    assert watch.wait(TIMEOUT) == 42
+
+
+def test_a_running_job_is_watched_until_it_ends(processes):
+    job = processes.python(DEBIAN, SLEEPER)
+    watch = processes.start(WATCH, "--pid", job.pid, stderr=subprocess.PIPE)
+    wait_until(rings)
+    job.kill()
+    status, output, _ = finish(watch, "")
+    assert status == 0 and "killed by SIGKILL" in output and "last seen in nap" in " ".join(output.split())
+
+
+def test_ctrl_c_ends_the_watch_and_leaves_the_job(processes):
+    job = processes.python(DEBIAN, SLEEPER)
+    watch = processes.start(WATCH, "--pid", job.pid, stderr=subprocess.PIPE)
+    wait_until(rings)
+    watch.send_signal(signal.SIGINT)
+    assert finish(watch, "")[:2] == (0, "") and job.poll() is None
+
+
+def test_what_cannot_be_watched_is_refused(processes):
+    assert "no target and no command" in run(WATCH, status=2).stderr
+    assert "exclude each other" in run(WATCH, "--pid", 1, "--", "true", status=2).stderr
+    assert "Python" in run(WATCH, "--pid", processes.start("sleep", 100).pid, status=1).stderr
