@@ -57,7 +57,7 @@ function stackRow(thread, stackOf) {
 const canonicalStacks = memoized(() => {
   const { of } = reducedTree("lines");
   const first = new Map();
-  return of.map((reduced, stack) => first.get(reduced) ?? (first.set(reduced, stack), stack));
+  return of.map((reduced, stack) => first.get(reduced) ?? first.set(reduced, stack).get(reduced));
 });
 
 // Folded, a thread shows the user's line and the operator or function under it.
