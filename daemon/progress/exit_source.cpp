@@ -54,7 +54,8 @@ void ExitSource::tick(std::span<sampling::Target* const> targets,
         entry = watched_.emplace(target->record().id(), std::move(added)).first;
       }
       entry->second.seen = time;
-      look_for_exception(*target, entry->second, batch);
+      if (target->threads().has_awake_threads())
+        look_for_exception(*target, entry->second, batch);
     }
     report_ended(time, batch);
   } catch (const os::OutOfDescriptors&) {

@@ -40,7 +40,7 @@ class Recorded:
         children = [int(word) for file in lists for word in file.read_text().split()]
         return [
             self.daemon,
-            *(pid for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith("gpuprofd-w")),
+            *(pid for pid in children if "worker" in Path(f"/proc/{pid}/comm").read_text()),
         ]
 
     def cpu_seconds(self) -> float:

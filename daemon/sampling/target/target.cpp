@@ -13,10 +13,11 @@ constexpr int kNamingShare = 50;
 // At higher rates, an exit or an exec costs the samples of this long before it.
 constexpr Nanos kConfirmationPeriod = kMillisecond;
 // The kernel visits every thread to read a process's CPU clock. So that of a
-// process which has rested this long is read at only about every third tick of
-// the default rate.
+// process which has rested this long is read at only about every third tick,
+// within these bounds.
 constexpr Nanos kTimeUntilLongRest = 10 * kSecond;
-constexpr Nanos kLongRestPeriod = 28 * kMillisecond;
+constexpr Nanos kShortestRestPeriod = 28 * kMillisecond;
+constexpr Nanos kLongestRestPeriod = 140 * kMillisecond;
 // A cgroup can freeze a sleeping process without waking it.
 constexpr Nanos kRestingDescriptionPeriod = 4 * kSecond;
 
@@ -85,7 +86,12 @@ void Target::sample(SampleBatch& batch, Nanos time) {
   if (threads_.sample_gil_holders(batch, time)) return;
   // Nothing is read, and it takes CPU time to exec or to exit.
   if (threads_.is_at_rest(time)) {
-    if (time >= long_rest_from_) next_look_ = time + kLongRestPeriod;
+    if (time >= long_rest_from_) {
+      next_look_ =
+          time + std::clamp(static_cast<Nanos>(2.8 * kSecond /
+                                               capture_.options.rate_hz),
+                            kShortestRestPeriod, kLongestRestPeriod);
+    }
     return exec_guard_.confirm(batch);
   }
   next_description_ = 0;
