@@ -175,12 +175,13 @@ void OptimizerCounter::learn_stride(std::uint64_t rise, bool was_still) {
 }
 
 std::optional<std::uint32_t> OptimizerCounter::read(
-    const std::function<bool()>& is_late) {
+    bool may_search, const std::function<bool()>& is_late) {
   const auto value = counter_ ? value_of(*counter_) : std::nullopt;
   if (!value || *value - value_ > kLargestRise) counter_.reset();
   if (!value || !counter_ || *value == value_) {
     was_still_ = true;
-    if (now() >= next_search_ && (!counter_ || now() - risen_ > kLongestRest)) {
+    if (may_search && now() >= next_search_ &&
+        (!counter_ || now() - risen_ > kLongestRest)) {
       search(is_late);
     }
     return std::nullopt;

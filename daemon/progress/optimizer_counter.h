@@ -17,8 +17,10 @@ class OptimizerCounter {
   OptimizerCounter& operator=(const OptimizerCounter&) = delete;
 
   // The steps since it last gave any. Zero if counting begins anew, and empty
-  // if there is nothing to tell. `is_late` ends a search for the optimizer.
-  std::optional<std::uint32_t> read(const std::function<bool()>& is_late);
+  // if there is nothing to tell. A search for the optimizer takes long. It is
+  // made only if it `may_search`, and ends once `is_late` says so.
+  std::optional<std::uint32_t> read(bool may_search,
+                                    const std::function<bool()>& is_late);
 
   // How soon it wants to be read again.
   Nanos period() const;

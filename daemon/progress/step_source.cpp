@@ -51,9 +51,11 @@ void StepSource::count(const std::stop_token& stop) {
     const Counters current = counters_;
     lock.unlock();
     Nanos period = kSecond;
+    // Searches in a row would make a process that trains seem to have stalled.
+    const Nanos searches_end = now() + 100 * kMillisecond;
     for (const auto& [id, counter] : current) {
       try {
-        if (const auto steps = counter->read(is_late)) {
+        if (const auto steps = counter->read(now() < searches_end, is_late)) {
           const std::lock_guard guard(mutex_);
           v1::StepCount& record = counts_.emplace_back();
           record.set_process(id);

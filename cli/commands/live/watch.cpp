@@ -125,7 +125,8 @@ bool record_incidents(discovery::Query targets, const ScratchFolder& scratch,
                        .every_python = true,
                        .limits = {.quota = 256 << 20},
                        .on_incident = {}};
-  settings.symbolizer = {};
+  // Root in a container may lack the right to become another user.
+  settings.symbolizer = {.user = {}};
   service::HostRecorder recorder(
       scratch.path(), settings, {std::move(targets), true}, std::move(printer));
   while (!is_over() && !recorder.is_exhausted()) sleep_for(kWatchPoll);

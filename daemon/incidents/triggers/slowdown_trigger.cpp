@@ -90,14 +90,22 @@ void SlowdownTrigger::follow_slowdown(v1::Alarm& alarm) {
 
 void SlowdownTrigger::add(const profile::StepCount& count, Alarms& alarms) {
   const auto period = joiner_.add(count);
-  if (!period) return;
-  if (periods_.size() == kMaxPeriods) periods_.erase(periods_.begin());
-  periods_.push_back(*period);
-  if (!alarm_) return look_for_slowdown();
-  follow_slowdown(*alarm_);
-  if (alarm_->is_open()) return;
+  // Another optimizer may well train another model.
+  if (count.steps == 0) {
+    periods_.clear();
+    if (alarm_) alarm_->set_is_open(false);
+  }
+  if (period) follow(*period);
+  if (!alarm_ || alarm_->is_open()) return;
   alarms.push_back(*alarm_);
   alarm_.reset();
+}
+
+void SlowdownTrigger::follow(const StepPeriod& period) {
+  if (periods_.size() == kMaxPeriods) periods_.erase(periods_.begin());
+  periods_.push_back(period);
+  if (!alarm_) return look_for_slowdown();
+  follow_slowdown(*alarm_);
 }
 
 void SlowdownTrigger::check(Alarms& alarms) const {

@@ -20,6 +20,7 @@ class SlowdownTrigger {
 
   Periods recent() const;
   Periods since(Nanos time) const;
+  void follow(const analysis::StepPeriod& period);
   void look_for_slowdown();
   void follow_slowdown(v1::Alarm& alarm);
 

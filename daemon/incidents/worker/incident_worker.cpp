@@ -24,9 +24,11 @@ wire::Reply ask_worker(wire::Request request, std::string_view input,
   }
   wire::Reply reply;
   try {
-    const auto ids = symbols::worker::worker_user(user);
-    request.set_uid(ids.uid());
-    request.set_gid(ids.gid());
+    if (!user.empty()) {
+      const auto ids = symbols::worker::worker_user(user);
+      request.set_uid(ids.uid());
+      request.set_gid(ids.gid());
+    }
     symbols::worker::WorkerProcess worker(kIncidentWorkerFlag);
     worker.set_deadline(now() + timeout);
     worker.channel().send(request, {&file, 1});

@@ -14,7 +14,8 @@ namespace gpuprof::incidents {
 // To be called first in main(). In a worker it never returns.
 void enter_worker_if_asked(int argc, char** argv);
 
-// In these, the worker becomes `user` if we are root. Each throws Error.
+// In these, the worker becomes `user` if we are root and that is not empty.
+// Each throws Error.
 
 struct Analysis {
   bool is_confirmed = false;  // Some alarm in the capture is no false one.

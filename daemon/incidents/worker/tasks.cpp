@@ -21,7 +21,12 @@ wire::Reply perform(const wire::Request& request, const os::Fd& input) {
   const bool runs_command = request.task() == wire::Request::RUN_COMMAND;
   std::istringstream capture(
       runs_command ? "" : os::read_file(os::path_of(input.get())).value_or(""));
-  symbols::worker::drop_privileges({request.uid(), request.gid()});
+  if (request.has_uid()) {
+    symbols::worker::drop_privileges({request.uid(), request.gid()});
+  } else {
+    ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0,
+            0);  // A filter of system calls needs that.
+  }
   if (runs_command) {
     run_command(request.command(), input, request.timeout_ns());
     return reply;

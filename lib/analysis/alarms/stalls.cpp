@@ -53,7 +53,7 @@ bool follows_routine_break(const Evidence& evidence,
 std::optional<Pause> pause_of(const Evidence& evidence, std::uint32_t thread,
                               Nanos from, Nanos to, bool is_open) {
   const auto reaching = evidence.spans(thread, from, to);
-  if (reaching.empty()) return std::nullopt;
+  if (reaching.empty() || from >= to) return std::nullopt;
   // Steps that no sample falls into can make one long span.
   std::vector<Span> spans(reaching.begin(), reaching.end());
   spans.front().start = std::max(spans.front().start, from);
@@ -82,6 +82,21 @@ std::optional<Pause> pause_of(const Evidence& evidence, std::uint32_t thread,
   pause.waits_for_ranks = waits_for_ranks(evidence, longest);
   pause.has_left_loop = has_left_training_loop(evidence, thread, longest);
   return pause;
+}
+
+// Otherwise the recorder itself stood still, as when its cgroup is frozen.
+bool was_sampled(const Alarm& alarm, const Evidence& evidence) {
+  constexpr Nanos kLeastSampledTime = 4 * kSecond;
+  const Profile& profile = evidence.profile();
+  Nanos sampled = 0;
+  for (const std::uint32_t thread : evidence.threads(alarm.process)) {
+    if (profile.threads[thread].tid != alarm.tid) continue;
+    for (const Span& span : evidence.spans(thread, alarm.begin, alarm.end)) {
+      sampled +=
+          std::min(span.end, alarm.end) - std::max(span.start, alarm.begin);
+    }
+  }
+  return sampled >= kLeastSampledTime;
 }
 
 template <typename Predicate>
@@ -169,7 +184,8 @@ Explanation explain_stall(const Evidence& evidence,
       pauses.push_back(*pause);
     }
   }
-  if (pauses.empty()) return {.is_harmless = true};
+  if (pauses.empty() || !was_sampled(alarm, evidence))
+    return {.is_harmless = true};
   const bool harmless = is_harmless(pauses, alarm, hang);
   if (hang) return {hang, harmless};
 

@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import interpreters
 import pytest
+from chunks import chunks
 from support import (
     AS_NOBODY,
     DEBIAN,
@@ -67,8 +69,18 @@ def test_steps_are_counted_whatever_the_optimizer(wheel, optimizer):
     assert 20 < steps["counted"] <= 100 and steps["counted_median_us"] == pytest.approx(100e3, rel=0.2)
 
 
-def test_it_needs_no_privileges_and_passes_on_the_status(processes, public_gpuprof):
-    watch = processes.ready(AS_NOBODY, public_gpuprof, "watch", "--", DEBIAN, WAITER, stderr=subprocess.PIPE)
+def test_a_job_that_is_suspended_with_its_recorder_has_not_stalled(processes, torch_python):
+    watch = processes.ready(WATCH, "--", torch_python, WORKLOADS / "recorder/night_job.py", "--seconds", 17)
+    wait_until(lambda: rings() and sum(len(chunk.step_counts) for chunk in chunks(rings()[0])) > 20, pause=0.3)
+    os.killpg(watch.pid, signal.SIGSTOP)
+    time.sleep(7)
+    os.killpg(watch.pid, signal.SIGCONT)
+    assert finish(watch, "")[0] == 0 and not [*Path().glob("incident-*")]
+
+
+@pytest.mark.parametrize("user", [AS_NOBODY, ["setpriv", "--bounding-set=-all"]], ids=["nobody", "powerless root"])
+def test_it_needs_no_privileges_and_passes_on_the_status(processes, public_gpuprof, user):
+    watch = processes.ready(user, public_gpuprof, "watch", "--", DEBIAN, WAITER, stderr=subprocess.PIPE)
     wait_until(rings)
     status, _, errors = finish(watch, "7\n")
     assert status == 7 and "exited with status 7" in errors
