@@ -7,6 +7,8 @@ namespace {
 
 // A line is named if it has this part of the added time.
 constexpr double kLeastPartOfSlowdown = 0.4;
+// A host's other users slow every line alike, and mostly not for long.
+constexpr Nanos kLongestBusySpell = 120 * kSecond;
 
 Nanos part_of(Nanos step, double share) {
   return static_cast<Nanos>(static_cast<double>(step) * share);
@@ -57,6 +59,8 @@ Explanation explain_slowdown(const Evidence& evidence,
           &evidence.view().process_of(profile.threads[thread]);
     }
   }
+  found.is_harmless |=
+      found.finding->place == nullptr && alarm.duration < kLongestBusySpell;
   found.finding->blames_process =
       found.finding->place != nullptr || !details.waits_for_ranks;
   found.finding->details = details;
