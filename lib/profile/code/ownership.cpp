@@ -9,6 +9,7 @@
 
 #include "lib/base/text.h"
 #include "lib/frameworks/python_files.h"
+#include "lib/profile/family.h"
 
 namespace gpuprof::profile {
 namespace {
@@ -24,9 +25,10 @@ std::string_view folder_of(std::string_view path) {
 // What the entry points of a profile's processes show.
 struct EntryPoints {
   using Names = std::set<std::string, std::less<>>;
-  Names packages;  // Installed ones.
-  Names shims;     // The files of console scripts.
-  Names roots;     // The folders that the project's imports start from.
+  Names packages;   // Installed ones.
+  Names libraries;  // Installed ones whose workers have entry points.
+  Names shims;      // The files of console scripts.
+  Names roots;      // The folders that the project's imports start from.
 };
 
 // For each process, the stack that its main thread had longest.
@@ -75,6 +77,27 @@ std::string_view top_package(std::string_view module) {
   return module.substr(0, module.find('.'));
 }
 
+// As joblib starts `python -m joblib...`: the parent runs that package's code
+// too. If the package is the user's, the parent's own entry point shows that.
+bool is_worker_of_library(const Profile& profile, const Process& process,
+                          std::string_view package) {
+  const Process* parent = parent_of(profile, process);
+  if (parent == nullptr || process.rank) return false;
+  const auto index =
+      static_cast<std::size_t>(parent - profile.processes.data());
+  std::set<StackId> stacks;
+  for (const Cell& cell : profile.cells) {
+    if (profile.threads[cell.thread].process == index)
+      stacks.insert(cell.stack);
+  }
+  return std::ranges::any_of(stacks, [&](StackId stack) {
+    return profile.stacks.innermost(stack, [&](const Frame& frame) {
+      return frame.kind == Frame::Kind::kPython &&
+             installed_package(frame.file) == package;
+    }) != nullptr;
+  });
+}
+
 void add_entry_point(const Profile& profile, const Process& process,
                      StackId stack, EntryPoints& entries) {
   std::vector<const Frame*> outermost;
@@ -99,7 +122,13 @@ void add_entry_point(const Profile& profile, const Process& process,
         top_package(named_module(process.command, true));
     if (!served.empty()) entries.packages.emplace(served);
   } else if (!package.empty()) {
-    entries.packages.emplace(package);
+    if (entries.packages.contains(package) ||
+        (entries.libraries.contains(package) &&
+         parent_of(profile, process) != nullptr && !process.rank))
+      return;
+    (is_worker_of_library(profile, process, package) ? entries.libraries
+                                                     : entries.packages)
+        .emplace(package);
   } else if (entry.traits.is_own && entry.file.starts_with('/')) {
     const std::string_view module = named_module(process.command, false);
     const std::size_t at =

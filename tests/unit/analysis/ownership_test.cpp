@@ -66,6 +66,21 @@ TEST_CASE("the package of an entry point is the user's, wherever it is") {
         Places{"<frozen runpy>", "*acme/jobs/fit.py"});
 }
 
+TEST_CASE("a library that starts workers with -m stays a library") {
+  ProfileBuilder job;
+  const auto parent = job.process();
+  const auto worker = job.process();
+  job.process_of(worker).parent_pid = job.process_of(parent).pid;
+  const Stack waiting = {python("/job/grid.py", "<module>"),
+                         installed_frame("joblib/parallel.py", "retrieve")};
+  const bool calls_it = GENERATE(false, true);
+  job.spend(parent, 1, calls_it ? waiting : Stack{waiting.front()});
+  job.spend(worker, 1, {installed_frame("joblib/popen.py", "<module>")});
+  const StackId stack = job.stack(waiting);
+  find_own_code(job.profile(), {});
+  CHECK(job.profile().stacks.top(stack).traits.is_own == !calls_it);
+}
+
 TEST_CASE("a launcher is not the user's, but what it serves is") {
   const Stack frames = {python("/env/bin/uvicorn", "<module>", 8),
                         installed_frame("uvicorn/main.py", "run"),
