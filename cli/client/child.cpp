@@ -66,10 +66,9 @@ void Child::release() {
   // A successful exec closes the other end without sending an errno.
   if (::send(gate.get(), "!", 1, MSG_NOSIGNAL) == 1 &&
       ::read(gate.get(), &error, sizeof error) > 0) {
-    throw Error(
-        ErrorCode::kFailed,
-        fmt::format("cannot run {}: {}", program_, errno_text(error)),
-        "name a program after --, as in: gpuprof run -- python train.py");
+    throw Error(ErrorCode::kFailed,
+                fmt::format("cannot run {}: {}", program_, errno_text(error)),
+                "name a program after --, as in: -- python train.py");
   }
 }
 

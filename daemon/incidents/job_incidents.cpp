@@ -22,16 +22,15 @@ Nanos duration_of(const v1::Alarm& alarm) {
 
 // As two ranks tell of one thing.
 bool is_same_event(const v1::Alarm& one, const v1::Alarm& other) {
-  if (one.trigger() != other.trigger() || one.trains() != other.trains())
-    return false;
+  if (one.trigger() != other.trigger()) return false;
   const Nanos overlap = std::min(one.end_ns(), other.end_ns()) -
                         std::max(one.begin_ns(), other.begin_ns());
-  if (one.trains()) return overlap >= kSecond;
+  if (one.trains() && other.trains()) return overlap >= kSecond;
   // A process without steps may have been idle for long before the other
   // stalled.
   if (one.trigger() == v1::Alarm::STALL) {
     return overlap >= kSecond &&
-           std::abs(one.begin_ns() - other.begin_ns()) < kAftermath;
+           std::abs(one.begin_ns() - other.begin_ns()) < kShortestStall;
   }
   return overlap >= -kAftermath;
 }
@@ -107,15 +106,32 @@ void JobIncidents::judge(Suspect& suspect, Nanos time,
   alarm.set_incident(store::new_capture_id());
   Examination found = services.examine({&alarm, 1});
   if (!found.analysis.is_confirmed) {
+    // The verdict holds for all that are alike, unless a finding tells of them.
+    const auto& findings = found.analysis.incident.findings();
     for (auto& [key, other] : suspects_) {
-      if (&other == &suspect || (other.alarm.is_open() && alarm.is_open() &&
-                                 is_same_event(other.alarm, alarm))) {
-        other.judged = duration_of(other.alarm);
-      }
+      const v1::Alarm& its = other.alarm;
+      const bool is_alike =
+          its.is_open() && alarm.is_open() &&
+          its.trigger() == alarm.trigger() && its.trains() == alarm.trains() &&
+          (its.tid() == 0) == (alarm.tid() == 0) &&
+          (its.trains() ? is_same_event(its, alarm)
+                        : std::ranges::count(findings, its.pid(),
+                                             &v1::Incident::Finding::pid) == 0);
+      if (&other == &suspect || is_alike) other.judged = duration_of(its);
     }
     return;
   }
   Case* one = case_for(alarm, found.analysis.incident);
+  // Another process may tell of a stall that still goes on, from another start.
+  if (one != nullptr && alarm.trigger() == v1::Alarm::STALL) {
+    const v1::Alarm& last = *one->record.alarms().rbegin();
+    if (last.trigger() == v1::Alarm::STALL &&
+        last.end_ns() - alarm.begin_ns() >= kSecond) {
+      suspect.joined = one;
+      suspect.index = one->record.alarms_size() - 1;
+      return;
+    }
+  }
   if (one == nullptr) {
     one = &cases_.emplace_back(Case{std::move(found.analysis.incident), time});
     one->record.set_id(alarm.incident());

@@ -67,8 +67,12 @@ class IncidentPrinter {
       : directory_(directory), stream_(stream) {
     std::error_code ignored;
     std::filesystem::create_directories(directory_, ignored);
-    if (::access((directory + "/.").c_str(), W_OK) != 0)
-      throw report::write_error(directory);
+    if (::access((directory + "/.").c_str(), W_OK) != 0) {
+      throw Error(
+          ErrorCode::kFailed,
+          fmt::format("cannot write in {}: {}", directory, errno_text(errno)),
+          "pass --dir with a folder that you can write");
+    }
   }
 
   void operator()(const v1::Incident& incident, std::string_view capture,

@@ -18,8 +18,6 @@ class StandstillTrigger {
 
   // The thread was there between the two times.
   void add(Nanos from, Nanos to, Place place, Alarms& alarms);
-  // The sampler has seen some thread of the job wait without a timeout.
-  void note_lasting_wait() { place_.may_be_hung = true; }
   void check(Alarms& alarms);
 
  private:

@@ -47,7 +47,7 @@ void JobTriggers::load(const v1::Chunk& chunk) {
   }
 }
 
-void JobTriggers::follow_processes(const v1::Chunk& chunk, Alarms& alarms) {
+void JobTriggers::follow_processes(Alarms& alarms) {
   const profile::Profile& profile = loader_->profile();
   std::map<std::size_t, std::vector<std::uint32_t>> threads;  // By process.
   for (std::uint32_t id = 0; id < profile.timeline.spans.size(); ++id) {
@@ -73,7 +73,6 @@ void JobTriggers::follow_processes(const v1::Chunk& chunk, Alarms& alarms) {
     ProcessWatch& watch = processes_[pid];
     Alarms own;
     watch.add(loaded, process, threads[process], own);
-    if (!chunk.wait_surveys().empty()) watch.note_lasting_wait();
     Nanos seen = 0;
     for (const std::uint32_t id : threads[process]) {
       seen = std::max(seen, profile.timeline.spans[id].back().end);
@@ -84,6 +83,7 @@ void JobTriggers::follow_processes(const v1::Chunk& chunk, Alarms& alarms) {
       if (alarm.usual_step_ns() == 0)
         alarm.set_usual_step_ns(watch.vitals().step);
       if (profile.recording.exits.contains(process)) alarm.set_is_open(false);
+      if (alarm.is_open()) open_of_processes_.push_back(alarm);
       alarms.push_back(std::move(alarm));
     }
   }
@@ -91,7 +91,9 @@ void JobTriggers::follow_processes(const v1::Chunk& chunk, Alarms& alarms) {
     return !living.contains(entry.first);
   };
   for (const auto& entry : rss_bytes_) {
-    if (is_gone(entry)) memory_.forget_process(entry.first);
+    if (!is_gone(entry)) continue;
+    memory_.forget_process(entry.first);
+    waits_.forget_process(entry.first);
   }
   std::erase_if(rss_bytes_, is_gone);
   std::erase_if(processes_, is_gone);
@@ -189,18 +191,17 @@ Alarms JobTriggers::add(const v1::Chunk& chunk) {
   memory_.check(chunk.end_ns(), training_since, alarms);
   // A chunk without ticks, as when the budget puts them off, shows no process.
   if (!chunk.samples().weight_ns().empty() || chunk.has_end()) {
-    follow_processes(chunk, alarms);
+    open_of_processes_.clear();
+    follow_processes(alarms);
   } else {
     std::ranges::copy(open_of_processes_, std::back_inserter(alarms));
   }
-  open_of_processes_.clear();
   for (v1::Alarm& alarm : alarms) {
     const ProcessWatch* watch = watch_of(alarm.pid());
     alarm.set_tid(watch == nullptr ? alarm.pid() : watch->tid());
-    if (alarm.is_open() && alarm.trigger() != v1::Alarm::MEMORY) {
-      open_of_processes_.push_back(alarm);
-    }
   }
+  for (const v1::WaitSurvey& survey : chunk.wait_surveys()) waits_.add(survey);
+  waits_.check(chunk.end_ns(), alarms);
   return alarms;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "daemon/incidents/triggers/memory_trigger.h"
+#include "daemon/incidents/triggers/wait_trigger.h"
 #include "daemon/incidents/watch/process_watch.h"
 #include "lib/profile/chunks/profile_loader.h"
 
@@ -27,7 +28,7 @@ class JobTriggers {
   };
 
   void load(const v1::Chunk& chunk);
-  void follow_processes(const v1::Chunk& chunk, Alarms& alarms);
+  void follow_processes(Alarms& alarms);
   void add_deaths(Alarms& alarms);
   void add_usage(const v1::Chunk& chunk);
   void add_gpu_readings(const v1::Chunk& chunk, Alarms& alarms);
@@ -44,6 +45,7 @@ class JobTriggers {
       processes_;  // These two are by pid, of the living.
   std::map<int, std::uint64_t> rss_bytes_;
   Alarms open_of_processes_;
+  WaitTrigger waits_;
   MemoryTrigger memory_;
   std::map<std::string, GpuState> gpus_;
 };

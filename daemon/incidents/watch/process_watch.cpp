@@ -82,15 +82,18 @@ void ProcessWatch::add_span(const ChunkProfile& chunk,
              std::exchange(last_work_, stack) != stack) {
     signs.emplace_back(start, StallTrigger::Sign::kWork);
   }
-  if (!leads_job_ || stall_.trains()) return;
+  if (stall_.trains()) return;
   const bool blocks_event_loop =
       facts.in_event_loop && facts.callback != nullptr && !facts.awaits_work;
   standstill_.add(
       start, start + duration,
       {.stack = stack,
-       .awaits_work = facts.awaits_work || facts.cause == Cause::kImport ||
+       // A pool's worker may well take long over one task.
+       .awaits_work = !leads_job_ || facts.awaits_work ||
+                      facts.cause == Cause::kImport ||
                       (facts.in_event_loop && !blocks_event_loop),
-       .may_be_hung = blocks_event_loop || (process.rank && has_run_model_)},
+       .may_be_hung =
+           blocks_event_loop || (leads_job_ && process.rank && has_run_model_)},
       alarms);
 }
 
@@ -126,7 +129,7 @@ void ProcessWatch::add(const ChunkProfile& chunk, std::size_t process,
 }
 
 void ProcessWatch::check(Nanos time, Alarms& alarms) {
-  if (leads_job_ && !stall_.trains()) standstill_.check(alarms);
+  if (!stall_.trains()) standstill_.check(alarms);
   stall_.check(time, alarms);
   slowdown_.check(alarms);
 }

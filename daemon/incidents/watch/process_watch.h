@@ -31,7 +31,6 @@ class ProcessWatch {
   // `threads` are its own that have samples in the chunk.
   void add(const ChunkProfile& chunk, std::size_t process,
            std::span<const std::uint32_t> threads, Alarms& alarms);
-  void note_lasting_wait() { standstill_.note_lasting_wait(); }
   // It leaves the alarms' pids to the caller.
   void check(Nanos time, Alarms& alarms);
 

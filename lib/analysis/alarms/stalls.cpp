@@ -14,6 +14,8 @@ constexpr Nanos kLongestRoutineBreak = 300 * kSecond;
 // Where the awaited rank cannot be seen, it may well be saving a checkpoint. If
 // it is stuck, its own host tells of that at once.
 constexpr Nanos kLongestUnexplainedWait = 120 * kSecond;
+// After an exception, until a process that has not exited is taken to hang.
+constexpr Nanos kLongestFailedExit = 60 * kSecond;
 // Metrics follow an evaluation, and an upload follows a checkpoint.
 constexpr Nanos kLeadUp = 2 * kSecond;
 
@@ -166,10 +168,19 @@ Explanation explain_stall(const Evidence& evidence,
   // A hang is judged by the capture's end, so it tells of no earlier stall.
   const bool lasts =
       alarm.is_open || profile.recording.exits.contains(alarm.process);
-  if (auto deadlock = first_that(findings, &Finding::is<Deadlock>);
-      deadlock && lasts) {
-    return {deadlock};
+  // An idle process has not stood still for another's deadlock, which has an
+  // alarm of its own.
+  const Process& process = profile.processes[alarm.process];
+  const auto deadlock = first_that(findings, [&](const Finding& finding) {
+    const auto* details = std::get_if<Deadlock>(&finding.details);
+    return details != nullptr && (alarm.trains || finding.process == &process ||
+                                  details->stuck.pid == process.pid);
+  });
+  if (deadlock && lasts) {
+    return {deadlock, std::get<Deadlock>(deadlock->details).crash != nullptr &&
+                          alarm.duration < kLongestFailedExit};
   }
+  if (alarm.tid == 0) return {.is_harmless = true};
   const auto hang =
       lasts ? first_that(findings, &Finding::is<Hang>) : std::nullopt;
   if (!alarm.trains) {

@@ -51,7 +51,7 @@ struct Alarm {
   Nanos duration = 0;  // Whole.
   bool is_open = false;
 
-  int tid = 0;
+  int tid = 0;  // Zero: any thread's waits, which only a deadlock bears out.
   bool trains = false;
   Nanos usual_step = 0;
   Nanos step = 0;

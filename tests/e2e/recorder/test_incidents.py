@@ -324,7 +324,9 @@ def test_ten_minutes_of_a_healthy_job_give_none(processes, folder, program, phas
     host = RecordedHost(processes)
     shutil.copy(ROOT / "tests/cases" / program, "job.py")
     with open("job.log", "w") as log:
-        job = processes.start(host.prefix, "env", "-C", folder, interpreters.find("cases"), "job.py", stdout=log, stderr=log)
+        job = processes.start(
+            host.prefix, "env", "-C", folder, interpreters.find("cases"), "job.py", stdout=log, stderr=log
+        )
     time.sleep(600)
     assert job.poll() is None, Path("job.log").read_text()[-3000:]
     os.kill(children_of(job.pid)[0], signal.SIGTERM)

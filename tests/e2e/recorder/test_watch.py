@@ -1,8 +1,10 @@
 """`gpuprof watch`: the recorder without a daemon, which must never be in the job's way."""
 
 import os
+import re
 import signal
 import subprocess
+import textwrap
 import time
 from pathlib import Path
 
@@ -27,6 +29,20 @@ from support import (
 WATCH = [GPUPROF, "watch"]
 # It exits with the number that it is sent.
 WAITER = ["-c", "print('ready', flush=True); exit(int(input()))"]
+# An idle master, and a worker whose main thread keeps polling.
+SERVER = """
+    import os, threading, time
+    if os.fork(): os.wait()
+    one, other = threading.Lock(), threading.Lock()
+    def serve(first, second):
+        with first:
+            time.sleep(0.2)
+            with second: pass
+    time.sleep(8)
+    for locks in (one, other), (other, one): threading.Thread(target=serve, args=locks).start()
+    print(os.getpid(), time.time(), flush=True)
+    while True: time.sleep(0.1)
+"""
 
 
 def rings():
@@ -76,6 +92,23 @@ def test_a_job_that_is_suspended_with_its_recorder_has_not_stalled(processes, to
     time.sleep(7)
     os.killpg(watch.pid, signal.SIGCONT)
     assert finish(watch, "")[0] == 0 and not [*Path().glob("incident-*")]
+
+
+def test_a_deadlock_of_two_threads_has_its_own_process_and_time(processes):
+    Path("server.py").write_text(textwrap.dedent(SERVER))
+    watch = processes.start(WATCH, "--", DEBIAN, "server.py", stderr=subprocess.PIPE)
+    pid, began = watch.stdout.readline().split()
+    title = watch.stderr.readline()
+    assert title.endswith(f": stall of process {pid}\n") and "hang" in watch.stderr.readline()
+    told = time.mktime(time.strptime(title.partition(" at ")[2][:19], "%Y-%m-%d %H:%M:%S"))
+    assert told == pytest.approx(float(began), abs=2.5)
+
+
+def test_an_exception_and_a_slow_exit_are_a_death_and_no_hang(torch_python):
+    slow_exit = "import atexit, runpy, sys, time; atexit.register(time.sleep, 8); runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    job = [torch_python, "-c", slow_exit, WORKLOADS / "recorder/night_job.py", "--trouble", "raise", "--after", 6]
+    errors = run(WATCH, "--", job, status=1).stderr
+    assert re.findall(r"gpuprof: .*: (.*) of process", errors) == ["death"] and "ValueError (" in errors
 
 
 @pytest.mark.parametrize("user", [AS_NOBODY, ["setpriv", "--bounding-set=-all"]], ids=["nobody", "powerless root"])

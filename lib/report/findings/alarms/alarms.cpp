@@ -34,6 +34,17 @@ std::string time_left_text(Nanos time) {
                           : fmt::format("{:.1f} h", seconds / 3600);
 }
 
+// Where the process's own rate would give another time.
+std::string shared_growth_text(const profile::Alarm& alarm) {
+  if (alarm.left < kSecond) return "";
+  const auto of_all = static_cast<std::uint64_t>(std::min(
+      static_cast<double>(alarm.free_bytes) / to_seconds(alarm.left), 1e18));
+  return of_all / 5 * 4 > alarm.bytes_per_second
+             ? fmt::format(", since all its processes take {} a second",
+                           bytes_text(of_all))
+             : "";
+}
+
 std::string end_text(const analysis::Death& death) {
   if (death.exit->out_of_memory) return "was killed for lack of memory";
   if (const profile::Crash* crash = death.crash;
@@ -74,14 +85,15 @@ Wording wording(const analysis::Finding& finding,
   return {
       fmt::format(
           "The memory {} process {} grows by {} a second. {} had {} of {} left "
-          "{:.0f} s into the capture, enough for about {}.",
+          "{:.0f} s into the capture, enough for about {}{}.",
           is_of_gpu ? "on the GPU of" : "of", finding.process->pid,
           bytes_text(alarm.bytes_per_second),
           is_of_gpu                                    ? "That GPU"
           : alarm.limit == profile::MemoryLimit::kHost ? "Its host"
                                                        : "Its cgroup",
           bytes_text(alarm.free_bytes), bytes_text(alarm.limit_bytes),
-          to_seconds(alarm.noticed), time_left_text(alarm.left)),
+          to_seconds(alarm.noticed), time_left_text(alarm.left),
+          shared_growth_text(alarm)),
       "Capture it with --inject --memory, which gives the line."};
 }
 
