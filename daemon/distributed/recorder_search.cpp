@@ -147,11 +147,9 @@ std::vector<Address> find_flight_recorders(sampling::JobObjects& job,
 v1::CollectiveHistory::Status why_no_flight_recorder(
     sampling::JobObjects& job, const os::Process& process) {
   constexpr std::pair kFirstKnown = {2, 11};
-  const std::string text = job.text(job.global(c10d::kTorchVersion));
-  if (const auto parts = split(text, ".");
-      parts.size() >= 2 &&
-      std::pair(parse_integer<int>(parts[0]).value_or(2),
-                parse_integer<int>(parts[1]).value_or(99)) < kFirstKnown) {
+  const std::vector<int> version =
+      version_numbers(job.text(job.global(c10d::kTorchVersion)));
+  if (version.size() >= 2 && std::pair(version[0], version[1]) < kFirstKnown) {
     return v1::CollectiveHistory::TOO_OLD;
   }
   const discovery::Environment environment =

@@ -57,6 +57,18 @@ std::optional<std::uint64_t> number_after(std::string_view key,
   return parse_integer<std::uint64_t>(found[1]);
 }
 
+std::vector<int> version_numbers(std::string_view text) {
+  std::vector<int> numbers;
+  while (true) {
+    const std::size_t end = text.find_first_not_of("0123456789");
+    const auto number = parse_integer<int>(text.substr(0, end));
+    if (!number) return numbers;
+    numbers.push_back(*number);
+    if (end == text.npos || text[end] != '.') return numbers;
+    text.remove_prefix(end + 1);
+  }
+}
+
 std::string_view base_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }

@@ -29,6 +29,11 @@ std::optional<T> parse_integer(std::string_view text, int base = 10) {
 std::optional<std::uint64_t> number_after(std::string_view key,
                                           std::string_view text);
 
+// The numbers that a version starts with: 2, 11 and 0 for "2.11.0a0+cpu". They
+// end at the first part that has no digits, or too many. Vectors compare as
+// versions do.
+std::vector<int> version_numbers(std::string_view text);
+
 // Surrogates and values past U+10FFFF become U+FFFD.
 void append_utf8(std::string& text, char32_t code_point);
 

@@ -15,6 +15,16 @@ TEST_CASE("text in any script is kept, and broken UTF-8 is replaced") {
   CHECK(valid_utf8("\xED\xA0\x80") == "\uFFFD\uFFFD\uFFFD");  // A surrogate.
 }
 
+TEST_CASE("a version ends at its first bad part") {
+  using Numbers = std::vector<int>;
+  CHECK(version_numbers("2.11.0a0+cpu.1") == Numbers{2, 11, 0});
+  CHECK(version_numbers("3.9.18 (main)") == Numbers{3, 9, 18});
+  CHECK(version_numbers("2..1") == Numbers{2});
+  CHECK(version_numbers("2.99999999999.1") == Numbers{2});
+  CHECK(version_numbers("v2").empty());
+  CHECK(version_numbers("").empty());
+}
+
 TEST_CASE("printable text cannot drive a terminal") {
   CHECK(printable("a\nb\x1B[2J\u009B日") == "a\\x0ab\\x1b[2J\\x9b日");
 }

@@ -16,14 +16,11 @@ std::optional<Version> parse_banner(std::string_view text) {
     return std::nullopt;
   }
   const std::size_t digits = text.find_first_not_of("0123456789.");
-  const auto parts = split(text.substr(0, digits), ".");
-  if (parts.size() != 3) return std::nullopt;
-  const auto minor = parse_integer<int>(parts[1]);
-  const auto patch = parse_integer<int>(parts[2]);
-  if (!minor || !patch) return std::nullopt;
-  return Version{.major = text.front() - '0',
-                 .minor = *minor,
-                 .patch = *patch,
+  const std::vector<int> numbers = version_numbers(text);
+  if (numbers.size() != 3) return std::nullopt;
+  return Version{.major = numbers[0],
+                 .minor = numbers[1],
+                 .patch = numbers[2],
                  .free_threaded = text.find("free-threading") != text.npos,
                  .preview = text[digits] == 'a' || text[digits] == 'b'};
 }
