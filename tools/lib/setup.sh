@@ -118,6 +118,19 @@ install_venv() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
+# install_wheels NAME SERIES... makes $cache/NAME-SERIES, a folder for PYTHONPATH, from tools/requirements/NAME.txt.
+install_wheels() {
+  local series folder requirements=$root/tools/requirements/$1.txt
+  install_venv test
+  for series in "${@:2}"; do
+    folder=$cache/$1-$series
+    cmp -s "$requirements" "$folder/requirements.txt" && continue
+    "$cache/test/bin/pip" install --quiet --upgrade --only-binary :all: --python-version "${series%t}" \
+      --abi "cp${series/./}" --target "$folder" --requirement "$requirements"
+    cp "$requirements" "$folder/requirements.txt"
+  done
+}
+
 # Makes $cache/cases, which takes PyTorch from $cache/torch rather than install its 6 GB again.
 install_case_packages() {
   install_venv torch
