@@ -16,6 +16,7 @@ struct Options {
 
   bool single_sample = false;
   bool async_tasks = false;
+  bool locals = false;  // Only for what is never stored.
   Nanos start = 0;  // When the delay begins. Zero: once the targets are found.
   Nanos delay = 0;
   Nanos duration = 0;  // Zero: until the targets exit.

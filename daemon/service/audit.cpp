@@ -57,7 +57,9 @@ void log_sampling(const Caller& caller, std::string_view kind,
   // What the client chose comes last, where it can neither hide nor fake the
   // rest.
   spdlog::info("{}: {} asks{} for {}", subject, one_line(who),
-               options.inject ? ", with injection," : "",
+               options.inject   ? ", with injection,"
+               : options.locals ? ", with variables,"
+                                : "",
                one_line(describe(targets)));
 
   // Picking the caller's own out of all processes refuses nothing.

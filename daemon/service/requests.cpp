@@ -118,6 +118,7 @@ sampling::Options options_for(const Caller& caller,
   options.source = !request.no_source();
   options.snapshot = request.snapshot();
   options.async_tasks = !options.snapshot;
+  options.locals = request.locals() && !options.snapshot;
   options.inject = request.inject() && options.snapshot;
   if (options.inject) check_may_inject(caller);
   options.native = !request.no_native();
