@@ -69,14 +69,19 @@ bool CaptureFile::move_to_temporary(std::string_view pending) {
   return true;
 }
 
-std::string generate_capture_name(std::string_view subject) {
+std::string generate_file_name(std::string_view subject,
+                               std::string_view extension) {
   const std::string stem = fmt::format("{}-{:%Y%m%d-%H%M%S}", subject,
                                        fmt::localtime(std::time(nullptr)));
-  std::string name = stem + std::string(kExtension);
+  std::string name = stem + std::string(extension);
   for (int attempt = 2; ::access(name.c_str(), F_OK) == 0; ++attempt) {
-    name = fmt::format("{}-{}{}", stem, attempt, kExtension);
+    name = fmt::format("{}-{}{}", stem, attempt, extension);
   }
   return name;
+}
+
+std::string generate_capture_name(std::string_view subject) {
+  return generate_file_name(subject, kExtension);
 }
 
 }  // namespace gpuprof::cli

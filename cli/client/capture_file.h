@@ -45,5 +45,7 @@ class CaptureFile {
 
 // A name in the working directory that is not taken.
 std::string generate_capture_name(std::string_view subject);
+std::string generate_file_name(std::string_view subject,
+                               std::string_view extension);
 
 }  // namespace gpuprof::cli

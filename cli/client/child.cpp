@@ -23,6 +23,14 @@ namespace {
   ::_exit(error == ENOENT ? 127 : 126);
 }
 
+void leave_terminal(const os::Fd& log) {
+  const os::Fd nothing = os::open_at(AT_FDCWD, "/dev/null");
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::isatty(stream) == 0) continue;
+    ::dup2(stream == STDIN_FILENO ? nothing.get() : log.get(), stream);
+  }
+}
+
 }  // namespace
 
 void become_command(std::vector<std::string> command) {
@@ -35,7 +43,7 @@ void become_command(std::vector<std::string> command) {
 }
 
 Child::Child(const std::vector<std::string>& command,
-             const Variables& variables)
+             const Variables& variables, const os::Fd& log)
     : program_(command.front()) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 ||
@@ -49,6 +57,7 @@ Child::Child(const std::vector<std::string>& command,
     for (const auto& [name, value] : variables) {
       ::setenv(name.c_str(), value.c_str(), 1);
     }
+    if (log) leave_terminal(log);
     run_when_released(ends[1], command);
   }
   gate_ = os::Fd(ends[0]);
@@ -78,6 +87,10 @@ bool has_process_exited(pid_t pid) {
   const auto process = os::Process::open(pid);
   const auto status = process ? process->status() : std::nullopt;
   return !status || status->process_ended();
+}
+
+void Child::forward(int signal, bool from_terminal) const {
+  if (!from_terminal && !has_exited()) ::kill(pid_, signal);
 }
 
 int Child::wait() {

@@ -20,8 +20,10 @@ class Child {
  public:
   using Variables = std::map<std::string, std::string>;
 
-  // `variables` are added to its environment.
-  Child(const std::vector<std::string>& command, const Variables& variables);
+  // `variables` are added to its environment. With a `log`, it does without the
+  // terminal: it writes there instead, and reads nothing.
+  Child(const std::vector<std::string>& command, const Variables& variables,
+        const os::Fd& log = {});
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   // If it was never released, it exits without running the command.
@@ -35,6 +37,9 @@ class Child {
   bool was_released() const { return !gate_; }
 
   bool has_exited() const { return has_process_exited(pid_); }
+
+  // Passes on a signal, unless the terminal has sent it there already.
+  void forward(int signal, bool from_terminal) const;
 
   // Its exit status, or 128 plus the signal that ended it.
   int wait();

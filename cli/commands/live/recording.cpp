@@ -71,7 +71,11 @@ Recording::Recording(RecordingFlags flags, std::string_view name_prefix,
       output_(flags_.schedule.repeat > 1 ? numbered(flags_.output.path, number)
                                          : flags_.output.path),
       format_(choose_format(flags_.output.options.format, flags_.output.path)) {
-  if (output_ == "-" || (format_ != nullptr && output_.empty())) {
+  if (format_ != nullptr && output_.empty()) {
+    output_ = generate_file_name(name_prefix,
+                                 split(format_->extensions, " ").front());
+  }
+  if (output_ == "-") {
     throw Error(ErrorCode::kUsage, "the output needs a file name",
                 "pass -o FILE");
   }

@@ -20,6 +20,12 @@ struct RunFlags {
   }
 };
 
+int run_main(const RunFlags& flags) {
+  return run_and_record(flags.recording, flags.connection);
+}
+
+}  // namespace
+
 Child::Variables agent_variables(const RecordingFlags& flags) {
   if (flags.sampling.no_agent) return {};
   std::string path;
@@ -56,12 +62,6 @@ Child::Variables agent_variables(const RecordingFlags& flags) {
   return variables;
 }
 
-int run_main(const RunFlags& flags) {
-  return run_and_record(flags.recording, flags.connection);
-}
-
-}  // namespace
-
 int run_and_record(const RecordingFlags& flags,
                    const ConnectionFlags& connection) {
   if (flags.command.empty()) {
@@ -82,9 +82,8 @@ int run_and_record(const RecordingFlags& flags,
   targets.set_starting(true);
   targets.set_no_subprocesses(flags.sampling.stacks.no_subprocesses);
 
-  // A signal from the terminal has reached the command already.
   const auto forward_signal = [&child](int signal, bool from_terminal) {
-    if (!from_terminal && !child.has_exited()) ::kill(child.pid(), signal);
+    child.forward(signal, from_terminal);
     return true;
   };
   const Recording::Hooks hooks = {

@@ -1,8 +1,12 @@
 #pragma once
 
+#include "cli/client/child.h"
 #include "cli/commands/live/recording.h"
 
 namespace gpuprof::cli {
+
+// What a command's environment needs for it to start with the agent.
+Child::Variables agent_variables(const RecordingFlags& flags);
 
 // Starts `flags.command` and records it. Returns the command's exit status if
 // that is not zero, and otherwise our own.

@@ -52,7 +52,6 @@ def test_help_has_an_example_and_the_manual_has_every_flag(command):
         "capture -p 1 -d soon",
         "capture -p 1 -r 0",
         "capture -p 1 --max-pause 101",
-        "capture -p 1 -f raw",
         "run",
         "run --typo -- true",
         "report",
