@@ -39,6 +39,12 @@ bool Feed::stop() {
   return true;
 }
 
+bool Feed::wait_for_start() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return has_ended() || !id_.empty(); });
+  return !id_.empty();
+}
+
 bool Feed::wait_for_update(Nanos time) {
   std::unique_lock lock(mutex_);
   const auto is_updated = [this] {

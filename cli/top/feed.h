@@ -25,6 +25,9 @@ class Feed {
   bool was_stopped() const { return stopped_; }
   bool has_ended() const { return ended_; }
 
+  // Waits until the targets have been found. False if it has ended before that.
+  bool wait_for_start();
+
   // Waits until `time` has come and there is something that take() has not
   // returned. Once the capture has ended, says at once whether there is.
   bool wait_for_update(Nanos time);

@@ -94,7 +94,7 @@ int translated(int key) {
 
 }  // namespace
 
-bool prepare_terminal() {
+bool has_terminal() {
   int status = 0;
   if (::isatty(STDIN_FILENO) == 0 || ::isatty(STDOUT_FILENO) == 0 ||
       !is_foreground() || ::setupterm(nullptr, STDOUT_FILENO, &status) != OK) {
@@ -102,8 +102,10 @@ bool prepare_terminal() {
   }
   const bool can_address = cursor_address != nullptr;
   ::del_curterm(cur_term);
-  if (!can_address) return false;
+  return can_address;
+}
 
+void prepare_terminal() {
   // Containers often name no locale, or one that they lack.
   const char* locale = std::setlocale(LC_CTYPE, "");
   if (locale == nullptr || std::string_view(locale) == "C") {
@@ -114,7 +116,6 @@ bool prepare_terminal() {
   ::sigemptyset(&resized);
   ::sigaddset(&resized, SIGWINCH);
   ::pthread_sigmask(SIG_BLOCK, &resized, nullptr);
-  return true;
 }
 
 Screen::Screen() {

@@ -11,8 +11,11 @@
 namespace gpuprof::top {
 
 // Whether we are in the foreground of a terminal that can address its cursor.
-// Call it before any thread is started: it sets the locale and the signal mask.
-bool prepare_terminal();
+bool has_terminal();
+
+// It sets the locale and the signal mask. So call it before any thread is
+// started, and after a command has been forked.
+void prepare_terminal();
 
 // Besides these, a key is its ASCII code.
 enum Key {

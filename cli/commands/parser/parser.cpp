@@ -82,7 +82,7 @@ void FlagSet::after_parsing(std::function<void()> check) {
 class CommandLine {
  public:
   explicit CommandLine(std::span<const Command> commands) {
-    app_.set_version_flag("--version", "gpuprof " GPUPROF_VERSION);
+    app_.set_version_flag("-V,--version", "gpuprof " GPUPROF_VERSION);
     app_.footer("Example:\n  gpuprof capture --pid 4242");
     app_.require_subcommand(0, 1);
     for (const Command& command : commands) add(command);

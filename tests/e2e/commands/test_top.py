@@ -198,6 +198,38 @@ def test_frames_without_a_terminal(processes):
     assert top.wait(TIMEOUT) == 0
 
 
+UNTIL_TOLD = """
+import os, signal, sys, time
+def wait():
+    while not os.path.exists("go"): time.sleep(0.01)
+print("blocked signals:", len(signal.pthread_sigmask(signal.SIG_BLOCK, [])), flush=True)
+wait()
+sys.exit(7)
+"""
+
+
+def test_it_starts_a_command_and_ends_with_its_status(processes):
+    Path("job.py").write_text(UNTIL_TOLD)
+    top = processes.start(gpuprof_command("top", "--interval", "0.2", "--full-filenames", "--", DEBIAN, "job.py"))
+    assert any("wait (job.py:4)" in line for line in top.stdout)
+    Path("go").touch()
+    top.stdout.read()
+    assert top.wait(TIMEOUT) == 7
+    assert "cannot run nowhere" in gpuprof("top", "--", "nowhere", status=127).stderr
+    assert "either processes or a command" in gpuprof("top", "-p", top.pid, "--", "true", status=2).stderr
+
+
+def test_a_command_stays_off_the_screen_and_outlasts_it(terminal):
+    Path("job.py").write_text(UNTIL_TOLD)
+    terminal.press(shlex.join(gpuprof_command("top", "--interval", "0.2", "--", DEBIAN, "job.py")), "Enter")
+    terminal.shows(r"%  wait \(job.py:4\)")
+    terminal.press("q")
+    terminal.shows("Waiting for .* to end")
+    Path("go").touch()
+    assert terminal.status() == 7
+    assert Path(terminal.shows(r"output is in (\S+)")[1]).read_text() == "blocked signals: 0\n"
+
+
 @pytest.mark.alone
 def test_the_heading_has_the_first_finding(processes):
     source = """
