@@ -1,5 +1,6 @@
 #include "daemon/symbols/local_symbolizer.h"
 
+#include "daemon/symbols/elf/demangle.h"
 #include "lib/base/text.h"
 #include "lib/os/proc/process.h"
 

@@ -112,13 +112,19 @@ bool is_interpreter_plumbing(std::string_view function) {
 std::string without_template_arguments(std::string_view function) {
   std::string result;
   int depth = 0;
-  for (const char c : function) {
-    // These brackets, and those of "operator->", are part of a name.
-    const bool in_operator = depth == 0 && (result.ends_with("operator") ||
-                                            result.ends_with("operator<"));
-    if (c == '>' && depth > 0) --depth;
+  for (std::size_t i = 0; i < function.size(); ++i) {
+    const char c = function[i];
+    // These brackets are part of a name: C++'s operators, and Rust's
+    // "<Type as Trait>::method" and "module::<impl Type>::method".
+    const bool in_name =
+        depth == 0 &&
+        (result.ends_with("operator") || result.ends_with("operator<") ||
+         result.find_first_not_of("<&") == result.npos ||
+         function.substr(i).starts_with("<impl "));
+    const bool is_arrow = i > 0 && function[i - 1] == '-';
+    if (c == '>' && depth > 0 && !is_arrow) --depth;
     if (depth == 0) result += c;
-    if (c == '<' && !in_operator) ++depth;
+    if (c == '<' && !in_name) ++depth;
   }
   return depth == 0 ? result : std::string(function);
 }

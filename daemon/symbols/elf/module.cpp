@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "daemon/symbols/elf/demangle.h"
+
 namespace gpuprof::symbols {
 namespace {
 

@@ -35,7 +35,4 @@ class SymbolTable {
   std::vector<Symbol> symbols_;  // By address.
 };
 
-// Returns `name` itself if it is not a mangled C++ name.
-std::string demangle(const std::string& name);
-
 }  // namespace gpuprof::symbols

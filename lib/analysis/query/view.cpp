@@ -12,6 +12,7 @@
 #include "lib/base/text.h"
 #include "lib/capture/markers.h"
 #include "lib/capture/pools.h"
+#include "lib/frameworks/cython/cython_names.h"
 #include "lib/frameworks/native_names.h"
 
 namespace gpuprof::analysis {
@@ -30,6 +31,7 @@ constexpr Marks kLacksLaunch = 1 << 7;
 
 bool is_plumbing(const Frame& frame) {
   return frameworks::is_dispatch_plumbing(frame.name) ||
+         frameworks::is_cython_plumbing(frame.name) ||
          (frame.interpreter &&
           (frame.inlined || frameworks::is_interpreter_plumbing(frame.name)));
 }
@@ -67,7 +69,9 @@ std::optional<Frame> tidy(const Frame& frame, const ViewOptions& options) {
   Frame shown = frame;
   if (frame.name.empty()) shown.name = "??";
   if (!options.all_frames) {
-    shown.name = frameworks::without_template_arguments(shown.name);
+    auto cython = frameworks::cython_function(frame.name, frame.library);
+    shown.name = cython ? std::move(cython->name)
+                        : frameworks::without_template_arguments(shown.name);
   }
   return shown;
 }
@@ -109,6 +113,7 @@ struct ShownFrame {
   bool is_operator = false;
   bool is_redispatch = false;
   bool is_native = false;  // As it was recorded.
+  bool is_cython_wrapper = false;
 };
 
 ShownFrame show_frame(const Frame& recorded, const ViewOptions& options,
@@ -116,11 +121,13 @@ ShownFrame show_frame(const Frame& recorded, const ViewOptions& options,
   std::optional<Frame> frame = tidy(recorded, options);
   if (!frame) return {.is_native = recorded.kind == Frame::Kind::kNative};
   const bool is_operator = frame->kind == Frame::Kind::kOperator;
+  const auto cython =
+      frameworks::cython_function(recorded.name, recorded.library);
   const bool is_unchanged = *frame == recorded;
   return {is_unchanged ? shown.intern_classified(std::move(*frame))
                        : shown.intern(std::move(*frame)),
           is_operator, is_operator && frameworks::is_redispatch(recorded.name),
-          recorded.kind == Frame::Kind::kNative};
+          recorded.kind == Frame::Kind::kNative, cython && cython->is_wrapper};
 }
 
 // For each recorded stack, the one in `shown` that stands for it.
@@ -149,8 +156,14 @@ std::vector<StackId> show_stacks(const StackTree& recorded,
         frame.id == kNoFrame ||
         (frame.is_native && frame.is_operator && has_named_operators[id]) ||
         (frame.is_redispatch && innermost_operators[caller] == frame.id);
-    stacks[id] =
-        is_hidden ? stacks[caller] : shown.push(stacks[caller], frame.id);
+    // A Cython function's body takes the place of its wrapper.
+    const bool replaces_caller =
+        !is_hidden && caller != kEmptyStack &&
+        frames[recorded.top_id(caller)].is_cython_wrapper &&
+        shown.top(stacks[caller]).name == shown.frame(frame.id).name;
+    const StackId base =
+        replaces_caller ? shown.caller(stacks[caller]) : stacks[caller];
+    stacks[id] = is_hidden ? base : shown.push(base, frame.id);
     innermost_operators[id] =
         frame.is_operator ? frame.id : innermost_operators[caller];
   }

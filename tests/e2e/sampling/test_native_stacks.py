@@ -114,7 +114,7 @@ def test_cython_frames_lie_between_pythons(processes):
         """,
     )
     wait_asleep(target.pid)
-    assert is_subsequence(["outer", "__pyx_pf_8compiled_hop", "inner"], names(stack_of(dump(target.pid), target.pid)))
+    assert is_subsequence(["outer", "compiled.hop", "inner"], names(stack_of(dump(target.pid), target.pid)))
 
 
 def test_a_library_loaded_during_the_capture_is_named(processes):

@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 
+#include "lib/frameworks/cython/cython_names.h"
 #include "lib/frameworks/frame_class.h"
 #include "lib/frameworks/names.h"
 #include "lib/frameworks/native_names.h"
@@ -56,6 +57,34 @@ TEST_CASE("a lambda within an operator's entry is not the entry") {
 TEST_CASE("brackets in the names of C++ operators are not template arguments") {
   CHECK(without_template_arguments("a<b>::operator<<") == "a<>::operator<<");
   CHECK(without_template_arguments("a<b>::operator->") == "a<>::operator->");
+}
+
+TEST_CASE("Rust's names keep their types and traits") {
+  CHECK(without_template_arguments("<a::B<c::D> as e::F<fn() -> G>>::h::<I>") ==
+        "<a::B<> as e::F<>>::h::<>");
+  CHECK(without_template_arguments("a::<impl b::C for d::E<F>>::g") ==
+        "a::<impl b::C for d::E<>>::g");
+}
+
+TEST_CASE("Cython's counters are told from the lengths of its scopes") {
+  const auto name = [](std::string_view symbol) {
+    const auto found = cython_function(symbol, "/pkg/load.cpython-312.so");
+    return found ? found->name : "none";
+  };
+  CHECK(name("__pyx_pw_3pkg_4load_5hello_world") == "pkg.load.hello_world");
+  CHECK(name("__pyx_pf_3pkg_4load_4read_all") == "pkg.load.read_all");
+  CHECK(name("__pyx_pf_3pkg_4load_data") == "pkg.load.data");
+  CHECK(name("__pyx_pf_3pkg_4load_4Loop_run") == "pkg.load.Loop.run");
+  CHECK(name("__pyx_f_3pkg_4load_4Loop__poll") == "pkg.load.Loop._poll");
+  CHECK(name("__pyx_pf_3pkg_4load_4Loop_4size___get__") ==
+        "pkg.load.Loop.size.__get__");
+  CHECK(name("__pyx_fuse_0_1__pyx_pw_3pkg_4load_13sum") == "pkg.load.sum");
+  CHECK(name("__pyx_tp_dealloc_3pkg_4load_Loop") ==
+        "pkg.load.Loop.__dealloc__");
+  for (const char* other : {"__pyx_f_", "__pyx_f_99pkg_x", "__pyx_pw_3pkg_7",
+                            "__pyx_memoryview_new", "__pyx_fuse_"}) {
+    CHECK(name(other) == "none");
+  }
 }
 
 }  // namespace gpuprof::frameworks

@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 
+#include "daemon/symbols/elf/demangle.h"
 #include "daemon/symbols/elf/module.h"
 #include "tests/unit/symbols/specimens.h"
 
@@ -93,6 +94,16 @@ TEST_CASE("names are demangled without parameters or clone suffixes") {
   CHECK(demangle("omp.outlined") == "omp.outlined");
   CHECK(demangle("_ZN3c1012function_refIT99_") == "c10::function_ref::...");
   CHECK(demangle("_Znonsense") == "_Znonsense");
+}
+
+TEST_CASE("both of Rust's schemes are demangled, without hashes") {
+  CHECK(demangle("_ZN4core3fmt5write17h0123456789abcdefE.llvm.17") ==
+        "core::fmt::write");
+  CHECK(demangle("_ZN35_$LT$a..Bpe$u20$as$u20$a..Model$GT$8tokenize"
+                 "17h0123456789abcdefE") == "<a::Bpe as a::Model>::tokenize");
+  CHECK(demangle("_RNvNtCs1234_4rope5split4next.cold") == "rope::split::next");
+  CHECK(demangle("_ZN2at17has_internal_overE") == "at::has_internal_over");
+  CHECK(demangle("_Run") == "_Run");
 }
 
 TEST_CASE("a name that expands exponentially or nests deeply is cut off") {
