@@ -1,5 +1,7 @@
 #include "daemon/symbols/unwind/unwinder.h"
 
+#include "lib/os/proc/process.h"
+
 namespace gpuprof::symbols {
 namespace {
 
@@ -15,8 +17,9 @@ constexpr Address kWord = sizeof(Address);
 
 NativeStack Unwinder::unwind(const StackCopy& stack, bool may_scan) {
   NativeStack result;
-  const CfiStepper::Result followed =
-      stepper_.follow(stack, stack.registers, result.frames);
+  const CfiStepper::Result followed = pass_trampolines(
+      stack, stepper_.follow(stack, stack.registers, result.frames),
+      result.frames);
   trials_left_ = kMaxTrials;
 
   // Without the root in the copy, no candidate could be proved.
@@ -38,6 +41,55 @@ bool Unwinder::calls_fit(std::span<const NativeFrame> frames) {
     }
   }
   return true;
+}
+
+// The calls that generated code makes cannot be checked.
+bool Unwinder::calls_fit_up_to_generated(std::span<const NativeFrame> frames) {
+  return calls_fit(
+      frames.first(frames.size() - (is_generated(frames.back().pc) ? 1 : 0)));
+}
+
+const Module* Unwinder::module_at(Address pc) const {
+  const CodeRange* range = os::find_range(code_, pc);
+  return range == nullptr ? nullptr : range->module.get();
+}
+
+bool Unwinder::is_generated(Address pc) const {
+  const CodeRange* range = os::find_range(code_, pc);
+  return range != nullptr && !range->module;
+}
+
+// Under -X perf, CPython calls its evaluator through a few generated
+// instructions for each Python function. Their frame is two words, the second
+// of which is the return address. So it needs no scan, and leaves no gap.
+CfiStepper::Result Unwinder::pass_trampolines(
+    const StackCopy& stack, CfiStepper::Result followed,
+    std::vector<NativeFrame>& frames) {
+  std::vector<NativeFrame> callers;
+  while (!followed.reached_root && frames.size() > 1 &&
+         frames.size() < CfiStepper::kMaxFrames &&
+         is_generated(frames.back().pc)) {
+    const NativeFrame trampoline = frames.back();
+    const Address return_address =
+        stack.word_at(trampoline.sp + kWord).value_or(0);
+    if (module_at(return_address) != module_at(frames.end()[-2].pc) ||
+        calls_.fit(return_address, trampoline.pc) == Fit::kImpossible) {
+      break;
+    }
+    arch::Registers registers(trampoline.sp + 2 * kWord, return_address - 1);
+    // The first word is the caller's frame pointer, or else padding.
+    registers.set(arch::Registers::kFramePointer,
+                  followed.frame_pointer == trampoline.sp
+                      ? stack.word_at(trampoline.sp)
+                      : followed.frame_pointer);
+    callers.clear();
+    const CfiStepper::Result next = stepper_.follow(stack, registers, callers);
+    const bool ends_well = next.reached_root || is_generated(callers.back().pc);
+    if (!ends_well || !calls_fit_up_to_generated(callers)) break;
+    frames.insert(frames.end(), callers.begin(), callers.end());
+    followed = next;
+  }
+  return followed;
 }
 
 // The unused part of a large frame still holds return addresses of calls that
@@ -67,8 +119,11 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
   }
   Candidate candidate{.frames = {}, .certain = fit == Fit::kCertain};
   std::vector<NativeFrame>& frames = candidate.frames;
-  const CfiStepper::Result followed = stepper_.follow(stack, registers, frames);
-  if (!calls_fit(frames)) return std::nullopt;
+  CfiStepper::Result followed = stepper_.follow(stack, registers, frames);
+  if (!calls_fit_up_to_generated(frames)) return std::nullopt;
+  followed = pass_trampolines(stack, followed, frames);
+  // Nothing above generated code can show that the chain below it is stale.
+  if (is_generated(frames.back().pc) && !candidate.certain) return std::nullopt;
   if (followed.reached_root) return candidate;
 
   // A stale chain gets stuck too, so scan again only for a good reason.

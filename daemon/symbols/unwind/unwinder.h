@@ -15,7 +15,7 @@ struct NativeStack {
 class Unwinder {
  public:
   explicit Unwinder(const std::shared_ptr<const CodeMap>& code)
-      : stepper_(code), calls_(*code, stepper_) {}
+      : code_(*code), stepper_(code), calls_(*code, stepper_) {}
 
   NativeStack unwind(const StackCopy& stack, bool may_scan = true);
 
@@ -36,12 +36,20 @@ class Unwinder {
     bool certain;  // The first of them calls the stuck function by name.
   };
 
+  const Module* module_at(Address pc) const;
+  bool is_generated(Address pc) const;
+  // Goes on from where `followed` has ended, for as long as that is in one.
+  CfiStepper::Result pass_trampolines(const StackCopy& stack,
+                                      CfiStepper::Result followed,
+                                      std::vector<NativeFrame>& frames);
   std::optional<Candidate> try_slot(const StackCopy& stack, const Stuck& stuck,
                                     Address slot);
   bool scan(const StackCopy& stack, std::optional<Address> frame_pointer,
             int scans_left, std::vector<NativeFrame>& frames);
   bool calls_fit(std::span<const NativeFrame> frames);
+  bool calls_fit_up_to_generated(std::span<const NativeFrame> frames);
 
+  const CodeMap& code_;
   CfiStepper stepper_;
   CallChecker calls_;
   int trials_left_ = 0;
