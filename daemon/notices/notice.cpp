@@ -100,6 +100,19 @@ Wording word(const BpfRefused& notice) {
           notice.error.fix()};
 }
 
+Wording word(const GreenletsIncomplete& notice) {
+  if (notice.is_free_threaded) {
+    return {fmt::format("the parked greenlets of process {} are not shown, "
+                        "because its Python is free-threaded",
+                        notice.pid),
+            "run the job on a build with the GIL"};
+  }
+  return {fmt::format("some parked greenlets of process {} may be missing: its "
+                      "objects are too many to search, or changed too fast",
+                      notice.pid),
+          "dump it again"};
+}
+
 Wording word(const ProcessFrozen& notice) {
   return {fmt::format("process {} was frozen by its cgroup, and is shown as "
                       "stopped for that time",

@@ -249,17 +249,25 @@ struct OwnersIncomplete {
   Reason reason;
 };
 
+struct GreenletsIncomplete {
+  static constexpr auto kCode = v1::Notice::GREENLETS_INCOMPLETE;
+  pid_t pid;
+  bool is_free_threaded;  // Otherwise its objects were too many, or too busy.
+};
+
 // In the order of their codes.
-using Notice = std::variant<
-    ProcessUnreadable, ProcessExited, ProcessLimitReached,
-    DescriptorLimitReached, JobNotFound, PythonNotSeen, WaitsNotVisible,
-    WindowLate, StopRefused, ProcessFrozen, LibrariesNotOpened,
-    SymbolsIncomplete, NvmlHung, AgentMissing, AgentLate, AgentUnsafe,
-    OtherToolInjected, InjectionFailed, AgentCannotListen, AgentUnreachable,
-    AgentBusy, SharedWindowLacksEvents, SharedWindowTooFast,
-    SharedWindowLeftEarly, AgentSilent, AgentVanished, AgentStreamFailed,
-    AgentDataInvalid, SnapshotFailed, QuotaReached, CaptureFailed,
-    TensorsNotRead, OwnersIncomplete, AgentLacksShapes, BpfRefused>;
+using Notice =
+    std::variant<ProcessUnreadable, ProcessExited, ProcessLimitReached,
+                 DescriptorLimitReached, JobNotFound, PythonNotSeen,
+                 WaitsNotVisible, WindowLate, StopRefused, ProcessFrozen,
+                 LibrariesNotOpened, SymbolsIncomplete, NvmlHung, AgentMissing,
+                 AgentLate, AgentUnsafe, OtherToolInjected, InjectionFailed,
+                 AgentCannotListen, AgentUnreachable, AgentBusy,
+                 SharedWindowLacksEvents, SharedWindowTooFast,
+                 SharedWindowLeftEarly, AgentSilent, AgentVanished,
+                 AgentStreamFailed, AgentDataInvalid, SnapshotFailed,
+                 QuotaReached, CaptureFailed, TensorsNotRead, OwnersIncomplete,
+                 AgentLacksShapes, BpfRefused, GreenletsIncomplete>;
 using Notices = std::vector<Notice>;
 
 // With its text and fix, which are all that a released reader can show.

@@ -16,8 +16,9 @@ inline constexpr std::string_view kNoPythonFrames = "[no Python frames]";
 inline constexpr std::string_view kInferred = "[inferred]";
 inline constexpr std::string_view kBackwardOf = "[backward of]";
 inline constexpr std::string_view kCapturedAt = "[captured at]";
-// It follows a function's name, and is no frame of its own.
+// These two follow a function's name, and are no frames of their own.
 inline constexpr std::string_view kFused = "[fused]";
+inline constexpr std::string_view kJit = "[jit]";
 inline constexpr std::string_view kLaunchNotSeen = "[launch not seen]";
 inline constexpr std::string_view kUnattributed = "[unattributed]";
 

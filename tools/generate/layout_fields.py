@@ -58,6 +58,7 @@ def debug(member: str) -> Since:
 
 
 FREE_THREADED_ONLY = {"interp_world_stopper", "frame_tlbc_index", "code_tlbc", "tlbc_entries"}
+WITH_GIL_ONLY = {"gc_generations", "gc_generation_size", "gc_frozen", "interp_executors", "code_executors"}
 
 FIELDS: dict[str, Since] = {
     "runtime_interpreters": runtime({8: "interpreters.head"}),
@@ -71,12 +72,17 @@ FIELDS: dict[str, Since] = {
     "interp_gc": interp({9: "gc"}),
     "interp_world_stopper": interp({13: "stoptheworld.requester"}),
     "interp_tasks": interp({14: "asyncio_tasks_head"}),
+    "interp_executors": interp({13: "executor_list_head", 14: ""}),
     "gil_size": {8: "sizeof(struct _gil_runtime_state)"},
     "gil_holder": members("struct _gil_runtime_state", {8: "last_holder"}),
     "gil_locked": members("struct _gil_runtime_state", {8: "locked"}),
     "gil_switches": members("struct _gil_runtime_state", {8: "switch_number"}),
     "gc_collecting": members("struct _gc_runtime_state", {8: "collecting"}),
     "gc_callbacks": members("struct _gc_runtime_state", {8: "callbacks"}),
+    # They follow `debug`, under a name that changed within 3.14.
+    "gc_generations": {8: "_Py_SIZE_ROUND_UP(offsetof(struct _gc_runtime_state, debug) + sizeof(int), sizeof(void*))"},
+    "gc_generation_size": {8: "sizeof(struct gc_generation)"},
+    "gc_frozen": members("struct _gc_runtime_state", {8: "permanent_generation"}),
     "thread_next": thread({8: "next"}),
     "thread_interp": thread({8: "interp"}),
     "thread_serial": thread({8: "id"}),
@@ -87,6 +93,8 @@ FIELDS: dict[str, Since] = {
     "thread_chunk": thread({11: "datastack_chunk"}),
     "thread_chunk_top": thread({11: "datastack_top"}),
     "thread_tasks": members("_PyThreadStateImpl", {14: "asyncio_tasks_head"}),
+    "thread_attachment": thread({13: "state"}),
+    "thread_executor": thread({14: "current_executor"}),
     "cframe_size": {10: "sizeof(CFrame)", 11: "sizeof(_PyCFrame)", 13: ""},
     "cframe_frame": members("_PyCFrame", {11: "current_frame", 13: ""}),
     "cframe_previous": members("CFrame", {10: "previous"}) | members("_PyCFrame", {11: "previous", 13: ""}),
@@ -109,6 +117,7 @@ FIELDS: dict[str, Since] = {
     "frame_locals": old_frame({8: "f_localsplus"}) | frame({11: "localsplus"}),
     "frame_value_stack": old_frame({8: "f_valuestack", 11: ""}),
     "frame_block_count": old_frame({8: "f_iblock", 11: ""}),
+    "frame_object_frame": old_frame({11: "f_frame"}),
     "block_size": {8: "sizeof(PyTryBlock)", 11: ""},
     "block_level": members("PyTryBlock", {8: "b_level", 11: ""}),
     "state_executing": {8: "1", 10: "FRAME_EXECUTING", 11: ""},
@@ -126,6 +135,13 @@ FIELDS: dict[str, Since] = {
     "code_stack": code({11: "co_stacksize"}),
     "code_names": code({8: "co_names"}),
     "code_local_names": code({8: "co_varnames", 11: "co_localsplusnames"}),
+    "code_local_kinds": code({11: "co_localspluskinds"}),
+    "code_cell_names": code({8: "co_cellvars", 11: ""}),
+    "code_free_names": code({8: "co_freevars", 11: ""}),
+    "code_arguments": code({8: "co_argcount"}),
+    "code_keyword_arguments": code({8: "co_kwonlyargcount"}),
+    "code_flags": code({8: "co_flags"}),
+    "code_executors": code({13: "co_executors", 14: ""}),
     "code_handlers": code({11: "co_exceptiontable"}),
     "code_tlbc": code({14: "co_tlbc"}),
     "tlbc_entries": members("_PyCodeArray", {14: "entries"}),
@@ -150,6 +166,7 @@ FIELDS: dict[str, Since] = {
     "list_items": members("PyListObject", {8: "ob_item"}),
     "long_digits": members("PyLongObject", {8: "ob_digit", 12: "long_value.ob_digit"}),
     "long_tag": members("PyLongObject", {12: "long_value.lv_tag"}),
+    "float_value": members("PyFloatObject", {8: "ob_fval"}),
     "function_code": members("PyFunctionObject", {8: "func_code"}),
     "function_closure": members("PyFunctionObject", {8: "func_closure"}),
     "cell_value": members("PyCellObject", {8: "ob_ref"}),
@@ -159,6 +176,7 @@ FIELDS: dict[str, Since] = {
     "weakref_object": members("PyWeakReference", {8: "wr_object"}),
     "set_mask": members("PySetObject", {8: "mask"}),
     "set_table": members("PySetObject", {8: "table"}),
+    "set_used": members("PySetObject", {8: "used"}),
     "generator_frame": members("PyGenObject", {11: "gi_iframe"}),
     "generator_state": members("PyGenObject", {11: "gi_frame_state"}),
     "generator_executing": {11: "FRAME_EXECUTING"},
@@ -209,6 +227,6 @@ FIELDS: dict[str, Since] = {
 
 def expression(field: str, minor: int, free_threaded: bool) -> str:
     """The field's C expression in that version, or an empty string where it does not exist."""
-    if field in FREE_THREADED_ONLY and not free_threaded:
+    if field in (WITH_GIL_ONLY if free_threaded else FREE_THREADED_ONLY):
         return ""
     return next((value for since, value in sorted(FIELDS[field].items(), reverse=True) if since <= minor), "")

@@ -27,6 +27,7 @@ struct Layout {
   Offset interp_gc = kAbsent;
   Offset interp_world_stopper = kAbsent;  // Free-threaded builds.
   Offset interp_tasks = kAbsent;
+  Offset interp_executors = kAbsent;  // The JIT's list of its code, in 3.13.
 
   Offset gil_size = kAbsent;
   Offset gil_holder = kAbsent;
@@ -35,6 +36,10 @@ struct Layout {
 
   Offset gc_collecting = kAbsent;
   Offset gc_callbacks = kAbsent;
+  Offset gc_generations =
+      kAbsent;  // Three lists, except in free-threaded builds.
+  Offset gc_generation_size = kAbsent;
+  Offset gc_frozen = kAbsent;  // The list that gc.freeze() fills.
 
   Offset thread_next = kAbsent;
   Offset thread_interp = kAbsent;
@@ -46,6 +51,8 @@ struct Layout {
   Offset thread_chunk = kAbsent;
   Offset thread_chunk_top = kAbsent;
   Offset thread_tasks = kAbsent;
+  Offset thread_attachment = kAbsent;  // From 3.13.
+  Offset thread_executor = kAbsent;  // The JIT's code that it is in, from 3.14.
 
   Offset cframe_size = kAbsent;
   Offset cframe_frame = kAbsent;
@@ -69,8 +76,9 @@ struct Layout {
   Offset frame_tlbc_index = kAbsent;
   Offset frame_globals = kAbsent;
   Offset frame_locals = kAbsent;
-  Offset frame_value_stack = kAbsent;  // A pointer, until 3.10.
-  Offset frame_block_count = kAbsent;  // Until 3.10. The blocks end the frame.
+  Offset frame_value_stack = kAbsent;   // A pointer, until 3.10.
+  Offset frame_block_count = kAbsent;   // Until 3.10. The blocks end the frame.
+  Offset frame_object_frame = kAbsent;  // A pointer, from 3.11.
   Offset block_size = kAbsent;
   Offset block_level = kAbsent;
   Offset state_executing = kAbsent;
@@ -89,7 +97,14 @@ struct Layout {
   Offset code_stack = kAbsent;
   Offset code_names = kAbsent;
   Offset code_local_names = kAbsent;
-  Offset code_handlers = kAbsent;  // The exception table, from 3.11.
+  Offset code_local_kinds = kAbsent;  // From 3.11.
+  Offset code_cell_names = kAbsent;   // These two until 3.10.
+  Offset code_free_names = kAbsent;
+  Offset code_arguments = kAbsent;
+  Offset code_keyword_arguments = kAbsent;
+  Offset code_flags = kAbsent;
+  Offset code_executors = kAbsent;  // In 3.13.
+  Offset code_handlers = kAbsent;   // The exception table, from 3.11.
   Offset code_tlbc = kAbsent;
   Offset tlbc_entries = kAbsent;
 
@@ -111,6 +126,7 @@ struct Layout {
   Offset list_items = kAbsent;
   Offset long_digits = kAbsent;
   Offset long_tag = kAbsent;
+  Offset float_value = kAbsent;
   Offset function_code = kAbsent;
   Offset function_closure = kAbsent;
   Offset cell_value = kAbsent;
@@ -120,6 +136,7 @@ struct Layout {
   Offset weakref_object = kAbsent;
   Offset set_mask = kAbsent;
   Offset set_table = kAbsent;
+  Offset set_used = kAbsent;
   Offset generator_frame = kAbsent;
   Offset generator_state = kAbsent;
   Offset generator_executing = kAbsent;  // Lower states have not ended.
