@@ -76,6 +76,9 @@ void Recorder::record(sampling::SampleBatch& batch) {
   add_progress(batch);
   add_losses(batch.losses);
 
+  for (auto& [id, process] : processes_) {
+    if (process.perf_map) process.perf_map->expect_changes();
+  }
   std::vector<symbols::NativeStack> stacks = unwind(batch);
   Unwound unwound = stacks;
   auto change = batch.changes.begin();
@@ -101,12 +104,18 @@ void Recorder::record(sampling::SampleBatch& batch) {
   }
   time_ += batch.unsampled_end;
 
-  for (const auto& [process, task] : batch.tasks) {
-    const capture::StackId stack = interner_.intern(task.awaits);
+  for (auto& [process, locals] : batch.locals) {
+    *builder_.chunk().add_locals() = std::move(locals);
+  }
+  for (auto& [process, task, locals] : batch.tasks) {
+    const capture::StackId stack =
+        interner_.intern(task.stack.frames, task.stack.truncated);
     v1::Task& record = *builder_.chunk().add_tasks();
     record.set_process(process);
-    record.set_name(task.name);
+    record.set_name(valid_utf8(task.name));
     record.set_stack(stack);
+    record.set_greenlet(task.is_greenlet);
+    if (locals) *record.mutable_locals() = std::move(*locals);
   }
   if (batch.end) {
     add_last_states();
@@ -208,6 +217,10 @@ void Recorder::describe(const sampling::Descriptions& descriptions) {
     processes_[process].code = code;
     events_.forget_stacks(process);
   }
+  for (const auto& [process, origin] : descriptions.perf_map_origins) {
+    processes_[process].perf_map =
+        std::make_shared<symbols::PerfMapFile>(origin);
+  }
   for (const auto& [process, index] : descriptions.module_indices) {
     events_.name_modules_from(process, index);
   }
@@ -264,6 +277,7 @@ void Recorder::apply(sampling::Change& change, sampling::SampleBatch& batch,
     }
     sample.native_clipped = change.native->clipped;
     sample.code = code_of(change.process);
+    sample.perf_map = processes_[change.process].perf_map;
     change.native.reset();
   }
   write_sample(change.thread, thread);

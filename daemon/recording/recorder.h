@@ -32,6 +32,7 @@ class Recorder {
   struct ProcessState {
     v1::Process record;
     symbols::SharedCode code;
+    std::shared_ptr<symbols::PerfMapFile> perf_map;
     // An agent's last events come after its process has ended.
     bool streaming = false;
     bool ended = false;

@@ -62,6 +62,7 @@ StackId StackInterner::with_python(StackId stack, const cpython::Frame& frame) {
     record.set_qualified_name(builder_.string(code.qualified_name));
     record.set_file(builder_.string(code.file));
     record.set_line(std::max(frame.line, 0));
+    record.set_jit(frame.line == cpython::kLineInJit);
     record.set_function_line(std::max(code.first_line, 0));
     entry->second = builder_.frame(record);
   }
@@ -134,6 +135,21 @@ StackId StackInterner::with_symbols(StackId stack, Symbols& symbols) {
   return stack;
 }
 
+// Its name is not cached by address, which a JIT may use again.
+StackId StackInterner::with_generated(StackId stack, const ThreadSample& sample,
+                                      Address pc, bool calls_evaluator) {
+  const std::string_view name =
+      sample.perf_map ? sample.perf_map->name_at(pc) : std::string_view();
+  v1::Frame record;
+  record.set_kind(v1::Frame::NATIVE);
+  record.set_name(builder_.string(name));
+  // Under -X perf, each call passes through a trampoline that only repeats the
+  // function's name. That is part of CPython's call machinery.
+  record.set_interpreter(name.starts_with("py::") ||
+                         (name.empty() && calls_evaluator));
+  return builder_.stack(stack, builder_.frame(record));
+}
+
 bool StackInterner::learn(const symbols::SharedCode& code,
                           std::vector<Address> addresses) {
   std::erase_if(addresses,
@@ -164,8 +180,10 @@ StackId StackInterner::with_native(StackId stack, Address pc,
   return with_symbols(stack, nameless);
 }
 
-StackId StackInterner::intern(const std::vector<cpython::Frame>& frames) {
+StackId StackInterner::intern(const std::vector<cpython::Frame>& frames,
+                              bool truncated) {
   StackId stack = capture::kEmptyStack;
+  if (truncated) stack = with_marker(stack, capture::kTruncated);
   for (const cpython::Frame& frame : frames) stack = with_python(stack, frame);
   return stack;
 }
@@ -260,7 +278,12 @@ StackId StackInterner::intern_merged(const ThreadSample& sample,
       stack = with_marker(stack, capture::kGap);
       continue;
     }
-    stack = with_symbols(stack, *symbols[index]);
+    const bool calls_evaluator = index > 0 && symbols[index - 1] != nullptr &&
+                                 symbols[index - 1]->is_evaluator;
+    stack = symbols[index]->module != nullptr
+                ? with_symbols(stack, *symbols[index])
+                : with_generated(stack, sample, native.frames[index].pc,
+                                 calls_evaluator);
   }
   return stack;
 }

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "daemon/sampling/batch.h"
+#include "daemon/symbols/generated/perf_map_file.h"
 #include "daemon/symbols/symbolizer.h"
 #include "lib/capture/chunk_builder.h"
 
@@ -17,6 +18,8 @@ struct ThreadSample {
   bool native_clipped = false;
   bool native_lost = false;  // It was copied, but the symbolizer has failed.
   symbols::SharedCode code;  // Under which it was unwound.
+  std::shared_ptr<symbols::PerfMapFile>
+      perf_map;  // Null without generated code.
 
   // The stack that ends at each outer Python frame, where no native frames mix
   // in.
@@ -35,7 +38,8 @@ class StackInterner {
   bool learn(const symbols::SharedCode& code, std::vector<Address> addresses);
 
   capture::StackId intern(ThreadSample& sample);
-  capture::StackId intern(const std::vector<cpython::Frame>& frames);
+  capture::StackId intern(const std::vector<cpython::Frame>& frames,
+                          bool truncated = false);
 
   capture::StackId with_native(capture::StackId stack, Address pc,
                                const symbols::SharedCode& code);
@@ -74,6 +78,9 @@ class StackInterner {
   static Symbols to_symbols(symbols::Symbol symbol,
                             const symbols::CodeRange* range);
   capture::StackId with_symbols(capture::StackId stack, Symbols& symbols);
+  capture::StackId with_generated(capture::StackId stack,
+                                  const ThreadSample& sample, Address pc,
+                                  bool calls_evaluator);
   void limit_memory();
 
   capture::ChunkBuilder& builder_;

@@ -9,11 +9,12 @@
 
 #include "daemon/models/shared_index.h"
 #include "daemon/notices/notice.h"
+#include "daemon/symbols/generated/perf_map_origin.h"
 #include "daemon/symbols/source/source_origin.h"
 #include "daemon/symbols/unwind/cfi_stepper.h"
-#include "lib/cpython/async_tasks.h"
 #include "lib/cpython/builtins/uncaught_exception.h"
 #include "lib/cpython/runtime.h"
+#include "lib/cpython/tasks/task.h"
 #include "lib/os/proc/program_image.h"
 #include "proto/agent.pb.h"
 
@@ -65,6 +66,12 @@ struct EndedProcess {
   std::uint32_t tick;  // The first in which its threads have no samples.
 };
 
+struct TaskSample {
+  std::uint32_t process = 0;
+  cpython::Task task;
+  std::optional<v1::Locals> locals = {};
+};
+
 // What another thread needs to read the objects of a process.
 struct Program {
   pid_t pid = 0;
@@ -84,6 +91,9 @@ struct Descriptions {
       source_origins;
   std::vector<std::pair<std::uint32_t, std::shared_ptr<models::SharedIndex>>>
       module_indices;
+  std::vector<
+      std::pair<std::uint32_t, std::shared_ptr<const symbols::PerfMapOrigin>>>
+      perf_map_origins;
   std::vector<std::pair<std::uint32_t, Program>> pytorch_programs;
 
   std::size_t bytes() const { return sizeof *this; }
@@ -111,7 +121,8 @@ struct SampleBatch {
 
   Descriptions descriptions;  // They hold for all of the batch's changes.
   std::vector<EndedProcess> ended_processes;
-  std::vector<std::pair<std::uint32_t, cpython::AsyncTask>> tasks;
+  std::vector<TaskSample> tasks;
+  std::vector<std::pair<std::uint32_t, v1::Locals>> locals;  // Of threads.
   std::vector<v1::DeviceReading> readings;
   std::vector<v1::Usage> usage;
   std::vector<v1::PageCount> page_counts;

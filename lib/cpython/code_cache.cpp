@@ -52,6 +52,12 @@ const std::shared_ptr<const Code>& CodeCache::get(Address address) {
   return entry.code;
 }
 
+std::shared_ptr<const Code> CodeCache::get_verified(Address address) {
+  begin_round();
+  std::shared_ptr<const Code> code = get(address);
+  return verify() ? code : get(address);
+}
+
 void CodeCache::identify(Address address, std::span<const std::byte> identity) {
   Entry& entry = entries_[address];
   // Zeros: it could not be read.

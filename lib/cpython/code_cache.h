@@ -58,6 +58,9 @@ class CodeCache {
   // verify().
   const std::shared_ptr<const Code>& get(Address address);
 
+  // A round of its own, for one frame that stands still.
+  std::shared_ptr<const Code> get_verified(Address address);
+
   // The part of a code object that tells it from others at its address.
   // It starts at `code_first_line`, and includes co_version where there is one.
   static std::size_t identity_size(const Layout& layout) {

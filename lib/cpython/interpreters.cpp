@@ -15,6 +15,9 @@ bool list_threads(os::Memory& memory, const Layout& layout,
   const auto field = [&](Offset offset) {
     return offset == kAbsent ? 0 : load<Address>(state.data(), offset);
   };
+  const bool has_jit_code =
+      layout.interp_executors != kAbsent &&
+      memory.pointer(interpreter.address + layout.interp_executors) != 0;
   auto& threads = interpreter.threads;
   for (Address address =
            memory.pointer(interpreter.address + layout.interp_threads);
@@ -30,7 +33,8 @@ bool list_threads(os::Memory& memory, const Layout& layout,
     threads.push_back(
         {.id = {address, interpreter.address, field(layout.thread_serial)},
          .pthread = field(layout.thread_pthread),
-         .tid = static_cast<pid_t>(field(layout.thread_tid))});
+         .tid = static_cast<pid_t>(field(layout.thread_tid)),
+         .may_run_jit_code = has_jit_code});
   }
   std::ranges::reverse(threads);
   return true;

@@ -16,6 +16,7 @@ struct ThreadState {
   ThreadStateId id;
   Address pthread = 0;
   pid_t tid = 0;  // In the target's pid namespace. Zero before 3.11.
+  bool may_run_jit_code = false;  // Only 3.13 needs to be told.
 };
 
 struct Interpreter {

@@ -152,6 +152,12 @@ std::optional<std::uint64_t> Objects::natural_number(Address object) const {
          std::uint64_t{digits[2]} << 2 * kDigitBits;
 }
 
+Address Objects::frame_in(Address frame_object) const {
+  return layout_.frame_object_frame == kAbsent
+             ? frame_object
+             : memory_.pointer(frame_object + layout_.frame_object_frame);
+}
+
 std::vector<Address> Objects::list_items(Address list) const {
   return words(memory_.pointer(list + layout_.list_items),
                memory_.pointer(list + layout_.object_length));

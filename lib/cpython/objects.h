@@ -82,6 +82,9 @@ class Objects {
   std::optional<CopiedBytes> bytes(Address object, std::size_t limit) const;
   std::optional<std::uint64_t> natural_number(Address object) const;
 
+  // What FrameFields can read. From 3.11 the object only points to that.
+  Address frame_in(Address frame_object) const;
+
   std::vector<Address> list_items(Address list) const;
   std::vector<Address> tuple_items(Address tuple) const;
   std::vector<Address> closure_values(Address function) const;

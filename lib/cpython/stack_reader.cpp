@@ -10,7 +10,8 @@ std::size_t thread_state_size(const Layout& layout) {
          std::max({layout.thread_next, layout.thread_interp,
                    layout.thread_serial, layout.thread_pthread,
                    layout.thread_tid, layout.thread_frame, layout.thread_cframe,
-                   layout.thread_chunk, layout.thread_chunk_top});
+                   layout.thread_chunk, layout.thread_chunk_top,
+                   layout.thread_attachment, layout.thread_executor});
 }
 
 StackReader::StackReader(os::Memory& memory, const Layout& layout,
@@ -48,6 +49,8 @@ std::size_t StackReader::read(Motion motion, bool is_soon_after) {
     repeats = expect_repeat && is_repeat(innermost);
     if (!repeats) find_chain(innermost, motion);
   }
+
+  leaf_in_jit_ = is_leaf_in_jit(motion == Motion::kMoving && !repeats);
 
   const std::size_t depth = stack_.frames.size();
   std::size_t unchanged = depth;
@@ -370,6 +373,37 @@ void StackReader::read_cframes() {
   std::ranges::reverse(cframes_);
 }
 
+// Callers have their lines in any case. So has a thread that has let go of the
+// GIL, since only a call can do that.
+bool StackReader::is_leaf_in_jit(bool has_second_copy) {
+  constexpr std::int32_t kAttached = 1;
+  const bool may_be_in_jit =
+      layout_.thread_executor == kAbsent
+          ? expects_jit_code_
+          : load<Address>(state_.data(), layout_.thread_executor) != 0;
+  if (!may_be_in_jit || chain_.empty()) return false;
+  const RawFrame& leaf = chain_.back();
+  const bool is_in_call =
+      load<std::int32_t>(state_.data(), layout_.thread_attachment) !=
+          kAttached &&
+      (!has_second_copy || second(leaf).instruction() == leaf.instruction);
+  return !is_in_call &&
+         (layout_.thread_executor != kAbsent || evaluation_has_jit_code());
+}
+
+// Compiled code begins in a loop, and goes on into the functions that it calls.
+bool StackReader::evaluation_has_jit_code() {
+  Address last = 0;
+  for (auto raw = chain_.rbegin();
+       raw != chain_.rend() && !first(*raw).is_entry_shim(); ++raw) {
+    if (std::exchange(last, raw->code) != raw->code &&
+        memory_.pointer(raw->code + layout_.code_executors) != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Turns the chain into code and lines, and lowers `unchanged` to the number of
 // frames that it left alone. Returns false if it met a frame that makes no
 // sense.
@@ -400,8 +434,10 @@ bool StackReader::resolve(std::size_t& unchanged) {
       frame.self_type = raw.self_type;
       frame.self_slot = raw.address + layout_.frame_locals;
     };
+    const bool in_jit = leaf_in_jit_ && &raw == &chain_.back();
     if (*code && count < frames.size() && frames[count].code == *code &&
         frames[count].anchor == anchor &&
+        (frames[count].line == kLineInJit) == in_jit &&
         instructions_[count] == fields.instruction()) {
       note_self(frames[count++]);
       continue;
@@ -413,7 +449,9 @@ bool StackReader::resolve(std::size_t& unchanged) {
       whole = false;
       break;
     }
-    const std::optional<int> line = fields.line(**code, *offset);
+    // Nor does compiled code move a frame on from its first instruction.
+    const std::optional<int> line =
+        in_jit ? kLineInJit : fields.line(**code, *offset);
     if (!line) continue;
     if (count == frames.size()) {
       frames.emplace_back();

@@ -1,6 +1,7 @@
 // The frame walk, one for every version.
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <vector>
 
@@ -12,6 +13,10 @@ namespace gpuprof::cpython {
 
 // A deeper stack keeps its innermost frames.
 inline constexpr std::size_t kMaxDepth = 100'000;
+
+// The line of a frame that CPython's JIT may be running. Compiled code updates
+// a frame's position only before a call that could look at it.
+inline constexpr int kLineInJit = std::numeric_limits<int>::min();
 
 struct Frame {
   std::shared_ptr<const Code> code;
@@ -69,6 +74,9 @@ class StackReader {
   // `is_soon_after` says that a read without it was made within a millisecond.
   std::size_t read(Motion motion, bool is_soon_after = false);
 
+  // For 3.13, whose threads do not say whether they are in compiled code.
+  void expect_jit_code(bool expect) { expects_jit_code_ = expect; }
+
   // Asks for all that a read needs of the instant of a sample.
   void add_to(os::CopyPlan& plan);
 
@@ -117,6 +125,8 @@ class StackReader {
   void keep_settled();
   bool has_cframes() const;
   void read_cframes();
+  bool is_leaf_in_jit(bool has_second_copy);
+  bool evaluation_has_jit_code();
   bool resolve(std::size_t& unchanged);
 
   os::Memory& memory_;
@@ -130,6 +140,8 @@ class StackReader {
   os::ListRequest copied_frames_;
   os::ListRequest copied_cframes_;
   bool copy_was_useless_ = false;
+  bool expects_jit_code_ = false;
+  bool leaf_in_jit_ = false;
   Address cframe_ = 0;
   std::optional<Address> cframe_frame_;
   Address last_leaf_ = 0;

@@ -5,6 +5,7 @@
 
 #include "daemon/sampling/address_space.h"
 #include "daemon/sampling/bpf/bpf_copier.h"
+#include "daemon/sampling/locals/locals_reader.h"
 #include "daemon/sampling/options.h"
 #include "daemon/sampling/target/label_reader.h"
 #include "lib/os/proc/freezer.h"
@@ -22,6 +23,7 @@ struct CaptureContext {
   LabelReader labels = {};
   int targets = 0;
   std::uint64_t births = 0;  // Rises when a thread may have been born.
+  std::int64_t locals_bytes_left = kLocalsBytes;
 
   ModuleCache modules = {};
   std::atomic<std::uint32_t> last_id = 0;  // Of processes and threads.

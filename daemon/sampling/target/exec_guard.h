@@ -29,6 +29,9 @@ class ExecGuard {
     std::erase_if(batch.changes, [&](const Change& change) {
       return change.process == process && change.tick >= since;
     });
+    std::erase_if(batch.locals, [process](const auto& entry) {
+      return entry.first == process;
+    });
     batch.ended_processes.push_back({process, since});
   }
 

@@ -1,5 +1,6 @@
 #include "daemon/sampling/target/target.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "lib/os/descriptors.h"
@@ -31,6 +32,24 @@ std::unique_ptr<AddressSpace> address_space_of(
                                      capture.modules, program.runtime.module);
   space->refresh(status, now());
   return space;
+}
+
+// The kernel's own [vsyscall] page is in no file either.
+bool is_generated_code(const symbols::CodeRange& range) {
+  return !range.module && static_cast<std::int64_t>(range.start) > 0;
+}
+
+std::shared_ptr<const symbols::PerfMapOrigin> perf_map_origin(
+    const os::Process& process, pid_t namespace_pid) {
+  os::Fd root = os::open_at(process.directory(), "root", O_PATH | O_DIRECTORY);
+  const std::optional<Nanos> age = process.age();
+  if (!root || !age || !os::may_keep(root.get(), os::DescriptorUse::kTarget)) {
+    return nullptr;
+  }
+  // A file's times come from a clock that lags by up to a tick.
+  return std::make_shared<const symbols::PerfMapOrigin>(symbols::PerfMapOrigin{
+      std::move(root), symbols::FileRights::of(process), namespace_pid,
+      now(CLOCK_REALTIME) - *age - os::clock_tick()});
 }
 
 }  // namespace
@@ -72,8 +91,19 @@ void Target::refresh_agent() {
   refresh_agent(process().status().value_or(os::Status{}));
 }
 
-void Target::add_code_map(Descriptions& descriptions) const {
-  descriptions.code_maps.emplace_back(record().id(), address_space_->code());
+void Target::add_code_map(Descriptions& descriptions) {
+  const auto& code = address_space_->code();
+  descriptions.code_maps.emplace_back(record().id(), code);
+  // Only then, since it takes a descriptor.
+  if (perf_map_reported_ || !code ||
+      std::ranges::none_of(*code, is_generated_code)) {
+    return;
+  }
+  if (auto origin = perf_map_origin(process(), record().namespace_pid())) {
+    descriptions.perf_map_origins.emplace_back(record().id(),
+                                               std::move(origin));
+    perf_map_reported_ = true;
+  }
 }
 
 void Target::sample(SampleBatch& batch, Nanos time) {

@@ -69,7 +69,7 @@ class Target {
   bool is_naming_due(Nanos time) const;
   void ask_for_labels();
   void take_labels(Descriptions& descriptions, Nanos time);
-  void add_code_map(Descriptions& descriptions) const;
+  void add_code_map(Descriptions& descriptions);
 
   CaptureContext& capture_;
   const discovery::PythonProgram program_;
@@ -94,6 +94,7 @@ class Target {
   bool freeze_reported_ = false;
   bool missing_files_reported_ = false;
   bool program_reported_ = false;
+  bool perf_map_reported_ = false;
   Nanos long_rest_from_ = attached_ + kSecond;
   // Side by side, since they are all that most ticks touch.
   Nanos next_look_ = 0;

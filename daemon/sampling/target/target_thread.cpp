@@ -4,6 +4,8 @@
 
 #include <list>
 
+#include "daemon/sampling/locals/stack_locals.h"
+
 namespace gpuprof::sampling {
 namespace {
 
@@ -26,7 +28,7 @@ void TargetThread::add_state(const cpython::ThreadState& state) {
         context_.memory, context_.layout, context_.codes, state.id));
     read_while_blocked_ = false;
   }
-  ++states_listed_;
+  readers_[states_listed_++]->expect_jit_code(state.may_run_jit_code);
 }
 
 void TargetThread::end_states() {
@@ -143,6 +145,10 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe(Nanos time) {
     } else {
       read_python(Motion::kMoving);
     }
+    if (context_.locals != nullptr && !locals_) {
+      locals_ = std::make_unique<v1::Locals>(
+          locals_of_thread(*context_.locals, context_.codes, readers_));
+    }
     read_while_blocked_ = state != State::kRunning && !condition_.unsettled &&
                           !condition_.native_missing;
   } else {
@@ -170,6 +176,11 @@ void TargetThread::copy_stacks(const arch::Registers& registers,
   stack_bytes_ = native_->bytes.size();
   read_python(motion);
   read_locks(true);
+  // A running thread's variables change too fast to be read at any other time.
+  if (context_.locals != nullptr && motion == Motion::kPaused) {
+    locals_ = std::make_unique<v1::Locals>(
+        locals_of_stopped_thread(*context_.locals, readers_));
+  }
 }
 
 bool TargetThread::copy_in_interrupt(const BpfCopier::Whereabouts& seen) {
@@ -301,6 +312,11 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
 }
 
 void TargetThread::report(SampleBatch& batch) {
+  if (locals_) {
+    locals_->set_thread(record_.id());
+    batch.locals.emplace_back(context_.process_id, std::move(*locals_));
+    locals_.reset();
+  }
   std::size_t depth = 0;
   for (const auto& reader : readers_) depth += reader->stack().frames.size();
   if (const auto changed = modules_.name(depth, context_.modules)) {

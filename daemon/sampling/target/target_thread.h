@@ -7,6 +7,7 @@
 #include "daemon/sampling/address_space.h"
 #include "daemon/sampling/batch.h"
 #include "daemon/sampling/bpf/bpf_copier.h"
+#include "daemon/sampling/locals/locals_reader.h"
 #include "daemon/sampling/modules/module_calls.h"
 #include "lib/cpython/interpreters.h"
 #include "lib/os/proc/thread_probe.h"
@@ -34,6 +35,7 @@ struct TargetContext {
   // For a dump, where bias does not matter: read a moving stack until it
   // settles.
   bool retry_unsettled;
+  LocalsReader* locals = nullptr;  // For a dump that asks for them.
   std::vector<InterpreterView> interpreters = {};
   bool job_stopped = false;  // Or frozen.
   std::uint64_t runs = 0;  // How often a look has found that a thread had run.
@@ -147,6 +149,7 @@ class TargetThread {
       0;  // Till then, expect more stack than an interrupt copies.
 
   ModuleCalls modules_;
+  std::unique_ptr<v1::Locals> locals_;  // Until they are reported.
 
   Condition reported_;
   std::size_t reported_depth_ = 0;

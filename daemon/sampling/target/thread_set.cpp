@@ -1,6 +1,9 @@
 #include "daemon/sampling/target/thread_set.h"
 
+#include "daemon/sampling/locals/stack_locals.h"
 #include "lib/base/text.h"
+#include "lib/cpython/tasks/async_tasks.h"
+#include "lib/cpython/tasks/greenlets.h"
 #include "lib/frameworks/torch/operator_names.h"
 #include "lib/os/ptrace/refusal.h"
 
@@ -49,6 +52,10 @@ ThreadSet::ThreadSet(CaptureContext& capture,
     codes_.read_self_of([](std::string_view file, std::string_view name) {
       return frameworks::kModuleEntry.is(file, name);
     });
+  }
+  if (capture.options.locals) {
+    context_.locals =
+        &locals_.emplace(program.process, objects, capture.locals_bytes_left);
   }
   find_new_threads();
   list_python_threads();
@@ -320,13 +327,28 @@ void ThreadSet::rename(const std::vector<ThreadName>& names,
 
 void ThreadSet::add_async_tasks(SampleBatch& batch) {
   const std::size_t before = batch.tasks.size();
-  for (const InterpreterView& view : context_.interpreters) {
-    for (cpython::AsyncTask& task :
-         cpython::suspended_tasks(objects_, codes_, view.interpreter)) {
-      batch.tasks.emplace_back(context_.process_id, std::move(task));
+  const auto add = [&](std::vector<cpython::Task> tasks) {
+    for (cpython::Task& task : tasks) {
+      std::optional<v1::Locals> locals;
+      if (locals_) locals = locals_of_task(*locals_, codes_, task);
+      batch.tasks.push_back(
+          {context_.process_id, std::move(task), std::move(locals)});
     }
+  };
+  bool has_all_greenlets = true;
+  for (const InterpreterView& view : context_.interpreters) {
+    add(cpython::suspended_tasks(objects_, codes_, view.interpreter));
+    auto greenlets =
+        cpython::parked_greenlets(objects_, codes_, view.interpreter);
+    add(std::move(greenlets.tasks));
+    has_all_greenlets = has_all_greenlets && greenlets.is_whole;
   }
-  if (!program_.image.is_current()) batch.tasks.resize(before);
+  if (!program_.image.is_current()) {
+    batch.tasks.resize(before);
+  } else if (!has_all_greenlets) {
+    batch.notices.emplace_back(notices::GreenletsIncomplete{
+        context_.pid, program_.runtime.version.free_threaded});
+  }
 }
 
 void ThreadSet::add_crash(SampleBatch& batch) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -62,6 +63,7 @@ class ThreadSet {
   // Describes those whose names have changed.
   void rename(const std::vector<ThreadName>& names, Descriptions& descriptions);
 
+  // Suspended asyncio tasks and parked greenlets.
   void add_async_tasks(SampleBatch& batch);
   // If the main program has ended in an exception.
   void add_crash(SampleBatch& batch);
@@ -81,6 +83,7 @@ class ThreadSet {
   os::ReadAhead memory_;
   cpython::CodeCache codes_;
   ModuleCatalog modules_;
+  std::optional<LocalsReader> locals_;
   TargetContext context_;
 
   std::map<pid_t, TargetThread> threads_;

@@ -20,12 +20,9 @@ bool is_main_program(const Code& code) {
 }
 
 Address code_of_frame_object(const Objects& objects, Address frame) {
-  const Layout& layout = objects.layout();
-  // From 3.11 the object only points to the frame, after the caller's object.
-  if (layout.frame_instruction != kAbsent) {
-    frame = objects.memory().pointer(frame + layout.object_size + kWord);
-  }
-  return objects.memory().pointer(frame + layout.frame_code) & ~(kWord - 1);
+  return objects.memory().pointer(objects.frame_in(frame) +
+                                  objects.layout().frame_code) &
+         ~(kWord - 1);
 }
 
 std::vector<Frame> frames_of(const Objects& objects, CodeCache& codes,

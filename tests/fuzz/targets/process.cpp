@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <array>
 
-#include "lib/cpython/async_tasks.h"
 #include "lib/cpython/layout/line_table.h"
+#include "lib/cpython/tasks/async_tasks.h"
+#include "lib/cpython/tasks/greenlets.h"
+#include "lib/cpython/variables/value_reader.h"
+#include "lib/cpython/variables/variables.h"
 #include "lib/os/loaded_elf.h"
 #include "tests/fuzz/mutators.h"
 #include "tests/unit/cpython/fake_python.h"
@@ -214,6 +217,12 @@ Verdict walk_interpreter(std::string_view input) {
       any_word(), any_word(), any_word(), {{.id = {any_word(), 0, 0}}}};
   suspended_tasks(objects, codes, anywhere);
   gc_callback_code(objects, anywhere);
+  greenlet_stack(objects, codes, any_word());
+  cpython::ValueReader(objects).read(any_word());
+  cpython::Code anything;
+  anything.address = any_word();
+  anything.name = "<module>";
+  variables_of(objects, any_word(), anything, 100);
   FUZZ_REQUIRE(python.bytes_read < kMaxBytesRead);
 
   python.bytes = sound.bytes;

@@ -1,4 +1,4 @@
-#include "lib/cpython/async_tasks.h"
+#include "lib/cpython/tasks/async_tasks.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,7 @@
 namespace gpuprof::cpython {
 namespace {
 
-constexpr std::size_t kMaxTasks = 100'000;
 constexpr std::size_t kMaxAwaits = 1'000;
-constexpr std::size_t kMaxTotalAwaits = 2'000'000;
 
 constexpr std::string_view kTaskType = "_asyncio.Task";
 
@@ -101,12 +99,15 @@ Address awaited_by(const Objects& objects, Address frame,
   return awaited;
 }
 
-std::vector<Frame> await_chain(const Objects& objects, CodeCache& codes,
-                               Address coroutine) {
+}  // namespace
+
+SuspendedStack await_chain(const Objects& objects, CodeCache& codes,
+                           Address coroutine) {
   const Layout& layout = objects.layout();
-  std::vector<Frame> chain;
+  SuspendedStack chain;
   std::vector<std::byte> bytes(layout.frame_size);
-  while (chain.size() < kMaxAwaits && has_frame(objects.type_name(coroutine))) {
+  while (chain.frames.size() < kMaxAwaits &&
+         has_frame(objects.type_name(coroutine))) {
     const auto state =
         objects.memory().value<std::int8_t>(coroutine + layout.generator_state);
     const Address frame = coroutine + layout.generator_frame;
@@ -116,9 +117,7 @@ std::vector<Frame> await_chain(const Objects& objects, CodeCache& codes,
     }
 
     const FrameFields fields(bytes.data(), layout);
-    codes.begin_round();
-    std::shared_ptr<const Code> code = codes.get(fields.code());
-    if (!codes.verify()) code = codes.get(fields.code());
+    const std::shared_ptr<const Code> code = codes.get_verified(fields.code());
     const auto offset =
         code ? fields.bytecode_offset(objects.memory(), *code) : std::nullopt;
     if (!offset) break;
@@ -127,7 +126,8 @@ std::vector<Frame> await_chain(const Objects& objects, CodeCache& codes,
         *offset >= static_cast<std::int64_t>(code->first_traceable);
     // From 3.13 the pointer has moved on to the instruction after the yield,
     // which has the same line.
-    chain.push_back(
+    chain.addresses.push_back(frame);
+    chain.frames.push_back(
         {code, started ? code->lines.line_at(*offset) : code->first_line});
     if (!started) break;
     coroutine = awaited_by(objects, frame, bytes.data());
@@ -135,10 +135,8 @@ std::vector<Frame> await_chain(const Objects& objects, CodeCache& codes,
   return chain;
 }
 
-}  // namespace
-
-std::vector<AsyncTask> suspended_tasks(const Objects& objects, CodeCache& codes,
-                                       const Interpreter& interpreter) {
+std::vector<Task> suspended_tasks(const Objects& objects, CodeCache& codes,
+                                  const Interpreter& interpreter) {
   const Layout& layout = objects.layout();
   if (layout.generator_frame == kAbsent) return {};
 
@@ -153,16 +151,17 @@ std::vector<AsyncTask> suspended_tasks(const Objects& objects, CodeCache& codes,
     }
   }
 
-  std::vector<AsyncTask> tasks;
+  std::vector<Task> tasks;
   std::size_t frames = 0;
   for (const Address address : addresses) {
     const TaskFields fields = fields_of(objects, address);
-    AsyncTask task{name_of(objects, fields.name),
-                   await_chain(objects, codes, fields.coroutine)};
-    if ((frames += task.awaits.size()) > kMaxTotalAwaits) break;
-    if (!task.awaits.empty()) tasks.push_back(std::move(task));
+    Task task{.name = name_of(objects, fields.name),
+              .handle = fields.coroutine,
+              .stack = await_chain(objects, codes, fields.coroutine)};
+    if ((frames += task.stack.frames.size()) > kMaxTaskFrames) break;
+    if (!task.stack.frames.empty()) tasks.push_back(std::move(task));
   }
-  std::ranges::sort(tasks, {}, &AsyncTask::name);
+  std::ranges::sort(tasks, {}, &Task::name);
   return tasks;
 }
 
