@@ -15,6 +15,11 @@ double Profile::reached_rate_hz() const {
   return seconds > 0 ? ticks / seconds : 0;
 }
 
+const Locals* Profile::locals_of(const Thread& thread) const {
+  const auto found = locals.find(&thread - threads.data());
+  return found == locals.end() ? nullptr : &found->second;
+}
+
 bool Profile::is_of_snapshot_files() const {
   return !processes.empty() &&
          std::ranges::none_of(processes, [](const Process& process) {

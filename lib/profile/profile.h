@@ -3,6 +3,7 @@
 
 #include <istream>
 #include <limits>
+#include <map>
 #include <optional>
 
 #include "lib/capture/notices.h"
@@ -10,6 +11,7 @@
 #include "lib/profile/devices/device_use.h"
 #include "lib/profile/distributed/collectives.h"
 #include "lib/profile/gpu_time.h"
+#include "lib/profile/locals/locals.h"
 #include "lib/profile/memory.h"
 #include "lib/profile/operator_calls.h"
 #include "lib/profile/recording/recording.h"
@@ -128,10 +130,13 @@ struct Gpu {
   DeviceUse use;
 };
 
+// A suspended asyncio task or a parked greenlet.
 struct Task {
   std::size_t process = 0;
   std::string name;
   StackId stack = kEmptyStack;
+  bool is_greenlet = false;
+  Locals locals = {};
 };
 
 // The main program of a process has ended in an exception. Unless the recorder
@@ -186,6 +191,7 @@ struct Profile {
   // Still queued or running after the window, and so not missing from it.
   std::uint64_t unfinished_gpu_events = 0;
   std::vector<Task> tasks;
+  std::map<std::size_t, Locals> locals;  // By thread.
   std::vector<Crash> crashes;
   Recording recording;
   Distributed distributed;
@@ -200,6 +206,8 @@ struct Profile {
 
   // Of all the captures that took samples in a window. Zero without any.
   double reached_rate_hz() const;
+  // Null unless they were read.
+  const Locals* locals_of(const Thread& thread) const;
   // Whether it is all from PyTorch's own memory snapshots.
   bool is_of_snapshot_files() const;
 };

@@ -29,6 +29,7 @@ struct Frame {
   bool interpreter = false;
   std::string model = {};  // These two are of a module, as in v1::Frame.
   std::string outer_classes = {};
+  bool jit = false;  // It has no line, because of CPython's JIT.
 
   // Set by StackTree::intern() from the fields above, and corrected by what the
   // whole profile shows once it is loaded.
@@ -37,7 +38,7 @@ struct Frame {
   auto identity() const {
     return std::tie(kind, name, qualified_name, file, line, function_line,
                     library, address, inlined, interpreter, model,
-                    outer_classes);
+                    outer_classes, jit);
   }
   bool operator==(const Frame& other) const {
     return identity() == other.identity();

@@ -34,7 +34,9 @@ constexpr auto kWriters = std::to_array<Writer>({
         report::print_summary(view, verbose, output);
       }
     },
-    report::print_dump,
+    [](const analysis::View& view, report::Output& output) {
+      report::print_dump(view, {}, output);
+    },
     report::print_dump_json,
     [](const View& view, report::Output& output) {
       report::print_report_json(view, {Grouping::kKernel}, output);

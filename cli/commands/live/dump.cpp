@@ -1,3 +1,4 @@
+#include <map>
 #include <sstream>
 
 #include "cli/client/signal_watcher.h"
@@ -18,7 +19,9 @@ namespace {
 struct DumpFlags {
   TargetFlags targets;
   StackFlags stacks;
+  bool locals = false;
   bool no_source = false;
+  report::DumpOptions text;
   analysis::ViewOptions view;
   bool json = false;
   ConnectionFlags connection;
@@ -26,6 +29,9 @@ struct DumpFlags {
   void declare(FlagSet& set) {
     targets.declare(set);
     stacks.declare(set);
+    set.flag("-l,--locals",
+             "Show each frame's variables, which can hold secrets", locals);
+    set.flag("--full-filenames", "Print whole paths", text.full_paths);
     set.ignored_flag(
         "--inject",
         "Not needed: a dump reads PyTorch's flight recorder from outside");
@@ -36,12 +42,28 @@ struct DumpFlags {
   }
 };
 
+// A daemon that predates the request's field ignores it.
+void note_hosts_without_locals(profile::Profile& profile) {
+  std::map<std::string, bool> has_locals;
+  for (const profile::Thread& thread : profile.threads) {
+    has_locals[profile.processes[thread.process].host] |=
+        profile.locals_of(thread) != nullptr;
+  }
+  for (const auto& [host, has_any] : has_locals) {
+    if (has_any) continue;
+    profile.notices.push_back(
+        {"no variables came from " + host,
+         "upgrade gpuprofd there, or run gpuprof there with --no-daemon"});
+  }
+}
+
 int dump_main(const DumpFlags& flags) {
   v1::DumpRequest request;
   *request.mutable_targets() =
       flags.targets.to_proto(flags.stacks.no_subprocesses);
   request.set_no_native(!flags.stacks.native);
   request.set_no_source(flags.no_source);
+  request.set_locals(flags.locals);
   std::stringstream bytes;
   {
     const SignalWatcher signals;
@@ -50,13 +72,18 @@ int dump_main(const DumpFlags& flags) {
         .dump(request);
   }
 
-  const profile::Profile profile =
+  profile::Profile profile =
       profile::load_profile(bytes, "the dump", flags.view.loading());
+  if (flags.locals) note_hosts_without_locals(profile);
   const bool partial = report::print_warnings(profile.notices);
   if (profile.processes.empty()) return kFailed;
   const analysis::View view(profile, flags.view);
   report::Output output;
-  (flags.json ? report::print_dump_json : report::print_dump)(view, output);
+  if (flags.json) {
+    report::print_dump_json(view, output);
+  } else {
+    report::print_dump(view, flags.text, output);
+  }
   output.flush();
   return partial ? kPartial : kDone;
 }
@@ -66,7 +93,8 @@ int dump_main(const DumpFlags& flags) {
 Command dump_command() {
   return {{.name = "dump",
            .summary = "Print every thread's stack, now",
-           .examples = {"gpuprof dump --pid 4242"}},
+           .examples = {"gpuprof dump --pid 4242",
+                        "gpuprof dump --pid 4242 --locals"}},
           dump_main};
 }
 

@@ -301,7 +301,7 @@ std::vector<Row> group_by_owner(const View& view,
 
 Frame without_line(Frame frame) {
   frame.line = frame.function_line;
-  frame.inlined = false;
+  frame.inlined = frame.jit = false;
   if (frame.kind == Kind::kNative) frame.file.clear();
   return frame;
 }

@@ -243,7 +243,7 @@ View::View(const Profile& profile, const ViewOptions& options)
                         sample_stack(cell.stack), cell.time_ns, &cell});
   }
   for (const Task& task : profile.tasks) {
-    tasks_.push_back({task.process, task.name, shown_stacks_[task.stack]});
+    tasks_.emplace_back(task).stack = shown_stacks_[task.stack];
   }
   choose_pool();
   if (is_of_memory(options.metric)) add_memory(selected);
@@ -357,6 +357,9 @@ std::string label(const Frame& frame, bool with_line) {
     return fmt::format("{} ({})", frame.name, frame.qualified_name);
   }
   if (frame.kind != Frame::Kind::kPython) return frame.name;
+  if (with_line && frame.jit) {
+    return fmt::format("{} {} ({})", frame.name, capture::kJit, frame.file);
+  }
   return with_line
              ? fmt::format("{} ({}:{})", frame.name, frame.file, frame.line)
              : fmt::format("{} ({})", frame.name, frame.file);

@@ -79,11 +79,15 @@ std::vector<StackGroup> merge_equal_stacks(const View& view) {
                       sample->thread->tid != process.pid, sample->thread->tid);
   });
   std::vector<StackGroup> groups;
-  std::map<std::pair<StackId, const State*>, std::size_t> indices;
+  std::map<std::tuple<StackId, const State*, profile::Locals>, std::size_t>
+      indices;
   for (const Sample* sample : samples) {
+    const profile::Locals* locals = view.profile().locals_of(*sample->thread);
     const auto [entry, added] =
-        indices.try_emplace({sample->stack, sample->state}, groups.size());
-    if (added) groups.push_back({sample->stack, sample->state, {}});
+        indices.try_emplace({sample->stack, sample->state,
+                             locals == nullptr ? profile::Locals() : *locals},
+                            groups.size());
+    if (added) groups.push_back({sample->stack, sample->state, {}, locals});
     groups[entry->second].threads.push_back(sample->thread);
   }
   return groups;

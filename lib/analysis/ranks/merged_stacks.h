@@ -5,11 +5,12 @@
 
 namespace gpuprof::analysis {
 
-// Threads that have the same stack and the same state.
+// Threads that have the same stack, the same state and the same variables.
 struct StackGroup {
   StackId stack;
   const State* state;
   std::vector<const Thread*> threads;
+  const profile::Locals* locals = nullptr;  // Unless they were not read.
 };
 
 // By each thread's most frequent sample, in the order of their first threads.

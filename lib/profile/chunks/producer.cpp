@@ -69,6 +69,7 @@ void Producer::add_tables(const v1::Chunk& chunk, Profile& profile) {
         .interpreter = frame.interpreter(),
         .model = strings_[frame.model()],
         .outer_classes = strings_[frame.outer_classes()],
+        .jit = frame.jit(),
     }));
   }
   generated_.add(chunk, frames_, tree, profile.compiled);

@@ -35,7 +35,12 @@ void add_descriptions(const v1::Chunk& chunk, Producer& producer,
   }
   for (const v1::Task& task : chunk.tasks()) {
     profile.tasks.push_back({producer.process(task.process(), profile),
-                             task.name(), producer.stack(task.stack())});
+                             task.name(), producer.stack(task.stack()),
+                             task.greenlet(), to_locals(task.locals())});
+  }
+  for (const v1::Locals& locals : chunk.locals()) {
+    profile.locals[producer.thread(locals.thread(), profile)] =
+        to_locals(locals);
   }
   for (const v1::Notice& notice : chunk.notices()) {
     profile.notices.push_back(
@@ -79,6 +84,17 @@ void add_sources(const v1::Chunk& chunk, const Producer& producer,
   }
 }
 
+void add_jit_notice(Profile& profile) {
+  for (FrameId id = 0; id < profile.stacks.frame_count(); ++id) {
+    if (!profile.stacks.frame(id).jit) continue;
+    profile.notices.push_back(
+        {"CPython's JIT keeps no line numbers, so a function that it may have "
+         "been running is marked [jit] and has no line",
+         "for lines, run the job with PYTHON_JIT=0"});
+    return;
+  }
+}
+
 Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
                  std::span<const std::string> own) {
   // A cut may have taken a thread's record, and left its samples.
@@ -95,6 +111,7 @@ Profile complete(Profile profile, EventLoader events, const UsageLoader& usage,
   tie_samples_to_forward(profile);
   find_own_code(profile, own);
   find_user_phases(profile);
+  add_jit_notice(profile);
   return profile;
 }
 

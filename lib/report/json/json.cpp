@@ -2,10 +2,12 @@
 
 #include "lib/analysis/query/shapes.h"
 #include "lib/analysis/ranks/merged_stacks.h"
+#include "lib/capture/markers.h"
 #include "lib/report/findings/findings.h"
 #include "lib/report/json/json_compiled.h"
 #include "lib/report/json/json_diagnosis.h"
 #include "lib/report/json/json_distributed.h"
+#include "lib/report/json/json_locals.h"
 #include "lib/report/json/json_owners.h"
 #include "lib/report/json/json_usage.h"
 #include "lib/report/words/modules/warning.h"
@@ -32,6 +34,7 @@ Json to_json(const profile::Frame& frame) {
                {"kind", kKinds[static_cast<std::size_t>(frame.kind)]}};
   if (frame.kind == profile::Frame::Kind::kPython) {
     json["qualified_name"] = frame.qualified_name;
+    if (frame.jit) json["marker"] = capture::kJit;
   }
   if (frame.kind == profile::Frame::Kind::kModule) {
     json["class"] = frame.qualified_name;
@@ -303,6 +306,9 @@ void print_dump_json(const analysis::View& view, Output& output) {
     }
     stack["ranks"] = ranks_of(view, group.threads);
     stack["frames"] = to_json(view.stacks(), group.stack);
+    if (group.locals != nullptr) {
+      add_locals(*group.locals, view.stacks(), group.stack, stack["frames"]);
+    }
   }
   const analysis::Diagnosis diagnosis = diagnose_dump(view);
   Json odd = Json::array();
@@ -319,7 +325,9 @@ void print_dump_json(const analysis::View& view, Output& output) {
   for (const profile::Task& task : view.tasks()) {
     tasks.push_back({{"pid", view.profile().processes[task.process].pid},
                      {"name", task.name},
+                     {"kind", task.is_greenlet ? "greenlet" : "asyncio"},
                      {"frames", to_json(view.stacks(), task.stack)}});
+    add_locals(task.locals, view.stacks(), task.stack, tasks.back()["frames"]);
   }
   print({{"processes", to_json(view.profile().processes)},
          {"stacks", std::move(stacks)},

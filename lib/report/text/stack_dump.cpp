@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/analysis/ranks/merged_stacks.h"
 #include "lib/base/text.h"
 #include "lib/profile/family.h"
 #include "lib/report/text/diagnosis.h"
+#include "lib/report/words/locals/variables.h"
 #include "lib/report/words/ranks.h"
 #include "lib/report/words/words.h"
 
@@ -25,17 +27,47 @@ constexpr std::size_t kFewRanks = 8;
 constexpr std::size_t kMaxStacks = 12;
 constexpr std::size_t kMaxLines = 8;
 
-void print_frames(const profile::StackTree& stacks, profile::StackId stack,
-                  Output& output) {
-  while (stack != profile::kEmptyStack) {
-    const profile::FrameId frame = stacks.top_id(stack);
-    std::size_t repeats = 0;
-    for (; stack != profile::kEmptyStack && stacks.top_id(stack) == frame;
-         stack = stacks.caller(stack)) {
-      ++repeats;
+void print_scope(const profile::Scope& scope, Output& output) {
+  std::optional<bool> in_arguments;
+  for (const profile::Variable& variable : scope.variables) {
+    if (std::exchange(in_arguments, variable.is_argument) !=
+        variable.is_argument) {
+      output.print("        {}:\n",
+                   variable.is_argument ? "Arguments" : "Locals");
     }
-    output.print("    {}{}\n", describe(stacks.frame(frame)),
-                 repeats > 1 ? fmt::format(", {} times", repeats) : "");
+    output.print("            {} = {}\n", printable(variable.name),
+                 value_text(variable));
+  }
+  if (scope.incomplete) {
+    output.print("        [{}variables were not read]\n",
+                 scope.variables.empty() ? "its " : "more ");
+  }
+}
+
+void print_frames(const profile::StackTree& stacks, profile::StackId stack,
+                  const profile::Locals* locals, const DumpOptions& options,
+                  Output& output) {
+  const std::vector<profile::FrameId> frames = stacks.frames(stack);
+  std::vector<const profile::Scope*> scopes(frames.size());
+  if (locals != nullptr) scopes = scopes_of(*locals, stacks, frames);
+  for (std::size_t left = frames.size(); left > 0;) {
+    const std::size_t index = --left;
+    while (left > 0 && frames[left - 1] == frames[index] &&
+           scopes[index] == nullptr) {
+      --left;
+    }
+    const profile::Frame& frame = stacks.frame(frames[index]);
+    output.print(
+        "    {}{}\n",
+        options.full_paths && frame.kind == profile::Frame::Kind::kPython
+            ? describe_python(frame, frame.file)
+            : describe(frame),
+        left < index ? fmt::format(", {} times", index - left + 1) : "");
+    if (scopes[index] != nullptr) print_scope(*scopes[index], output);
+  }
+  if (locals != nullptr && locals->incomplete) {
+    output.print("    [{}variables were not read]\n",
+                 locals->scopes.empty() ? "its " : "the outer frames' ");
   }
 }
 
@@ -59,12 +91,15 @@ void print_at_most(const std::vector<std::string>& lines, Output& output) {
   }
 }
 
-void print_tasks(const View& view, bool merges_processes, Output& output) {
-  std::map<std::pair<std::size_t, profile::StackId>,
+void print_tasks(const View& view, bool merges_processes,
+                 const DumpOptions& options, Output& output) {
+  std::map<std::tuple<std::size_t, bool, profile::StackId, profile::Locals>,
            std::vector<const profile::Task*>>
       groups;
   for (const profile::Task& task : view.tasks()) {
-    groups[{merges_processes ? 0 : task.process, task.stack}].push_back(&task);
+    groups[{merges_processes ? 0 : task.process, task.is_greenlet, task.stack,
+            task.locals}]
+        .push_back(&task);
   }
   std::size_t printed = 0;
   for (const auto& [key, tasks] : groups) {
@@ -78,14 +113,17 @@ void print_tasks(const View& view, bool merges_processes, Output& output) {
       if (names.size() > kMaxLines) continue;
       names.push_back(names.size() < kMaxLines ? printable(task->name) : "...");
     }
+    const profile::Task& first = *tasks.front();
     output.print(
-        "\n{} of {}: {}\n", counted(tasks.size(), "suspended task"),
+        "\n{} of {}: {}\n",
+        counted(tasks.size(),
+                first.is_greenlet ? "parked greenlet" : "suspended task"),
         owners.size() > 1
             ? counted(owners.size(), "process", "processes")
             : fmt::format("process {}",
                           view.profile().processes[*owners.begin()].pid),
         fmt::join(names, ", "));
-    print_frames(view.stacks(), key.second, output);
+    print_frames(view.stacks(), first.stack, &first.locals, options, output);
   }
 }
 
@@ -197,7 +235,7 @@ std::vector<Interest> print_comparison(
 // What matters most comes first. Returns how many stacks it left out.
 std::size_t print_by_interest(const View& view, const Diagnosis& diagnosis,
                               Interest least, std::size_t most,
-                              Output& output) {
+                              const DumpOptions& options, Output& output) {
   const std::vector<analysis::StackGroup> groups =
       analysis::merge_equal_stacks(view);
   const std::vector<Interest> interests =
@@ -218,14 +256,14 @@ std::size_t print_by_interest(const View& view, const Diagnosis& diagnosis,
   for (const auto& [interest, group] : order) {
     output.write("\n");
     print_merged_heading(view, *group, output);
-    print_frames(view.stacks(), group->stack, output);
+    print_frames(view.stacks(), group->stack, group->locals, options, output);
   }
   return groups.size() - order.size();
 }
 
 }  // namespace
 
-void print_dump(const View& view, Output& output) {
+void print_dump(const View& view, const DumpOptions& options, Output& output) {
   const Diagnosis diagnosis = diagnose_dump(view);
   const std::size_t ranks = ranks_in_view(view, diagnosis);
   const bool is_large = ranks > kFewRanks;
@@ -246,21 +284,21 @@ void print_dump(const View& view, Output& output) {
         output.print("{}: {}\n", thread_text(view, *thread),
                      describe(*group.state));
       }
-      print_frames(view.stacks(), group.stack, output);
+      print_frames(view.stacks(), group.stack, group.locals, options, output);
     }
-  } else if (const std::size_t left =
-                 print_by_interest(view, diagnosis, Interest::kOther,
-                                   is_large ? kMaxStacks : SIZE_MAX, output)) {
+  } else if (const std::size_t left = print_by_interest(
+                 view, diagnosis, Interest::kOther,
+                 is_large ? kMaxStacks : SIZE_MAX, options, output)) {
     output.print("\nand {}; --json has them all.\n",
                  counted(left, "more stack"));
   }
-  print_tasks(view, is_large, output);
+  print_tasks(view, is_large, options, output);
 }
 
 void print_standstill(const View& view, const Diagnosis& diagnosis,
                       Output& output) {
   if (const std::size_t left = print_by_interest(
-          view, diagnosis, Interest::kOdd, kMaxStacks / 2, output)) {
+          view, diagnosis, Interest::kOdd, kMaxStacks / 2, {}, output)) {
     output.print("\nand {}; see `gpuprof report --by stack`.\n",
                  counted(left, "more stack"));
   }

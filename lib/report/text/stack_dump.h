@@ -5,7 +5,12 @@
 
 namespace gpuprof::report {
 
-void print_dump(const analysis::View& view, Output& output);
+struct DumpOptions {
+  bool full_paths = false;
+};
+
+void print_dump(const analysis::View& view, const DumpOptions& options,
+                Output& output);
 
 // For a hung job: the stacks in which its ranks stood, and its odd threads.
 void print_standstill(const analysis::View& view,

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "lib/base/text.h"
+#include "lib/capture/markers.h"
 #include "lib/capture/pools.h"
 
 namespace gpuprof::report {
@@ -55,6 +56,10 @@ CauseWords words_of(analysis::Cause cause) {
 
 std::string place_text(const profile::Frame& place) {
   if (place.kind != profile::Frame::Kind::kPython) return place.name;
+  if (place.jit) {
+    return fmt::format("{} {} ({})", place.name, capture::kJit,
+                       place.short_path());
+  }
   return fmt::format("{} ({}:{})", place.name, place.short_path(), place.line);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/capture/markers.h"
 #include "lib/frameworks/gpu_names.h"
 #include "lib/os/file.h"
 
@@ -84,13 +85,18 @@ std::string amount_text(const analysis::View& view, std::uint64_t value) {
              : fmt::format("{:.3f} s", seconds);
 }
 
+std::string describe_python(const profile::Frame& frame,
+                            std::string_view path) {
+  const std::string name = printable(
+      frame.qualified_name.empty() ? frame.name : frame.qualified_name);
+  return frame.jit
+             ? fmt::format("{} {} ({})", name, capture::kJit, printable(path))
+             : fmt::format("{} ({}:{})", name, printable(path), frame.line);
+}
+
 std::string describe(const profile::Frame& frame) {
   if (frame.kind == profile::Frame::Kind::kPython) {
-    return fmt::format(
-        "{} ({}:{})",
-        printable(frame.qualified_name.empty() ? frame.name
-                                               : frame.qualified_name),
-        printable(frame.short_path()), frame.line);
+    return describe_python(frame, frame.short_path());
   }
   if (frame.kind == profile::Frame::Kind::kGpu) {
     return short_kernel_name(frame.name);

@@ -26,6 +26,7 @@ std::string short_name(const profile::Process& process);
 
 // Like label(), with qualified names and short paths.
 std::string describe(const profile::Frame& frame);
+std::string describe_python(const profile::Frame& frame, std::string_view path);
 
 std::string describe(const profile::State& state);
 std::string describe(const profile::Process& process);

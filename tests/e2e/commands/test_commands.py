@@ -117,6 +117,18 @@ def test_py_spy_command_lines_work(processes):
     assert any(title.startswith("<module> (<string>): ") for title in titles)
 
 
+def test_py_spy_habits_work(processes):
+    assert run(GPUPROF, "-V").stdout == run(GPUPROF, "--version").stdout != ""
+    target = processes.python(DEBIAN, SPINNER)
+    assert "spin (script0.py:" in gpuprof("dump", "-p", target.pid).stdout
+    assert f"spin ({Path('script0.py').absolute()}:" in gpuprof("dump", "-p", target.pid, "--full-filenames").stdout
+
+    said = gpuprof("record", "-p", target.pid, "-d", 0.2, "-f", "flamegraph").stderr
+    (graph,) = Path().glob(f"{target.pid}-*.svg")
+    assert f"Saved {graph}\n" in said and report(f"{graph}.gpuprof")["quality"]["samples"] > 0
+    assert any(title.text.startswith("spin (") for title in ElementTree.parse(graph).iterfind(".//{*}title"))
+
+
 def test_hostile_names_stay_text(processes):
     target = processes.python(
         DEBIAN,
