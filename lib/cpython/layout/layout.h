@@ -36,8 +36,8 @@ struct Layout {
 
   Offset gc_collecting = kAbsent;
   Offset gc_callbacks = kAbsent;
-  Offset gc_generations =
-      kAbsent;  // Three lists, except in free-threaded builds.
+  // Three lists, except in free-threaded builds.
+  Offset gc_generations = kAbsent;
   Offset gc_generation_size = kAbsent;
   Offset gc_frozen = kAbsent;  // The list that gc.freeze() fills.
 
