@@ -37,8 +37,9 @@ void explain(HangSearch& search, Finding& finding,
   if (!loop) return;
   if (!finding.blames_process) {
     const Rank& first = search.job.rank(loop->left.front());
-    for (const int number : loop->left)
+    for (const int number : loop->left) {
       search.job.rank(number).is_blamed = true;
+    }
     hang.subject = {first.position, loop->left};
     finding.process = &search.profile.processes[first.process];
     finding.place = first.position.place;

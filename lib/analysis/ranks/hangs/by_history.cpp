@@ -63,8 +63,9 @@ std::vector<Finding> hangs_by_history(HangSearch& search,
 
 std::optional<Finding> hang_on_unseen_ranks(HangSearch& search,
                                             const OpenCollective& open) {
-  if (open.problem != OpenCollective::Problem::kUnseenRanks)
+  if (open.problem != OpenCollective::Problem::kUnseenRanks) {
     return std::nullopt;
+  }
   const std::vector<int> missing = missing_ranks(search);
   if (missing.empty()) return std::nullopt;
   const std::vector<RanksAt> groups = group_by_position(search.job);

@@ -282,8 +282,9 @@ std::vector<Finding> hangs_by_stacks(HangSearch& search, bool stands_still) {
   }
   std::vector<Finding> findings;
   if (stuck.empty()) {
-    if (auto finding = all_waiting(search, waiting))
+    if (auto finding = all_waiting(search, waiting)) {
       findings.push_back(*finding);
+    }
   }
   stuck.resize(std::min(stuck.size(), kMaxHangFindings));
   for (const RanksAt& group : stuck) {
