@@ -19,6 +19,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-fstack-protector-strong -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # A byte of text is to be the same number as on x86-64. GCC's notes are about its releases before 10.
+  add_compile_options(-fsigned-char -Wno-psabi)
+endif()
 add_link_options(LINKER:--as-needed)
 include(cmake/sanitizers.cmake)
 

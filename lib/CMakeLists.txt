@@ -9,7 +9,8 @@ list(TRANSFORM syscalls REPLACE "__NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"},")
 list(JOIN syscalls "\n" syscalls)
 file(CONFIGURE OUTPUT syscall_names.inc CONTENT "${syscalls}\n")
 
-gpuprof_library(arch FOLDERS arch/x86_64 LINKS gpuprof_base)
+gpuprof_library(arch SOURCES arch/syscalls.cpp arch/thread_borrowing.cpp FOLDERS arch/${CMAKE_SYSTEM_PROCESSOR}
+  LINKS gpuprof_base)
 target_include_directories(gpuprof_arch PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 gpuprof_library(os FOLDERS os LINKS gpuprof_arch Threads::Threads)

@@ -14,7 +14,7 @@
 namespace gpuprof::agent::host {
 
 // All zeros is empty, so that it takes no memory outside a window.
-class alignas(arch::kPageSize) BlockTable {
+class alignas(arch::kMinPageSize) BlockTable {
  public:
   // All that most frees cost.
   bool may_hold(Address block) const {
@@ -63,7 +63,7 @@ class alignas(arch::kPageSize) BlockTable {
 
 // Mappings are released by range, so they are searched one by one. That is
 // cheap beside munmap() itself.
-class alignas(arch::kPageSize) MappingTable {
+class alignas(arch::kMinPageSize) MappingTable {
  public:
   bool insert(Address start, std::size_t size) {
     for (std::size_t i = 0; i < mappings_.size(); ++i) {

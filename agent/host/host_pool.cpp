@@ -75,8 +75,8 @@ void HostPool::record_process_size() {
   char* rest = nullptr;
   const std::uint64_t mapped = std::strtoull(text.data(), &rest, 10);
   const std::uint64_t resident = std::strtoull(rest, nullptr, 10);
-  journal::add_host_memory(EventType::kProcessSize, mapped * arch::kPageSize,
-                           resident * arch::kPageSize);
+  journal::add_host_memory(EventType::kProcessSize, mapped * arch::page_size(),
+                           resident * arch::page_size());
 }
 
 void HostPool::abandon(bool had_guard) {

@@ -70,9 +70,17 @@ void record(EventType::Kind kind, Address block, std::uint64_t weight = 0) {
   errno = error;
 }
 
+// Leaves it empty. Large pages at its ends hold other variables too.
 template <typename Table>
 void release_pages(Table& table) {
-  ::madvise(&table, sizeof table, MADV_DONTNEED);
+  static_assert(sizeof table > 2 * arch::kMaxPageSize);
+  auto* bytes = reinterpret_cast<std::byte*>(&table);
+  const auto start = reinterpret_cast<Address>(bytes);
+  const std::size_t first = arch::page_end(start) - start;
+  const std::size_t last = arch::page_start(start + sizeof table) - start;
+  std::memset(bytes, 0, first);
+  ::madvise(bytes + first, last - first, MADV_DONTNEED);
+  std::memset(bytes + last, 0, sizeof table - last);
 }
 
 }  // namespace

@@ -45,10 +45,11 @@ struct alignas(64) Countdowns : std::array<Countdown, kStreams> {};
 inline constinit std::array<Countdowns, 256> all_countdowns = {};
 inline constinit BlockTable sampled_blocks;
 
-// Threads' stacks are a guard page more than a power of two apart.
+// Threads' stacks are a guard more than a power of two apart, and glibc makes
+// that as large as a page can be.
 inline Countdown& countdown_of_thread(Stream stream) {
   const auto thread = reinterpret_cast<Address>(__builtin_thread_pointer());
-  return all_countdowns[thread / arch::kPageSize % all_countdowns.size()]
+  return all_countdowns[thread / arch::kMaxPageSize % all_countdowns.size()]
                        [stream];
 }
 

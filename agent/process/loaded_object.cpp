@@ -8,24 +8,19 @@
 #include "agent/process/own_memory.h"
 
 namespace gpuprof::agent {
-namespace {
-
-Address page_of(Address address) { return address & ~(arch::kPageSize - 1); }
-
-}  // namespace
 
 Address GotEntry::value() const {
   return std::atomic_ref(*pointer_to<Address>(address)).load();
 }
 
 bool GotEntry::write(Address function) const {
-  void* page = pointer_to(page_of(address));
+  void* page = pointer_to(arch::page_start(address));
   if (is_read_only &&
-      ::mprotect(page, arch::kPageSize, PROT_READ | PROT_WRITE) != 0) {
+      ::mprotect(page, arch::page_size(), PROT_READ | PROT_WRITE) != 0) {
     return false;
   }
   std::atomic_ref(*pointer_to<Address>(address)) = function;
-  if (is_read_only) ::mprotect(page, arch::kPageSize, PROT_READ);
+  if (is_read_only) ::mprotect(page, arch::page_size(), PROT_READ);
   return true;
 }
 
@@ -38,7 +33,7 @@ LoadedObject::LoadedObject(const dl_phdr_info& info)
     if (segment.p_type == PT_LOAD) {
       range_ = {std::min(range_.start, start), std::max(range_.end, end)};
     } else if (segment.p_type == PT_GNU_RELRO) {
-      relro_ = {page_of(start), page_of(end)};
+      relro_ = {arch::page_start(start), arch::page_start(end)};
       relocated_ = {start, end};
     } else if (segment.p_type == PT_DYNAMIC) {
       dynamic = pointer_to<const Elf64_Dyn>(start);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "lib/cpython/objects.h"
 #include "lib/os/descriptors.h"
 
 namespace gpuprof::sampling {
@@ -186,7 +187,7 @@ void AddressSpace::copy_stack(const arch::Registers& registers,
   copy.registers = registers;
   // The red zone, as far as it is sure to be mapped.
   copy.start = std::max(sp - std::min(sp, arch::kRedZone),
-                        known ? start : sp & ~(arch::kPageSize - 1));
+                        known ? start : arch::page_start(sp));
   copy.bytes.resize(sp - copy.start + std::min(wanted, kMaxStackCopy));
   copy.bytes.resize(memory_.read_some(copy.start, copy.bytes));
   copy.clipped = wanted > kMaxStackCopy;
@@ -204,7 +205,7 @@ bool AddressSpace::complete_stack(const symbols::StackCopy& before,
   copy.bytes.resize(copied + earlier.size());
   std::span later = std::span(copy.bytes).subspan(copied);
   later = later.first(memory_.read_some(rest, later));
-  constexpr std::size_t kWord = sizeof(Address);
+  using cpython::kWord;
   for (std::size_t at = 0; at + kWord <= later.size(); at += kWord) {
     if (load<Address>(&later[at]) != load<Address>(&earlier[at])) {
       std::ranges::fill(later.subspan(at, kWord), std::byte{0});

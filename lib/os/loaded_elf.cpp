@@ -35,7 +35,7 @@ std::optional<LoadedElf> LoadedElf::read(Memory& memory, Address base) {
   if (first == segments.end()) return std::nullopt;
 
   LoadedElf elf(memory);
-  elf.bias_ = base - (first->p_vaddr & ~(arch::kPageSize - 1));
+  elf.bias_ = base - arch::page_start(first->p_vaddr);
   for (const Elf64_Phdr& segment : segments) {
     const Address start = elf.bias_ + segment.p_vaddr;
     const Segment range{start, start + segment.p_memsz};

@@ -34,7 +34,7 @@ std::size_t RemoteMemory::read_some(Address address,
 // than copying a page. So a request that follows another in the same page
 // shares its range, and the bytes between them are thrown away.
 std::size_t RemoteMemory::gather(std::span<const ReadRequest> requests) {
-  thread_local std::array<std::byte, arch::kPageSize> unwanted;
+  thread_local std::array<std::byte, arch::kMinPageSize> unwanted;
   local_.clear();
   remote_.clear();
   ends_.clear();
@@ -45,8 +45,9 @@ std::size_t RemoteMemory::gather(std::span<const ReadRequest> requests) {
     const std::size_t size = request.into.size();
     const Address gap = request.address - end;
     if (!remote_.empty() && remote_.back().iov_len > 0 && size > 0 &&
-        gap < arch::kPageSize &&
-        request.address / arch::kPageSize == (end - 1) / arch::kPageSize) {
+        gap < arch::kMinPageSize &&
+        request.address / arch::kMinPageSize ==
+            (end - 1) / arch::kMinPageSize) {
       if (gap > 0) {
         local_.push_back({.iov_base = unwanted.data(), .iov_len = gap});
       }

@@ -14,6 +14,7 @@ constexpr auto kFunctions =
     std::to_array<std::pair<const char*, Address Plan::*>>({
         {"__errno_location", &Plan::errno_location},
         {"pthread_create", &Plan::pthread_create},
+        {"pthread_self", &Plan::pthread_self},
         {"pthread_detach", &Plan::pthread_detach},
         {"snprintf", &Plan::snprintf},
         {"dprintf", &Plan::dprintf},
@@ -57,8 +58,7 @@ CLibrary find_c_library(os::Memory& memory,
       if (allocates) found.allocators.push_back({start, end});
       constexpr Address kAlignment = 16;
       found.spare_code.push_back(
-          {(end + kAlignment - 1) & -kAlignment,
-           (end + arch::kPageSize - 1) & -arch::kPageSize});
+          {(end + kAlignment - 1) & -kAlignment, arch::page_end(end)});
     }
   }
   if (copies > 1) {

@@ -47,7 +47,8 @@ bool is_safe_point(const arch::StopPoint& stop,
       return false;
     }
     const auto* wrapper = os::find_range(library.allocators, frames.front().pc);
-    while (!frames.empty() && wrapper != nullptr &&
+    if (wrapper == nullptr) return false;
+    while (!frames.empty() &&
            os::find_range(library.allocators, frames.front().pc) == wrapper) {
       frames = frames.subspan(1);
     }

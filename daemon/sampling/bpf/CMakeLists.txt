@@ -8,7 +8,8 @@ set(object ${CMAKE_CURRENT_BINARY_DIR}/copier.bpf.o)
 add_custom_command(OUTPUT ${object}
   COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.
           -Wall $<$<BOOL:${GPUPROF_WERROR}>:-Werror> -I${PROJECT_SOURCE_DIR}
-          -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${CMAKE_CURRENT_SOURCE_DIR}/copier.bpf.c -o ${object}
+          -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+          -c ${CMAKE_CURRENT_SOURCE_DIR}/copier.bpf.c -o ${object}
   DEPENDS copier.bpf.c exchange.h
   COMMAND_EXPAND_LISTS VERBATIM)
 file(CONFIGURE OUTPUT program.cpp CONTENT [[

@@ -10,7 +10,7 @@
 
 #include "daemon/sampling/bpf/bpf_support.h"
 #include "daemon/sampling/bpf/exchange.h"
-#include "lib/arch/syscalls.h"
+#include "lib/arch/stopped_thread.h"
 #include "lib/os/descriptors.h"
 
 // From CMakeLists.txt.

@@ -16,7 +16,7 @@
 
 #include "daemon/symbols/file_rights.h"
 #include "daemon/symbols/worker/worker_error.h"
-#include "lib/arch/syscalls.h"
+#include "lib/arch/cpu.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"
 

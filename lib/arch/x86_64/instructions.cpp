@@ -1,4 +1,4 @@
-#include "lib/arch/x86_64/instructions.h"
+#include "lib/arch/instructions.h"
 
 #include <algorithm>
 #include <string_view>
@@ -97,6 +97,12 @@ Exits tail_jumps(std::span<const std::byte> function, Address start) {
     }
   }
   return exits;
+}
+
+// Handlers return to the C library, which has an unwind entry for that.
+std::optional<Address> signal_context_offset(
+    std::span<const std::byte, kSignalReturnBytes> /*code*/) {
+  return std::nullopt;
 }
 
 }  // namespace gpuprof::arch

@@ -1,19 +1,19 @@
-#include "lib/arch/x86_64/thread_borrowing.h"
+#include "lib/arch/thread_borrowing.h"
 
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 
-#include <csignal>
-#include <cstddef>
-
-#include "lib/arch/x86_64/cpu.h"
+#include "lib/arch/cpu.h"
+#include "lib/arch/tracee.h"
 
 // The loader restores the registers itself. rt_sigreturn would be shorter, but
 // it makes the kernel forget how long an interrupted sleep had left.
 asm(R"(
 .pushsection .rodata
 .intel_syntax noprefix
+.globl gpuprof_loader_begin, gpuprof_loader_end
+.hidden gpuprof_loader_begin, gpuprof_loader_end
 .balign 8
 gpuprof_loader_begin:
   # The borrowed thread. Its return address lies below its red zone.
@@ -94,7 +94,8 @@ gpuprof_loader_begin:
   push r12                         # The report's.
   push r13
   sub rsp, 64
-  mov rdi, fs:[16]                 # pthread_self()
+  call [rip + .Lplan + 200]        # pthread_self
+  mov rdi, rax
   call [rip + .Lplan + 16]         # pthread_detach
   mov rax, [rip + .Lplan + 64]     # entry
   test rax, rax
@@ -182,17 +183,8 @@ gpuprof_loader_end:
 .popsection
 )");
 
-extern "C" {
-[[gnu::visibility("hidden")]] extern const std::byte gpuprof_loader_begin;
-[[gnu::visibility("hidden")]] extern const std::byte gpuprof_loader_end;
-}
-
 namespace gpuprof::arch {
 namespace {
-
-static_assert(offsetof(LoaderPlan, entry) == 64 &&
-              offsetof(LoaderPlan, path_format) == 168 &&
-              sizeof(LoaderPlan) % sizeof(long) == 0);
 
 // The kernel's ERESTART codes, for a call that will start again. The last one,
 // ERESTART_RESTARTBLOCK, goes on through restart_syscall.
@@ -208,27 +200,13 @@ bool will_restart(const user_regs_struct& registers) {
 
 }  // namespace
 
-std::vector<std::byte> loader_code(const LoaderPlan& plan) {
-  const std::byte* begin = &gpuprof_loader_begin;
-  // To the compiler these are two objects of one byte each.
-  asm("" : "+r"(begin));
-  std::vector<std::byte> code(
-      begin, begin + (reinterpret_cast<Address>(&gpuprof_loader_end) -
-                      reinterpret_cast<Address>(begin)));
-  const auto data = std::as_bytes(std::span(&plan, 1));
-  code.insert(code.end(), data.begin(), data.end());
-  return code;
-}
-
 bool has_shadow_stack(std::string_view status) {
   return status.find("x86_Thread_features:\tshstk") != status.npos;
 }
 
 std::optional<StopPoint> stop_point(pid_t tid) {
-  siginfo_t cause{};
   user_regs_struct registers{};
-  if (::ptrace(PTRACE_GETSIGINFO, tid, nullptr, &cause) != 0 ||
-      cause.si_code != (SIGTRAP | PTRACE_EVENT_STOP << 8) ||
+  if (!has_stopped_for_us(tid) ||
       ::ptrace(PTRACE_GETREGS, tid, nullptr, &registers) != 0) {
     return std::nullopt;
   }
@@ -242,14 +220,9 @@ bool divert(pid_t tid, Address place, const std::vector<std::byte>& code) {
   user_regs_struct registers{};
   // The code needs XSAVE, which every CPU with AVX has.
   if (!__builtin_cpu_supports("avx") ||
-      ::ptrace(PTRACE_GETREGS, tid, nullptr, &registers) != 0) {
+      ::ptrace(PTRACE_GETREGS, tid, nullptr, &registers) != 0 ||
+      !poke(tid, place, code)) {
     return false;
-  }
-  for (std::size_t at = 0; at < code.size(); at += sizeof(long)) {
-    if (::ptrace(PTRACE_POKEDATA, tid, place + at, load<long>(&code[at])) !=
-        0) {
-      return false;
-    }
   }
   // Restart the interrupted call, as the kernel would have on its way back to
   // user space.

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "lib/arch/syscalls.h"
+#include "lib/arch/stopped_thread.h"
 #include "lib/base/text.h"
 
 namespace gpuprof::os {

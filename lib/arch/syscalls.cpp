@@ -1,35 +1,13 @@
-#include "lib/arch/x86_64/syscalls.h"
+#include "lib/arch/syscalls.h"
 
 #include <linux/futex.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstddef>
 
 namespace gpuprof::arch {
 namespace {
-
-// The kernel's own code for "start again, unless a signal handler runs". A
-// real signal that arrives beside our stop thus still gives its EINTR.
-constexpr long kRestartUnlessHandled = 514;
-
-// The agent is built with headers that predate it.
-constexpr int kEpollPwait2 = 441;
-
-// Calls that the kernel fails rather than restarts after a stop, and that have
-// had no effect when they do. (close() has: the descriptor is gone.)
-constexpr std::array kRestartable = {
-    SYS_epoll_wait, SYS_epoll_pwait, kEpollPwait2,     SYS_rt_sigtimedwait,
-    SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
-    SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
-    SYS_recvmmsg,   SYS_write,       SYS_writev,       SYS_sendto,
-    SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
-    SYS_connect,    SYS_sendfile,    SYS_splice,
-};
 
 struct SyscallName {
   long number;
@@ -40,33 +18,17 @@ constexpr auto kSyscallNames = std::to_array<SyscallName>({
 #include "syscall_names.inc"
 });
 
+#if defined(__x86_64__)
+constexpr long kPoll = SYS_poll;
+constexpr long kSelect = SYS_select;
+constexpr long kPause = SYS_pause;
+constexpr long kEpollWait = SYS_epoll_wait;
+#else
+// The C library uses their successors. No call has these numbers.
+enum : long { kPoll = -100, kSelect, kPause, kEpollWait };
+#endif
+
 }  // namespace
-
-Registers registers_from(std::span<const std::byte> saved) {
-  static_assert(offsetof(user_regs_struct, rsp) ==
-                kSavedStackPointer * sizeof(Address));
-  user_regs_struct r{};
-  std::memcpy(&r, saved.data(), kSavedRegisters * sizeof(Address));
-  Registers registers;
-  int number = 0;
-  for (const Address value :
-       {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
-        r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}) {
-    registers.set(number++, value);
-  }
-  return registers;
-}
-
-std::optional<Registers> take_over_stopped_thread(pid_t tid) {
-  user_regs_struct r{};
-  if (::ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0) return std::nullopt;
-  if (static_cast<long>(r.rax) == -EINTR &&
-      std::ranges::count(kRestartable, static_cast<long>(r.orig_rax)) > 0) {
-    ::ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax),
-             -kRestartUnlessHandled);
-  }
-  return registers_from(std::as_bytes(std::span(&r, 1)));
-}
 
 Sleep sleep_in(long syscall) {
   switch (syscall) {
@@ -74,18 +36,18 @@ Sleep sleep_in(long syscall) {
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
     case SYS_restart_syscall:
-    case SYS_poll:
+    case kPoll:
     case SYS_ppoll:
-    case SYS_select:
+    case kSelect:
     case SYS_pselect6:
     case SYS_wait4:
     case SYS_waitid:
-    case SYS_pause:
+    case kPause:
       return Sleep::kResumesExactly;
     case SYS_read:
     case SYS_accept:
     case SYS_accept4:
-    case SYS_epoll_wait:
+    case kEpollWait:
     case SYS_epoll_pwait:
     case kEpollPwait2:
       return Sleep::kTimeoutStartsAgain;
@@ -118,9 +80,9 @@ std::optional<UntimedWait> untimed_wait_in(long syscall,
     case SYS_writev:
     case SYS_sendfile:
       return UntimedWait{Kind::kWrite, 0, integer(0)};
-    case SYS_poll:
+    case kPoll:
     case SYS_ppoll:
-      if (syscall == SYS_poll ? integer(2) >= 0 : arguments[2] != 0) break;
+      if (syscall == kPoll ? integer(2) >= 0 : arguments[2] != 0) break;
       return UntimedWait{Kind::kPoll, arguments[0], integer(1)};
     case SYS_wait4:
       return UntimedWait{Kind::kChild, 0, integer(0)};
