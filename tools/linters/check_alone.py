@@ -8,6 +8,7 @@ again until it, or a header that it reaches, changes.
 import argparse
 import json
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -26,6 +27,7 @@ SLOW_HEADER = re.compile(r"(CLI|catch2|grpcpp|nlohmann|spdlog|toml\+\+)/.*|simdj
 MIN_FILES_TO_PRECOMPILE = 3
 # Some files are built against several releases of CUDA. They are checked against 13.0.
 OTHER_CUDA_RELEASE = re.compile(r"/cuda-headers/(?!13\.0\b)")
+OTHER_CPU = "aarch64" if platform.machine() == "x86_64" else "x86_64"
 
 
 def flags_of_all_targets(build: Path) -> list[str]:
@@ -64,7 +66,8 @@ class Compiler:
 
 def files_to_compile(tree: SourceTree) -> list[str]:
     """A source that includes its own header first checks that header too."""
-    return [name for name in tree.texts if tree.includes.get(source_of(name), [])[:1] != [name]]
+    names = (name for name in tree.texts if not name.startswith(f"lib/arch/{OTHER_CPU}"))
+    return [name for name in names if tree.includes.get(source_of(name), [])[:1] != [name]]
 
 
 def main() -> int:
