@@ -28,6 +28,11 @@ std::optional<Address> CallChecker::function_start(Address pc) {
   return *start + place->bias;
 }
 
+bool CallChecker::follows_call(Address return_address) const {
+  const auto place = place_of(return_address);
+  return place && place->module.call_before(return_address - place->bias);
+}
+
 CallChecker::Fit CallChecker::fit(Address return_address, Address callee_pc) {
   const auto place = place_of(return_address);
   const auto call =

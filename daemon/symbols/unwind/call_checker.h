@@ -25,6 +25,9 @@ class CallChecker {
   // Whether the call before `return_address` can have led to `callee_pc`.
   Fit fit(Address return_address, Address callee_pc);
 
+  // Whether there is a call before it at all.
+  bool follows_call(Address return_address) const;
+
  private:
   struct Place {
     Module& module;

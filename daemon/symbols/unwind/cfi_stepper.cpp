@@ -2,9 +2,11 @@
 
 #include <libunwind.h>
 
+#include <algorithm>
 #include <new>
 #include <unordered_map>
 
+#include "daemon/symbols/unwind/rule_reader.h"
 #include "daemon/symbols/unwind/step_rule.h"
 #include "lib/os/proc/process.h"
 
@@ -16,17 +18,25 @@ extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t,
 namespace gpuprof::symbols {
 
 struct CfiStepper::State {
-  enum class Step { kFailed, kAtRoot, kToCaller, kToInterrupted };
+  enum class Step {
+    kFailed,
+    kAtRoot,
+    kToCaller,
+    kToNamelessCaller,
+    kToInterrupted
+  };
   // What is known of an address.
   struct Place {
     std::optional<Function> function;
     bool was_stepped_from = false;
     bool is_root = false;
     std::optional<StepRule> rule = {};
+    std::optional<Address> signal_context_offset = {};
   };
 
   std::shared_ptr<const CodeMap> code;
   unw_addr_space_t space = nullptr;
+  RuleReader rules;
   std::unordered_map<Address, Place> places;
 
   // What libunwind is working on.
@@ -38,6 +48,8 @@ struct CfiStepper::State {
 
   bool select(Address pc);
   Place& place_at(Address pc);
+  void recognise_stub(Address pc, Place& place) const;
+  void find_rule(Address pc, Place& place);
   // These turn `frame` into its caller.
   Step step(const StackCopy& copy, Place& place, arch::Registers& frame);
   Step step_by_libunwind(const StackCopy* copy, arch::Registers& frame);
@@ -116,6 +128,13 @@ std::optional<Address> register_of(unw_cursor_t& cursor, unw_regnum_t number) {
   return value;
 }
 
+CfiStepper::Result stuck_at(const arch::Registers& frame) {
+  return {.frame_pointer = frame.get(arch::Registers::kFramePointer),
+          .link_register = arch::kHasLinkRegister
+                               ? frame.get(arch::Registers::kReturnAddress)
+                               : std::nullopt};
+}
+
 }  // namespace
 
 bool CfiStepper::State::select(Address pc) {
@@ -148,8 +167,75 @@ State::Place& CfiStepper::State::place_at(Address pc) {
     if (find_proc_info(space, pc, &info, 0, this) == 0) {
       entry->second.function = {info.start_ip, info.end_ip};
     }
+    if (arch::kHasLinkRegister && select(pc)) recognise_stub(pc, entry->second);
   }
   return entry->second;
+}
+
+// On aarch64, neither a PLT nor what a signal handler returns to has an entry.
+void CfiStepper::State::recognise_stub(Address pc, Place& place) const {
+  constexpr Address kInstruction = arch::kMaxCallBytes;
+  constexpr Address kPltHeaderBytes = 32;  // It alone moves the stack pointer.
+  const ElfFile& elf = range->module->elf();
+  const ElfFile::Section* plt = elf.section(".plt");
+  if (plt != nullptr && !place.function) {
+    const Address start = bias + plt->header.sh_addr;
+    const Address end = start + plt->header.sh_size;
+    if (pc >= start + kPltHeaderBytes && pc < end) {
+      place = {.function = Function{start, end},
+               .was_stepped_from = true,
+               .rule = StepRule{.base = arch::Registers::kStackPointer}};
+    }
+  }
+  if (range->module->path() != "[vdso]") return;
+  // A caller's pc is just before its return address.
+  const Address next = (pc + kInstruction - 1) / kInstruction * kInstruction;
+  for (const Address start : {next, next - kInstruction}) {
+    std::array<std::byte, arch::kSignalReturnBytes> stub;
+    if (!elf.copy(elf.bytes_at(start - bias), stub)) continue;
+    if (const auto offset = arch::signal_context_offset(stub)) {
+      place = {.function = Function{start - 1, start + stub.size()},
+               .was_stepped_from = true,
+               .signal_context_offset = offset};
+    }
+  }
+}
+
+void CfiStepper::State::find_rule(Address pc, Place& place) {
+  if (std::exchange(place.was_stepped_from, true)) return;
+  if (!arch::kHasLinkRegister) {
+    arch::Registers symbols = symbolic_registers(pc);
+    const Step outcome = step_by_libunwind(nullptr, symbols);
+    place.is_root = outcome == Step::kAtRoot;
+    if (outcome == Step::kToCaller) place.rule = rule_from(symbols);
+  } else if (select(pc)) {
+    RuleReader::Entry entry = rules.read(range->module->elf(), pc - bias);
+    place.is_root = entry.is_root;
+    place.rule = std::move(entry.rule);
+  }
+}
+
+arch::Registers CfiStepper::registers_at(Address pc, Address least_sp,
+                                         std::optional<Address> frame_pointer) {
+  using arch::Registers;
+  Registers registers(least_sp, pc);
+  registers.set(Registers::kFramePointer, frame_pointer);
+  if (!arch::kHasLinkRegister || !frame_pointer) return registers;
+
+  State::Place& place = state_->place_at(pc);
+  state_->find_rule(pc, place);
+  if (!place.rule || place.rule->base != Registers::kStackPointer) {
+    return registers;
+  }
+  // It points at where the function has saved its caller's.
+  const auto saved = std::ranges::find(
+      place.rule->saved, Registers::kFramePointer, &StepRule::Saved::number);
+  if (saved != place.rule->saved.end()) {
+    registers.set(Registers::kStackPointer,
+                  std::max(least_sp, *frame_pointer - saved->offset -
+                                         place.rule->offset));
+  }
+  return registers;
 }
 
 std::optional<Function> CfiStepper::function_at(Address pc) {
@@ -185,14 +271,19 @@ State::Step CfiStepper::State::step_by_libunwind(const StackCopy* copy,
 
 State::Step CfiStepper::State::step(const StackCopy& copy, Place& place,
                                     arch::Registers& frame) {
-  if (!std::exchange(place.was_stepped_from, true)) {
-    arch::Registers symbols = symbolic_registers(frame.pc());
-    const Step outcome = step_by_libunwind(nullptr, symbols);
-    place.is_root = outcome == Step::kAtRoot;
-    if (outcome == Step::kToCaller) place.rule = rule_from(symbols);
-  }
+  find_rule(frame.pc(), place);
   if (place.is_root) return Step::kAtRoot;
-  if (!place.rule) return step_by_libunwind(&copy, frame);
+  if (place.signal_context_offset) {
+    const Address context = frame.sp() + *place.signal_context_offset;
+    for (int number = 0; number < arch::Registers::kCount; ++number) {
+      frame.set(number, copy.word_at(context + number * sizeof(Address)));
+    }
+    return frame.pc() != 0 ? Step::kToInterrupted : Step::kFailed;
+  }
+  if (!place.rule) {
+    return arch::kHasLinkRegister ? Step::kFailed
+                                  : step_by_libunwind(&copy, frame);
+  }
 
   const std::optional<Address> base = frame.get(place.rule->base);
   if (!base) return Step::kFailed;
@@ -201,6 +292,13 @@ State::Step CfiStepper::State::step(const StackCopy& copy, Place& place,
   for (const auto& [number, offset] : place.rule->saved) {
     frame.set(number, copy.word_at(sp + offset));
   }
+  if (!arch::kHasLinkRegister) return Step::kToCaller;
+
+  const std::optional<Address> link = frame.get(place.rule->return_address);
+  if (!link) return Step::kToNamelessCaller;
+  frame.set(arch::Registers::kProgramCounter, arch::without_signature(*link));
+  // The call has overwritten the caller's own.
+  frame.set(arch::Registers::kReturnAddress, std::nullopt);
   return Step::kToCaller;
 }
 
@@ -208,16 +306,21 @@ CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
                                       const arch::Registers& registers,
                                       std::vector<NativeFrame>& frames) {
   frames.push_back({registers.pc(), registers.sp()});
-  Result result{.frame_pointer = registers.get(arch::Registers::kFramePointer)};
   arch::Registers frame = registers;
+  Result result = stuck_at(frame);
   State::Place* place = &state_->place_at(frame.pc());
   // Where there is no entry libunwind would guess from the frame pointer, and
   // call it the root when the guess fails.
   while (frames.size() < kMaxFrames && place->function) {
     const State::Step step = state_->step(stack, *place, frame);
     result.reached_root = step == State::Step::kAtRoot;
+    const bool may_be_leaf = frames.size() == 1 || frames.back().interrupted;
     if (result.reached_root || step == State::Step::kFailed ||
-        frame.sp() < frames.back().sp + (frames.size() > 1 ? 1 : 0)) {
+        frame.sp() < frames.back().sp + (may_be_leaf ? 0 : 1)) {
+      break;
+    }
+    if (step == State::Step::kToNamelessCaller) {
+      if (may_be_leaf) result.nameless_caller_sp = frame.sp();
       break;
     }
     const bool interrupted = step == State::Step::kToInterrupted;
@@ -226,7 +329,7 @@ CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
     if (!place->function && os::find_range(*state_->code, pc) == nullptr) break;
     frame.set(arch::Registers::kProgramCounter, pc);
     frames.push_back({pc, frame.sp(), interrupted});
-    result.frame_pointer = frame.get(arch::Registers::kFramePointer);
+    result = stuck_at(frame);
   }
   return result;
 }

@@ -1,4 +1,4 @@
-// libunwind, run over a copy of a stack and the files of a code map.
+// Unwind entries, followed over a copy of a stack and the files of a code map.
 #pragma once
 
 #include <memory>
@@ -51,13 +51,23 @@ class CfiStepper {
 
   struct Result {
     bool reached_root = false;
-    // That of the last frame, if the root was not reached.
-    std::optional<Address> frame_pointer;
+    // The rest is of the last frame, if the root was not reached.
+    std::optional<Address> frame_pointer = {};
+    // Known only in a frame that is not at a call.
+    std::optional<Address> link_register = {};
+    // Its caller's stack pointer, if all that is missing is that register.
+    std::optional<Address> nameless_caller_sp = {};
   };
 
   // Appends the frame that `registers` describe, and its callers.
   Result follow(const StackCopy& stack, const arch::Registers& registers,
                 std::vector<NativeFrame>& frames);
+
+  // Of a frame at `pc` whose stack pointer is at least `least_sp`. On x86-64 a
+  // return address is the first word of its callee's frame, and that is exact.
+  // On aarch64 it may be anywhere there, so the frame pointer has to tell.
+  arch::Registers registers_at(Address pc, Address least_sp,
+                               std::optional<Address> frame_pointer);
 
   // The function at `pc`, if it has an unwind entry.
   std::optional<Function> function_at(Address pc);

@@ -21,6 +21,8 @@ struct StepRule {
   int base = 0;
   std::int32_t offset = 0;
   std::vector<Saved> saved = {};  // All other registers keep their values.
+  // The register that then holds it.
+  int return_address = arch::Registers::kReturnAddress;
 };
 
 // The symbolic frame at `pc`.
