@@ -272,6 +272,17 @@ bool TargetThread::copy_without_stop() {
   return false;
 }
 
+// /proc leaves out the link register, in which a leaf keeps its caller.
+arch::Registers TargetThread::registers_of_sleeper() {
+  if (arch::kHasLinkRegister && context_.copier != nullptr) {
+    os::Fd spare;
+    if (const auto seen = context_.copier->find(probe_.open_file(spare))) {
+      return seen->registers;
+    }
+  }
+  return {probe_.wait().sp, probe_.wait().pc};
+}
+
 std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
     State& state) {
   constexpr int kAttempts = 3;
@@ -282,7 +293,7 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
   for (int i = 0; i < kAttempts &&
                   (state == State::kBlocked || state == State::kStillBlocked);
        ++i) {
-    copy_stacks({probe_.wait().sp, probe_.wait().pc}, Motion::kStill);
+    copy_stacks(registers_of_sleeper(), Motion::kStill);
     if (probe_.stayed_asleep()) return std::nullopt;
     state = probe_.look();
   }
@@ -292,7 +303,7 @@ std::optional<os::ThreadStopper::Outcome> TargetThread::observe_native(
     if (copy_without_stop()) return std::nullopt;
   } else if (state == State::kRunning) {
     // Allocate before the stop, which malloc and page faults would lengthen.
-    native_->bytes.resize(stack_bytes_ + arch::kPageSize);
+    native_->bytes.resize(stack_bytes_ + arch::kMinPageSize);
     stop = context_.stopper.visit(context_.pid, record_.tid(),
                                   [&](const arch::Registers& registers) {
                                     copy_stacks(registers, Motion::kPaused);

@@ -112,6 +112,7 @@ class TargetThread {
  private:
   std::optional<os::ThreadStopper::Outcome> observe_native(
       os::ThreadProbe::State& state);
+  arch::Registers registers_of_sleeper();
   void copy_stacks(const arch::Registers& registers,
                    cpython::StackReader::Motion motion);
   bool interrupt_if_still_running(Nanos time);

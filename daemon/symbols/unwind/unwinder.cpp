@@ -23,10 +23,9 @@ NativeStack Unwinder::unwind(const StackCopy& stack, bool may_scan) {
   trials_left_ = kMaxTrials;
 
   // Without the root in the copy, no candidate could be proved.
-  result.reached_root =
-      followed.reached_root ||
-      (may_scan && !stack.clipped &&
-       scan(stack, followed.frame_pointer, kMaxScans, result.frames));
+  result.reached_root = followed.reached_root ||
+                        (may_scan && !stack.clipped &&
+                         scan(stack, followed, kMaxScans, result.frames));
   return result;
 }
 
@@ -100,8 +99,15 @@ CfiStepper::Result Unwinder::pass_trampolines(
 std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
                                                       const Stuck& stuck,
                                                       Address slot) {
-  const Address return_address = stack.word_at(slot).value_or(0);
-  const Fit fit = calls_.fit(return_address, stuck.frame.pc);
+  const Address return_address =
+      arch::without_signature(stack.word_at(slot).value_or(0));
+  // GCC begins a frame with these two words. Its function is then the gap.
+  const bool is_of_nameless_caller =
+      arch::saved_frame_pointer_slot(slot) == stuck.known.nameless_caller_sp &&
+      calls_.follows_call(return_address);
+  const Fit fit = is_of_nameless_caller
+                      ? Fit::kPossible
+                      : calls_.fit(return_address, stuck.frame.pc);
   if (fit < Fit::kPossible || !function_at(return_address - 1) ||
       trials_left_-- <= 0) {
     return std::nullopt;
@@ -109,15 +115,40 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
 
   // Code with a frame pointer pushes the caller's first; other code may not
   // have touched it. Either way it points up the stack, if it is one at all.
-  arch::Registers registers(arch::caller_sp(slot), return_address - 1);
+  std::optional<Address> frame_pointer;
   for (const auto& guess :
-       {stuck.frame_pointer,
+       {stuck.known.frame_pointer,
         stack.word_at(arch::saved_frame_pointer_slot(slot))}) {
-    if (guess && *guess > slot && stack.word_at(*guess)) {
-      registers.set(arch::Registers::kFramePointer, guess);
-    }
+    if (guess && *guess > slot && stack.word_at(*guess)) frame_pointer = guess;
   }
-  Candidate candidate{.frames = {}, .certain = fit == Fit::kCertain};
+  return try_caller(
+      stack, stuck,
+      stepper_.registers_at(return_address - 1, slot + kWord, frame_pointer),
+      fit == Fit::kCertain);
+}
+
+// It is the return address unless the function has put it aside. The frame
+// pointer then leads to that copy, which the scan will find.
+std::optional<Unwinder::Candidate> Unwinder::try_link_register(
+    const StackCopy& stack, const Stuck& stuck) {
+  if (!stuck.known.link_register || function_at(stuck.frame.pc))
+    return std::nullopt;
+  const std::optional<Address> frame_pointer = stuck.known.frame_pointer;
+  const Address link = arch::without_signature(*stuck.known.link_register);
+  const auto saved = stack.word_at(frame_pointer.value_or(0) + kWord);
+  if (link == arch::without_signature(saved.value_or(0)) ||
+      !function_at(link - 1) || !calls_.follows_call(link)) {
+    return std::nullopt;
+  }
+  return try_caller(
+      stack, stuck,
+      stepper_.registers_at(link - 1, stuck.frame.sp, frame_pointer), true);
+}
+
+std::optional<Unwinder::Candidate> Unwinder::try_caller(
+    const StackCopy& stack, const Stuck& stuck,
+    const arch::Registers& registers, bool certain) {
+  Candidate candidate{.frames = {}, .certain = certain};
   std::vector<NativeFrame>& frames = candidate.frames;
   CfiStepper::Result followed = stepper_.follow(stack, registers, frames);
   if (!calls_fit_up_to_generated(frames)) return std::nullopt;
@@ -129,18 +160,17 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
   // A stale chain gets stuck too, so scan again only for a good reason.
   const bool has_cause = !function_at(frames.back().pc) ||
                          (candidate.certain && !followed.frame_pointer);
-  if (has_cause &&
-      scan(stack, followed.frame_pointer, stuck.scans_left - 1, frames)) {
+  if (has_cause && scan(stack, followed, stuck.scans_left - 1, frames)) {
     return candidate;
   }
   return std::nullopt;
 }
 
-bool Unwinder::scan(const StackCopy& stack,
-                    std::optional<Address> frame_pointer, int scans_left,
-                    std::vector<NativeFrame>& frames) {
-  const Stuck stuck{frames.back(), frame_pointer, scans_left};
+bool Unwinder::scan(const StackCopy& stack, const CfiStepper::Result& known,
+                    int scans_left, std::vector<NativeFrame>& frames) {
+  const Stuck stuck{frames.back(), known, scans_left};
   std::optional<Candidate> found;
+  if (scans_left > 0) found = try_link_register(stack, stuck);
   Address slot = stuck.frame.sp;
   for (; !found && scans_left > 0 && trials_left_ > 0 && stack.word_at(slot);
        slot += kWord) {
@@ -153,7 +183,7 @@ bool Unwinder::scan(const StackCopy& stack,
   std::vector<NativeFrame>& chain = found->frames;
   if (!found->certain && chain.size() > 1 &&
       calls_.fit(chain[1].pc + 1, chain[0].pc) != Fit::kCertain) {
-    for (; arch::caller_sp(slot) < chain[1].sp; slot += kWord) {
+    for (; slot + kWord < chain[1].sp; slot += kWord) {
       const auto rival = try_slot(stack, stuck, slot);
       if (!rival || rival->frames.size() < 2 ||
           rival->frames[1].sp != chain[1].sp) {

@@ -28,7 +28,7 @@ class Unwinder {
   // The frame whose caller the scan looks for.
   struct Stuck {
     NativeFrame frame;
-    std::optional<Address> frame_pointer;
+    CfiStepper::Result known;
     int scans_left;
   };
   struct Candidate {
@@ -44,7 +44,13 @@ class Unwinder {
                                       std::vector<NativeFrame>& frames);
   std::optional<Candidate> try_slot(const StackCopy& stack, const Stuck& stuck,
                                     Address slot);
-  bool scan(const StackCopy& stack, std::optional<Address> frame_pointer,
+  std::optional<Candidate> try_link_register(const StackCopy& stack,
+                                             const Stuck& stuck);
+  std::optional<Candidate> try_caller(const StackCopy& stack,
+                                      const Stuck& stuck,
+                                      const arch::Registers& registers,
+                                      bool certain);
+  bool scan(const StackCopy& stack, const CfiStepper::Result& known,
             int scans_left, std::vector<NativeFrame>& frames);
   bool calls_fit(std::span<const NativeFrame> frames);
   bool calls_fit_up_to_generated(std::span<const NativeFrame> frames);
