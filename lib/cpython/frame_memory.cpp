@@ -163,7 +163,7 @@ std::optional<FrameMemory::Position> FrameMemory::search(Address address,
 std::optional<FrameMemory::Position> FrameMemory::fetch(Address address,
                                                         std::size_t size) {
   // A walk goes from callee to caller, and callers mostly lie just below.
-  const Address start = std::max(address & ~(arch::kPageSize - 1),
+  const Address start = std::max(address & ~(arch::kMinPageSize - 1),
                                  address - std::min(address, kMergeGap));
   Range range{.start = start, .end = address + size, .position = size_};
   const std::size_t length = range.end - range.start;

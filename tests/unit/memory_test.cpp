@@ -30,7 +30,7 @@ struct CallCounter : Memory {
 }  // namespace
 
 TEST_CASE("requests that share a range get their own bytes, or fail alone") {
-  constexpr std::size_t kPage = arch::kPageSize;
+  constexpr std::size_t kPage = arch::kMaxPageSize;
   void* mapped = ::mmap(nullptr, 4 * kPage, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   REQUIRE(mapped != MAP_FAILED);

@@ -83,7 +83,7 @@ std::optional<Address> ElfFile::address_of_code(std::uint64_t offset) const {
   for (const GElf_Phdr& segment : segments_) {
     // Mappings begin on a page, and so may begin before their segment.
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
-        offset >= (segment.p_offset & ~(arch::kPageSize - 1)) &&
+        offset >= arch::page_start(segment.p_offset) &&
         offset < segment.p_offset + segment.p_filesz) {
       return segment.p_vaddr + (offset - segment.p_offset);
     }

@@ -13,12 +13,12 @@ namespace gpuprof::symbols {
 namespace {
 
 Address page_of(const void* pointer) {
-  return std::bit_cast<Address>(pointer) & ~(arch::kPageSize - 1);
+  return arch::page_start(std::bit_cast<Address>(pointer));
 }
 
 void fill_hole(int /*signal*/, siginfo_t* info, void* /*context*/) {
   if (info->si_code != BUS_ADRERR ||
-      ::mmap(std::bit_cast<void*>(page_of(info->si_addr)), arch::kPageSize,
+      ::mmap(std::bit_cast<void*>(page_of(info->si_addr)), arch::page_size(),
              PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
              -1, 0) == MAP_FAILED) {
     ::signal(SIGBUS, SIG_DFL);
