@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "lib/arch/cpu.h"
+
 namespace gpuprof::usage {
 namespace {
 
@@ -168,6 +170,7 @@ std::optional<v1::PageCount> ProcessMeter::count_pages() {
   count.set_rss_bytes(pages->rss_bytes);
   count.set_private_bytes(pages->private_bytes);
   count.set_faults(stat->minor_faults);
+  count.set_page_bytes(arch::page_size());
   return count;
 }
 

@@ -4,8 +4,6 @@
 #include <span>
 #include <vector>
 
-#include "lib/arch/cpu.h"
-
 namespace gpuprof::analysis {
 namespace {
 
@@ -36,8 +34,8 @@ std::vector<Level> copied_levels(const Usage& usage, Nanos age) {
         std::max<std::int64_t>(0, since_first(&PageCount::rss_bytes));
     // A page also becomes its own when the parent writes to it, but then the
     // fault is the parent's. One fault copies one page, even of a huge one.
-    const std::int64_t faulted = since_first(&PageCount::faults) *
-                                 static_cast<std::int64_t>(arch::kPageSize);
+    const std::int64_t faulted =
+        since_first(&PageCount::faults) * usage.page_bytes;
     levels.push_back({count.time, std::min(copied, faulted)});
   }
   return levels;

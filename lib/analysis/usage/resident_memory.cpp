@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "lib/analysis/usage/growth.h"
-#include "lib/arch/cpu.h"
 #include "lib/profile/family.h"
 
 namespace gpuprof::analysis {
@@ -16,8 +15,8 @@ namespace {
 constexpr std::uint64_t kMinCopiedBytes = 32 << 20;
 constexpr std::uint64_t kMinNotedGrowth = 32 << 20;
 constexpr std::uint64_t kMinSamplesOfCopying = 10;
-// The least that a fault with its copy takes.
-constexpr double kSecondsToCopyPage = 1e-6;
+// The least that faults with their copies take: a microsecond for 4 KiB.
+constexpr double kSecondsToCopyByte = 1e-6 / 4096;
 
 // Where the forks ran Python code.
 struct InterpreterTime {
@@ -65,8 +64,7 @@ const Frame* copying_line(const InterpreterTime& time, std::uint64_t bytes) {
     return nullptr;
   }
   const auto [line, seconds] = largest(time.by_line);
-  const double copying =
-      static_cast<double>(bytes) / arch::kPageSize * kSecondsToCopyPage;
+  const double copying = static_cast<double>(bytes) * kSecondsToCopyByte;
   return seconds >= time.all / 2 && copying >= seconds / 20 ? line : nullptr;
 }
 

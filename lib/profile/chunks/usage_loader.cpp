@@ -141,6 +141,9 @@ void UsageLoader::add(const v1::Chunk& chunk, const Producer& producer) {
     if (!process || time + kCountSlack < range_.from || time > range_.to) {
       continue;
     }
+    if (record.page_bytes() != 0) {
+      usage_[*process].page_bytes = std::min(record.page_bytes(), 64U << 10);
+    }
     std::vector<PageCount>& counts = usage_[*process].page_counts;
     const PageCount count{
         std::max(time, range_.from), bounded_bytes(record.rss_bytes()),

@@ -35,6 +35,7 @@ struct Usage {
   // Both are in order, and within the time range.
   std::vector<UsageReading> readings = {};
   std::vector<PageCount> page_counts = {};
+  std::int64_t page_bytes = 4096;  // Of the host that it ran on.
   // Where false, those sums of the readings are zeros that mean nothing.
   bool knows_queued = false;
   bool knows_throttled = false;
