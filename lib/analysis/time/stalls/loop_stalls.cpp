@@ -163,7 +163,8 @@ bool StallFinder::stalls_training(const Standstill& standstill,
 // be taking them from a socket or the standard input.
 bool StallFinder::may_await_work(const Standstill& standstill) const {
   constexpr auto kReads = std::to_array<std::string_view>(
-      {"read", "recvfrom", "recvmsg", "poll", "pselect6", "epoll_wait"});
+      {"read", "recvfrom", "recvmsg", "poll", "ppoll", "pselect6", "epoll_wait",
+       "epoll_pwait"});
   const StackId python =
       evidence_.wait(evidence_.profile().cells[standstill.longest->cell].stack)
           .python;
