@@ -59,7 +59,4 @@ constexpr Address saved_frame_pointer_slot(Address return_address_slot) {
   return return_address_slot - sizeof(Address);
 }
 
-inline constexpr Address kPageSize = kMinPageSize;
-constexpr Address caller_sp(Address slot) { return slot + sizeof(Address); }
-
 }  // namespace gpuprof::arch
