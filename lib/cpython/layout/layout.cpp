@@ -1,11 +1,18 @@
 #include "lib/cpython/layout/layout.h"
 
+#include <pthread.h>
+
 #include <array>
 
 #include "lib/base/bytes.h"
 
 namespace gpuprof::cpython {
 namespace {
+
+// The GIL holds two mutexes, which are larger on aarch64.
+constexpr Offset by_cpu(Offset on_x86_64, Offset on_aarch64) {
+  return sizeof(pthread_mutex_t) == 40 ? on_x86_64 : on_aarch64;
+}
 
 constexpr auto kReleases = std::to_array<ReleaseLayout>({
 #include "lib/cpython/layout/layouts_generated.inc"
