@@ -7,6 +7,7 @@
 
 #include "agent/journal/journal.h"
 #include "agent/process/loaded_objects.h"
+#include "agent/process/published.h"
 #include "lib/frameworks/names.h"
 
 namespace gpuprof::agent::allocator {
@@ -36,7 +37,7 @@ Address address_of(const void* pointer) {
 }
 
 void* allocate(std::size_t size) {
-  void* pointer = real_allocate(size);
+  void* pointer = published(real_allocate)(size);
   if (pointer != nullptr) {
     record({.kind = EventType::kAllocation,
             .address = address_of(pointer),
@@ -51,12 +52,12 @@ void free(void* pointer) {
   if (pointer != nullptr) {
     record({.kind = EventType::kFree, .address = address_of(pointer)});
   }
-  real_free(pointer);
+  published(real_free)(pointer);
 }
 
 void report_cpu_failure(void* reporter, std::size_t size) {
   record({.kind = EventType::kOutOfMemory, .size = size});
-  real_cpu_failure(reporter, size);
+  published(real_cpu_failure)(reporter, size);
 }
 
 void report(void* pointer, std::int64_t change, std::size_t allocated,
@@ -67,7 +68,7 @@ void report(void* pointer, std::int64_t change, std::size_t allocated,
           .size = static_cast<std::uint64_t>(change < 0 ? -change : change),
           .allocated = allocated,
           .reserved = reserved});
-  real_report(pointer, change, allocated, reserved, device);
+  published(real_report)(pointer, change, allocated, reserved, device);
 }
 
 void report_failure(std::int64_t size, std::size_t allocated,
@@ -77,7 +78,7 @@ void report_failure(std::int64_t size, std::size_t allocated,
           .size = static_cast<std::uint64_t>(size),
           .allocated = allocated,
           .reserved = reserved});
-  real_report_failure(size, allocated, reserved, device);
+  published(real_report_failure)(size, allocated, reserved, device);
 }
 
 struct Hook {

@@ -7,6 +7,7 @@
 #include "agent/graph_hooks/watcher.h"
 #include "agent/graphs/notes.h"
 #include "agent/process/loaded_objects.h"
+#include "agent/process/published.h"
 #include "lib/frameworks/torch/graph_names.h"
 
 namespace gpuprof::agent::graph_hooks {
@@ -27,13 +28,13 @@ int (*real_destroy)(Handle) = nullptr;
 int (*real_destroy_executable)(Handle) = nullptr;
 
 int begin(Handle stream, int mode) {
-  const int error = real_begin(stream, mode);
+  const int error = published(real_begin)(stream, mode);
   if (error == 0) begin_watching(driver, stream, before_exit);
   return error;
 }
 
 int end(Handle stream, Handle* graph) {
-  const int error = real_end(stream, graph);
+  const int error = published(real_end)(stream, graph);
   end_watching(stream, error == 0 && graph != nullptr ? *graph : nullptr);
   return error;
 }
@@ -41,7 +42,7 @@ int end(Handle stream, Handle* graph) {
 template <Instantiate& real>
 int instantiate(Handle* executable, Handle graph, void* third, void* fourth,
                 void* fifth) {
-  const int error = real(executable, graph, third, fourth, fifth);
+  const int error = published(real)(executable, graph, third, fourth, fifth);
   graphs::GraphId from = 0;
   graphs::GraphId to = 0;
   if (error == 0 && driver.get_graph_id(graph, &from) == 0 &&
@@ -54,10 +55,10 @@ int instantiate(Handle* executable, Handle graph, void* third, void* fourth,
 template <auto& real, auto get_id>
 int destroy(Handle graph) {
   graphs::GraphId id = 0;
-  if (graph != nullptr && (driver.*get_id)(graph, &id) == 0) {
+  if (graph != nullptr && (published(driver).*get_id)(graph, &id) == 0) {
     graphs::note_destroyed(id);
   }
-  return real(graph);
+  return published(real)(graph);
 }
 
 // What the loader would bind the library's call to. A function in the global

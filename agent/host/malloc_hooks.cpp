@@ -11,6 +11,7 @@
 
 #include "agent/host/sampler.h"
 #include "agent/process/loaded_objects.h"
+#include "agent/process/published.h"
 
 // std::bad_alloc passes through these hooks, so they must own nothing.
 namespace gpuprof::agent::host {
@@ -79,14 +80,14 @@ void* consider(void* block, std::size_t size) {
 
 template <std::size_t kIndex>
 void* size_first_hook(std::size_t size, Word second, Word third) {
-  const SizeFirst real = real_size_first[kIndex];
+  const SizeFirst real = published(real_size_first[kIndex]);
   return is_passed_over(size) ? real(size, second, third)
                               : allocate_slowly(size, second, third, real);
 }
 
 template <std::size_t kIndex>
 void block_first_hook(void* block, Word second, Word third) {
-  const BlockFirst real = real_block_first[kIndex];
+  const BlockFirst real = published(real_block_first[kIndex]);
   if (may_be_sampled(block)) [[unlikely]] {
     return free_slowly(block, second, third, real);
   }
@@ -95,7 +96,7 @@ void block_first_hook(void* block, Word second, Word third) {
 
 template <std::size_t kIndex>
 void* aligned_hook(std::size_t alignment, std::size_t size) {
-  void* block = real_aligned[kIndex](alignment, size);
+  void* block = published(real_aligned[kIndex])(alignment, size);
   return is_passed_over(size) ? block : consider(block, size);
 }
 
@@ -103,17 +104,17 @@ void* aligned_hook(std::size_t alignment, std::size_t size) {
 template <std::size_t kIndex>
 void* resize_hook(void* old, std::size_t size, Word third) {
   if (may_be_sampled(old)) remove_block(old);
-  void* block = real_resize[kIndex](old, size, third);
+  void* block = published(real_resize[kIndex])(old, size, third);
   return is_passed_over(size) ? block : consider(block, size);
 }
 
 void* calloc_hook(std::size_t count, std::size_t size) {
-  void* block = real_calloc(count, size);
+  void* block = published(real_calloc)(count, size);
   return is_passed_over(count * size) ? block : consider(block, count * size);
 }
 
 int posix_memalign_hook(void** block, std::size_t alignment, std::size_t size) {
-  const int error = real_posix_memalign(block, alignment, size);
+  const int error = published(real_posix_memalign)(block, alignment, size);
   if (error == 0 && !is_passed_over(size)) consider(*block, size);
   return error;
 }
@@ -132,7 +133,8 @@ template <std::size_t kIndex>
 void* mmap_hook(void* hint, std::size_t size, int protection, int flags, int fd,
                 off_t offset) {
   if ((flags & MAP_FIXED) != 0) remove_mappings(hint, size);
-  void* start = real_mmap[kIndex](hint, size, protection, flags, fd, offset);
+  void* start =
+      published(real_mmap[kIndex])(hint, size, protection, flags, fd, offset);
   return (flags & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS &&
                  (protection & PROT_WRITE) != 0
              ? consider_mapping(start, size)
@@ -142,13 +144,13 @@ void* mmap_hook(void* hint, std::size_t size, int protection, int flags, int fd,
 void* mremap_hook(void* old, std::size_t old_size, std::size_t size, int flags,
                   void* target) {
   const bool was_sampled = remove_mappings(old, old_size);
-  void* start = real_mremap(old, old_size, size, flags, target);
+  void* start = published(real_mremap)(old, old_size, size, flags, target);
   return was_sampled ? consider_mapping(start, size) : start;
 }
 
 int munmap_hook(void* start, std::size_t size) {
   remove_mappings(start, size);
-  return real_munmap(start, size);
+  return published(real_munmap)(start, size);
 }
 
 struct Definition {

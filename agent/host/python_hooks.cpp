@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <limits>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "agent/process/agent_code.h"
 #include "agent/process/fork_guard.h"
 #include "agent/process/loaded_objects.h"
+#include "agent/process/published.h"
 
 namespace gpuprof::agent::host {
 namespace {
@@ -48,7 +50,9 @@ constinit std::array<PythonAllocator, kObjectDomain + 1> our_allocators = {};
 template <int kDomain>
 struct PaddingHooks {
   static constexpr std::size_t kPadded = kLargestInArena + 1;
-  static constexpr const PythonAllocator& kReal = real_allocators[kDomain];
+  static const PythonAllocator& real() {
+    return published(real_allocators[kDomain]);
+  }
 
   // The GIL guards it.
   static Countdown& countdown() { return all_countdowns[0][kPythonObjects]; }
@@ -59,37 +63,37 @@ struct PaddingHooks {
   [[gnu::noinline]] static void* sample(void* context, std::size_t size,
                                         void* old) {
     const std::uint64_t weight = weigh(kPythonObjects, countdown(), size);
-    if (weight == 0) return kReal.realloc(context, old, size);
+    if (weight == 0) return real().realloc(context, old, size);
     remove_block(old);
     void* block = nullptr;
     {
       const AgentCode not_sampled_again;
-      block = kReal.realloc(context, old, kPadded);
+      block = real().realloc(context, old, kPadded);
     }
     add_block(block, 0, weight);
     return block;
   }
 
   static void* malloc(void* context, std::size_t size) {
-    return is_passed_over(size) ? kReal.malloc(context, size)
+    return is_passed_over(size) ? real().malloc(context, size)
                                 : sample(context, size, nullptr);
   }
   static void* calloc(void* context, std::size_t count, std::size_t size) {
     if (count > kLargestInArena || size > kLargestInArena ||
         is_passed_over(count * size)) {
-      return kReal.calloc(context, count, size);
+      return real().calloc(context, count, size);
     }
     auto* block = static_cast<char*>(sample(context, count * size, nullptr));
     if (block != nullptr) std::fill_n(block, count * size, 0);
     return block;
   }
   static void* realloc(void* context, void* old, std::size_t size) {
-    return is_passed_over(size) ? kReal.realloc(context, old, size)
+    return is_passed_over(size) ? real().realloc(context, old, size)
                                 : sample(context, size, old);
   }
 
   static PythonAllocator allocator() {
-    return {kReal.context, malloc, calloc, realloc, kReal.free};
+    return {real().context, malloc, calloc, realloc, real().free};
   }
 };
 
@@ -99,7 +103,9 @@ std::size_t largest_wrapped = 0;
 
 template <int kDomain>
 struct WrappingHooks {
-  static constexpr const PythonAllocator& kReal = real_allocators[kDomain];
+  static const PythonAllocator& real() {
+    return published(real_allocators[kDomain]);
+  }
 
   static bool is_passed_over(std::size_t size) {
     return size < kMinLargeBlock &&
@@ -114,35 +120,35 @@ struct WrappingHooks {
 
   [[gnu::noinline]] static void* malloc_slowly(void* context,
                                                std::size_t size) {
-    return consider(kReal.malloc(context, size), size);
+    return consider(real().malloc(context, size), size);
   }
   [[gnu::noinline]] static void free_slowly(void* context, void* block) {
     remove_block(block);
-    kReal.free(context, block);
+    real().free(context, block);
   }
 
   static void* malloc(void* context, std::size_t size) {
-    return is_passed_over(size) ? kReal.malloc(context, size)
+    return is_passed_over(size) ? real().malloc(context, size)
                                 : malloc_slowly(context, size);
   }
   static void* calloc(void* context, std::size_t count, std::size_t size) {
-    void* block = kReal.calloc(context, count, size);
+    void* block = real().calloc(context, count, size);
     return is_passed_over(count * size) ? block : consider(block, count * size);
   }
   static void* realloc(void* context, void* old, std::size_t size) {
     if (may_be_sampled(old)) remove_block(old);
-    void* block = kReal.realloc(context, old, size);
+    void* block = real().realloc(context, old, size);
     return is_passed_over(size) ? block : consider(block, size);
   }
   static void free(void* context, void* block) {
     if (may_be_sampled(block)) [[unlikely]] {
       return free_slowly(context, block);
     }
-    kReal.free(context, block);
+    real().free(context, block);
   }
 
   static PythonAllocator allocator() {
-    return {kReal.context, malloc, calloc, realloc, free};
+    return {real().context, malloc, calloc, realloc, free};
   }
 };
 
@@ -157,6 +163,8 @@ void hook_domain(bool pads) {
   get_python_allocator(kDomain, &real_allocators[kDomain]);
   our_allocators[kDomain] = pads ? PaddingHooks<kDomain>::allocator()
                                  : WrappingHooks<kDomain>::allocator();
+  // CPython installs them with plain stores.
+  std::atomic_thread_fence(std::memory_order_release);
   set_python_allocator(kDomain, &our_allocators[kDomain]);
 }
 

@@ -10,6 +10,7 @@
 #include "agent/process/loaded_object.h"
 #include "agent/process/loaded_objects.h"
 #include "agent/process/own_memory.h"
+#include "agent/process/published.h"
 
 namespace gpuprof::agent::operators::backends {
 namespace {
@@ -57,7 +58,7 @@ IntrusivePointer call_method(void* backend, Address first, Address second,
                              Words... rest) {
   const c10d::BackendMethod& method = c10d::kBackendMethods[kMethod];
   if (const Listener listener =
-          current_listener.load(std::memory_order_relaxed)) {
+          published(current_listener).load(std::memory_order_acquire)) {
     listener(method, method.input == 0 ? first : second,
              static_cast<int>(second));
   }

@@ -25,7 +25,7 @@ bool is_each_call_an_event() {
 }
 
 const Environment& environment() {
-  return *found.load(std::memory_order_relaxed);
+  return *found.load(std::memory_order_acquire);
 }
 
 // Of a range or a script, which may end on any thread, or in any order.

@@ -10,6 +10,7 @@
 #include "agent/process/agent_code.h"
 #include "agent/process/loaded_objects.h"
 #include "agent/process/own_memory.h"
+#include "agent/process/published.h"
 #include "lib/frameworks/torch/operator_names.h"
 
 namespace gpuprof::agent::operators::collectives {
@@ -116,14 +117,15 @@ void begin_call(const void* group, void* backend) noexcept {
 }
 
 IntrusivePointer get_backend(void* group, int device_type) {
-  const IntrusivePointer backend = real_get_backend(group, device_type);
+  const IntrusivePointer backend =
+      published(real_get_backend)(group, device_type);
   begin_call(group, backend.target);
   return backend;
 }
 
 // Gloo's tags count its collectives from zero, alike on all ranks.
 std::uint32_t next_tag(void* backend) {
-  const std::uint32_t tag = real_next_tag(backend);
+  const std::uint32_t tag = published(real_next_tag)(backend);
   if (OpenCall& call = open_call; call.record.sequence == 0) {
     call.record.sequence = std::uint64_t{tag} + 1;
   }
@@ -132,7 +134,7 @@ std::uint32_t next_tag(void* backend) {
 
 // The call makes the range that a backend's thread opens around its work.
 void construct(void* range, RecordScope scope) {
-  real_construct(range, scope);
+  published(real_construct)(range, scope);
   if (scope != kUserScope) return;
   if (const OpenCall& call = open_call;
       call.scope != nullptr && !call.record.has_kernels) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 
+#include "agent/process/published.h"
 #include "lib/capture/markers.h"
 #include "lib/cpython/interpreters.h"
 #include "lib/frameworks/torch/operator_names.h"
@@ -32,7 +33,7 @@ std::atomic<std::uint32_t>& destructions_at(Address code) {
 void counting_destructor(void* code) {
   destructions_at(reinterpret_cast<Address>(code))
       .fetch_add(1, std::memory_order_relaxed);
-  real_destructor.load(std::memory_order_relaxed)(code);
+  published(real_destructor).load(std::memory_order_relaxed)(code);
 }
 
 std::atomic_ref<Destructor> destructor_at(Address address) {
