@@ -1,7 +1,11 @@
 # Native code for the tests to look at. None of it is sanitized.
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Debian 12 signs no return addresses, but Ubuntu does.
+  add_compile_options(-mbranch-protection=standard)
+endif()
 
-foreach(name allocations c10 callbacks harm_meter no_unwind_entry slow_listen yama_shim)
+foreach(name allocations c10 callbacks harm_meter no_unwind_entry registers slow_listen yama_shim)
   add_library(${name} MODULE ${name}.cpp)
   target_link_libraries(${name} PRIVATE gpuprof_settings)
 endforeach()

@@ -1,5 +1,6 @@
 // A kernel like MKL's: no unwind entry, and a large frame full of return
 // addresses from an earlier call chain that still unwinds to the root.
+#if defined(__x86_64__)
 asm(R"(
   .text
   .globl bare_kernel
@@ -20,6 +21,24 @@ bare_kernel:
   ret
   .size bare_kernel, . - bare_kernel
 )");
+#else
+// Like OpenBLAS's, it leaves its return address in the link register.
+asm(R"(
+  .text
+  .globl bare_kernel
+  .type bare_kernel, @function
+bare_kernel:
+  hint #34
+  sub sp, sp, #8192
+  mov w0, #0x200000
+1:
+  subs w0, w0, #1
+  b.ne 1b
+  add sp, sp, #8192
+  ret
+  .size bare_kernel, . - bare_kernel
+)");
+#endif
 
 extern "C" void bare_kernel();
 

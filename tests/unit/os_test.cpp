@@ -1,3 +1,5 @@
+#include <sys/syscall.h>
+
 #include <catch2/catch.hpp>
 
 #include "lib/arch/cpu.h"
@@ -9,6 +11,7 @@
 namespace gpuprof::os {
 namespace {
 
+#if defined(__x86_64__)
 std::span<const std::byte> as_code(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
@@ -17,6 +20,7 @@ std::optional<arch::Call> call_ending(std::string text) {
   text.insert(0, arch::kMaxCallBytes, '\x90');
   return arch::call_before(as_code(text).last<arch::kMaxCallBytes>(), 0x1000);
 }
+#endif
 
 }  // namespace
 
@@ -73,6 +77,7 @@ TEST_CASE("exports are found in a loaded library") {
   CHECK_FALSE(elf->find_export("getppi"));
 }
 
+#if defined(__x86_64__)
 TEST_CASE("calls are recognised from their last byte") {
   using namespace std::string_literals;
   CHECK(call_ending("\xE8\x10\x00\x00\x00"s)->target == 0x1010);
@@ -95,9 +100,10 @@ TEST_CASE("only jumps that leave a function are exits") {
   CHECK_FALSE(exits.indirect);
   CHECK(arch::tail_jumps(as_code("\x5B\xFF\xE0"), 0x1000).indirect);
 }
+#endif
 
 TEST_CASE("system calls have names") {
-  CHECK(arch::syscall_name(202) == "futex");
+  CHECK(arch::syscall_name(SYS_futex) == "futex");
   CHECK(arch::syscall_name(99'999) == "syscall 99999");
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import signal
 import subprocess
 import textwrap
@@ -50,6 +51,12 @@ SLEEPER = """
 def unavailable(reason):
     """CI has everything, so there a missing requirement is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def syscall(name):
+    """The system call that libc's function of that name makes on this CPU."""
+    successors = {"epoll_wait": "epoll_pwait", "pause": "ppoll", "vfork": "clone"}
+    return successors[name] if platform.machine() == "aarch64" else name
 
 
 def trace(name):

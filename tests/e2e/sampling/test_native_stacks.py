@@ -17,6 +17,7 @@ from support import (
     report,
     run,
     stack_of,
+    syscall,
     wait_asleep,
     wait_until,
 )
@@ -62,7 +63,7 @@ def test_a_thread_without_python_is_included(processes):
     )
     stack = stack_of(dump(target.pid), "pure-native")
     assert is_subsequence(["pure_native_thread", "native_sleep"], names(stack))
-    assert (stack["state"], stack["syscall"]) == ("blocked", "pause")
+    assert (stack["state"], stack["syscall"]) == ("blocked", syscall("pause"))
     assert names(stack_of(dump(target.pid, "--no-native"), "pure-native")) == ["[no Python frames]"]
 
 

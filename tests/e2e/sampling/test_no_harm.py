@@ -15,6 +15,7 @@ from support import (
     interrupt,
     report,
     status_of,
+    syscall,
     wait_asleep,
     wait_for_samples,
     wait_until,
@@ -128,7 +129,7 @@ def test_blocked_calls_are_left_alone(processes):
     assert readings(target)["harms"] == 0
     assert {state["syscall"] for row in result["rows"] for state in row["states"]} == {
         "read",
-        "epoll_wait",
+        syscall("epoll_wait"),
         "recvfrom",
         "rt_sigtimedwait",
         "write",
@@ -158,7 +159,7 @@ def test_uninterruptible_sleep_holds_nothing_up(processes):
     wait_until(lambda: status_of(target.pid)["State"].startswith("D"))
     result = report(capture(target.pid), "--by", "thread")
     # Its vfork() child shares its memory, but is no Python process.
-    assert [[state["syscall"] for state in row["states"]] for row in result["rows"]] == [["vfork"]]
+    assert [[state["syscall"] for state in row["states"]] for row in result["rows"]] == [[syscall("vfork")]]
     assert_free(target.pid)
 
 

@@ -16,6 +16,7 @@ from support import (
     line_share,
     report,
     stack_of,
+    syscall,
     wait_until,
 )
 
@@ -46,9 +47,9 @@ def test_blocked_waiting_and_holding(processes, name, frames):
     }
     assert states == {
         "reader": ("blocked", "read", False),
-        "poller": ("blocked", "epoll_wait", False),
+        "poller": ("blocked", syscall("epoll_wait"), False),
         "waiter": ("gil_wait", "", False),
-        "MainThread": ("blocked", "pause", True),
+        "MainThread": ("blocked", syscall("pause"), True),
     }
 
 

@@ -1,9 +1,8 @@
 #include "tests/fakecuda/cupti/clock.h"
 
-#include <x86intrin.h>
-
 #include <mutex>
 
+#include "lib/arch/cpu.h"
 #include "tests/fakecuda/cupti/library.h"
 
 namespace fakecuda {
@@ -38,7 +37,7 @@ uint64_t read_realtime() {
       .count();
 }
 
-uint64_t read_tsc() { return __rdtsc(); }
+uint64_t read_tsc() { return gpuprof::arch::read_cycle_counter(); }
 
 struct Source {
   ReadClock read = nullptr;

@@ -23,9 +23,15 @@ struct OwnStack {
 
       ucontext_t context{};
       ::getcontext(&context);
+#if defined(__x86_64__)
       const auto& values = context.uc_mcontext.gregs;
       arch::Registers registers(values[REG_RSP], values[REG_RIP]);
       registers.set(arch::Registers::kFramePointer, values[REG_RBP]);
+#else
+      const mcontext_t& values = context.uc_mcontext;
+      arch::Registers registers(values.sp, values.pc);
+      registers.set(arch::Registers::kFramePointer, values.regs[29]);
+#endif
       space.copy_stack(registers, stack);
     });
   }
