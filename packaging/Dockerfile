@@ -2,7 +2,8 @@
 #   docker build -f packaging/Dockerfile -t gpuprof dist
 ARG BASE=debian:12-slim
 FROM $BASE
-ADD gpuprof-*-linux-x86_64.tar.gz /opt/
+ARG CPU=x86_64
+ADD gpuprof-*-linux-$CPU.tar.gz /opt/
 RUN mv /opt/gpuprof-* /opt/gpuprof
 ENV PATH=/opt/gpuprof/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 # NVIDIA's container runtime then adds NVML, and reserves no GPU.

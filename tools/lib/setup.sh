@@ -93,13 +93,15 @@ configure() {
 # Makes $cache/cuda-headers/RELEASE for each line of tools/requirements/cuda-headers.txt.
 install_cuda_headers() {
   local headers=$cache/cuda-headers list=$root/tools/requirements/cuda-headers.txt words include
+  # Only headers are taken, and not every release has a wheel for aarch64.
+  local platforms=(--only-binary :all: --platform=manylinux{2014,_2_{18..35}}_x86_64)
   cmp -s "$list" "$headers/list.txt" && return
   install_packages python3 python3-venv
   say "Fetching NVIDIA's headers"
   rm -rf "$headers"
   /usr/bin/python3 -m venv "$headers/venv"
   while read -ra words; do
-    "$headers/venv/bin/pip" install --quiet --no-deps --target "$headers/wheels" "${words[@]:1}"
+    "$headers/venv/bin/pip" install --quiet --no-deps "${platforms[@]}" --target "$headers/wheels" "${words[@]:1}"
     for include in "$headers"/wheels/nvidia/*/include; do cp -rT "$include" "$headers/${words[0]}"; done
     rm -r "$headers/wheels"
   done < <(grep -v '^#' "$list")
@@ -159,24 +161,33 @@ install_conda_pythons() {
   done
 }
 
-# Makes $cache/debian-kernel/vmlinuz for QEMU, without installing a kernel on this machine.
-install_debian_kernel() {
-  local folder=$cache/debian-kernel package
-  install_packages cpio qemu-system-x86
+# fetch_kernel FOLDER META_PACKAGE [APT_WRAPPER] makes FOLDER/vmlinuz for QEMU, without installing it on this machine.
+fetch_kernel() {
+  local folder=$1 package
   [[ ! -e $folder/vmlinuz ]] || return 0
-  package=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')
+  package=$("${@:3}" apt-cache depends "$2" | awk '/Depends: linux-image/ { print $2 }')
   say "Fetching $package"
   rm -rf "$folder"
   mkdir -p "$folder/package"
-  (cd "$folder/package" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb .)
+  (cd "$folder/package" && "${@:3}" apt-get download -qq "$package" && dpkg-deb --extract ./*.deb .)
   mv "$folder"/package/boot/vmlinuz-* "$folder/vmlinuz"
   rm -r "$folder/package"
 }
 
+install_debian_kernel() {
+  install_packages cpio qemu-system-x86
+  fetch_kernel "$cache/debian-kernel" linux-image-cloud-amd64
+}
+
+# install_package_tools CPU
 install_package_tools() {
   install_packages binutils debhelper git patchelf
   install_venv package
-  install_conda glibc-2.28 gxx_impl_linux-64=12 sysroot_linux-64=2.28
+  if [[ $1 == x86_64 ]]; then
+    install_conda glibc-2.28 gxx_impl_linux-64=12 sysroot_linux-64=2.28
+  else
+    install_conda aarch64/glibc-2.28 gxx_impl_linux-aarch64=14 sysroot_linux-aarch64=2.28
+  fi
 }
 
 # Makes $cache/release-COMMIT/{bin,lib} from the commit in tools/requirements/last-release.txt.
