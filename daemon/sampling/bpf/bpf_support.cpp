@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -18,11 +19,9 @@ using KernelVersion = std::array<int, 3>;
 
 KernelVersion parse_kernel_version(std::string_view text) {
   KernelVersion version = {};
-  const auto parts =
-      split(text.substr(0, text.find_first_not_of("0123456789.")), ".");
-  for (std::size_t i = 0; i < std::min(parts.size(), version.size()); ++i) {
-    version[i] = parse_integer<int>(parts[i]).value_or(0);
-  }
+  const std::vector<int> numbers = version_numbers(text);
+  std::copy_n(numbers.begin(), std::min(numbers.size(), version.size()),
+              version.begin());
   return version;
 }
 
@@ -36,12 +35,9 @@ bool may_deadlock(const KernelVersion& version) {
 }
 
 bool has_bpf_capabilities() {
-  const std::uint64_t effective = os::Process::self()
-                                      .status()
-                                      .value_or(os::Status{})
-                                      .effective_capabilities;
-  const auto has = [effective](int bit) { return (effective >> bit & 1) != 0; };
-  return has(CAP_SYS_ADMIN) || (has(CAP_BPF) && has(CAP_PERFMON));
+  const os::Status self = os::Process::self().status().value_or(os::Status{});
+  return self.has_capability(CAP_SYS_ADMIN) ||
+         (self.has_capability(CAP_BPF) && self.has_capability(CAP_PERFMON));
 }
 
 // Capabilities in any other user namespace do not count for BPF.

@@ -49,7 +49,7 @@ Privileges Privileges::current() {
 }
 
 bool Privileges::can_trace_any() const {
-  return (status.effective_capabilities >> CAP_SYS_PTRACE & 1) != 0;
+  return status.has_capability(CAP_SYS_PTRACE);
 }
 
 bool owned_by(const Status& target, uid_t uid, gid_t gid) {

@@ -98,6 +98,7 @@ def test_the_verdict_names_the_rank_and_the_line(processes, fault, backend, torc
         case("torch-2.1", {}, "PyTorch 2.11 or later"),
     ],
 )
+@pytest.mark.alone  # A thread of Gloo's that waits for a CPU looks like a transfer that goes on.
 def test_without_a_recorder_it_says_so_and_gives_the_stacks(processes, torch, variables, words):
     pids = hung_ranks(processes, "order", torch=torch, variables=variables)
     dumped = wait_until(lambda: (result := dump(pids, "--inject")) and words in warnings_of(result) and result)
