@@ -20,6 +20,8 @@ constexpr Nanos kShortestSearchPeriod = kSecond;
 constexpr Nanos kLongestSearchPeriod = 20 * kSecond;
 // Searches come to take at most one part in this many of a CPU.
 constexpr int kSearchShare = 500;
+// A server may go on importing for ever.
+constexpr int kMaxEagerSearches = 100;
 constexpr Nanos kLongestSearch = 2 * kSecond;
 constexpr std::size_t kMaxCountersOfOptimizer = 32;
 constexpr std::size_t kMaxOptimizersTried = 16;
@@ -136,6 +138,21 @@ void OptimizerCounter::choose_counter() {
   learning_since_.reset();
 }
 
+// A job imports as it starts up, and as it makes its optimizer. So searches
+// wait for a pause in that, and are then frequent again.
+bool OptimizerCounter::is_search_due() {
+  const Nanos time = now();
+  if (counter_) return time >= next_search_ && time - risen_ > kLongestRest;
+  const std::uint64_t modules = objects_.module_count(program_.interpreter);
+  if (std::exchange(modules_, modules) == modules ||
+      searches_ > kMaxEagerSearches) {
+    return time >= next_search_;
+  }
+  search_period_ = 0;
+  next_search_ = time;
+  return time - searched_ > kLongestSearchPeriod;
+}
+
 void OptimizerCounter::search(const std::function<bool()>& is_late) {
   const Nanos began = now();
   const Nanos work_before = now(CLOCK_THREAD_CPUTIME_ID);
@@ -156,7 +173,9 @@ void OptimizerCounter::search(const std::function<bool()>& is_late) {
   search_period_ =
       std::clamp(search_period_ * 5 / 4, kShortestSearchPeriod,
                  std::max(kLongestSearchPeriod, kSearchShare * work));
-  next_search_ = now() + search_period_;
+  searched_ = now();
+  next_search_ = searched_ + search_period_;
+  ++searches_;
 }
 
 // A rise that follows a reading without one is mostly that of a single step.
@@ -180,10 +199,7 @@ std::optional<std::uint32_t> OptimizerCounter::read(
   if (!value || *value - value_ > kLargestRise) counter_.reset();
   if (!value || !counter_ || *value == value_) {
     was_still_ = true;
-    if (may_search && now() >= next_search_ &&
-        (!counter_ || now() - risen_ > kLongestRest)) {
-      search(is_late);
-    }
+    if (may_search && is_search_due()) search(is_late);
     return std::nullopt;
   }
   if (!program_.image.is_current()) return std::nullopt;

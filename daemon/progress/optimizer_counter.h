@@ -38,6 +38,7 @@ class OptimizerCounter {
   std::optional<std::uint64_t> value_of(Counter counter);
   std::vector<Counter> counters_in(Address optimizer);
   void choose_counter();
+  bool is_search_due();
   void search(const std::function<bool()>& is_late);
   void learn_stride(std::uint64_t rise, bool was_still);
 
@@ -49,6 +50,9 @@ class OptimizerCounter {
   std::vector<Address> optimizers_;
   Nanos next_search_ = 0;
   Nanos search_period_ = 0;
+  Nanos searched_ = 0;
+  int searches_ = 0;
+  std::uint64_t modules_ = 0;  // How many it had imported at the last look.
 
   std::optional<Counter> counter_;
   std::uint64_t value_ = 0;
