@@ -206,7 +206,7 @@ def test_each_goes_to_the_log_and_once_to_the_command_with_names_as_text(night):
 
 def test_the_recipe_for_last_night(night):
     recipe = (ROOT / "docs/recipes.md").read_text().partition("## It happened last night")[2].partition("\n## ")[0]
-    ids = {"3f9c2a71d04be856": incident_of(night, "stall")["id"], "22:00": "1h", "06:00": "1s"}
+    ids = {"3502d5bfba91f72a": incident_of(night, "stall")["id"], "22:00": "1h", "06:00": "1s"}
     printed = []
     for line in "".join(re.findall(r"```sh\n(.*?)```", recipe, re.DOTALL)).splitlines():
         command, *words = [ids.get(word, word) for word in shlex.split(line)[1:]]
