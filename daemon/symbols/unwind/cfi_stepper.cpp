@@ -173,6 +173,8 @@ State::Place& CfiStepper::State::place_at(Address pc) {
 }
 
 // On aarch64, neither a PLT nor what a signal handler returns to has an entry.
+// Nor has the _start of a program that was linked with glibc 2.17, as conda's
+// are.
 void CfiStepper::State::recognise_stub(Address pc, Place& place) const {
   constexpr Address kInstruction = arch::kMaxCallBytes;
   constexpr Address kPltHeaderBytes = 32;  // It alone moves the stack pointer.
@@ -186,6 +188,16 @@ void CfiStepper::State::recognise_stub(Address pc, Place& place) const {
                .was_stepped_from = true,
                .rule = StepRule{.base = arch::Registers::kStackPointer}};
     }
+  }
+  constexpr Address kStartBytes = 64;
+  GElf_Ehdr header;
+  if (!place.function && elf.segment(PT_INTERP) != nullptr &&
+      ::gelf_getehdr(elf.handle(), &header) != nullptr &&
+      pc - (bias + header.e_entry) < kStartBytes) {
+    const Address start = bias + header.e_entry;
+    place = {.function = Function{start, start + kStartBytes},
+             .was_stepped_from = true,
+             .is_root = true};
   }
   if (range->module->path() != "[vdso]") return;
   // A caller's pc is just before its return address.
@@ -315,8 +327,12 @@ CfiStepper::Result CfiStepper::follow(const StackCopy& stack,
     const State::Step step = state_->step(stack, *place, frame);
     result.reached_root = step == State::Step::kAtRoot;
     const bool may_be_leaf = frames.size() == 1 || frames.back().interrupted;
+    // libffi's call on aarch64 keeps its return address in its caller's frame.
+    const bool may_be_empty =
+        may_be_leaf ||
+        (arch::kHasLinkRegister && frame.pc() - 1 != frames.back().pc);
     if (result.reached_root || step == State::Step::kFailed ||
-        frame.sp() < frames.back().sp + (may_be_leaf ? 0 : 1)) {
+        frame.sp() < frames.back().sp + (may_be_empty ? 0 : 1)) {
       break;
     }
     if (step == State::Step::kToNamelessCaller) {
