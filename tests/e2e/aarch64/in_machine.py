@@ -65,17 +65,16 @@ def test_nearly_all_stacks_reach_the_root(processes, python, sampler_name):
     wait_until(lambda: report("capture.gpuprof")["quality"]["pauses"] >= 1000, pause=2)
     interrupt(profiler)
     quality = report("capture.gpuprof")["quality"]
-    # A stop that the other virtual CPU is slow to make gives no native stack.
-    assert quality["native_missing"] < 0.05 * quality["samples"]
     # The sleeping threads must not make up for the running ones.
     running = folded("capture.gpuprof", "--metric", "cpu")
-    running = {stack: time for stack, time in running.items() if "[no native stack]" not in stack}
-    rooted = sum(time for stack, time in running.items() if "[unwind failed]" not in stack)
+    whole = {stack: time for stack, time in running.items() if not {"[unwind failed]", "[no native stack]"} & {*stack}}
+    rooted = sum(whole.values())
     print(f"{rooted / sum(running.values()):.2%} of the CPU time;", quality)
     assert quality["sampler"] == sampler_name
-    assert quality["native_rooted"] >= 0.99 * quality["native"] and rooted >= 0.99 * sum(running.values())
-    for stack in map(function_names, running):
-        if "compute" in stack and "[unwind failed]" not in stack:
+    assert quality["native_rooted"] >= 0.99 * (quality["native"] + quality["native_missing"])
+    assert rooted >= 0.99 * sum(running.values())
+    for stack in map(function_names, whole):
+        if "compute" in stack:
             assert stack.index("<module>") < stack.index("first_hop") < stack.index("compute")
 
 
