@@ -10,8 +10,10 @@
 #include "cli/commands/flags/targets.h"
 #include "daemon/service/recorder/host_recorder.h"
 #include "daemon/service/requests.h"
+#include "lib/base/text.h"
 #include "lib/os/descriptors.h"
 #include "lib/report/incidents/incident.h"
+#include "lib/report/output.h"
 #include "lib/report/words/words.h"
 
 namespace gpuprof::cli {

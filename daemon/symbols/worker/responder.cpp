@@ -1,5 +1,6 @@
 #include "daemon/symbols/worker/responder.h"
 
+#include "daemon/symbols/elf/demangle.h"
 #include "daemon/symbols/worker/protocol.h"
 
 namespace gpuprof::symbols::worker {
