@@ -23,8 +23,9 @@ constexpr std::array kPassedOn = {SIGINT,  SIGTERM, SIGHUP,
     Child child(command, {});
     for (const int signal : kPassedOn) std::signal(signal, SIG_IGN);
     // Suspended in the middle of a stop, it would freeze the job.
-    for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU})
+    for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU}) {
       std::signal(signal, SIG_IGN);
+    }
     const pid_t pid = child.pid();
     std::ignore = ::write(report.get(), &pid, sizeof pid);
     ::close(report.release());
@@ -55,15 +56,17 @@ int await_command(pid_t command, pid_t attendant, const sigset_t& signals) {
             {{"gpuprof has stopped watching, and has left the command alone"}});
       }
     }
-    if (deadline == kNever && has_process_exited(command))
+    if (deadline == kNever && has_process_exited(command)) {
       deadline = now() + kTimeToFinish;
+    }
     if (attendant != 0 && now() >= deadline) ::kill(attendant, SIGKILL);
     siginfo_t info{};
     const timespec poll = to_timespec(kSecond);
     const int signal = ::sigtimedwait(&signals, &info, &poll);
     // One from the terminal has reached the command already.
-    if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL)
+    if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL) {
       ::kill(command, signal);
+    }
   }
 }
 

@@ -70,8 +70,9 @@ JobIncidents::Examination IncidentKeeper::examine(
                  .window = {begin - JobIncidents::kTimeBefore,
                             end + JobIncidents::kTimeAfter},
                  .alarms = alarms};
-  if (end - begin > 2 * kKeptAtEachEnd)
+  if (end - begin > 2 * kKeptAtEachEnd) {
     cut.gap = {begin + kKeptAtEachEnd, end - kKeptAtEachEnd};
+  }
   for (const auto& [ring, time] : job.rings) cut.rings.insert(ring);
   try {
     if (!has_allowance(key.first)) {
@@ -79,8 +80,9 @@ JobIncidents::Examination IncidentKeeper::examine(
                   "its user's jobs have raised too many of late");
     }
     std::string capture = store::cut_capture(rings_, cut);
-    if (capture.empty())
+    if (capture.empty()) {
       throw Error(ErrorCode::kNotFound, "its ring has nothing of that time");
+    }
     std::unique_lock lock(mutex_);
     const std::string user = worker_user_;
     lock.unlock();

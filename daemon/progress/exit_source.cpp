@@ -54,8 +54,9 @@ void ExitSource::tick(std::span<sampling::Target* const> targets,
         entry = watched_.emplace(target->record().id(), std::move(added)).first;
       }
       entry->second.seen = time;
-      if (target->threads().has_awake_threads())
+      if (target->threads().has_awake_threads()) {
         look_for_exception(*target, entry->second, batch);
+      }
     }
     report_ended(time, batch);
   } catch (const os::OutOfDescriptors&) {

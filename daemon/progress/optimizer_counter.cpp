@@ -183,8 +183,9 @@ void OptimizerCounter::learn_stride(std::uint64_t rise, bool was_still) {
   if (!learning_since_) {
     learning_since_ = now();
     // An optimizer makes its state in its first step.
-    if (counter_ && counter_->kind == Counter::Kind::kWeightVersion)
+    if (counter_ && counter_->kind == Counter::Kind::kWeightVersion) {
       choose_counter();
+    }
     return;
   }
   if (was_still) single_rises_.push_back(rise);

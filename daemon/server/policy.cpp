@@ -15,8 +15,9 @@ Policy::Policy(Config config) : config_(std::move(config)) {
   if (config_.metrics && config_.metrics->tls) {
     metrics_tls_.emplace(*config_.metrics->tls, Use::kMetrics);
   }
-  if (config_.otlp && config_.otlp->tls)
+  if (config_.otlp && config_.otlp->tls) {
     otlp_tls_.emplace(*config_.otlp->tls, Use::kOtlpClient);
+  }
 }
 
 service::Caller Policy::admit(service::Caller local) const {

@@ -80,8 +80,9 @@ std::string Server::metrics() {
 }
 
 void Server::serve_metrics(const std::optional<MetricsConfig>& config) {
-  if (config && metrics_ && config->endpoint == metrics_->config().endpoint)
+  if (config && metrics_ && config->endpoint == metrics_->config().endpoint) {
     return;
+  }
   const auto previous =
       metrics_ ? std::optional(metrics_->config()) : std::nullopt;
   const auto text = std::bind_front(&Server::metrics, this);

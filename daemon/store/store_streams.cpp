@@ -76,8 +76,9 @@ void Store::Writer::append(std::string_view bytes) {
 }
 
 void Store::Writer::append_whole(std::string_view file) {
-  if (const std::optional<Error> refusal = make_room(file.size()))
+  if (const std::optional<Error> refusal = make_room(file.size())) {
     throw Error(*refusal);
+  }
   write(file);
 }
 

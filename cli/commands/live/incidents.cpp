@@ -92,8 +92,9 @@ void print_incidents(const std::vector<FleetIncident>& all, bool with_hosts,
                                        : "",
                  report::incident_text(first));
     output.write("  gpuprof captures fetch");
-    for (const v1::Incident& part : parts)
+    for (const v1::Incident& part : parts) {
       output.print(" {}", printable(part.id()));
+    }
     output.write(with_hosts ? " --hosts ...\n\n" : "\n\n");
   }
   if (all.empty()) output.write("No incidents.\n");
@@ -126,8 +127,9 @@ int incidents_main(const IncidentsFlags& flags) {
     }
     for (v1::Incident& incident : *response.mutable_incidents()) {
       if (!flags.job_ids.empty() &&
-          std::ranges::count(flags.job_ids, incident.job()) == 0)
+          std::ranges::count(flags.job_ids, incident.job()) == 0) {
         continue;
+      }
       if (daemons.is_fleet()) incident.set_host(daemon.label);
       incidents.push_back(std::move(incident));
     }

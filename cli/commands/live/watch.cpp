@@ -176,8 +176,9 @@ int watch_targets(const WatchFlags& flags) {
   for (const notices::Notice& notice : service::sample_once(options).notices) {
     const v1::Notice told = notices::to_message(notice);
     if (report::print_warnings(
-            {{told.text(), told.fix(), told.target_failed()}}))
+            {{told.text(), told.fix(), told.target_failed()}})) {
       status = kPartial;
+    }
   }
   IncidentPrinter printer(flags.directory, STDOUT_FILENO);
   report::print_note(

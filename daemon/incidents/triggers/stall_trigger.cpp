@@ -29,8 +29,9 @@ void StallTrigger::add(Nanos time, Sign sign, Alarms& alarms) {
   is_counted_ |= sign == Sign::kStep;
   if (sign != (is_counted_ ? Sign::kStep : Sign::kBackward)) return;
 
-  if (const auto gap = std::exchange(longest_gap_, 0))
+  if (const auto gap = std::exchange(longest_gap_, 0)) {
     longest_gaps_.push_back(*gap);
+  }
   if (longest_gaps_.size() > kStepsRemembered) longest_gaps_.pop_front();
   if (longest_gaps_.size() < kFewestStepsJudged) return;
   std::vector<Nanos> gaps(longest_gaps_.begin(), longest_gaps_.end());

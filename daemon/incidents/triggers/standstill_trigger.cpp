@@ -29,8 +29,9 @@ void StandstillTrigger::add(Nanos from, Nanos to, Place place, Alarms& alarms) {
 
 void StandstillTrigger::check(Alarms& alarms) {
   is_raised_ = place_.may_be_hung && is_long();
-  if (is_raised_)
+  if (is_raised_) {
     alarms.push_back(alarm_of(v1::Alarm::STALL, since_, until_, true));
+  }
 }
 
 }  // namespace gpuprof::incidents

@@ -12,8 +12,9 @@ std::optional<WaitTrigger::Wait> WaitTrigger::wait_of(
   std::optional<Wait> found;
   for (const Thread& thread : process.threads()) {
     if (thread.awaited() == Thread::NOTHING || thread.background() ||
-        thread.id() == 0)
+        thread.id() == 0) {
       continue;
+    }
     const Wait wait{time - thread.asleep_ns(), time, thread.tid(),
                     thread.awaited() == Thread::LOCK};
     if (!found || std::tie(wait.is_for_lock, wait.since) >
@@ -47,8 +48,9 @@ void WaitTrigger::add(const v1::WaitSurvey& survey) {
     waits_[process.pid()] = *wait;
   }
   for (const auto& [pid, ended] : before) {
-    if (!ended.is_for_lock)
+    if (!ended.is_for_lock) {
       longest_lull_ = std::max(longest_lull_, ended.seen - ended.since);
+    }
   }
 }
 

@@ -32,8 +32,9 @@ void JobTriggers::load(const v1::Chunk& chunk) {
   profile.recording = {};
   profile.notices.clear();
   loader_->add(chunk);
-  for (const v1::Process& record : chunk.processes())
+  for (const v1::Process& record : chunk.processes()) {
     pids_[record.id()] = record.pid();
+  }
 
   // As a report does, so that the user's own evaluation is known for one.
   if (profile.stacks.frame_count() > classified_frames_ &&
@@ -80,8 +81,9 @@ void JobTriggers::follow_processes(Alarms& alarms) {
     watch.check(origin_ + seen, own);
     for (v1::Alarm& alarm : own) {
       alarm.set_pid(pid);
-      if (alarm.usual_step_ns() == 0)
+      if (alarm.usual_step_ns() == 0) {
         alarm.set_usual_step_ns(watch.vitals().step);
+      }
       if (profile.recording.exits.contains(process)) alarm.set_is_open(false);
       if (alarm.is_open()) open_of_processes_.push_back(alarm);
       alarms.push_back(std::move(alarm));
@@ -165,16 +167,18 @@ void JobTriggers::add_gpu_readings(const v1::Chunk& chunk, Alarms& alarms) {
         errors > gpu.uncorrected_ecc_errors.value_or(errors) ||
         std::ranges::count(reading.xids(), kXidOfCleanUp) < reading.xids_size();
     gpu.is_lost = reading.lost();
-    if (reading.has_uncorrected_ecc_errors())
+    if (reading.has_uncorrected_ecc_errors()) {
       gpu.uncorrected_ecc_errors = errors;
+    }
     if (!has_failed) continue;
     alarms.push_back(alarm_of(v1::Alarm::GPU_ERROR, reading.time_ns(),
                               reading.time_ns(), false));
     alarms.back().set_pid(gpu.pid);
   }
   for (const auto& [pid, bytes] : fullest) {
-    if (ProcessWatch* watch = watch_of(pid))
+    if (ProcessWatch* watch = watch_of(pid)) {
       watch->vitals().gpu_used_bytes = bytes;
+    }
   }
 }
 

@@ -66,8 +66,9 @@ void ProcessWatch::add_span(const ChunkProfile& chunk,
   const Nanos duration = span.end - span.start;
   vitals_.phases[static_cast<std::size_t>(facts.phase)] += duration;
   if (activity == Activity::kGilWait) vitals_.gil_wait += duration;
-  if (chunk.waits[cell.stack].holds_rank(process, activity))
+  if (chunk.waits[cell.stack].holds_rank(process, activity)) {
     vitals_.rank_wait += duration;
+  }
   if (facts.partial) return;
 
   const Nanos start = chunk.origin + span.start;

@@ -38,8 +38,9 @@ void run_command(const std::string& command, const os::Fd& input,
   const Nanos deadline = now() + timeout;
   std::array<int, 2> ends{};
   const pid_t pid = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
-  if (pid < 0)
+  if (pid < 0) {
     throw Error(ErrorCode::kFailed, "cannot start it: " + errno_text(errno));
+  }
   if (pid == 0) become_shell(command, input.get(), ends[1]);
 
   // We keep the writing end too, so that the pipe is readable only with data.

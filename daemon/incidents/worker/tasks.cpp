@@ -16,8 +16,9 @@ namespace {
 
 wire::Reply perform(const wire::Request& request, const os::Fd& input) {
   wire::Reply reply;
-  if (::chdir("/") != 0)
+  if (::chdir("/") != 0) {
     throw Error(ErrorCode::kFailed, "the worker has no directory");
+  }
   const bool runs_command = request.task() == wire::Request::RUN_COMMAND;
   std::istringstream capture(
       runs_command ? "" : os::read_file(os::path_of(input.get())).value_or(""));

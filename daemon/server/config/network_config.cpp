@@ -65,8 +65,9 @@ bool split_url(const ConfigTable& table, OtlpConfig& otlp) {
                "write one such as \"http://127.0.0.1:4318\", with no password "
                "or query");
   }
-  if (otlp.host.starts_with('['))
+  if (otlp.host.starts_with('[')) {
     otlp.host = otlp.host.substr(1, otlp.host.size() - 2);
+  }
   otlp.port = evhttp_uri_get_port(url.get());
   if (otlp.port < 0) otlp.port = scheme == "https" ? 443 : 80;
   otlp.path = part(evhttp_uri_get_path);
@@ -86,8 +87,9 @@ std::optional<MetricsConfig> read_metrics(const ConfigTable& table,
                                           const ConfigTable& tcp) {
   MetricsConfig metrics;
   metrics.endpoint = read_endpoint(table, metrics.endpoint);
-  if (!is_loopback(metrics.endpoint.address))
+  if (!is_loopback(metrics.endpoint.address)) {
     metrics.tls = read_tls_files(tcp, "server");
+  }
   if (!table.boolean("enabled").value_or(false)) return std::nullopt;
   return metrics;
 }

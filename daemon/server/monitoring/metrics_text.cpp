@@ -80,8 +80,9 @@ void add_processes(std::span<const JobVitals> jobs, Exposition& out) {
                           auto value_of) {
     out.begin(name, help);
     for (const auto& [labels, process] : all) {
-      if (const std::optional value = std::invoke(value_of, *process))
+      if (const std::optional value = std::invoke(value_of, *process)) {
         out.add(labels, *value);
+      }
     }
   };
   family("gpuprof_steps_total", "Steps of the optimizer.",
@@ -124,8 +125,9 @@ void add_jobs(const incidents::IncidentKeeper::Totals& totals,
   };
   out.begin("gpuprof_job_resident_bytes",
             "Resident memory, summed over the job's processes.");
-  for (const JobVitals& job : totals.jobs)
+  for (const JobVitals& job : totals.jobs) {
     out.add(labels_of(job, job.pid), job.rss_bytes);
+  }
   out.begin("gpuprof_job_incidents_total",
             "Incidents of a job that is being recorded.");
   for (const JobVitals& job : totals.jobs) {

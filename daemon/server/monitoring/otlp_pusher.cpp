@@ -43,8 +43,9 @@ void OtlpPusher::push(const Policy& policy, const OtlpConfig& config,
       post_profiles(config, policy.otlp_tls(), body, now() + kLongestRequest,
                     stop);
       ++sent_;
-      if (std::exchange(is_failing_, false))
+      if (std::exchange(is_failing_, false)) {
         spdlog::info("otlp: {} takes profiles again", config.url);
+      }
     } catch (const Error& error) {
       ++lost_;
       is_down = error.code() == ErrorCode::kUnavailable;

@@ -267,8 +267,9 @@ std::string cut_capture(Rings& rings, const Cut& cut) {
 std::vector<std::string> rings_in(Rings& rings, capture::Window window) {
   std::vector<std::string> ids;
   for (const Ring& ring : rings_within(rings.list(0), window)) {
-    if (ring.back().written >= window.from)
+    if (ring.back().written >= window.from) {
       ids.push_back(ring.back().index.ring());
+    }
   }
   return ids;
 }

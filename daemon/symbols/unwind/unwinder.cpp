@@ -131,8 +131,9 @@ std::optional<Unwinder::Candidate> Unwinder::try_slot(const StackCopy& stack,
 // pointer then leads to that copy, which the scan will find.
 std::optional<Unwinder::Candidate> Unwinder::try_link_register(
     const StackCopy& stack, const Stuck& stuck) {
-  if (!stuck.known.link_register || function_at(stuck.frame.pc))
+  if (!stuck.known.link_register || function_at(stuck.frame.pc)) {
     return std::nullopt;
+  }
   const std::optional<Address> frame_pointer = stuck.known.frame_pointer;
   const Address link = arch::without_signature(*stuck.known.link_register);
   const auto saved = stack.word_at(frame_pointer.value_or(0) + kWord);

@@ -78,8 +78,9 @@ AlarmVerdict add_alarm_findings(const Evidence& evidence,
   const std::vector<Finding> deaths = death_findings(evidence);
   AlarmVerdict verdict;
   // Time tells nothing of memory.
-  if (!alarms.empty() && alarms.front()->trigger != Trigger::kMemory)
+  if (!alarms.empty() && alarms.front()->trigger != Trigger::kMemory) {
     verdict.changes = changes_in(*alarms.front(), evidence, loops);
+  }
   for (const Alarm* alarm : alarms) {
     const Explanation found = explanation_of(evidence, loops, *alarm, findings);
     verdict.is_confirmed |= !found.is_harmless;

@@ -195,8 +195,9 @@ Explanation explain_stall(const Evidence& evidence,
       pauses.push_back(*pause);
     }
   }
-  if (pauses.empty() || !was_sampled(alarm, evidence))
+  if (pauses.empty() || !was_sampled(alarm, evidence)) {
     return {.is_harmless = true};
+  }
   const bool harmless = is_harmless(pauses, alarm, hang);
   if (hang) return {hang, harmless};
 

@@ -36,8 +36,9 @@ LoopBody outermost_loop(const Profile& profile, std::size_t process,
     const SourceLoops* loops = profile.sources.loops(process, frame.file);
     if (loops == nullptr) continue;
     for (const auto& [first, last] : *loops) {
-      if (first <= frame.line && frame.line <= last)
+      if (first <= frame.line && frame.line <= last) {
         return {&frame, first, last};
+      }
     }
   }
   return of_framework.frame != nullptr ? of_framework : own_function;

@@ -87,8 +87,9 @@ bool is_worker_of_library(const Profile& profile, const Process& process,
       static_cast<std::size_t>(parent - profile.processes.data());
   std::set<StackId> stacks;
   for (const Cell& cell : profile.cells) {
-    if (profile.threads[cell.thread].process == index)
+    if (profile.threads[cell.thread].process == index) {
       stacks.insert(cell.stack);
+    }
   }
   return std::ranges::any_of(stacks, [&](StackId stack) {
     return profile.stacks.innermost(stack, [&](const Frame& frame) {
@@ -124,8 +125,9 @@ void add_entry_point(const Profile& profile, const Process& process,
   } else if (!package.empty()) {
     if (entries.packages.contains(package) ||
         (entries.libraries.contains(package) &&
-         parent_of(profile, process) != nullptr && !process.rank))
+         parent_of(profile, process) != nullptr && !process.rank)) {
       return;
+    }
     (is_worker_of_library(profile, process, package) ? entries.libraries
                                                      : entries.packages)
         .emplace(package);

@@ -95,8 +95,9 @@ std::string incident_text(const v1::Incident& incident) {
                                indent),
                       std::back_inserter(lines));
   }
-  if (!incident.changes().empty())
+  if (!incident.changes().empty()) {
     lines.emplace_back("More of the time than before:");
+  }
   for (const v1::Incident::Change& change : incident.changes()) {
     lines.push_back(fmt::format(
         "  {:>4} from {:>4}  {}", share_text(change.share()),
@@ -122,8 +123,9 @@ Json incident_json(const v1::Incident& incident) {
          alarm.begin_ns() / kMicrosecond - first.begin_ns() / kMicrosecond},
         {"duration_us",
          alarm.end_ns() / kMicrosecond - alarm.begin_ns() / kMicrosecond}});
-    if (alarm.usual_step_ns() > 0)
+    if (alarm.usual_step_ns() > 0) {
       entry["usual_step_us"] = alarm.usual_step_ns() / kMicrosecond;
+    }
     if (alarm.step_ns() > 0) entry["step_us"] = alarm.step_ns() / kMicrosecond;
     if (alarm.trigger() != v1::Alarm::MEMORY) continue;
     entry.update({{"bytes_per_second", alarm.bytes_per_second()},

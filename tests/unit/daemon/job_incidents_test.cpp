@@ -29,8 +29,9 @@ struct ScriptedJob {
   std::vector<int> alarms_by_incident() const {
     std::vector<int> counts;
     counts.reserve(order.size());
-    for (const std::string& id : order)
+    for (const std::string& id : order) {
       counts.push_back(published.at(id).alarms_size());
+    }
     return counts;
   }
 
@@ -52,8 +53,9 @@ struct ScriptedJob {
       .publish =
           [this](const v1::Incident& incident, std::string_view,
                  JobIncidents::Change change) {
-            if (change == JobIncidents::Change::kNew)
+            if (change == JobIncidents::Change::kNew) {
               order.push_back(incident.id());
+            }
             published[incident.id()] = incident;
           }};
 };

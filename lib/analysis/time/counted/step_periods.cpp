@@ -1,6 +1,7 @@
 #include "lib/analysis/time/counted/step_periods.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gpuprof::analysis {
 
@@ -41,9 +42,8 @@ Nanos step_quantile(std::span<const StepPeriod> periods, double share) {
   if (periods.empty()) return 0;
   std::vector<Nanos> times(periods.size());
   std::ranges::transform(periods, times.begin(), &StepPeriod::step);
-  const auto nth =
-      times.begin() + static_cast<std::ptrdiff_t>(
-                          share * static_cast<double>(times.size() - 1) + 0.5);
+  const auto nth = times.begin() +
+                   std::lround(share * static_cast<double>(times.size() - 1));
   std::ranges::nth_element(times, nth);
   return *nth;
 }

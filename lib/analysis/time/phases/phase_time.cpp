@@ -18,8 +18,8 @@ LoopPhases phases_of_thread(const Evidence& evidence, std::uint32_t thread) {
   std::array<bool, frameworks::kPhases> is_counted = {};
   for (const Span& span : evidence.spans(thread)) {
     const StackFacts& facts = evidence.facts(span);
-    if (facts.cause == Cause::kImport)
-      continue;  // That is start-up, and no part of a step.
+    // That is start-up, and no part of a step.
+    if (facts.cause == Cause::kImport) continue;
     const auto index = static_cast<std::size_t>(facts.phase);
     PhaseTime& phase = loop.phases[index];
     const Nanos duration = span.end - span.start;

@@ -13,8 +13,9 @@ void write_recording_tables(const Scope& scope, Output& output) {
   std::vector<StepPeriod> periods;
   for (const auto& [process, counts] : profile.recording.step_counts) {
     const std::vector<StepPeriod> own = analysis::periods_of(counts);
-    if (own.empty() || !scope.view().is_selected(profile.processes[process]))
+    if (own.empty() || !scope.view().is_selected(profile.processes[process])) {
       continue;
+    }
     counters.emplace_back(process, own.size());
     periods.insert(periods.end(), own.begin(), own.end());
   }
