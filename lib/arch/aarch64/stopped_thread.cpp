@@ -55,7 +55,8 @@ bool has_handled_signal_here(pid_t tid, const user_regs_struct& registers) {
     const iovec remote{std::bit_cast<void*>(registers.sp - size), size};
     if (::process_vm_readv(tid, &local, 1, &remote, 1, 0) > 0) break;
   }
-  return !std::ranges::search(below, wanted).empty();
+  return std::search(below.begin(), below.end(), wanted.begin(),
+                     wanted.end()) != below.end();
 }
 
 // The kernel still has it, and /proc shows it for a thread that is in a call.

@@ -172,7 +172,8 @@ Variables variables_of(const Objects& objects, Address frame, const Code& code,
   Variables variables;
   add_slots(objects, frame, code, most, variables);
   if (code.name == "<module>") add_globals(objects, frame, most, variables);
-  std::ranges::stable_partition(variables.bound, &Variable::is_argument);
+  std::ranges::stable_sort(variables.bound, std::greater{},
+                           &Variable::is_argument);
   return variables;
 }
 
