@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "daemon/server/listener.h"
+#include "daemon/server/monitoring/event_loop.h"
 #include "daemon/server/policy.h"
 
 namespace gpuprof::server {
@@ -36,7 +37,7 @@ class MetricsServer {
   const std::function<std::string()> text_;
   const Listener listener_;
   os::Event closing_;
-  const Owned<event_base, event_base_free> events_{event_base_new()};
+  const EventLoop events_ = new_event_loop();
   Owned<evhttp, evhttp_free> http_;
   evconnlistener* accepting_ = nullptr;  // Belongs to that.
   std::jthread thread_;

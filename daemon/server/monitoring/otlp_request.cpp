@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 #include <openssl/err.h>
 
+#include "daemon/server/monitoring/event_loop.h"
 #include "lib/os/descriptors.h"
 
 namespace gpuprof::server {
@@ -46,7 +47,7 @@ std::string why_unanswered(bufferevent* stream) {
 void post_profiles(const OtlpConfig& config, const TlsContext* tls,
                    std::string_view body, Nanos deadline,
                    const std::stop_token& stop) {
-  const Owned<event_base, event_base_free> events(event_base_new());
+  const EventLoop events = new_event_loop();
   if (!events) throw os::OutOfDescriptors();
   bufferevent* stream = secure_stream(events.get(), tls, config.host);
   std::optional<int> status;  // Zero: there was no answer.
