@@ -1,7 +1,7 @@
 #include "lib/os/proc/exit_probe.h"
 
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -18,12 +18,14 @@ struct PidfdInfo {
   std::int32_t wait_status = 0;
 };
 constexpr auto kGetPidfdInfo = _IOWR(0xFF, 11, PidfdInfo);
+// The same on every CPU. The packages' agent is built on headers that lack it.
+constexpr int kPidfdOpen = 434;
 
 }  // namespace
 
 ExitProbe::ExitProbe(const Process& process)
     : process_(process.duplicate()),
-      pidfd_(static_cast<int>(::syscall(SYS_pidfd_open, process.pid(), 0))) {
+      pidfd_(static_cast<int>(::syscall(kPidfdOpen, process.pid(), 0))) {
   // Otherwise the pid may have been another's by then.
   if (!process_.stat()) pidfd_ = Fd();
 }
