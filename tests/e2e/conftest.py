@@ -62,6 +62,24 @@ def bpf():
 
 
 @pytest.fixture
+def keep_apart():
+    """Gives a thread a CPU on which nothing runs that the test starts later.
+
+    BPF interrupts only a thread that is on a CPU. One that shares its CPU with the sampler is read while it waits.
+    """
+    cpus = os.sched_getaffinity(0)
+    if len(cpus) < 2:
+        unavailable("needs two CPUs")
+
+    def move(tid):
+        os.sched_setaffinity(tid, {max(cpus)})
+        os.sched_setaffinity(0, cpus - {max(cpus)})
+
+    yield move
+    os.sched_setaffinity(0, cpus)
+
+
+@pytest.fixture
 def ptrace(monkeypatch):
     """For tests of what a stop does."""
     monkeypatch.setattr(support, "SAMPLER_FLAGS", ["--sampler", "ptrace"])

@@ -44,8 +44,9 @@ def kernels(file):
 
 
 @pytest.mark.alone
-def test_together_they_keep_to_the_largest_budget(processes, at_once, sampler):
+def test_together_they_keep_to_the_largest_budget(processes, at_once, sampler, keep_apart):
     target = processes.python(DEBIAN, SPINNER)
+    keep_apart(target.pid)
     began = time.monotonic()
     profilers = at_once(target.pid, *(["-r", 20_000, "--max-pause", percent] for percent in (1, 1, 1, 1, 0.5)))
     # Long enough that the time in which fewer ran, or one slow stop, would not hide five budgets.

@@ -48,8 +48,9 @@ def test_it_is_the_default_and_stops_nothing(processes):
 
 
 @pytest.mark.alone
-def test_moving_stacks_are_whole(processes, python):
+def test_moving_stacks_are_whole(processes, python, keep_apart):
     target = processes.ready(python, WORKLOADS / "two_chains.py", "--seconds", 60)
+    keep_apart(target.pid)
     file = capture(target.pid, "-r", 5000, "--max-pause", 100)
     possible = [["<module>", "steady"], *(["<module>", "churn", *(f"{c}{n}" for n in range(1, 9))] for c in "ab")]
     stacks = [function_names(stack) for stack in folded(file, "--no-native")]
@@ -59,8 +60,9 @@ def test_moving_stacks_are_whole(processes, python):
 
 
 @pytest.mark.alone
-def test_its_time_counts_against_the_pause_budget(processes):
+def test_its_time_counts_against_the_pause_budget(processes, keep_apart):
     target = processes.python(DEBIAN, SPINNER)
+    keep_apart(target.pid)
     result = report(capture(target.pid, "-r", 100_000, "--max-pause", 0.1, seconds=1))
     quality = result["quality"]
     assert quality["throttled"] > 0
@@ -68,7 +70,7 @@ def test_its_time_counts_against_the_pause_budget(processes):
 
 
 @pytest.mark.alone
-def test_no_call_is_cut_short_or_restarted(processes):
+def test_no_call_is_cut_short_or_restarted(processes, keep_apart):
     target = processes.python(
         DEBIAN,
         """
@@ -86,6 +88,7 @@ def test_no_call_is_cut_short_or_restarted(processes):
         print(short, writes)
         """,
     )
+    keep_apart(target.pid)
     quality = report(capture(target.pid, *HIGHEST_RATE, seconds=1))["quality"]
     short, writes = map(int, target.communicate("\n")[0].split())
     assert short == 0 < writes and quality["stops"] == 0 < quality["pauses"]
@@ -104,7 +107,7 @@ def test_a_job_under_a_debugger_has_native_stacks(processes):
 
 @pytest.mark.parametrize("name", interpreters.matrix(interpreters.since(11)))
 @pytest.mark.alone
-def test_a_stack_too_deep_to_copy_is_completed_or_marked(processes, name):
+def test_a_stack_too_deep_to_copy_is_completed_or_marked(processes, name, keep_apart):
     target = processes.python(
         interpreters.find(name),
         f"""
@@ -118,6 +121,7 @@ def test_a_stack_too_deep_to_copy_is_completed_or_marked(processes, name):
         """,
     )
     wait_until(lambda: "native_spin" in support.names(support.stack_of(support.dump(target.pid), target.pid)))
+    keep_apart(target.pid)
     file = capture(target.pid, "--max-pause", 100)
     whole = 0
     for stack, samples in folded(file, "--metric", "samples").items():
