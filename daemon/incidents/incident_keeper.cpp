@@ -1,11 +1,12 @@
 #include "daemon/incidents/incident_keeper.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/utsname.h>
 
 #include "daemon/store/rings/recall.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/os/host.h"
+#include "lib/os/sleep.h"
 
 namespace gpuprof::incidents {
 namespace {
@@ -65,7 +66,7 @@ JobIncidents::Examination IncidentKeeper::examine(
     const JobKey& key, const Job& job, std::span<const v1::Alarm> alarms) {
   const Nanos begin =
       std::ranges::min(alarms, {}, &v1::Alarm::begin_ns).begin_ns();
-  const Nanos end = std::ranges::max(alarms, {}, &v1::Alarm::end_ns).end_ns();
+  const Nanos end = latest_end(alarms);
   store::Cut cut{.rings = {},
                  .window = {begin - JobIncidents::kTimeBefore,
                             end + JobIncidents::kTimeAfter},
@@ -98,17 +99,13 @@ JobIncidents::Examination IncidentKeeper::examine(
 void IncidentKeeper::publish(const JobKey& key, const Job& job,
                              v1::Incident incident, std::string_view capture,
                              Change change) {
-  utsname system{};
-  ::uname(&system);
   const Nanos to_wall_clock = now(CLOCK_REALTIME) - now();
   const v1::Alarm& first = incident.alarms(0);
   incident.set_uid(key.first);
   incident.set_job(job.label);
-  incident.set_host(valid_utf8(system.nodename));
+  incident.set_host(os::host_name());
   incident.set_began_ns(to_wall_clock + first.begin_ns());
-  incident.set_ended_ns(
-      to_wall_clock +
-      std::ranges::max(incident.alarms(), {}, &v1::Alarm::end_ns).end_ns());
+  incident.set_ended_ns(to_wall_clock + latest_end(incident.alarms()));
   if (change == Change::kNew) {
     const std::lock_guard lock(mutex_);
     ++totals_.incidents[first.trigger()];
@@ -180,11 +177,7 @@ void IncidentKeeper::make_round(bool is_last) {
 void IncidentKeeper::run(const std::stop_token& stop) {
   ::pthread_setname_np(::pthread_self(), "incidents");
   for (bool is_last = false; !is_last;) {
-    {
-      std::unique_lock lock(mutex_);
-      idle_.wait_for(lock, stop, std::chrono::nanoseconds(kRoundPeriod),
-                     [] { return false; });
-    }
+    sleep_for(kRoundPeriod, stop);
     is_last = stop.stop_requested();
     try {
       make_round(is_last);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "daemon/incidents/job_incidents.h"
@@ -54,7 +54,6 @@ class IncidentKeeper {
   store::Rings& rings_;
   const Publish publish_;
   std::mutex mutex_;
-  std::condition_variable_any idle_;
   std::vector<std::shared_ptr<RingWatch>> watches_;
   std::string worker_user_;
   Totals totals_;  // Without the jobs, and with the costs of only those that

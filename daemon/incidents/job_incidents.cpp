@@ -100,25 +100,29 @@ JobIncidents::Case* JobIncidents::case_for(const v1::Alarm& alarm,
   return nullptr;
 }
 
+// The verdict holds for all that are alike, unless a finding tells of them.
+void JobIncidents::dismiss(Suspect& suspect, const v1::Incident& found) {
+  const v1::Alarm& alarm = suspect.alarm;
+  for (auto& [key, other] : suspects_) {
+    const v1::Alarm& its = other.alarm;
+    const bool is_alike =
+        its.is_open() && alarm.is_open() && its.trigger() == alarm.trigger() &&
+        its.trains() == alarm.trains() &&
+        (its.tid() == 0) == (alarm.tid() == 0) &&
+        (its.trains() ? is_same_event(its, alarm)
+                      : std::ranges::count(found.findings(), its.pid(),
+                                           &v1::Incident::Finding::pid) == 0);
+    if (&other == &suspect || is_alike) other.judged = duration_of(its);
+  }
+}
+
 void JobIncidents::judge(Suspect& suspect, Nanos time,
                          const Services& services) {
   v1::Alarm alarm = suspect.alarm;
   alarm.set_incident(store::new_capture_id());
   Examination found = services.examine({&alarm, 1});
   if (!found.analysis.is_confirmed) {
-    // The verdict holds for all that are alike, unless a finding tells of them.
-    const auto& findings = found.analysis.incident.findings();
-    for (auto& [key, other] : suspects_) {
-      const v1::Alarm& its = other.alarm;
-      const bool is_alike =
-          its.is_open() && alarm.is_open() &&
-          its.trigger() == alarm.trigger() && its.trains() == alarm.trains() &&
-          (its.tid() == 0) == (alarm.tid() == 0) &&
-          (its.trains() ? is_same_event(its, alarm)
-                        : std::ranges::count(findings, its.pid(),
-                                             &v1::Incident::Finding::pid) == 0);
-      if (&other == &suspect || is_alike) other.judged = duration_of(its);
-    }
+    dismiss(suspect, found.analysis.incident);
     return;
   }
   Case* one = case_for(alarm, found.analysis.incident);
@@ -174,13 +178,7 @@ void JobIncidents::follow_alarms(Case& one, Nanos time) {
   one.record.set_is_open(std::ranges::any_of(alarms, &v1::Alarm::is_open));
 }
 
-void JobIncidents::make_round(const Alarms& alarms, Nanos time, bool is_over,
-                              const Services& services) {
-  for (auto& [key, suspect] : suspects_) suspect.alarm.set_is_open(false);
-  for (const v1::Alarm& alarm : alarms) {
-    suspects_[{alarm.ring(), alarm.trigger(), alarm.pid(), alarm.begin_ns()}]
-        .alarm = alarm;
-  }
+void JobIncidents::judge_suspects(Nanos time, const Services& services) {
   // The earliest first, since a cause comes before what follows from it.
   std::vector<Suspect*> unjoined;
   for (auto& [key, suspect] : suspects_) {
@@ -194,29 +192,42 @@ void JobIncidents::make_round(const Alarms& alarms, Nanos time, bool is_over,
     if (merge_into_known(*suspect) || !is_due(alarm, suspect->judged)) continue;
     judge(*suspect, time, services);
   }
+}
 
+void JobIncidents::publish_again(Case& one, Nanos time, bool is_over,
+                                 const Services& services) {
+  const auto& known = one.record.alarms();
+  Examination found = services.examine(Alarms(known.begin(), known.end()));
+  // One that goes on is published ever more seldom.
+  const Nanos age = time - known[0].begin_ns();
+  const Nanos last_end = latest_end(known);
+  one.due = is_over                        ? kNever
+            : one.record.is_open()         ? time + std::max(kAftermath, age)
+            : time < last_end + kTimeAfter ? last_end + kTimeAfter + kSettling
+                                           : kNever;
+  if (found.capture.empty()) return;
+  one.record.mutable_findings()->Swap(
+      found.analysis.incident.mutable_findings());
+  one.record.mutable_changes()->Swap(found.analysis.incident.mutable_changes());
+  if (is_over) one.record.set_is_open(false);
+  services.publish(
+      one.record, found.capture,
+      std::exchange(one.was_joined, false) ? Change::kJoined : Change::kGrown);
+}
+
+void JobIncidents::make_round(const Alarms& alarms, Nanos time, bool is_over,
+                              const Services& services) {
+  for (auto& [key, suspect] : suspects_) suspect.alarm.set_is_open(false);
+  for (const v1::Alarm& alarm : alarms) {
+    suspects_[{alarm.ring(), alarm.trigger(), alarm.pid(), alarm.begin_ns()}]
+        .alarm = alarm;
+  }
+  judge_suspects(time, services);
   for (Case& one : cases_) {
     follow_alarms(one, time);
-    if (one.due == kNever || (time < one.due && !is_over)) continue;
-    const auto& known = one.record.alarms();
-    Examination found = services.examine(Alarms(known.begin(), known.end()));
-    // One that goes on is published ever more seldom.
-    const Nanos age = time - known[0].begin_ns();
-    const Nanos last_end =
-        std::ranges::max(known, {}, &v1::Alarm::end_ns).end_ns();
-    one.due = is_over                        ? kNever
-              : one.record.is_open()         ? time + std::max(kAftermath, age)
-              : time < last_end + kTimeAfter ? last_end + kTimeAfter + kSettling
-                                             : kNever;
-    if (found.capture.empty()) continue;
-    one.record.mutable_findings()->Swap(
-        found.analysis.incident.mutable_findings());
-    one.record.mutable_changes()->Swap(
-        found.analysis.incident.mutable_changes());
-    if (is_over) one.record.set_is_open(false);
-    services.publish(one.record, found.capture,
-                     std::exchange(one.was_joined, false) ? Change::kJoined
-                                                          : Change::kGrown);
+    if (one.due != kNever && (time >= one.due || is_over)) {
+      publish_again(one, time, is_over, services);
+    }
   }
   std::erase_if(suspects_, [is_over](const auto& entry) {
     return is_over || !entry.second.alarm.is_open();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <list>
 #include <map>
@@ -9,6 +10,11 @@
 #include "daemon/incidents/worker/incident_worker.h"
 
 namespace gpuprof::incidents {
+
+// Of one alarm or more.
+Nanos latest_end(const std::ranges::range auto& alarms) {
+  return std::ranges::max(alarms, {}, &v1::Alarm::end_ns).end_ns();
+}
 
 // Makes one job's alarms into incidents, one for each cause. It belongs to one
 // thread.
@@ -51,16 +57,20 @@ class JobIncidents {
   };
   struct Suspect {
     v1::Alarm alarm;
-    std::optional<Nanos> judged =
-        {};  // Its duration when it was found harmless.
+    // Its duration when it was found harmless.
+    std::optional<Nanos> judged = {};
     Case* joined = nullptr;
     int index = 0;  // Among that one's alarms.
   };
 
   bool merge_into_known(Suspect& suspect);
   Case* case_for(const v1::Alarm& alarm, const v1::Incident& found);
+  void judge_suspects(Nanos time, const Services& services);
   void judge(Suspect& suspect, Nanos time, const Services& services);
+  void dismiss(Suspect& suspect, const v1::Incident& found);
   void follow_alarms(Case& one, Nanos time);
+  static void publish_again(Case& one, Nanos time, bool is_over,
+                            const Services& services);
 
   std::map<std::tuple<std::string, int, int, Nanos>, Suspect> suspects_;
   std::list<Case> cases_;

@@ -1,6 +1,7 @@
 #include "daemon/progress/step_source.h"
 
 #include "lib/capture/roles.h"
+#include "lib/os/sleep.h"
 
 namespace gpuprof::progress {
 namespace {
@@ -46,8 +47,8 @@ void StepSource::count(const std::stop_token& stop) {
   const std::function<bool()> is_late = [&stop] {
     return stop.stop_requested();
   };
-  std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
+    std::unique_lock lock(mutex_);
     const Counters current = counters_;
     lock.unlock();
     Nanos period = kSecond;
@@ -69,9 +70,7 @@ void StepSource::count(const std::stop_token& stop) {
       }
       period = std::min(period, counter->period());
     }
-    lock.lock();
-    idle_.wait_for(lock, stop, std::chrono::nanoseconds(period),
-                   [] { return false; });
+    sleep_for(period, stop);
   }
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -27,7 +26,6 @@ class StepSource final : public sampling::EventSource {
   void count(const std::stop_token& stop);
 
   std::mutex mutex_;
-  std::condition_variable_any idle_;
   Counters counters_;  // Only the thread uses what they point to.
   std::vector<v1::StepCount> counts_;
   std::jthread thread_;

@@ -1,11 +1,10 @@
 #include "daemon/recording/recorder.h"
 
-#include <sys/utsname.h>
-
 #include "daemon/symbols/remote/make_symbolizer.h"
 #include "lib/arch/syscalls.h"
 #include "lib/base/text.h"
 #include "lib/capture/format.h"
+#include "lib/os/host.h"
 
 namespace gpuprof::recording {
 namespace {
@@ -17,11 +16,9 @@ constexpr std::size_t kMaxTableBytes = 24 << 20;
 
 v1::CaptureInfo capture_info(const sampling::Options& options,
                              v1::Sampler sampler) {
-  utsname system{};
-  ::uname(&system);
   v1::CaptureInfo info;
   info.set_tool_version(GPUPROF_VERSION);
-  info.set_host(valid_utf8(system.nodename));
+  info.set_host(os::host_name());
   info.set_architecture(std::string(arch::kArchitecture));
   info.set_rate_hz(options.single_sample ? 0 : options.rate_hz);
   info.set_native(options.native);

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "lib/os/descriptors.h"
+#include "lib/os/sleep.h"
 
 namespace gpuprof::sampling {
 namespace {
@@ -163,8 +164,8 @@ void Scout::run(const std::stop_token& stop) {
     }
     const Nanos rest = std::min(
         kRoundShare * (now(CLOCK_THREAD_CPUTIME_ID) - began), kReviewPeriod);
+    sleep_for(rest, stop);
     lock.lock();
-    has_messages_.wait_for(lock, stop, nanoseconds(rest), [] { return false; });
     has_messages_.wait_for(lock, stop, nanoseconds(due - now()), [this] {
       return messages_.saw_birth || !messages_.released.empty();
     });

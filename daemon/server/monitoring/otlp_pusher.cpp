@@ -7,6 +7,7 @@
 #include "daemon/service/recorder/host_recorder.h"
 #include "daemon/store/rings/recall.h"
 #include "lib/base/text.h"
+#include "lib/os/sleep.h"
 
 namespace gpuprof::server {
 namespace {
@@ -59,12 +60,8 @@ void OtlpPusher::push(const Policy& policy, const OtlpConfig& config,
 
 void OtlpPusher::run(const std::stop_token& stop) {
   ::pthread_setname_np(::pthread_self(), "otlp");
-  std::mutex mutex;
-  std::condition_variable_any idle;
-  std::unique_lock lock(mutex);
   for (Nanos from = now(); !stop.stop_requested();) {
-    idle.wait_for(lock, stop, std::chrono::nanoseconds(kSecond),
-                  [] { return false; });
+    sleep_for(kSecond, stop);
     const auto policy = policy_.get();
     const std::optional<OtlpConfig>& config = policy->config().otlp;
     const Nanos to = now() - kRingLag;

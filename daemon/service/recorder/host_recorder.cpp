@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "lib/base/text.h"
+#include "lib/os/sleep.h"
 
 namespace gpuprof::service {
 namespace {
@@ -95,8 +96,8 @@ void HostRecorder::run(const std::stop_token& stop) {
   ::pthread_setname_np(::pthread_self(), "job-finder");
   std::optional<Survey> survey;
   std::string last_failure;
-  std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
+    std::unique_lock lock(mutex_);
     const Settings settings = settings_;
     const RecorderSettings& wanted = settings.recorder;
     lock.unlock();
@@ -117,9 +118,7 @@ void HostRecorder::run(const std::stop_token& stop) {
                      printable(last_failure));
       }
     }
-    lock.lock();
-    idle_.wait_for(lock, stop, std::chrono::nanoseconds(kFindingPeriod),
-                   [] { return false; });
+    sleep_for(kFindingPeriod, stop);
   }
 }
 

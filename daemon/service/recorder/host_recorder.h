@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -44,7 +43,6 @@ class HostRecorder {
   std::atomic<bool> is_exhausted_ = false;
   std::atomic<bool> has_recorded_ = false;
   std::mutex mutex_;
-  std::condition_variable_any idle_;
   Settings settings_;
   std::jthread thread_;
 };
