@@ -14,6 +14,45 @@ namespace {
 
 using profile::Activity;
 
+// What several processes of a host have said is told once, with all their pids.
+std::vector<profile::Notice> join_alike(
+    const std::vector<profile::Notice>& notices) {
+  struct Group {
+    std::string before;
+    std::string after;
+    std::string fix;
+    std::vector<int> pids = {};
+  };
+  std::vector<Group> groups;
+  std::map<std::array<std::string, 3>, std::size_t> known;
+  for (const profile::Notice& notice : notices) {
+    const std::string subject = fmt::format("process {}: ", notice.pid);
+    const std::size_t at = notice.text.find(subject);
+    if (at == std::string::npos) {
+      groups.push_back({notice.text, "", notice.fix});
+      continue;
+    }
+    const Group group{notice.text.substr(0, at),
+                      notice.text.substr(at + subject.size()), notice.fix};
+    const auto [entry, is_new] = known.try_emplace(
+        {group.before, group.after, group.fix}, groups.size());
+    if (is_new) groups.push_back(group);
+    std::vector<int>& pids = groups[entry->second].pids;
+    if (std::ranges::count(pids, notice.pid) == 0) pids.push_back(notice.pid);
+  }
+  std::vector<profile::Notice> joined;
+  joined.reserve(groups.size());
+  for (const auto& [before, after, fix, pids] : groups) {
+    joined.push_back(
+        {pids.empty() ? before
+                      : fmt::format("{}{} {}: {}", before,
+                                    pids.size() == 1 ? "process" : "processes",
+                                    fmt::join(pids, ", "), after),
+         fix});
+  }
+  return joined;
+}
+
 std::string doing(const profile::State& state) {
   if (state.activity == Activity::kGilWait) return "waiting for the GIL";
   if (state.syscall.empty()) {
@@ -207,7 +246,7 @@ void warn_if_no_events(const analysis::View& view) {
 }
 
 bool print_warnings(const std::vector<profile::Notice>& notices) {
-  for (const profile::Notice& notice : notices) {
+  for (const profile::Notice& notice : join_alike(notices)) {
     print_with_fix("gpuprof: warning: ", notice.text, notice.fix);
   }
   return std::ranges::any_of(notices, &profile::Notice::target_failed);

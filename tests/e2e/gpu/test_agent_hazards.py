@@ -63,6 +63,16 @@ def test_where_detaching_is_unsafe_it_says_what_remains(processes, source, reaso
     assert is_switched_off(job) and job.value("count('finalizes')") == 0
 
 
+def test_a_warning_of_several_processes_is_printed_once(processes):
+    jobs = [Job(processes), Job(processes)]
+    profiler = processes.profiler(",".join(str(job.pid) for job in jobs))
+    for job in jobs:
+        job.run("launch(); synchronize()")
+    (line,) = [line for line in interrupt(profiler)[1].splitlines() if "stays attached" in line]
+    assert all(str(job.pid) in line for job in jobs)
+    assert warnings_of(report("capture.gpuprof")).count("stays attached") == 2
+
+
 @pytest.mark.parametrize("fault", ["", "enable_waits", "disable_waits"])
 @pytest.mark.alone
 def test_a_kernel_that_the_host_releases_after_its_launch(processes, fault):
