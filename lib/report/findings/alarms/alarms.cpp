@@ -68,14 +68,21 @@ std::string end_text(const analysis::Death& death) {
 Wording wording(const analysis::Finding& finding,
                 const analysis::Slowdown& slowdown) {
   const profile::Alarm& alarm = *slowdown.alarm;
-  return {fmt::format(
-      "Steps became {} slower {}: {}, from {}. {}",
-      share_text(to_seconds(alarm.step) / to_seconds(alarm.usual_step) - 1),
-      alarm.begin == 0
-          ? "before the capture"
-          : fmt::format("{:.0f} s into the capture", to_seconds(alarm.begin)),
-      time_text(alarm.step), time_text(alarm.usual_step),
-      slower_line_text(finding, slowdown))};
+  return {
+      fmt::format(
+          "Steps became {} slower {}: {}, from {}. {}",
+          share_text(to_seconds(alarm.step) / to_seconds(alarm.usual_step) - 1),
+          alarm.begin == 0 ? "before the capture"
+                           : fmt::format("{:.0f} s into the capture",
+                                         to_seconds(alarm.begin)),
+          time_text(alarm.step), time_text(alarm.usual_step),
+          slower_line_text(finding, slowdown)),
+      finding.place != nullptr ? ""
+      : slowdown.waits_for_ranks
+          ? "Capture all of its ranks with --inject, which shows the late rank "
+            "and the kernels."
+          : "If all lines are slower alike, look for a busy neighbour or for "
+            "larger inputs. `gpuprof diff` compares the two times."};
 }
 
 Wording wording(const analysis::Finding& finding,
