@@ -33,6 +33,7 @@ enum class Landmark : std::uint8_t {
   kPinning,
   kPinningLoop,
   kWorkerLoop,
+  kProcessStart,  // Of multiprocessing.
   kProcessQueueGet,
   kSelect,
   kWaitForWork,
@@ -103,6 +104,11 @@ struct FrameClass {
   // Where the part of the file's path begins that is shown.
   std::uint16_t short_path_start = 0;
 
+  // A fork still has its parent's frames, which end here.
+  bool begins_child() const {
+    return landmark == Landmark::kProcessStart ||
+           landmark == Landmark::kWorkerLoop;
+  }
   bool runs_loop() const {
     return landmark == Landmark::kTrainerLoop ||
            landmark == Landmark::kEventLoop;

@@ -85,6 +85,7 @@ inline constexpr auto kPythonLandmarks = std::to_array<PythonRule<Landmark>>({
     {"torch/utils/data/_utils/pin_memory.py", "_pin_memory_loop",
      Landmark::kPinningLoop},
     {"torch/utils/data/_utils/pin_memory.py", "pin_memory", Landmark::kPinning},
+    {kProcessBootstrap.file, kProcessBootstrap.name, Landmark::kProcessStart},
     {"multiprocessing/queues.py", "get", Landmark::kProcessQueueGet},
     {"selectors.py", "select", Landmark::kSelect},
     {"queue.py", "get", Landmark::kWaitForWork},

@@ -77,6 +77,11 @@ struct PythonFunction {
 inline constexpr PythonFunction kDataLoaderWorkerLoop = {
     "torch/utils/data/_utils/worker.py", "_worker_loop"};
 
+// A child of multiprocessing begins here. If it was forked, the frames beneath
+// are those that its parent had.
+inline constexpr PythonFunction kProcessBootstrap = {
+    "multiprocessing/process.py", "_bootstrap"};
+
 inline constexpr PythonFunction kThreadShutdown = {"threading.py", "_shutdown"};
 
 // A training step's backward pass is all that runs under this call.

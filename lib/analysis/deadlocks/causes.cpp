@@ -17,7 +17,7 @@ constexpr std::size_t kMaxChain = 64;
 constexpr std::size_t kMaxCauses = 256;
 
 bool is_bootstrap(const Frame& frame) {
-  return frameworks::kProcessBootstrap.is(frame.file, frame.name);
+  return frame.traits.landmark == frameworks::Landmark::kProcessStart;
 }
 
 bool awaits_lock_of_unknown_holder(const Waiter& waiter) {

@@ -85,8 +85,10 @@ void apply_landmark(const Frame& frame, StackFacts& facts) {
       facts.in_optimizer = false;
       break;
     case Landmark::kWorkerLoop:
-      // A forked worker still has its parent's frames.
       facts = {.in_worker_loop = true};
+      break;
+    case Landmark::kProcessStart:
+      facts = {.place = facts.place, .place_is_own = facts.place_is_own};
       break;
     case Landmark::kImport:
       if (facts.cause == Cause::kPython) enter(facts, Cause::kImport);

@@ -15,9 +15,8 @@ using frameworks::Phase;
 // The phase beneath `frame`, if its caller is in `outer`.
 inline Phase phase_beneath(const Frame& frame, Phase outer) {
   using frameworks::Landmark;
-  // A forked worker still has its parent's frames, and Lightning runs the whole
-  // of a step within the optimizer's call.
-  if (frame.traits.landmark == Landmark::kWorkerLoop ||
+  // Lightning runs the whole of a step within the optimizer's call.
+  if (frame.traits.begins_child() ||
       frame.traits.landmark == Landmark::kClosure) {
     return Phase::kOther;
   }

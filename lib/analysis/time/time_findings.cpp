@@ -150,6 +150,33 @@ std::vector<std::uint32_t> leading_threads(const Evidence& evidence,
   return {threads.begin(), threads.end()};
 }
 
+// After a bare os.fork(), no frame tells where the child's own calls begin. One
+// that never leaves a call which its parent is seen to make was born in it.
+bool is_inherited(const Loss& loss, const Evidence& evidence,
+                  std::uint32_t thread) {
+  const Profile& profile = evidence.profile();
+  const Process& process = profile.processes[loss.process];
+  const Process* parent = parent_of(profile, process);
+  if (!process.usage.forked_at || parent == nullptr) return false;
+  const Frame* entry = loss.top(&Blame::place).first;
+  const auto is_in_call = [&](const Span& span) {
+    const StackFacts& facts = evidence.facts(span);
+    return facts.cause == loss.cause && facts.entered_from == entry;
+  };
+  const auto has_left_call = [&](const Span& span) {
+    const StackFacts& facts = evidence.facts(span);
+    return !facts.partial && facts.place != nullptr &&
+           facts.cause != Cause::kGc && !is_in_call(span);
+  };
+  return std::ranges::none_of(evidence.spans(thread), has_left_call) &&
+         std::ranges::any_of(
+             evidence.threads(
+                 static_cast<std::size_t>(parent - profile.processes.data())),
+             [&](std::uint32_t theirs) {
+               return std::ranges::any_of(evidence.spans(theirs), is_in_call);
+             });
+}
+
 }  // namespace
 
 Detected time_findings(const Evidence& evidence,
@@ -213,6 +240,9 @@ Detected time_findings(const Evidence& evidence,
                     coverage.least_loss(coverage.sampled, coverage.samples));
       some_are_withheld |= coverage.has_too_few_samples() &&
                            losses_in(charges, blank, 0).size() > found.size();
+      std::erase_if(found, [&](const Loss& loss) {
+        return is_inherited(loss, evidence, thread);
+      });
       std::ranges::move(found, std::back_inserter(losses));
     }
     if (some_are_withheld) {

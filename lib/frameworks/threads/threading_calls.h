@@ -46,10 +46,6 @@ inline constexpr PythonFunction kQueueFeeder = {kSharedQueues, "_feed"};
 inline constexpr PythonFunction kPoolWorker = {"concurrent/futures/thread.py",
                                                "_worker"};
 inline constexpr PythonFunction kForkServerLoop = {kForkServer, "main"};
-// A child of multiprocessing begins here. If it was forked, the frames beneath
-// are those that its parent had.
-inline constexpr PythonFunction kProcessBootstrap = {
-    "multiprocessing/process.py", "_bootstrap"};
 
 // Of a run of these at the top of a stack, the outermost counts.
 inline constexpr auto kBlockingFunctions = std::to_array<BlockingFunction>({

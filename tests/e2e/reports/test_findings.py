@@ -53,6 +53,26 @@ def test_a_slow_loader_is_followed_into_its_workers(processes, torch_python, met
     assert "waiting for the DataLoader" in summary
 
 
+@pytest.mark.parametrize("helper", ["bare_fork", "process"])
+def test_a_fork_does_not_wait_for_the_loader_that_it_was_born_in(processes, torch_python, helper):
+    source = """
+        import multiprocessing, os, sys, time, torch
+        def bare_fork():
+            if os.fork() == 0: time.sleep(1000)
+        def process(): multiprocessing.get_context("fork").Process(target=time.sleep, args=[1000]).start()
+        class Shards(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                globals()[sys.argv[1]]()
+                print("ready", flush=True)
+                while True: time.sleep(0.02); yield 1
+        for batch in torch.utils.data.DataLoader(Shards()): pass
+    """
+    job = processes.python(torch_python, source, helper)
+    result, _ = capture_evidence(processes, job.pid, ticks=150)
+    assert len(result["processes"]) == 2
+    assert [(finding["kind"], finding["pid"]) for finding in result["findings"]] == [("data_loader", job.pid)]
+
+
 @pytest.mark.alone
 def test_the_gil_and_the_collector(processes):
     job = processes.ready(DEBIAN, WORKLOADS / "gc_gil.py", "--seconds", 200, "--progress", "progress")

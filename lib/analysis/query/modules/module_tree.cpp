@@ -68,9 +68,7 @@ ModuleTree::Step ModuleTree::step_of(const Frame& frame) {
   if (frame.traits.starts.phase == frameworks::Phase::kBackward) {
     return Step::kBackward;
   }
-  if (frame.traits.landmark == frameworks::Landmark::kWorkerLoop) {
-    return Step::kWorker;
-  }
+  if (frame.traits.begins_child()) return Step::kWorker;
   if (frameworks::kCheckpointCall.is(frame.file, frame.name)) {
     return Step::kCheckpoint;
   }
@@ -159,7 +157,7 @@ ModuleTree::State ModuleTree::next(std::uint32_t from, Step step,
       state = {.is_held = true};
       break;
     case Step::kWorker:
-      state = {};  // A forked worker still has its parent's frames.
+      state = {};
       break;
   }
   return state;
