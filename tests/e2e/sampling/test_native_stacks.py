@@ -1,6 +1,7 @@
 """Native frames, in their true order among Python's."""
 
 import os
+import platform
 import sys
 from pathlib import Path
 
@@ -84,9 +85,11 @@ def test_a_signal_handler_sits_on_what_it_interrupted(processes):
     }
 
 
-@pytest.mark.parametrize(("through_pointer", "between"), [(False, []), (True, ["[gap]"])])
+@pytest.mark.parametrize("through_pointer", [False, True])
 @pytest.mark.alone
-def test_code_without_an_unwind_entry_gets_its_true_caller(processes, through_pointer, between):
+def test_code_without_an_unwind_entry_gets_its_true_caller(processes, through_pointer):
+    # A link register tells the caller for certain, where a scan of the stack can only find one that fits.
+    between = ["[gap]"] if through_pointer and platform.machine() != "aarch64" else []
     target = processes.python(
         DEBIAN,
         f"""
