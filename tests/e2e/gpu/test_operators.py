@@ -244,6 +244,9 @@ def test_the_table_of_operators_lists_shapes_and_rates(processes, torch_python):
     assert (modules["0"]["flops"], modules["1"]["flops"]) == (2 * 2 * 64 * 64 * 32, 3 * 2 * 64 * 32 * 8)
     assert modules["0"]["flops_per_second"] == pytest.approx(1e6 * modules["0"]["flops"] / modules["0"]["total"], 0.02)
 
+    job.captured("for _ in range(200): step()", "--rate", 1000)
+    assert "pass --metric gpu" in warnings_of(report(FILE, "--by", "module"))
+
     job.captured(
         """
         wide = torch.nn.Linear(512, 512)

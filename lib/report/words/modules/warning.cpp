@@ -27,7 +27,13 @@ std::optional<profile::Notice> module_warning(const analysis::View& view) {
   if (!has_backward || is_of_memory(view.options().metric)) return std::nullopt;
   return profile::Notice{
       "the backward pass is not divided among the modules",
-      "that needs the agent: capture with --inject, or use `gpuprof run`"};
+      !is_trace && view.options().metric != analysis::Metric::kGpu &&
+              std::ranges::count(view.profile().event_types,
+                                 profile::Source::kGpu,
+                                 &profile::EventType::source) > 0
+          ? "on a GPU only its kernels are: pass --metric gpu"
+          : "that needs the agent: capture with --inject, or use `gpuprof "
+            "run`"};
 }
 
 }  // namespace gpuprof::report
