@@ -21,6 +21,8 @@ struct Frame {
     kOperator,
     kModule
   };
+  // In place of a line, which CPython's JIT does not keep up to date.
+  static constexpr std::uint32_t kInJit = UINT32_MAX;
 
   Address address = 0;
   Kind kind = kMarker;

@@ -72,6 +72,7 @@ std::uint32_t CallStacks::intern_python(Tables& tables, Nanos time,
     }
   }
   const FrameWalker::Found found = walker_->walk(scopes);
+  if (caller == Caller::kAnyCode && !is_frozen) walker_->distrust_jit();
   ThisThread& thread = this_thread;
   if (thread.role == Role::kUnknown && caller == Caller::kFramework) {
     thread.role = find_role(found);

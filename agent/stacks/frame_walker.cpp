@@ -104,6 +104,7 @@ bool FrameWalker::visit_frames(Visit visit, std::size_t max_depth) const {
 
 FrameWalker::Found FrameWalker::walk(std::span<const Scope> scopes) {
   scopes_ = scopes;
+  is_innermost_in_jit_ = false;
   const Address state = own_.thread_state();
   innermost_ = state == 0 ? 0 : own_.current_frame(state);
   std::uint64_t hash = 0;
@@ -131,6 +132,14 @@ FrameWalker::Found FrameWalker::walk(std::span<const Scope> scopes) {
   }
   fingerprint_ = whole ? hash : ~hash;
   return found;
+}
+
+void FrameWalker::distrust_jit() {
+  is_innermost_in_jit_ =
+      innermost_ != 0 && layout_.thread_executor != kAbsent &&
+      load<Address>(pointer_to(own_.thread_state()), layout_.thread_executor) !=
+          0;
+  if (is_innermost_in_jit_) fingerprint_ = mix(fingerprint_, 0, 0);
 }
 
 // A context manager may enter another, and contextlib's frames are gone before
@@ -197,6 +206,7 @@ std::uint32_t FrameWalker::intern_each(Tables& tables,
         frames.emplace_back(frame, key);
       },
       kMaxDepth);
+  if (!frames.empty()) frames.front().second.is_in_jit = is_innermost_in_jit_;
   std::uint32_t stack = base;
   bool is_done = false;
   const auto push_scopes = [&](Address frame, Address code) {
@@ -282,7 +292,9 @@ std::uint32_t FrameWalker::resolve(Tables& tables, const FrameKey& key,
     module_entry_ = key.code;
   }
   const auto line = fields.line(*code, *offset);
-  return line ? push_python_frame(tables, caller, *code, *line) : caller;
+  if (!line) return caller;
+  return push_python_frame(tables, caller, *code,
+                           key.is_in_jit ? cpython::kLineInJit : *line);
 }
 
 std::uint32_t push_python_frame(Tables& tables, std::uint32_t caller,
@@ -292,7 +304,9 @@ std::uint32_t push_python_frame(Tables& tables, std::uint32_t caller,
                .name = tables.string(code.name),
                .qualified_name = tables.string(code.qualified_name),
                .file = tables.string(code.file),
-               .line = static_cast<std::uint32_t>(std::max(line, 0)),
+               .line = line == cpython::kLineInJit
+                           ? Frame::kInJit
+                           : static_cast<std::uint32_t>(std::max(line, 0)),
                .function_line =
                    static_cast<std::uint32_t>(std::max(code.first_line, 0))});
   return code.truncated ? tables.with_marker(stack, capture::kTruncated)

@@ -26,6 +26,10 @@ class FrameWalker {
   // `scopes` are prepared, and must stay until the walk has been interned.
   Found walk(std::span<const Scope> scopes);
 
+  // Takes the line from the last walk's innermost frame if CPython's JIT is
+  // running it. That updates a line only for a call, and not to allocate.
+  void distrust_jit();
+
   bool has_met_modules() const { return module_entry_ != 0; }
   const OwnFrames& frames() const { return own_; }
   // The frame whose `with` statement is entering a context manager, or else the
@@ -50,6 +54,7 @@ class FrameWalker {
     Address instruction = 0;
     std::uint32_t version = 0;  // Tells code objects at one address apart.
     std::uint32_t caller = 0;
+    bool is_in_jit = false;
 
     bool operator==(const FrameKey&) const = default;
   };
@@ -85,6 +90,7 @@ class FrameWalker {
       codes_;
   std::size_t code_bytes_ = 0;
   Address innermost_ = 0;
+  bool is_innermost_in_jit_ = false;
   std::span<const Scope> scopes_;
   std::uint64_t fingerprint_ = 0;
   // By fingerprint.

@@ -156,7 +156,11 @@ void encode_batch(const Batch& batch, std::string& bytes) {
     add_number(record, 2, frame.name);
     add_number(record, 3, frame.qualified_name);
     add_number(record, 4, frame.file);
-    add_number(record, 5, frame.line);
+    if (frame.line == Frame::kInJit) {
+      record.add_bool(14, true);
+    } else {
+      add_number(record, 5, frame.line);
+    }
     add_number(record, 8, frame.address);
     add_number(record, 11, frame.function_line);
   }

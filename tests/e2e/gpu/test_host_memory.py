@@ -107,6 +107,25 @@ def test_pythons_objects_are_blamed_on_the_line_that_made_them(processes, python
     assert job.run("result = python_allocator() == before and set(kept) == {bytes(200)}")
 
 
+@pytest.mark.parametrize("python", ["conda-3.14", "conda-3.15"])
+def test_compiled_code_allocates_at_no_false_line(processes, python):
+    job = PlainJob(processes, interpreters.find(python), PYTHON_JIT="1")
+    job.run("""
+        def grow(count):
+            chain, number = None, 0.5
+            for _ in range(count):
+                len(sys.argv)
+                number = number + 1.0
+                chain = [chain, number]
+            return chain
+        for _ in range(20): grow(20000)
+    """)
+    job.captured("kept = [grow(20000) for _ in range(50)]")
+    result = report("capture.gpuprof", "--by", "line", "--metric", "alloc", "--pool", "host")
+    rows = {row["line"]: row for row in result["rows"] if row["name"] == "grow"}
+    assert rows[0]["marker"] == "[jit]" and rows[0]["self"] > 0.8 * result["total"] and 5 not in rows
+
+
 def test_nothing_stays_behind_in_the_job_or_in_its_forks(processes):
     job = PlainJob(processes)
     job.run("""
