@@ -66,7 +66,8 @@ FAST = ["--no-native", "--rate", 5000]
     "flags", [FAST, pytest.param(["--rate", 300], marks=pytest.mark.long)], ids=["moving", "paused"]
 )
 def test_layers_that_are_called_from_one_line_are_told_apart(start, processes, flags):
-    counts = sampled_until(processes, start("steady"), flags, lambda counts: counts.total() > 1000)
+    # Three seconds' worth, so that those before the first survey's end are few, also on a busy machine.
+    counts = sampled_until(processes, start("steady"), flags, lambda counts: counts.total() > 3 * flags[-1])
     assert not wrong(counts)
     assert set(named(counts)) == {f"blocks.{key}{part}" for key in "01ü" for part in ("", ".inner")}
     assert named(counts).total() > 0.8 * counts.total()
