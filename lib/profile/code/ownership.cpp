@@ -31,14 +31,37 @@ struct EntryPoints {
   Names roots;      // The folders that the project's imports start from.
 };
 
-// For each process, the stack that its main thread had longest.
+// Outermost first. Empty unless they begin with a main program, which they do
+// not while Python starts or ends.
+std::vector<const Frame*> program_frames(const StackTree& stacks,
+                                         StackId stack) {
+  std::vector<const Frame*> frames;
+  for (const FrameId id : stacks.frames(stack)) {
+    const Frame& frame = stacks.frame(id);
+    // A worker that was spawned imports what its task needs.
+    if (frames.empty() &&
+        frame.traits.landmark == frameworks::Landmark::kImport)
+      break;
+    // Not runpy, nor a wrapper such as pdb.
+    if (frame.kind == Frame::Kind::kPython &&
+        (frame.traits.relevance() > 0 || frame.traits.is_pytorch)) {
+      if (frames.empty() && frame.name != "<module>") break;
+      frames.push_back(&frame);
+    }
+  }
+  return frames;
+}
+
+// For each process, the stack of its program that its main thread had longest.
 std::vector<StackId> main_stacks(const Profile& profile) {
   std::vector<StackId> stacks(profile.processes.size(), kEmptyStack);
   std::vector<std::uint64_t> times(stacks.size());
   for (const Cell& cell : profile.cells) {
     const Thread& thread = profile.threads[cell.thread];
     if (thread.tid == profile.processes[thread.process].pid &&
-        cell.time_ns >= times[thread.process]) {
+        (cell.time_ns > times[thread.process] ||
+         stacks[thread.process] == kEmptyStack) &&
+        !program_frames(profile.stacks, cell.stack).empty()) {
       times[thread.process] = cell.time_ns;
       stacks[thread.process] = cell.stack;
     }
@@ -101,16 +124,9 @@ bool is_worker_of_library(const Profile& profile, const Process& process,
 
 void add_entry_point(const Profile& profile, const Process& process,
                      StackId stack, EntryPoints& entries) {
-  std::vector<const Frame*> outermost;
-  for (const FrameId id : profile.stacks.frames(stack)) {
-    const Frame& frame = profile.stacks.frame(id);
-    // Not runpy, nor a wrapper such as pdb.
-    if (frame.kind == Frame::Kind::kPython &&
-        (frame.traits.relevance() > 0 || frame.traits.is_pytorch)) {
-      outermost.push_back(&frame);
-    }
-  }
-  if (outermost.empty() || outermost[0]->name != "<module>") return;
+  const std::vector<const Frame*> outermost =
+      program_frames(profile.stacks, stack);
+  if (outermost.empty()) return;
   const bool has_shim = outermost.size() > 1 &&
                         is_console_script(*outermost[0]) &&
                         outermost[1]->file != outermost[0]->file;

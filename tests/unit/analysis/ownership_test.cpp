@@ -66,6 +66,25 @@ TEST_CASE("the package of an entry point is the user's, wherever it is") {
         Places{"<frozen runpy>", "*acme/jobs/fit.py"});
 }
 
+TEST_CASE("a package that a spawned worker imports is no entry point") {
+  CHECK(owners({python("<string>", "<module>"),
+                python("<frozen importlib._bootstrap>", "_find_and_load"),
+                installed_frame("pandas/__init__.py", "<module>")})
+            .back() == "pandas/__init__.py");
+}
+
+TEST_CASE("a slow exit does not hide the entry point") {
+  ProfileBuilder job;
+  const auto main = job.process();
+  const Stack working = {python("/env/bin/acme-train", "<module>", 8),
+                         installed_frame("acme/cli.py", "main")};
+  job.spend(main, 1, working);
+  job.spend(main, 5, {python("/usr/lib/python3.12/threading.py", "_shutdown")});
+  const StackId stack = job.stack(working);
+  find_own_code(job.profile(), {});
+  CHECK(job.profile().stacks.top(stack).traits.is_own);
+}
+
 TEST_CASE("a library that starts workers with -m stays a library") {
   ProfileBuilder job;
   const auto parent = job.process();
