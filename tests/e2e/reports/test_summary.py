@@ -5,7 +5,7 @@ import re
 
 import pytest
 from cases.case import RECORDED
-from support import ROOT, gpuprof, report
+from support import DEBIAN, ROOT, capture, children_of, gpuprof, report, wait_asleep
 from synthetic import BLOCKED, Capture
 
 MAIN = ("<module>", "/job/main.py", 9, 1)
@@ -37,6 +37,18 @@ def test_equal_threads_are_merged(pools):
     assert '"worker_0" and 29 like it: running' in summary and summary.count("decode (main.py:20)") == 1
     assert "idle_" not in summary
     assert "50 other threads did less" in gpuprof("report", pools, "--verbose").stdout
+
+
+def test_a_helper_that_never_runs_is_not_merged_with_the_workers(processes):
+    source = """
+        import subprocess, sys, time
+        for program in "print(); import time; time.sleep(999)", *["print()\\nwhile True: pass"] * 2:
+            subprocess.Popen([sys.executable, "-uc", program], stdout=subprocess.PIPE).stdout.readline()
+        print("ready", flush=True); time.sleep(999)
+    """
+    job = processes.python(DEBIAN, source)
+    wait_asleep(min(children_of(job.pid)))
+    assert '"MainThread" and 1 like it, in 2 processes: running' in gpuprof("report", capture(job.pid)).stdout
 
 
 def test_idle_threads_lead_no_table_or_flame_graph(pools):

@@ -63,10 +63,11 @@ const Frame* usual_function(const View& view, const EqualThreads& one) {
 }
 
 // Equal threads have the same name but for its numbers, are mostly in the same
-// function of the user's, and are of one process or of one's helpers.
+// function of the user's, and are of one process or of one's helpers. One that
+// never runs, such as a resource tracker's, equals none that does.
 std::vector<EqualThreads> merge_equal(const View& view,
                                       std::vector<EqualThreads> singles) {
-  using Key = std::tuple<const profile::Process*, bool, bool, std::string,
+  using Key = std::tuple<const profile::Process*, bool, bool, bool, std::string,
                          std::string_view, std::string_view>;
   std::map<Key, std::size_t> indices;
   std::vector<EqualThreads> merged;
@@ -78,7 +79,8 @@ std::vector<EqualThreads> merge_equal(const View& view,
     const Frame* function = usual_function(view, one);
     const auto [index, added] = indices.try_emplace(
         Key{parent != nullptr ? parent : &process, parent != nullptr,
-            one.is_main, analysis::pool_name(*one.threads.front()),
+            one.is_main, one.active > 0,
+            analysis::pool_name(*one.threads.front()),
             function != nullptr ? std::string_view(function->file) : "",
             function != nullptr ? std::string_view(function->name) : ""},
         merged.size());
