@@ -40,8 +40,9 @@ std::vector<const Frame*> program_frames(const StackTree& stacks,
     const Frame& frame = stacks.frame(id);
     // A worker that was spawned imports what its task needs.
     if (frames.empty() &&
-        frame.traits.landmark == frameworks::Landmark::kImport)
+        frame.traits.landmark == frameworks::Landmark::kImport) {
       break;
+    }
     // Not runpy, nor a wrapper such as pdb.
     if (frame.kind == Frame::Kind::kPython &&
         (frame.traits.relevance() > 0 || frame.traits.is_pytorch)) {
