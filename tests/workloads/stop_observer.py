@@ -32,6 +32,8 @@ while not select.select([sys.stdin], [], [], 0.0005)[0]:
     before = time.monotonic_ns()
     stopped, number = look()
     if stopped:
-        longest = max(longest, before - began.setdefault(number, time.monotonic_ns()))
+        # A thread shows as stopped just before it leaves its CPU, and so still has the number of its last stop.
+        stop = number, os.pread(schedstat, 99, 0)
+        longest = max(longest, before - began.setdefault(stop, time.monotonic_ns()))
 found = {"stops": look()[1] - first, "longest_us": longest // 1000, "total_us": (time_asleep() - asleep) // 1000}
 print(json.dumps(found))
