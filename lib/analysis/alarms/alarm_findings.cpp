@@ -39,6 +39,18 @@ Explanation explanation_of(const Evidence& evidence,
   return {};
 }
 
+// An alarm about any thread's waits is about the one that proves to be stuck.
+Alarm with_thread(Alarm alarm, const std::optional<Finding>& finding) {
+  const auto* deadlock =
+      finding ? std::get_if<Deadlock>(&finding->details) : nullptr;
+  if (alarm.tid == 0 && deadlock != nullptr &&
+      deadlock->stuck.thread != nullptr) {
+    alarm.process = deadlock->stuck.thread->process;
+    alarm.tid = deadlock->stuck.thread->tid;
+  }
+  return alarm;
+}
+
 bool tells_the_same(const Finding& one, const Finding& other) {
   const auto* health = std::get_if<GpuHealth>(&one.details);
   return one.details.index() == other.details.index() &&
@@ -77,13 +89,14 @@ AlarmVerdict add_alarm_findings(const Evidence& evidence,
   };
   const std::vector<Finding> deaths = death_findings(evidence);
   AlarmVerdict verdict;
-  // Time tells nothing of memory.
-  if (!alarms.empty() && alarms.front()->trigger != Trigger::kMemory) {
-    verdict.changes = changes_in(*alarms.front(), evidence, loops);
-  }
   for (const Alarm* alarm : alarms) {
     const Explanation found = explanation_of(evidence, loops, *alarm, findings);
     verdict.is_confirmed |= !found.is_harmless;
+    // Time tells nothing of memory.
+    if (alarm == alarms.front() && alarm->trigger != Trigger::kMemory) {
+      verdict.changes =
+          changes_in(with_thread(*alarm, found.finding), evidence, loops);
+    }
     if (found.finding) lead_with(*found.finding);
     if (alarm->trigger == Trigger::kDeath) {
       std::ranges::for_each(deaths, lead_with);

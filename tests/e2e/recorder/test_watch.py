@@ -104,6 +104,14 @@ def test_a_deadlock_of_two_threads_has_its_own_process_and_time(processes):
     assert told == pytest.approx(float(began), abs=2.5)
 
 
+def test_a_deadlock_without_steps_is_compared_with_the_time_before(processes):
+    Path("job.py").write_text("import threading, time\nlock = threading.Lock()\ntime.sleep(5)\nwith lock, lock: pass\n")
+    watch = processes.start(WATCH, "--", DEBIAN, "job.py", stderr=subprocess.PIPE)
+    wait_until(lambda: [*Path().glob("incident-*.gpuprof")])
+    watch.terminate()
+    assert re.search(r"than before:\n +\d+% from +\d+% +<module> \(job.py:4\)", watch.communicate(timeout=TIMEOUT)[1])
+
+
 def test_an_exception_and_a_slow_exit_are_a_death_and_no_hang(torch_python):
     slow_exit = "import atexit, runpy, sys, time; atexit.register(time.sleep, 8); runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     job = [torch_python, "-c", slow_exit, WORKLOADS / "recorder/night_job.py", "--trouble", "raise", "--after", 6]
