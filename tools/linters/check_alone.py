@@ -1,6 +1,6 @@
 """Checks that each C++ file compiles alone, since the unity build hides a missing #include.
 
-Reading other projects' headers would take most of the time, so they are precompiled. The standard library and fmt
+Reading the same headers would take most of the time, so the slow ones are precompiled. The standard library and fmt
 are given to every file, and any other header only to files that include it. A file that has passed is not compiled
 again until it, or a header that it reaches, changes.
 """
@@ -23,6 +23,19 @@ from source_tree import SourceTree, source_of
 
 ALWAYS_PRECOMPILED = frozenset(["bits/stdc++.h", "fmt/format.h"])
 SLOW_HEADER = re.compile(r"(CLI|catch2|grpcpp|nlohmann|spdlog|toml\+\+)/.*|simdjson\.h|.*\.pb\.h")
+OWN_SLOW_HEADERS = frozenset(
+    [
+        "daemon/sampling/batch.h",
+        "daemon/sampling/target/thread_set.h",
+        "daemon/symbols/unwind/cfi_stepper.h",
+        "lib/analysis/diagnosis.h",
+        "lib/analysis/evidence/stack_facts.h",
+        "lib/analysis/findings/finding.h",
+        "lib/analysis/ranks/ranks.h",
+        "lib/cpython/stack_reader.h",
+        "lib/profile/profile.h",
+    ]
+)
 # Precompiling headers costs about as much as reading them twice.
 MIN_FILES_TO_PRECOMPILE = 3
 # Some files are built against several releases of CUDA. They are checked against 13.0.
@@ -55,8 +68,9 @@ class Compiler:
         source.write_text("".join(f"#include <{name}>\n" for name in sorted(headers)))
         output = source.with_suffix(".pch")
         arguments = ["-fpch-instantiate-templates", "-x", "c++-header", str(source), "-o", str(output)]
-        subprocess.run([*self._command_for(headers), *arguments], check=True)
-        self.precompiled[headers] = output
+        # An error in one of them is reported for the files that include it.
+        if subprocess.run([*self._command_for(headers), *arguments], capture_output=True).returncode == 0:
+            self.precompiled[headers] = output
 
     def errors(self, file: Path, headers: frozenset[str]) -> str:
         command = [*self._command_for(headers), "-fsyntax-only", "-x", "c++", str(file)]
@@ -68,6 +82,14 @@ def files_to_compile(tree: SourceTree) -> list[str]:
     """A source that includes its own header first checks that header too."""
     names = (name for name in tree.texts if not name.startswith(f"lib/arch/{OTHER_CPU}"))
     return [name for name in names if tree.includes.get(source_of(name), [])[:1] != [name]]
+
+
+def slow_headers_of(tree: SourceTree, name: str) -> frozenset[str]:
+    """A source gets only those of our own that its header reaches, or they would hide what that header lacks."""
+    first = tree.includes[name][:1]
+    checked = first if first and source_of(first[0]) == name else [name]
+    theirs = filter(SLOW_HEADER.fullmatch, tree.reached_from([name]))
+    return ALWAYS_PRECOMPILED.union(theirs, OWN_SLOW_HEADERS & tree.reached_from(checked))
 
 
 def main() -> int:
@@ -82,11 +104,7 @@ def main() -> int:
 
     record = PassRecord(arguments.record, tree, command)
     digests = {name: record.digest([name]) for name in files_to_compile(tree)}
-    slow_headers = {
-        name: ALWAYS_PRECOMPILED | set(filter(SLOW_HEADER.fullmatch, tree.reached_from([name])))
-        for name in digests
-        if digests[name] not in record.passed
-    }
+    slow_headers = {name: slow_headers_of(tree, name) for name in digests if digests[name] not in record.passed}
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         compiler = Compiler(command, Path(scratch))

@@ -93,6 +93,20 @@ def test_a_missing_include_is_found_and_not_forgotten():
     assert check_alone(1) == ["lib/os/file.cpp"]
 
 
+def test_a_precompiled_header_hides_no_missing_include():
+    include = '#include "lib/profile/profile.h"\n'
+    users = {f"lib/report/user{number}.cpp": f"{include}Profile profile;" for number in range(3)}
+    lacking = {
+        "lib/report/page.h": "Profile read();",
+        "lib/report/page.cpp": f'#include "lib/report/page.h"\n{include}',
+    }
+    write(SOUND | users | lacking | {"lib/profile/profile.h": "#pragma once\nstruct Profile {};"})
+    assert check_alone(1) == ["lib/report/page.cpp"]
+
+    write({"lib/profile/profile.h": "#pragma once\nstruct Profile { Missing member; };"})
+    assert check_alone(1) == ["lib/profile/profile.h", "lib/report/page.cpp", *users]
+
+
 def check_tidy(status):
     """On a unity build of lib/os. Returns what it prints."""
     unit = Path("build/Unity/unity.cxx").absolute()
