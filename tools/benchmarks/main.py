@@ -104,6 +104,11 @@ def asleep() -> Iterator[Cost]:
             yield "its peak memory, MB", found.megabytes, Limit(False, 200)
 
 
+def crowded() -> Iterator[Cost]:
+    longest, stops = overhead.longest_stop()
+    yield f"the longest of {stops:,} stops with ptrace on a host of 80 ranks, ms", longest, Limit(False, 10)
+
+
 def modules() -> Iterator[Cost]:
     for native, frames in ((False, "Python"), (True, "native")):
         what = f"the rate of sampling {frames} stacks with the names of modules, % of that without"
@@ -287,7 +292,7 @@ def advice() -> Iterator[Cost]:
 
 COSTS = [slowdown, parked, memory, pages, operators, launch, events, agent_memory, idle, allocation, host, analysis]
 COSTS += [breakdown, size, report, scaling, stacks, page, daemon, fleet, ranks, advice, callbacks, modules]
-COSTS += [collective, matching, asleep, recorder, ring, incident, recall]
+COSTS += [collective, matching, asleep, crowded, recorder, ring, incident, recall]
 
 
 def number(value: float | None) -> str:

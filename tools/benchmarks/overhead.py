@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from cgroup import Cgroup
 from profilers import CACHE, GPUPROF, WORKLOADS, report_of, start
 
 TORCH = CACHE / "torch/bin/python"
@@ -116,6 +117,27 @@ def sleeping_host(ranks: int, sampler: str) -> HostCost:
         megabytes, many = capture(host.pid, file, long, "--sampler", sampler)
         share = (many - few) / (long - short)
         return HostCost(100 * share, few - share * short, report_of(file)["quality"]["rate_hz"], megabytes)
+
+
+def longest_stop() -> tuple[float, int]:
+    """Milliseconds, and among how many stops, for a thread that spins under a quota among 80 ranks."""
+    python = Path("/usr/bin/python3")
+    with job(python, ["gpu_host.py", "--ranks", "80", "--spinning", "1", "--seconds", "600"]) as (host, file):
+        rank = int(Path(f"/proc/{host.pid}/task/{host.pid}/children").read_text().split()[0])
+        newest_thread = os.listdir(f"/proc/{rank}/task")[-1]
+        observing = [str(python), str(WORKLOADS / "stop_observer.py"), newest_thread]
+        with (
+            Cgroup("cpu", rank) as cgroup,
+            subprocess.Popen(observing, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as observer,
+        ):
+            cgroup.limit_cpu(0.5)
+            assert observer.stdout
+            observer.stdout.readline()
+            capture(host.pid, file, 30, "--sampler", "ptrace")
+            seen = json.loads(observer.communicate()[0])
+    if not seen["stops"]:
+        raise RuntimeError("the thread was never stopped")
+    return seen["longest_us"] / 1e3, seen["stops"]
 
 
 def footprint() -> tuple[float, float, float]:
