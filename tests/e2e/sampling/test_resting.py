@@ -10,12 +10,13 @@ from support import (
     DEBIAN,
     SPINNER,
     WORKLOADS,
-    capture,
     folded,
     function_names,
     gpuprof,
+    gpuprof_command,
     interrupt,
     report,
+    run,
     wait_for_samples,
     wait_still,
     wait_until,
@@ -24,7 +25,7 @@ from support import (
 
 @pytest.mark.parametrize("flags", [[], ["--sampler", "ptrace"], ["--no-native"]])
 @pytest.mark.alone
-def test_a_thread_that_wakes_briefly_gets_its_true_share(processes, flags):
+def test_a_thread_that_wakes_briefly_gets_its_true_share(processes, root, flags):
     target = processes.python(
         DEBIAN,
         """
@@ -42,7 +43,11 @@ def test_a_thread_that_wakes_briefly_gets_its_true_share(processes, flags):
         print(worked / (time.monotonic() - began))
         """,
     )
-    result = report(capture(target.pid, "-r", 2000, "--max-pause", 100, *flags, seconds=3), "--thread", "main")
+    command = gpuprof_command("capture", "-p", target.pid, "-d", 3, "-r", 2000, "--max-pause", 100, flags, "-o", "out")
+    # Beside any other work, even at idle priority, a sampler that has just stopped a thread can wait longer for its
+    # CPU than a burst lasts.
+    run("chrt", "--fifo", 1, command)
+    result = report("out", "--thread", "main")
     share = next(row["total"] for row in result["rows"] if row["name"] == "work") / result["total"]
     assert share == pytest.approx(json.loads(target.communicate("\n")[0]), rel=0.2)
 
