@@ -11,7 +11,7 @@ read -rd '' -a build_packages <"$root/tools/requirements/build-packages.txt" || 
 
 # shellcheck disable=SC2034 # The scripts use it.
 test_packages=(
-  catch2 chromium chromium-driver clang-tidy dbus debuginfod dwz fish golang-go iproute2 libclang-rt-14-dev
+  catch2 chromium chromium-driver clang-tidy dbus debuginfod dwz fish git golang-go iproute2 libclang-rt-14-dev
   libdebuginfod1 libexpat1-dev libfaketime libjemalloc2 libtcmalloc-minimal4 lintian lld llvm-14 man-db munge openssl
   procps prometheus python3-dev slurm-client slurmctld slurmd systemd tmux zsh
 )
