@@ -182,7 +182,8 @@ std::shared_ptr<const Code> CodeCache::read(Address address) {
   code->file = file->utf8;
   code->wants_self =
       wants_self_ != nullptr && wants_self_(code->file, code->name);
-  code->first_line = load<int>(header_bytes.data(), layout.code_first_line);
+  code->first_line =
+      std::max(0, load<int>(header_bytes.data(), layout.code_first_line));
   code->lines = LineTable(lines->bytes, code->first_line, minor_);
   code->truncated = name->truncated || file->truncated ||
                     lines->bytes.size() == kMaxLineTableBytes;
