@@ -1,11 +1,11 @@
 #include "lib/analysis/time/steps.h"
 
-#include <array>
 #include <set>
 #include <utility>
 
 #include "lib/analysis/time/counted/step_periods.h"
-#include "lib/analysis/time/episodes.h"
+#include "lib/analysis/time/steps/by_optimizer.h"
+#include "lib/analysis/time/steps/slow_steps.h"
 #include "lib/profile/code/python_blocks.h"
 #include "lib/profile/family.h"
 
@@ -17,34 +17,6 @@ namespace {
 constexpr std::size_t kMinEntriesOfShortSteps = 3;
 // And they came at least once in so many samples.
 constexpr std::size_t kMostSamplesOfAShortStep = 12;
-constexpr std::size_t kMinStepsToCompare = 5;
-
-// What one thread was seen to do, by its samples or by its launches.
-struct Observations {
-  std::vector<Sighting> sightings;
-  bool is_exact = false;  // Nothing happened between two of them.
-
-  bool resolves(std::span<const Episode> episodes) const {
-    return is_exact ? episodes.size() >= 2 : are_resolved(episodes);
-  }
-};
-
-std::vector<Step> between(std::span<const Episode> episodes, bool by_ends) {
-  std::vector<Step> steps;
-  std::optional<Nanos> last;
-  for (const Episode& episode : episodes) {
-    if (by_ends ? !episode.ended : episode.samples_before == 0) continue;
-    const Nanos boundary = by_ends ? episode.end : episode.start;
-    if (last) steps.push_back({*last, boundary});
-    last = boundary;
-  }
-  return steps;
-}
-
-Nanos median_of(std::vector<Step> steps) {
-  std::ranges::sort(steps, {}, &Step::duration);
-  return steps[steps.size() / 2].duration();
-}
 
 std::vector<Step> whole(std::span<const Episode> episodes) {
   std::vector<Step> steps;
@@ -54,38 +26,6 @@ std::vector<Step> whole(std::span<const Episode> episodes) {
     }
   }
   return steps;
-}
-
-std::ptrdiff_t passes_before(std::span<const Episode> passes,
-                             const Episode& episode) {
-  return std::ranges::upper_bound(passes, episode.start, {}, &Episode::start) -
-         passes.begin();
-}
-
-// Whether the optimizer was seen after two backward passes in a row. That rules
-// out gradient accumulation, so each pass is one step.
-bool steps_after_each(std::span<const Episode> passes,
-                      std::span<const Episode> optimizer) {
-  return std::ranges::adjacent_find(
-             optimizer, [&](const Episode& first, const Episode& second) {
-               return passes_before(passes, first) + 1 ==
-                      passes_before(passes, second);
-             }) != optimizer.end();
-}
-
-// Keeps the last optimizer call after each backward pass, since one line may
-// step several optimizers in a loop.
-std::vector<Episode> last_after_each(std::span<const Episode> passes,
-                                     std::span<const Episode> optimizer) {
-  std::vector<Episode> kept;
-  for (const Episode& episode : optimizer) {
-    if (!kept.empty() &&
-        passes_before(passes, kept.back()) == passes_before(passes, episode)) {
-      kept.pop_back();
-    }
-    kept.push_back(episode);
-  }
-  return kept;
 }
 
 bool is_named(const Frame& frame, const std::string& name) {
@@ -105,11 +45,6 @@ class StepFinder {
     return lines_.empty() ? evidence_.facts(stack).in_optimizer
                           : lines_[stack] >= 0;
   }
-  std::vector<Episode> passes_in(const Observations& seen) const {
-    return find_episodes(seen.sightings, [this](StackId stack) {
-      return evidence_.facts(stack).in_backward;
-    });
-  }
   std::size_t restarts_in(const Observations& seen) const;
   void explain_lack_of_steps(const Observations& seen, Steps& result) const;
   std::optional<Steps> recorded_steps(std::size_t process) const;
@@ -120,13 +55,11 @@ class StepFinder {
     return profile_.stacks.top(stack).traits.landmark ==
            frameworks::Landmark::kOptimizerStep;
   }
-  std::vector<Step> by_optimizer(const Observations& seen) const;
   std::vector<Step> by_function(const Observations& seen) const;
-  bool has_one_backward_line(const Observations& seen) const;
-  const Frame* last_optimizer_line(const Observations& seen) const;
   std::vector<Step> marked_steps(std::uint32_t thread) const;
   std::vector<Step> find(const Observations& seen) const {
-    return lines_.empty() ? by_optimizer(seen) : by_function(seen);
+    return lines_.empty() ? steps_by_optimizer(evidence_, seen)
+                          : by_function(seen);
   }
 
   const Evidence& evidence_;
@@ -247,57 +180,6 @@ Observations StepFinder::operators_of(std::uint32_t thread) const {
   return seen;
 }
 
-std::vector<Step> StepFinder::by_optimizer(const Observations& seen) const {
-  const Frame* last_line = last_optimizer_line(seen);
-  const auto optimizer = find_episodes(seen.sightings, [&](StackId stack) {
-    const StackFacts& facts = evidence_.facts(stack);
-    return facts.in_optimizer && facts.step_caller == last_line;
-  });
-  const auto passes = passes_in(seen);
-  if (seen.resolves(optimizer)) {
-    const bool knows_passes = seen.resolves(passes);
-    return between(
-        knows_passes ? last_after_each(passes, optimizer) : optimizer, true);
-  }
-  // The optimizer often falls between two samples, where backward() does not.
-  return seen.resolves(passes) && steps_after_each(passes, optimizer) &&
-                 has_one_backward_line(seen)
-             ? between(passes, true)
-             : std::vector<Step>();
-}
-
-bool StepFinder::has_one_backward_line(const Observations& seen) const {
-  std::set<const Frame*> callers;
-  for (const Sighting& sighting : seen.sightings) {
-    const StackFacts& facts = evidence_.facts(sighting.stack);
-    if (facts.in_backward) callers.insert(facts.step_caller);
-  }
-  return callers.size() == 1;
-}
-
-// A job may step several optimizers, from several lines. One line ends a step.
-const Frame* StepFinder::last_optimizer_line(const Observations& seen) const {
-  std::map<const Frame*, std::size_t> calls;
-  const Frame* last = nullptr;
-  bool was_in = false;
-  for (const Sighting& sighting : seen.sightings) {
-    const StackFacts& facts = evidence_.facts(sighting.stack);
-    if (facts.in_optimizer && (!was_in || facts.step_caller != last)) {
-      ++calls[last = facts.step_caller];
-    }
-    was_in = facts.in_optimizer;
-  }
-  const Frame* latest = nullptr;
-  for (const auto& [line, count] : calls) {
-    const bool is_regular = count + 1 >= largest(calls).second;
-    if (line != nullptr && is_regular &&
-        (latest == nullptr || line->line > latest->line)) {
-      latest = line;
-    }
-  }
-  return latest;
-}
-
 // As torch.profiler marks them.
 std::vector<Step> StepFinder::marked_steps(std::uint32_t thread) const {
   std::vector<Step> steps;
@@ -386,7 +268,7 @@ void StepFinder::explain_lack_of_steps(const Observations& seen,
                           return marks_step(stack);
                         }).size();
   if (lines_.empty()) {
-    const std::vector<Episode> passes = passes_in(seen);
+    const std::vector<Episode> passes = backward_passes(evidence_, seen);
     if (const std::vector<Step> times = between(passes, true);
         are_resolved(passes) && !times.empty()) {
       result.passes = times.size();
@@ -442,7 +324,7 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
   }
   if (const Observations operators = operators_of(result.thread);
       !operators.sightings.empty()) {
-    result.steps = by_optimizer(operators);
+    result.steps = steps_by_optimizer(evidence_, operators);
     if (!result.steps.empty()) return result;
   }
   const Observations samples = samples_of(result.thread);
@@ -453,51 +335,6 @@ std::optional<Steps> StepFinder::of_process(std::size_t process) const {
     explain_lack_of_steps(samples, result);
   }
   return result;
-}
-
-Nanos longest_unseen(std::span<const Nanos> ticks, const Step& step) {
-  Nanos longest = 0;
-  Nanos last = step.start;
-  for (auto tick = std::ranges::upper_bound(ticks, step.start);
-       tick != ticks.end() && *tick <= step.end; ++tick) {
-    longest = std::max(longest, *tick - std::exchange(last, *tick));
-  }
-  return longest;
-}
-
-void find_slow_steps(const Evidence& evidence, Steps& result) {
-  if (result.steps.empty()) return;
-  result.median = median_of(result.steps);
-  if (result.steps.size() < kMinStepsToCompare) return;
-
-  std::array<Charges, 2> charges;  // Of the usual steps, and of the slow.
-  std::array<Nanos, 2> counts = {};
-  for (Step& step : result.steps) {
-    const Nanos unseen =
-        result.sampled
-            ? longest_unseen(evidence.capture_of(result.thread).ticks, step)
-            : 0;
-    // A long time without a sample may hide the end of a step, and make two
-    // look like one.
-    const bool may_be_two = unseen > result.median / 2;
-    step.slow =
-        !may_be_two && step.duration() > result.median * 3 / 2 + 2 * unseen;
-    if (may_be_two) continue;
-    ++counts[step.slow];
-    evidence.charge(result.thread, step.start, step.end, charges[step.slow]);
-  }
-  if (counts[0] == 0 || counts[1] == 0) return;
-  Charges excess;
-  for (const auto& [blame, time] : charges[1]) {
-    excess[blame] += time / counts[1];
-  }
-  for (const auto& [blame, time] : charges[0]) {
-    excess[blame] -= time / counts[0];
-  }
-  result.excess = shares_of(excess);
-  std::erase_if(result.excess, [&](const Share& share) {
-    return share.time < result.median / 4;
-  });
 }
 
 void add_counted_steps(const Profile& profile, std::size_t process,
