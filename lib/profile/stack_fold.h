@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <vector>
 
 #include "lib/profile/stack_tree.h"
@@ -20,7 +21,7 @@ class StackFold {
 
   // The empty stack has `Value{}`. The tree must outlive this, and not grow.
   StackFold(const StackTree& stacks, Step step)
-      : stacks_(stacks), step_(step), known_(stacks.size()) {
+      : stacks_(stacks), step_(step), index_(stacks.size(), kNotKept) {
     keep(kEmptyStack, {});
   }
   StackFold(const StackFold&) = delete;
@@ -28,24 +29,26 @@ class StackFold {
 
   // The reference lasts as long as this does.
   const Value& operator[](StackId stack) const {
-    if (known_[stack] == nullptr) compute(stack);
-    return *known_[stack];
+    if (index_[stack] == kNotKept) compute(stack);
+    return values_[index_[stack]];
   }
 
  private:
   // Every so many values on the way are kept too, which bounds the steps that
   // one lookup can repeat.
   static constexpr std::size_t kCheckpointInterval = 16;
+  static constexpr auto kNotKept = std::numeric_limits<std::uint32_t>::max();
 
   void keep(StackId stack, const Value& value) const {
-    known_[stack] = &values_.emplace_back(value);
+    index_[stack] = values_.size();
+    values_.push_back(value);
   }
 
   void compute(StackId stack) const {
-    for (; known_[stack] == nullptr; stack = stacks_.caller(stack)) {
+    for (; index_[stack] == kNotKept; stack = stacks_.caller(stack)) {
       path_.push_back(stack);
     }
-    Value value = *known_[stack];
+    Value value = values_[index_[stack]];
     for (std::size_t steps = 1; !path_.empty(); ++steps) {
       stack = path_.back();
       path_.pop_back();
@@ -56,7 +59,8 @@ class StackFold {
 
   const StackTree& stacks_;
   Step step_;
-  mutable std::vector<const Value*> known_;  // By stack. Null until it is kept.
+  // By stack, into values_. Pointers would make this the largest table of all.
+  mutable std::vector<std::uint32_t> index_;
   mutable std::deque<Value> values_;
   mutable std::vector<StackId> path_;
 };
