@@ -61,17 +61,21 @@ struct RankHistory {
 
 // Of a batch, which has one number, only the last entry ever finishes.
 const Entry* oldest_open_of(const RankHistory& rank) {
-  std::map<Series, const Entry*> newest_finished;
-  std::set<CollectiveId> finished;
-  const Entry* oldest = nullptr;
   const std::vector<Entry>& entries = rank.history->entries;
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+  std::set<CollectiveId> open;
+  for (const Entry& entry : entries) {
+    if (!entry.is_finished) open.insert(rank.id_of(entry));
+  }
+  std::map<Series, const Entry*> newest_finished;
+  const Entry* oldest = nullptr;
+  for (auto entry = entries.rbegin(); entry != entries.rend() && !open.empty();
+       ++entry) {
     const CollectiveId id = rank.id_of(*entry);
     const Entry*& later = newest_finished[id.series];
     if (entry->is_finished) {
       if (later == nullptr) later = &*entry;
-      finished.insert(id);
-    } else if (!finished.contains(id) &&
+      open.erase(id);
+    } else if (open.contains(id) &&
                (later == nullptr ||
                 entry->age - later->age < kAbandonedAfter)) {
       oldest = &*entry;
