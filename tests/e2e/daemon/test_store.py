@@ -16,6 +16,7 @@ from support import (
     AS_NOBODY,
     DEBIAN,
     GPUPROFD,
+    MISSING_PID,
     SLEEPER,
     SPINNER,
     gpuprof,
@@ -50,7 +51,7 @@ def test_a_capture_is_listed_fetched_and_deleted(processes):
     capture_id, events = daemon.begin(target.pid, 0.1)
     data = data_of(events)
     data_of(daemon.call("Dump", targets={"pids": [target.pid]}, no_native=True))
-    assert refusal(daemon.capture, 2**22 + 1)[0] == "NOT_FOUND"
+    assert refusal(daemon.capture, MISSING_PID)[0] == "NOT_FOUND"
 
     (stored,) = daemon.listed().values()
     assert (stored.id, stored.uid, stored.bytes) == (capture_id, os.geteuid(), len(data))

@@ -25,6 +25,9 @@ DEBIAN = Path("/usr/bin/python3")
 # Generous, since only a hang should ever reach it.
 TIMEOUT = 120
 
+# Above the kernel's highest. A test of a refusal names it, so that it cannot reach a process if the refusal fails.
+MISSING_PID = 2**22 + 1
+
 DAEMON_FLAGS = {"--socket", "--hosts", "--hostfile", "--slurm-job", "--hostname"}
 
 # What a test's captures are given unless they name a sampler. The fixtures `sampler` and `ptrace` set it.

@@ -12,6 +12,7 @@ from support import (
     DEBIAN,
     GPUPROF,
     GPUPROFD,
+    MISSING_PID,
     ROOT,
     SLEEPER,
     folded,
@@ -177,8 +178,8 @@ def test_a_cli_and_a_daemon_of_different_releases(processes, folder, client, ser
     target = processes.python(DEBIAN, SLEEPER)
     dumped = json.loads(printed_by(client, "dump", "-p", target.pid, "--json", daemon))
     assert names(stack_of(dumped, target.pid), "python") == ["<module>", "nap"]
-    refusal = run(gpuprof_command("dump", "-p", 2**22 + 1, daemon, binary=client), status=1).stderr
-    assert str(2**22 + 1) in refusal and "fix: " in refusal
+    refusal = run(gpuprof_command("dump", "-p", MISSING_PID, daemon, binary=client), status=1).stderr
+    assert str(MISSING_PID) in refusal and "fix: " in refusal
 
 
 MIXED = pytest.mark.parametrize("binary, agent", [(GPUPROF, OLD_AGENT), (OLD, AGENT)], ids=["old agent", "old gpuprof"])

@@ -12,7 +12,7 @@ from chunks import chunks
 from namespaces import Host
 from recorder_support import RecordedHost, functions_in
 from store_support import AS_OTHER, RANDOM_STACK
-from support import AS_NOBODY, DEBIAN, WORKLOADS, gpuprof, gpuprof_command, report, wait_until
+from support import AS_NOBODY, DEBIAN, MISSING_PID, WORKLOADS, gpuprof, gpuprof_command, report, wait_until
 from tls_support import Authority, TlsDaemon
 
 pytestmark = pytest.mark.usefixtures("root")
@@ -284,7 +284,7 @@ def test_the_past_of_a_fleet(processes):
 
 
 def test_without_a_recorder_the_error_says_what_is_missing(processes, folder):
-    flags = ["-p", 1, "--last", "1m", "-o", "out.gpuprof"]
+    flags = ["-p", MISSING_PID, "--last", "1m", "-o", "out.gpuprof"]
     assert "needs gpuprofd" in gpuprof("capture", flags, status=1).stderr
     assert "recorder.enabled" in gpuprof("capture", flags, "--socket", processes.daemon(folder).socket, status=1).stderr
     assert not Path("out.gpuprof").exists()
@@ -303,7 +303,7 @@ def test_without_a_recorder_the_error_says_what_is_missing(processes, folder):
     ],
 )
 def test_times_that_make_no_sense_are_refused(flags, cause):
-    assert cause in gpuprof("capture", "-p", 1, flags.split(), status=2).stderr
+    assert cause in gpuprof("capture", "-p", MISSING_PID, flags.split(), status=2).stderr
 
 
 @pytest.mark.long

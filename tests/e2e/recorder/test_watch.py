@@ -15,6 +15,7 @@ from support import (
     AS_NOBODY,
     DEBIAN,
     GPUPROF,
+    MISSING_PID,
     SLEEPER,
     TIMEOUT,
     WORKLOADS,
@@ -180,5 +181,5 @@ def test_ctrl_c_ends_the_watch_and_leaves_the_job(processes):
 
 def test_what_cannot_be_watched_is_refused(processes):
     assert "no target and no command" in run(WATCH, status=2).stderr
-    assert "exclude each other" in run(WATCH, "--pid", 1, "--", "true", status=2).stderr
+    assert "exclude each other" in run(WATCH, "--pid", MISSING_PID, "--", "true", status=2).stderr
     assert "Python" in run(WATCH, "--pid", processes.start("sleep", 100).pid, status=1).stderr

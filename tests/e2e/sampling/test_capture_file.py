@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support import (
     DEBIAN,
+    MISSING_PID,
     ROOT,
     SPINNER,
     capture,
@@ -79,7 +80,7 @@ def test_an_unwritable_output_is_found_before_the_start(target, path):
 
 def test_a_failed_capture_spares_an_existing_file():
     Path("old.gpuprof").write_text("precious")
-    gpuprof("capture", "-p", 2**22 + 1, "-o", "old.gpuprof", status=1)
+    gpuprof("capture", "-p", MISSING_PID, "-o", "old.gpuprof", status=1)
     assert Path("old.gpuprof").read_text() == "precious"
 
 

@@ -11,6 +11,7 @@ import pytest
 from support import (
     AS_NOBODY,
     DEBIAN,
+    MISSING_PID,
     PROGRAMS,
     SLEEPER,
     SPINNER,
@@ -52,7 +53,7 @@ def forbid(syscall):
 
 
 def test_a_missing_pid():
-    assert_refused(2**22 + 1, "there is no process", "gpuprof ps")
+    assert_refused(MISSING_PID, "there is no process", "gpuprof ps")
 
 
 def test_a_process_that_is_not_python(processes):
@@ -176,7 +177,7 @@ def test_bpf_takes_two_capabilities(processes, public_gpuprof, bpf, capabilities
 
 def test_some_targets_failing_is_partial(processes):
     target = processes.python(DEBIAN, SLEEPER)
-    said = gpuprof("capture", "-p", f"{target.pid},{2**22 + 1}", "-d", 0.2, "-o", "out.gpuprof", status=3).stderr
+    said = gpuprof("capture", "-p", f"{target.pid},{MISSING_PID}", "-d", 0.2, "-o", "out.gpuprof", status=3).stderr
     assert "there is no process" in said
     assert report("out.gpuprof")["quality"]["samples"] > 0
 
