@@ -1,8 +1,11 @@
 #include "daemon/service/connection.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/service_type.h>
 #include <grpcpp/server_posix.h>
+
+#include <mutex>
 
 #include "lib/os/descriptors.h"
 
@@ -16,6 +19,14 @@ constexpr int kMaxThreads = 24;
 constexpr int kMaxStreams = 64;
 constexpr int kShortestPingIntervalMs = 500;
 constexpr auto kShutdownGrace = std::chrono::seconds(3);
+
+// gRPC shuts itself down with its last server or channel. If a write has met a
+// full socket, that waits up to 10 s for its backup poller. It would hold back
+// the CLI's summary, and a daemon's next connection.
+void keep_grpc_running() {
+  static std::once_flag once;
+  std::call_once(once, grpc_init);
+}
 
 }  // namespace
 
@@ -35,6 +46,7 @@ Connection::Connection(Service& service, Identify identify, os::Fd socket,
   if (!socket || !os::may_keep(socket.get(), os::DescriptorUse::kConnection)) {
     throw os::OutOfDescriptors();
   }
+  keep_grpc_running();
   server_->handlers = make_handlers(service, std::move(identify));
   grpc::ResourceQuota quota;
   quota.SetMaxThreads(kMaxThreads);
