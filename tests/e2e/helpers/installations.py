@@ -36,7 +36,7 @@ ENTER = """
 def run_without_timeout(*command, **options):
     """For builds and installations, which take longer than anything else may."""
     result = subprocess.run(words(*command), capture_output=True, text=True, **options)
-    assert result.returncode == 0, f"{result.stdout[-20_000:]}\n{result.stderr[-5000:]}"
+    assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
 
