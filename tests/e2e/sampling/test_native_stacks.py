@@ -13,6 +13,7 @@ from support import (
     dump,
     folded,
     function_names,
+    interrupt,
     is_subsequence,
     names,
     report,
@@ -26,6 +27,18 @@ from support import (
 pytestmark = pytest.mark.usefixtures("sampler")
 
 CALLBACKS = PROGRAMS / "libcallbacks.so"
+
+
+def native_samples(processes, pid):
+    """At least one. A thread that waits long for a CPU is late for its stop, and that sample says so instead."""
+
+    def stacks():
+        return [stack for stack in map(function_names, folded("capture.gpuprof")) if "[no native stack]" not in stack]
+
+    profiler = processes.profiler(pid)
+    wait_until(stacks)
+    interrupt(profiler)
+    return stacks()
 
 
 @pytest.mark.parametrize("leaf", ["native_spin", "native_sleep"])
@@ -48,7 +61,7 @@ def test_callbacks_alternate_with_python(processes, python, leaf):
     stack = wait_until(lambda: leaf in (found := names(stack_of(dump(target.pid), target.pid))) and found)
     assert [name for name in stack if name in expected] == expected
     assert "[unwind failed]" not in stack
-    for sampled in map(function_names, folded(capture(target.pid, seconds=0.1))):
+    for sampled in native_samples(processes, target.pid):
         assert [name for name in sampled if name in expected] == expected
 
 
@@ -80,9 +93,7 @@ def test_a_signal_handler_sits_on_what_it_interrupted(processes):
     stack = wait_until(lambda: "native_spin" in (found := names(stack_of(dump(target.pid), target.pid))) and found)
     assert is_subsequence(["<module>", "spin_in_handler", "spinning_handler", "native_spin"], stack)
     assert "[gap]" not in stack
-    assert {tuple(function_names(found)[-3:]) for found in folded(capture(target.pid, seconds=0.1))} == {
-        tuple(stack[-3:])
-    }
+    assert {tuple(found[-3:]) for found in native_samples(processes, target.pid)} == {tuple(stack[-3:])}
 
 
 @pytest.mark.parametrize("through_pointer", [False, True])
