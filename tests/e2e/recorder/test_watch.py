@@ -153,7 +153,11 @@ def test_a_folder_that_cannot_be_written_costs_only_the_watching(processes):
 
 
 def test_signals_reach_the_job_and_its_dispositions_are_its_own(processes):
-    source = "import signal, sys; signal.signal(10, lambda *_: sys.exit(42)); print('ready', flush=True); input()"
+    # CPython runs the handler of a signal that comes just before a blocking call only once that call returns.
+    source = (
+        "import signal, sys, time; signal.signal(10, lambda *_: sys.exit(42)); print('ready', flush=True)\n"
+        "while True: time.sleep(0.1)"
+    )
     alone = processes.ready(DEBIAN, "-c", source)
     watch = processes.ready(WATCH, "--", DEBIAN, "-c", source)
     (job,) = children_of(children_of(watch.pid)[0])
