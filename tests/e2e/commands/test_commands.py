@@ -229,7 +229,11 @@ def test_run_changes_nothing_for_its_command_but_the_agents_variables():
 
 
 def test_run_outlasts_its_window_and_forwards_termination(processes):
-    source = "import signal, time; signal.signal(15, lambda *_: exit(9)); time.sleep(0.6); print('ready', flush=True); input()"
+    # In one long blocking call, CPython could miss a signal that came just before it.
+    source = (
+        "import signal, time; signal.signal(15, lambda *_: exit(9)); time.sleep(0.6); print('ready', flush=True)\n"
+        "while True: time.sleep(0.1)"
+    )
     runner = processes.ready(gpuprof_command("run", "-d", 0.2, "-o", "out.gpuprof", "--", DEBIAN, "-c", source))
     runner.terminate()
     assert runner.wait() == 9
