@@ -63,6 +63,52 @@ std::string greenlet_name(const Objects& objects, Address greenlet) {
   return type.substr(type.rfind('.') + 1);
 }
 
+// Where a frame lies, and what it is doing.
+struct FrameState {
+  FrameState(Address frame, const FrameFields& fields)
+      : address(frame),
+        previous(fields.previous()),
+        code(fields.code()),
+        instruction(fields.instruction()) {}
+  bool operator==(const FrameState&) const = default;
+
+  Address address;
+  Address previous;
+  Address code;
+  Address instruction;
+};
+
+// A busy greenlet runs and parks again many times during one walk, which then
+// joins frames of different moments. A second walk can be torn the same way. So
+// the frames are copied again in one go, each between two signs that the
+// greenlet is parked, and several times over.
+bool stays_parked(const Objects& objects, Address top_frame, Address object,
+                  std::span<const FrameState> frames) {
+  constexpr int kParkedChecks = 3;
+  const Layout& layout = objects.layout();
+  const auto size = static_cast<std::size_t>(layout.frame_size);
+  std::vector<Address> tops(frames.size() + 1);
+  std::vector<std::byte> bytes(frames.size() * size);
+  std::vector<os::ReadRequest> requests = {{top_frame, bytes_of(tops.back())}};
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    requests.push_back(
+        {frames[i].address, std::span(bytes).subspan(i * size, size)});
+    requests.push_back({top_frame, bytes_of(tops[i])});
+  }
+  for (int check = 0; check < kParkedChecks; ++check) {
+    objects.memory().read_all(requests);
+    if (!std::ranges::all_of(requests, &os::ReadRequest::done) ||
+        std::ranges::count(tops, object) != std::ssize(tops)) {
+      return false;
+    }
+    for (std::size_t i = 0; i < frames.size(); ++i) {
+      const FrameFields fields(&bytes[i * size], layout);
+      if (frames[i] != FrameState(frames[i].address, fields)) return false;
+    }
+  }
+  return objects.frame_in(object) == frames.front().address;
+}
+
 }  // namespace
 
 SuspendedStack greenlet_stack(const Objects& objects, CodeCache& codes,
@@ -71,14 +117,16 @@ SuspendedStack greenlet_stack(const Objects& objects, CodeCache& codes,
   const Address object = objects.memory().pointer(top_frame);
   if (object == 0 || objects.type_name(object) != "frame") return {};
   SuspendedStack stack;
+  std::vector<FrameState> states;
   std::vector<std::byte> bytes(layout.frame_size);
   const FrameFields fields(bytes.data(), layout);
   Address frame = objects.frame_in(object);
-  for (std::size_t depth = 0; frame != 0 && depth < kMaxGreenletDepth;
-       ++depth, frame = fields.previous()) {
+  for (; frame != 0 && states.size() < kMaxGreenletDepth;
+       frame = fields.previous()) {
     // Entry frames lay on the C stack, which another greenlet now uses.
     // From 3.0.3, greenlet links past them.
     if (!objects.memory().read(frame, bytes) || fields.is_entry_shim()) break;
+    states.emplace_back(frame, fields);
     auto code = codes.get_verified(fields.code());
     const auto offset =
         code ? fields.bytecode_offset(objects.memory(), *code) : std::nullopt;
@@ -87,6 +135,9 @@ SuspendedStack greenlet_stack(const Objects& objects, CodeCache& codes,
       stack.frames.push_back({std::move(code), *line});
       stack.addresses.push_back(frame);
     }
+  }
+  if (states.empty() || !stays_parked(objects, top_frame, object, states)) {
+    return {};
   }
   stack.truncated = frame != 0;
   std::ranges::reverse(stack.frames);
@@ -125,8 +176,6 @@ ParkedGreenlets parked_greenlets(const Objects& objects, CodeCache& codes,
       has_room = false;
       break;
     }
-    // One that has run meanwhile was not parked, and its frames may be torn.
-    if (stack != greenlet_stack(objects, codes, top_frame)) continue;
     parked.tasks.push_back({.name = greenlet_name(objects, greenlet),
                             .handle = top_frame,
                             .is_greenlet = true,

@@ -18,7 +18,7 @@ struct ParkedGreenlets {
 ParkedGreenlets parked_greenlets(const Objects& objects, CodeCache& codes,
                                  const Interpreter& interpreter);
 
-// Empty unless it is parked. `top_frame` is the handle of its Task.
+// Empty unless it stays parked meanwhile. `top_frame` is its Task's handle.
 SuspendedStack greenlet_stack(const Objects& objects, CodeCache& codes,
                               Address top_frame);
 

@@ -80,11 +80,13 @@ def test_a_busy_job_loses_none_unless_it_says_so(processes):
         """,
         env=with_packages("gevent-3.11"),
     )
-    for _ in range(5):
+    for _ in range(20):
         dumped = dump(target.pid, "--no-native")
         stacks = [own_frames(task) for task in dumped["tasks"]]
         assert stacks.count([("parked", 3)]) == 200 or "may be missing" in dumped["warnings"][0]["text"]
-        assert all(stack in ([("parked", 3)], [("churn", 7)], [("<module>", 12)], []) for stack in stacks)
+        assert not [stack for stack in stacks if stack not in ([("parked", 3)], [("churn", 7)], [("<module>", 12)], [])]
+        # Nor has a busy one the callee of another moment.
+        assert not any("randrange" in names(task) for task in dumped["tasks"])
 
 
 def test_a_free_threaded_build_says_that_they_are_missing(processes):
