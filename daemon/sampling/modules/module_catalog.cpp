@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <tuple>
-#include <unordered_set>
 #include <utility>
 
 #include "lib/base/text.h"
@@ -91,17 +90,22 @@ void ModuleCatalog::check(SampleBatch& batch, Nanos time) {
   if (checker_.check(objects_)) return;
 
   is_outdated_ = true;
-  std::unordered_set<const models::ModuleName*> gone;
+  Names gone;
   for (models::ModuleId id = 0; id < names_.size(); ++id) {
     if (names_[id] && checker_.is_gone(id)) gone.insert(names_[id].get());
   }
+  take_back(gone, batch, first_tick + 1);
+}
+
+void ModuleCatalog::take_back(const Names& names, SampleBatch& batch,
+                              std::uint64_t first_tick) const {
   for (Change& change : batch.changes) {
     if (change.process != process_id_ ||
-        batch.first_tick + change.tick <= first_tick) {
+        batch.first_tick + change.tick < first_tick) {
       continue;
     }
     std::erase_if(change.modules, [&](const ModuleCall& call) {
-      return gone.contains(call.name.get());
+      return names.contains(call.name.get());
     });
   }
 }
@@ -133,7 +137,12 @@ bool ModuleCatalog::is_type_certain(const Sighting& sighting) {
       std::exchange(last_types_[sighting.address], sighting.type);
   if (last != 0 && last != sighting.type) {
     if (short_lived_types_.size() >= kMaxClasses) return false;
-    short_lived_types_.insert({last, sighting.type});
+    for (const Address type : {last, sighting.type}) {
+      const auto shown = classes_.find(type);
+      if (short_lived_types_.insert(type).second && shown != classes_.end()) {
+        doubtful_classes_.insert(shown->second.get());
+      }
+    }
   }
   return !short_lived_types_.contains(sighting.type);
 }
@@ -164,6 +173,8 @@ const SharedModuleName& ModuleCatalog::class_of(const Sighting& sighting) {
 
 void ModuleCatalog::end_batch(SampleBatch& batch, Nanos time) {
   if (checker_.has_wanted()) check(batch, time);
+  if (!doubtful_classes_.empty()) take_back(doubtful_classes_, batch, 0);
+  doubtful_classes_.clear();
   classes_.clear();  // A class can be freed too.
 }
 

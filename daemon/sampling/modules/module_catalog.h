@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "daemon/models/name_checker.h"
 #include "daemon/models/shared_index.h"
@@ -52,8 +53,13 @@ class ModuleCatalog {
                   int targets);
 
  private:
+  using Names = std::unordered_set<const models::ModuleName*>;
+
   Address type_of_self(const cpython::Frame& frame, Nanos moving_since) const;
   void check(SampleBatch& batch, Nanos time);
+  // `first_tick` counts from the start of the capture.
+  void take_back(const Names& names, SampleBatch& batch,
+                 std::uint64_t first_tick) const;
   const SharedModuleName& class_of(const Sighting& sighting);
   bool is_type_certain(const Sighting& sighting);
   bool is_module(const Sighting& sighting) const;
@@ -73,6 +79,8 @@ class ModuleCatalog {
   std::unordered_map<Address, SharedModuleName> classes_;  // By type.
   std::unordered_map<Address, Address> last_types_;  // By nameless module.
   std::set<Address> short_lived_types_;
+  // Those that this batch showed before they proved to be short-lived.
+  Names doubtful_classes_;
   Nanos checked_ = 0;
   std::uint64_t unchecked_tick_ = 0;  // From the start of the capture.
   Nanos newest_wanted_ = 0;           // The latest `since` among the unchecked.

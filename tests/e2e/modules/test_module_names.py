@@ -7,7 +7,7 @@ from pathlib import Path
 
 import interpreters
 import pytest
-from support import WORKLOADS, folded, interrupt, wait_until
+from support import WORKLOADS, capture, folded, interrupt, wait_until
 
 KNOWN_LAYERS = WORKLOADS / "modules/known_layers.py"
 
@@ -97,6 +97,17 @@ def test_a_module_that_no_parent_holds_has_its_class(start, processes):
     # A thread that runs on may have its next module at the address, and gpuprof soon notices that.
     for shown in (paused, classes(FAST, 1000)):
         assert shown["Layer", "[Block]"] + shown["Block", "[Layer]"] <= 2
+
+
+@pytest.mark.parametrize("start", ["debian"], indirect=True)
+def test_the_first_samples_lose_a_class_that_proves_doubtful(start):
+    """A capture's first read is slow, and so finds the next module at the address about every other time."""
+    target, counts = start("loose"), Counter()
+    for _ in range(15):
+        capture(target.pid, FAST, seconds=0.1)
+        counts += calls()
+    assert counts.total() > 0
+    assert counts[("?", "Layer"), "[Block]"] + counts[("?", "Block"), "[Layer]"] <= 2
 
 
 def test_a_sleeping_thread_has_names(start, processes):
