@@ -74,6 +74,8 @@ def words(*parts):
 
 
 def run(*command, status=0, **options):
+    # It takes a real fork, in which grpcio starts its threads again. They abort when their descriptors are closed.
+    assert "preexec_fn" not in options, "put a command such as prlimit in front instead"
     result = subprocess.run(words(*command), capture_output=True, text=True, timeout=TIMEOUT, **options)
     assert status is None or result.returncode == status, f"{result.stdout}\n{result.stderr}"
     return result

@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import signal
 from pathlib import Path
 
@@ -98,12 +97,8 @@ def test_on_a_full_disk_it_goes_on_elsewhere(root, target):
 
 
 def test_with_no_room_anywhere_it_keeps_what_fitted(target):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
-
-    said = gpuprof(
-        "capture", "-p", target.pid, "-d", "1h", "--no-native", "-o", "out.gpuprof", status=1, preexec_fn=limit
-    )
+    command = gpuprof_command("capture", "-p", target.pid, "-d", "1h", "--no-native", "-o", "out.gpuprof")
+    said = run("prlimit", "--fsize=3000", command, status=1)
     assert "cannot write out.gpuprof" in said.stderr and "kept in out.gpuprof" in said.stderr
     assert_spins("out.gpuprof", "cut short")
 

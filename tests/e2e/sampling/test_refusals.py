@@ -1,9 +1,7 @@
 """A target that cannot be sampled gets a message with its true cause, and the fix for that cause."""
 
-import ctypes
 import os
 import re
-import struct
 from pathlib import Path
 
 import interpreters
@@ -28,28 +26,30 @@ from support import (
 PTRACE, PROCESS_VM_READV, BPF = 101, 310, 321
 
 
-def assert_refused(pid, cause, fix, prefix=(), binary=None, **options):
+def assert_refused(pid, cause, fix, prefix=(), binary=None):
     """Both `capture` and `doctor` say it, and no file is left."""
     chosen = {"binary": binary} if binary else {}
-    said = run(prefix, gpuprof_command("capture", "-p", pid, "-o", "out.gpuprof", **chosen), status=1, **options).stderr
+    said = run(prefix, gpuprof_command("capture", "-p", pid, "-o", "out.gpuprof", **chosen), status=1).stderr
     assert re.search(f"{cause}.*\n  fix: .*{fix}", said), said
     assert not Path("out.gpuprof").exists()
-    said = run(prefix, gpuprof_command("doctor", "-p", pid, **chosen), status=1, **options).stdout
+    said = run(prefix, gpuprof_command("doctor", "-p", pid, **chosen), status=1).stdout
     assert re.search(f"FAILED .*{cause}.*\n +fix: .*{fix}", said), said
 
 
+UNDER_FILTER = """
+import ctypes, os, struct, sys
+program = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+prctl, no_new_privileges, seccomp = ctypes.CDLL(None).prctl, 38, 22
+assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
+assert prctl(seccomp, 2, struct.pack("HP", len(program), ctypes.addressof(code))) == 0
+os.execv(sys.argv[2], sys.argv[2:])
+"""
+
+
 def forbid(syscall):
-    """A preexec_fn that makes one system call fail with EPERM, as a container's profile does."""
-    program = [(0x20, 0, 0, 0), (0x15, 0, 1, syscall), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    prctl = ctypes.CDLL(None).prctl
-
-    def install():
-        no_new_privileges, seccomp = 38, 22
-        assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
-        assert prctl(seccomp, 2, struct.pack("HP", len(program), ctypes.addressof(code))) == 0
-
-    return install
+    """A prefix that makes one system call fail with EPERM, as a container's profile does."""
+    return [DEBIAN, "-c", UNDER_FILTER, syscall]
 
 
 def test_a_missing_pid():
@@ -129,20 +129,20 @@ def test_yama(processes, public_gpuprof, folder):
 
 def test_seccomp_against_reading(processes):
     target = processes.python(DEBIAN, SLEEPER)
-    assert_refused(target.pid, "seccomp filter forbids process_vm_readv", "allow", preexec_fn=forbid(PROCESS_VM_READV))
+    assert_refused(target.pid, "seccomp filter forbids process_vm_readv", "allow", forbid(PROCESS_VM_READV))
 
 
-def assert_python_stacks_only(pid, cause, **options):
-    assert cause in gpuprof("capture", "-p", pid, "-d", 0.3, "-o", "out.gpuprof", **options).stderr
+def assert_python_stacks_only(pid, cause, prefix=()):
+    assert cause in run(prefix, gpuprof_command("capture", "-p", pid, "-d", 0.3, "-o", "out.gpuprof")).stderr
     assert [function_names(stack) for stack in folded("out.gpuprof")] == [["<module>", "spin", "[no native stack]"]]
     quality = report("out.gpuprof")["quality"]
     assert quality["native_missing"] == quality["samples"]
-    assert re.search(f"limited .*{re.escape(cause)}", gpuprof("doctor", "-p", pid, **options).stdout)
+    assert re.search(f"limited .*{re.escape(cause)}", run(prefix, gpuprof_command("doctor", "-p", pid)).stdout)
 
 
 def test_seccomp_against_stopping(processes, ptrace):
     target = processes.python(DEBIAN, SPINNER)
-    assert_python_stacks_only(target.pid, "seccomp filter forbids ptrace", preexec_fn=forbid(PTRACE))
+    assert_python_stacks_only(target.pid, "seccomp filter forbids ptrace", forbid(PTRACE))
 
 
 def test_another_tracer(processes, ptrace):
@@ -153,15 +153,15 @@ def test_another_tracer(processes, ptrace):
 
 
 def test_a_refusal_of_bpf_falls_back_on_ptrace_with_a_note(processes, bpf):
-    target, filtered = processes.python(DEBIAN, SPINNER), {"preexec_fn": forbid(BPF)}
+    target, filtered = processes.python(DEBIAN, SPINNER), forbid(BPF)
     flags = ["-p", target.pid, "-d", 0.3, "-o", "out.gpuprof"]
-    said = gpuprof("capture", flags, "--sampler", "bpf", status=1, **filtered).stderr
+    said = run(filtered, gpuprof_command("capture", flags, "--sampler", "bpf"), status=1).stderr
     assert re.search("refused the BPF sampler.*\n  fix: allow bpf", said) and not Path("out.gpuprof").exists()
 
-    assert re.search("refused the BPF sampler.* are stopped", gpuprof("capture", flags, **filtered).stderr)
+    assert re.search("refused the BPF sampler.* are stopped", run(filtered, gpuprof_command("capture", flags)).stderr)
     quality = report("out.gpuprof")["quality"]
     assert quality["sampler"] == "ptrace" and quality["stops"] > 0 and quality["native_rooted"] > 0
-    assert re.search("limited +BPF .*refused.*\n +fix: allow bpf", gpuprof("doctor", **filtered).stdout)
+    assert re.search("limited +BPF .*refused.*\n +fix: allow bpf", run(filtered, gpuprof_command("doctor")).stdout)
 
 
 @pytest.mark.parametrize("capabilities", ["", "+bpf", "+bpf,+perfmon"])
