@@ -59,10 +59,7 @@ void end_call(const Origin& origin, EventType::Kind kind, const char* name,
   const Nanos end = now();
   in_window([&](OpenWindow& window) {
     if (origin.generation < shared->first_generation) return;
-    if (!window.has_room()) {
-      ++window.batch.dropped_host;
-      return;
-    }
+    if (!window.admit_host_event()) return;
     std::uint32_t& type = window.call_types[name];
     if (type == 0) {
       type = window.tables.type(

@@ -15,8 +15,7 @@ void add_memory(const MemoryRecord& record) noexcept {
     if (window.stacks.is_finalizing()) return;
     const bool on_cpu = record.device < 0;
     Pool& pool = window.pools[on_cpu ? 0 : 1 + record.device];
-    if (!window.has_room(2)) {
-      ++window.batch.dropped_host;
+    if (!window.admit_host_event(2)) {
       pool.allocated.reset();
       return;
     }

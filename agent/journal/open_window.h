@@ -53,6 +53,13 @@ struct OpenWindow {
   bool has_room(std::size_t events = 1) const {
     return batch.events.size() + events <= kMaxEvents && has_table_room();
   }
+  // Whether a host event, which takes up to `events` places, can be added.
+  // Otherwise it is counted as dropped.
+  [[nodiscard]] bool admit_host_event(std::size_t events = 1) {
+    if (has_room(events)) return true;
+    ++batch.dropped_host;
+    return false;
+  }
 
   Tables tables;
   CallStacks stacks;

@@ -8,10 +8,7 @@ namespace {
 constexpr std::size_t kMaxQueuedCollectives = 16 << 10;
 
 void add_operator(OpenWindow& window, Event event, bool is_on_gpu) {
-  if (!window.has_room()) {
-    ++window.batch.dropped_host;
-    return;
-  }
+  if (!window.admit_host_event()) return;
   constexpr std::array kPlaces = {std::string_view(), capture::kCpuPool,
                                   capture::kCudaPool};
   const std::size_t place = event.amount == 0 ? 0 : is_on_gpu ? 2 : 1;
@@ -80,10 +77,7 @@ void end_range(const Origin& origin, Nanos start) noexcept {
 void add_range(std::span<const std::string> names, Nanos start, Nanos end,
                Nanos self) {
   in_window([&](OpenWindow& window) {
-    if (!window.has_room()) {
-      ++window.batch.dropped_host;
-      return;
-    }
+    if (!window.admit_host_event()) return;
     Tables& tables = window.tables;
     std::uint32_t stack = 0;
     std::uint32_t name = 0;
@@ -106,10 +100,7 @@ void add_collective(std::string_view name,
   const Nanos end = now();
   in_window([&](OpenWindow& window) {
     if (call.start < opened_at()) return;
-    if (!window.has_room()) {
-      ++window.batch.dropped_host;
-      return;
-    }
+    if (!window.admit_host_event()) return;
     Tables& tables = window.tables;
     window.batch.events.push_back(
         {.type = tables.type(
@@ -153,10 +144,7 @@ void end_collective_work(const CollectiveWork& work, Nanos start) noexcept {
   const Nanos end = now();
   in_window([&](OpenWindow& window) {
     if (work.called < opened_at()) return;
-    if (!window.has_room()) {
-      ++window.batch.dropped_host;
-      return;
-    }
+    if (!window.admit_host_event()) return;
     window.batch.events.push_back(
         {.type = window.tables.type({.kind = EventType::kCollectiveWork}),
          .tid = work.tid,
