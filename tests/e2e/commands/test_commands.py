@@ -12,6 +12,7 @@ import pytest
 from support import (
     AS_NOBODY,
     DEBIAN,
+    FORMAT_1_CAPTURE,
     GPUPROF,
     MISSING_PID,
     ROOT,
@@ -28,7 +29,6 @@ from support import (
     wait_asleep,
 )
 
-FIXTURE = ROOT / "tests/fixtures/format-1.gpuprof"
 COMMANDS = re.findall(r"^  ([a-z][a-z-]+)", run(GPUPROF, "--help").stdout.partition("\nExample")[0], re.MULTILINE)
 assert "capture" in COMMANDS
 
@@ -70,38 +70,44 @@ def test_wrong_usage(arguments):
 
 def test_the_json_report_has_the_promised_keys():
     for grouping in ("function", "line", "op", "stack", "thread", "rank"):
-        result = report(FIXTURE, "--by", grouping, "--metric", "samples")
+        result = report(FORMAT_1_CAPTURE, "--by", grouping, "--metric", "samples")
         assert {"rows", "gpus", "findings", "quality"} <= result.keys()
         assert {"samples", "late", "unsettled", "truncated", "dropped_events", "longest_pause_us"} <= result[
             "quality"
         ].keys()
         assert all({"name", "file", "line", "self", "total"} <= row.keys() for row in result["rows"])
         assert sum(row["self"] for row in result["rows"]) == result["quality"]["samples"] > 0
-        assert "Quality: " in gpuprof("report", FIXTURE, "--by", grouping).stdout
+        assert "Quality: " in gpuprof("report", FORMAT_1_CAPTURE, "--by", grouping).stdout
 
 
 def test_time_ranges_divide_the_samples():
     def count(*flags):
-        return sum(folded(FIXTURE, "--metric", "samples", *flags).values())
+        return sum(folded(FORMAT_1_CAPTURE, "--metric", "samples", *flags).values())
 
     parts = [count("--to", "300ms"), count("--from", "300ms", "--to", 0.7), count("--from", 0.7)]
     assert min(parts) > 0 and sum(parts) == count()
-    assert "past the end" in gpuprof("report", FIXTURE, "--from", "1h", status=1).stderr
+    assert "past the end" in gpuprof("report", FORMAT_1_CAPTURE, "--from", "1h", status=1).stderr
 
 
 def test_thread_filters():
-    rows = {row["name"]: row for row in report(FIXTURE, "--by", "thread")["rows"]}
+    rows = {row["name"]: row for row in report(FORMAT_1_CAPTURE, "--by", "thread")["rows"]}
     for pattern in ("checksum", "check*", rows["checksum"]["tid"]):
-        assert [row["name"] for row in report(FIXTURE, "--by", "thread", "--thread", pattern)["rows"]] == ["checksum"]
-    assert "MainThread, checksum" in gpuprof("report", FIXTURE, "--thread", "nobody", status=1).stderr
-    assert "no ranks" in gpuprof("report", FIXTURE, "--rank", 1, status=1).stderr
+        assert [row["name"] for row in report(FORMAT_1_CAPTURE, "--by", "thread", "--thread", pattern)["rows"]] == [
+            "checksum"
+        ]
+    assert "MainThread, checksum" in gpuprof("report", FORMAT_1_CAPTURE, "--thread", "nobody", status=1).stderr
+    assert "no ranks" in gpuprof("report", FORMAT_1_CAPTURE, "--rank", 1, status=1).stderr
 
 
 def test_several_captures_add_up(processes):
     other = capture(processes.python(DEBIAN, SPINNER).pid)
-    Path("joined.gpuprof").write_bytes(FIXTURE.read_bytes() + other.read_bytes())
-    expected = sum(report(file)["quality"]["samples"] for file in (FIXTURE, other))
-    assert report(FIXTURE, other)["quality"]["samples"] == report("joined.gpuprof")["quality"]["samples"] == expected
+    Path("joined.gpuprof").write_bytes(FORMAT_1_CAPTURE.read_bytes() + other.read_bytes())
+    expected = sum(report(file)["quality"]["samples"] for file in (FORMAT_1_CAPTURE, other))
+    assert (
+        report(FORMAT_1_CAPTURE, other)["quality"]["samples"]
+        == report("joined.gpuprof")["quality"]["samples"]
+        == expected
+    )
 
 
 def test_py_spy_command_lines_work(processes):
@@ -184,15 +190,17 @@ def test_a_terminal_gets_a_progress_bar(processes):
 def test_a_closed_pipe_ends_it_quietly():
     reader, writer = os.pipe()
     os.close(reader)
-    result = subprocess.run([GPUPROF, "export", FIXTURE, "-f", "folded"], stdout=writer, stderr=subprocess.PIPE)
+    result = subprocess.run(
+        [GPUPROF, "export", FORMAT_1_CAPTURE, "-f", "folded"], stdout=writer, stderr=subprocess.PIPE
+    )
     assert (result.returncode, result.stderr) == (0, b"")
 
 
 def test_export_guards_its_input_and_reports_a_full_disk():
-    Path("own.gpuprof").write_bytes(FIXTURE.read_bytes())
+    Path("own.gpuprof").write_bytes(FORMAT_1_CAPTURE.read_bytes())
     gpuprof("export", "own.gpuprof", "-f", "folded", "-o", "./own.gpuprof", status=2)
-    assert Path("own.gpuprof").read_bytes() == FIXTURE.read_bytes()
-    assert "No space left" in gpuprof("export", FIXTURE, "-f", "folded", "-o", "/dev/full", status=1).stderr
+    assert Path("own.gpuprof").read_bytes() == FORMAT_1_CAPTURE.read_bytes()
+    assert "No space left" in gpuprof("export", FORMAT_1_CAPTURE, "-f", "folded", "-o", "/dev/full", status=1).stderr
 
 
 @pytest.mark.parametrize(

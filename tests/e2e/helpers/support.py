@@ -18,6 +18,7 @@ GPUPROF = BUILD / "bin/gpuprof"
 GPUPROFD = Path(os.environ.get("GPUPROF_TEST_DAEMON") or BUILD / "bin/gpuprofd")
 PROGRAMS = BUILD / "tests/programs"
 WORKLOADS = ROOT / "tests/workloads"
+FORMAT_1_CAPTURE = ROOT / "tests/fixtures/format-1.gpuprof"
 TRACES = Path(os.environ.get("GPUPROF_TRACES") or ROOT.parent / "shared/traces")
 CACHE = Path(os.environ.get("GPUPROF_DEV_CACHE") or Path.home() / ".cache/gpuprof-dev")
 DEBIAN = Path("/usr/bin/python3")

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from gpu_support import Job
-from support import DEBIAN, ROOT, WORKLOADS, gpuprof, interrupt, marked_line, report, trace
+from support import DEBIAN, FORMAT_1_CAPTURE, WORKLOADS, gpuprof, interrupt, marked_line, report, trace
 from synthetic import BLOCKED, Capture
 
 TIMES = {"load": 20, "forward": 12, "backward": 18, "log": 10}
@@ -150,7 +150,7 @@ def test_edited_and_moved_code(file):
 
 @pytest.mark.parametrize("by", ["line", "function"])
 def test_rows_are_those_of_report(by):
-    file = ROOT / "tests/fixtures/format-1.gpuprof"
+    file = FORMAT_1_CAPTURE
     reported = report(file, "--by", by)
     compared = diff(file, file, "--by", by)
     ours, theirs = {}, {}

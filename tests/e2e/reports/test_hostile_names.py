@@ -11,7 +11,7 @@ import browser
 import pytest
 from gpu_support import environment
 from readers import load_chrome, load_speedscope, nvtx_library, pprof, slices
-from support import DEBIAN, ROOT, Processes, gpuprof, interrupt, wait_until
+from support import DEBIAN, FORMAT_1_CAPTURE, Processes, gpuprof, interrupt, wait_until
 
 MARKUP = "</script><script>window.ran=1</script><img src=x onerror=window.ran=1>]]><!--&amp;"
 NASTY = f'"rank": 9,\'\\;\n\r\t\x1b[2J\x1b]0;x\x07\x9b\u2028{{}}%s{MARKUP}'.encode() + b"\xff\xc3("
@@ -166,7 +166,7 @@ def test_the_flame_graph(job, driver):
 
 
 def test_a_diff(job, driver):
-    files = [ROOT / "tests/fixtures/format-1.gpuprof", job.capture]
+    files = [FORMAT_1_CAPTURE, job.capture]
     printed("diff", files, "--by", "stack", "-o", "change.svg")
     assert any("function" + AS_TEXT in text for text in strings_in(json.loads(printed("diff", files, "--json"))))
     with browser.opened("change.svg", driver) as page:

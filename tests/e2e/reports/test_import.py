@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from gpu_support import Job, events_by_name, warnings_of
 from support import (
+    FORMAT_1_CAPTURE,
     ROOT,
     folded,
     function_names,
@@ -80,7 +81,7 @@ def test_trace_without_a_gpu():
 
 
 def test_ranks_and_captures_open_together():
-    capture = ROOT / "tests/fixtures/format-1.gpuprof"
+    capture = FORMAT_1_CAPTURE
     files = [trace("nccl_rank0.json.gz"), capture, trace("nccl_rank1.json.gz")]
     together = report(files)
     assert breakdowns(together) == [BREAKDOWNS["nccl_rank0"], BREAKDOWNS["nccl_rank1"]]
@@ -195,7 +196,7 @@ def test_form_is_told_by_content(form):
     assert report(file)["warnings"] == []
 
 
-@pytest.mark.parametrize("file", ["nccl_rank0.json.gz", ROOT / "tests/fixtures/format-1.gpuprof"])
+@pytest.mark.parametrize("file", ["nccl_rank0.json.gz", FORMAT_1_CAPTURE])
 def test_pipe(file):
     file = file if isinstance(file, Path) else trace(file)
     printed = subprocess.check_output(gpuprof_command("report", "/dev/stdin", "--json"), input=file.read_bytes())

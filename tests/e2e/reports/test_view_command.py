@@ -4,9 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from support import ROOT, gpuprof
-
-FIXTURE = ROOT / "tests/fixtures/format-1.gpuprof"
+from support import FORMAT_1_CAPTURE, gpuprof
 
 
 def without_browser(**variables):
@@ -16,34 +14,34 @@ def without_browser(**variables):
 
 
 def test_without_a_display_it_prints_the_path(folder):
-    result = gpuprof("view", FIXTURE, env=without_browser())
+    result = gpuprof("view", FORMAT_1_CAPTURE, env=without_browser())
     assert result.stdout == f"{folder}/format-1.html\n" and "no display" in result.stderr
-    gpuprof("export", FIXTURE, "-o", "exported.html")
+    gpuprof("export", FORMAT_1_CAPTURE, "-o", "exported.html")
     assert (
         Path("exported.html").read_text()
         == Path("format-1.html").read_text()
-        == gpuprof("view", FIXTURE, "-o", "-").stdout
+        == gpuprof("view", FORMAT_1_CAPTURE, "-o", "-").stdout
     )
 
 
 def test_the_browser_gets_the_page(folder):
     page = "my page; $(x).html"
-    gpuprof("view", FIXTURE, "-o", page, "--no-open", env=without_browser(BROWSER="cp %s seen"))
+    gpuprof("view", FORMAT_1_CAPTURE, "-o", page, "--no-open", env=without_browser(BROWSER="cp %s seen"))
     assert not Path("seen").exists()
-    result = gpuprof("view", FIXTURE, "-o", page, env=without_browser(BROWSER="./missing:cp %s seen"))
+    result = gpuprof("view", FORMAT_1_CAPTURE, "-o", page, env=without_browser(BROWSER="./missing:cp %s seen"))
     assert Path("seen").read_text() == Path(page).read_text() and result.stderr == ""
-    assert "cannot run ./missing" in gpuprof("view", FIXTURE, env=without_browser(BROWSER="./missing")).stderr
+    assert "cannot run ./missing" in gpuprof("view", FORMAT_1_CAPTURE, env=without_browser(BROWSER="./missing")).stderr
 
     opener = Path("xdg-open")
     opener.write_text('#!/bin/sh\necho "opened $1"\n')
     opener.chmod(0o755)
-    result = gpuprof("view", FIXTURE, env=without_browser(DISPLAY="none", PATH=str(folder)))
+    result = gpuprof("view", FORMAT_1_CAPTURE, env=without_browser(DISPLAY="none", PATH=str(folder)))
     assert result.stdout.endswith(f"opened {folder}/format-1.html\n")
 
 
 def test_it_never_overwrites_an_input():
-    shutil.copy(FIXTURE, "job.gpuprof")
+    shutil.copy(FORMAT_1_CAPTURE, "job.gpuprof")
     Path("job.html").symlink_to("job.gpuprof")
     for flags in [], ["-o", "./job.gpuprof"]:
         assert "would overwrite" in gpuprof("view", "job.gpuprof", "--no-open", *flags, status=2).stderr
-    assert Path("job.gpuprof").read_bytes() == FIXTURE.read_bytes()
+    assert Path("job.gpuprof").read_bytes() == FORMAT_1_CAPTURE.read_bytes()

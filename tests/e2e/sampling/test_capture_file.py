@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import (
     DEBIAN,
+    FORMAT_1_CAPTURE,
     MISSING_PID,
     ROOT,
     SPINNER,
@@ -129,7 +130,7 @@ def test_a_hangup_under_nohup_means_nothing(processes, target):
 
 
 def test_format_version_1_still_opens():
-    file = ROOT / "tests/fixtures/format-1.gpuprof"
+    file = FORMAT_1_CAPTURE
     lines = (ROOT / "tests/fixtures/format-1.folded").read_text().splitlines()
     expected = {tuple(line.rpartition(" ")[0].split(";")): int(line.rpartition(" ")[2]) for line in lines}
     assert folded(file, "--threads", "--all-frames") == expected

@@ -8,7 +8,19 @@ import interpreters
 import pytest
 from cgroups import Cgroup
 from chunks import chunks
-from support import DEBIAN, ROOT, SLEEPER, SPINNER, capture, children_of, gpuprof, interrupt, report, wait_until
+from support import (
+    DEBIAN,
+    FORMAT_1_CAPTURE,
+    ROOT,
+    SLEEPER,
+    SPINNER,
+    capture,
+    children_of,
+    gpuprof,
+    interrupt,
+    report,
+    wait_until,
+)
 
 CASES = ROOT / "tests/cases"
 MIB = 1 << 20
@@ -66,7 +78,7 @@ def test_time_ranges_divide_the_time(processes):
 
 
 def test_an_older_capture_has_no_figures():
-    file = ROOT / "tests/fixtures/format-1.gpuprof"
+    file = FORMAT_1_CAPTURE
     assert {process[key] for process in report(file)["processes"] for key in KEYS} == {None}
     assert "resident" not in gpuprof("report", file).stdout
 
