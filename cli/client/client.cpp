@@ -5,7 +5,6 @@
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/grpcpp.h>
 #include <spdlog/spdlog.h>
-#include <sys/socket.h>
 
 #include <mutex>
 
@@ -126,17 +125,11 @@ struct Client::Channel {
   }
 
   os::Fd host_service() {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0,
-                     ends.data()) != 0) {
-      throw Error(ErrorCode::kFailed,
-                  "cannot create a socket: " + errno_text(errno));
-    }
-    os::Fd ours(ends[0]);
+    std::array<os::Fd, 2> ends = os::socket_pair_for_connection();
     spdlog::set_level(spdlog::level::off);
     connection.emplace(service.emplace(""), service::Caller::self(),
-                       os::Fd(ends[1]));
-    return ours;
+                       std::move(ends[1]));
+    return std::move(ends[0]);
   }
 };
 

@@ -11,6 +11,7 @@
 #include "daemon/server/tls/tls_stream.h"
 #include "daemon/service/connection.h"
 #include "lib/base/text.h"
+#include "lib/os/descriptors.h"
 
 namespace gpuprof::server {
 namespace {
@@ -57,14 +58,10 @@ void watch_for_lost_peer(grpc::ServerBuilder& builder) {
 class Relay {
  public:
   explicit Relay(TlsStream& stream) {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0,
-                     ends.data()) != 0) {
-      throw std::system_error(errno, std::system_category());
-    }
-    plain_ = os::Fd(ends[0]);
+    std::array<os::Fd, 2> ends = os::socket_pair_for_connection();
+    plain_ = std::move(ends[0]);
     thread_ = std::jthread(
-        [&stream, other = os::Fd(ends[1])] { stream.relay(other.get()); });
+        [&stream, other = std::move(ends[1])] { stream.relay(other.get()); });
   }
   ~Relay() { ::shutdown(plain_.get(), SHUT_RDWR); }
 
@@ -113,6 +110,10 @@ void Clients::start(std::string owner, os::Fd socket, Task task) {
   const std::scoped_lock lock(mutex_);
   std::list<Client> added(1);
   Client& client = added.front();
+  // It outlives a socket that is refused later, so these could pile up.
+  if (!os::may_keep(client.dismissed.fd(), os::DescriptorUse::kConnection)) {
+    throw os::OutOfDescriptors();
+  }
   client.owner = std::move(owner);
   client.thread = std::jthread([this, &client, socket = std::move(socket),
                                 task = std::move(task)]() mutable {
@@ -130,11 +131,11 @@ void Clients::start(std::string owner, os::Fd socket, Task task) {
 
 void Clients::serve_local(Client& client, os::Fd socket,
                           const service::Caller& caller) {
-  Introspection introspection;
+  Introspection introspection(client.dismissed);
   const service::Connection connection(
       service_,
       [&](grpc::ServerContext&) { return policy_.get()->admit(caller); },
-      socket.duplicate(),
+      os::duplicate_for_connection(socket),
       [&](grpc::ServerBuilder& builder) { introspection.offer(builder); });
   await_end(socket.get(), client.dismissed.fd());
   introspection.stop_serving();
@@ -174,9 +175,9 @@ void Clients::serve_remote(Client& client, os::Fd socket,
                            .remote = who};
   };
   const Relay relay(stream);
-  Introspection introspection;
+  Introspection introspection(client.dismissed);
   const service::Connection connection(
-      service_, identify, relay.plain().duplicate(),
+      service_, identify, os::duplicate_for_connection(relay.plain()),
       [&](grpc::ServerBuilder& builder) {
         watch_for_lost_peer(builder);
         rights ? introspection.offer(builder)

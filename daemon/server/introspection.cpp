@@ -57,7 +57,8 @@ class NoPlugins final : public grpc::ServerBuilderOption {
 
 }  // namespace
 
-Introspection::Introspection() : health_(std::make_unique<Health>(stopping_)) {
+Introspection::Introspection(os::Event& stopping)
+    : stopping_(stopping), health_(std::make_unique<Health>(stopping_)) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 }
 

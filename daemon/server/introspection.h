@@ -16,7 +16,8 @@ namespace gpuprof::server {
 // to that connection's thread.
 class Introspection {
  public:
-  Introspection();
+  // `stopping` is the connection's, and must outlive this.
+  explicit Introspection(os::Event& stopping);
   ~Introspection();
 
   void offer(grpc::ServerBuilder& builder);
@@ -27,7 +28,7 @@ class Introspection {
   void stop_serving() { stopping_.set(); }
 
  private:
-  os::Event stopping_;
+  os::Event& stopping_;
   std::unique_ptr<grpc::Service> health_;
 };
 

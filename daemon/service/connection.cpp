@@ -7,8 +7,6 @@
 
 #include <mutex>
 
-#include "lib/os/descriptors.h"
-
 namespace gpuprof::service {
 namespace {
 
@@ -43,9 +41,6 @@ Connection::Connection(Service& service, const Caller& caller, os::Fd socket)
 Connection::Connection(Service& service, Identify identify, os::Fd socket,
                        const std::function<void(grpc::ServerBuilder&)>& extend)
     : server_(std::make_unique<Server>()) {
-  if (!socket || !os::may_keep(socket.get(), os::DescriptorUse::kConnection)) {
-    throw os::OutOfDescriptors();
-  }
   keep_grpc_running();
   server_->handlers = make_handlers(service, std::move(identify));
   grpc::ResourceQuota quota;

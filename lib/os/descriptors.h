@@ -2,6 +2,8 @@
 // take those that the rest of the program needs.
 #pragma once
 
+#include <array>
+
 #include "lib/base/error.h"
 #include "lib/os/file.h"
 
@@ -23,6 +25,12 @@ class OutOfDescriptors : public Error {
  public:
   OutOfDescriptors();
 };
+
+// These two give a connection more descriptors, or throw OutOfDescriptors. Any
+// number of threads may call them, and together hold at most two numbers above
+// the ceiling. The sockets do not block.
+Fd duplicate_for_connection(const Fd& socket);
+std::array<Fd, 2> socket_pair_for_connection();
 
 // To be called when opening a file has failed, so that a lack of descriptors is
 // not taken for a lack of that file.
