@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "lib/base/bytes.h"
+#include "lib/profile/id_index.h"
 
 namespace gpuprof::analysis {
 namespace {
@@ -34,7 +35,8 @@ LineStays find_stays(const Evidence& evidence, std::uint32_t thread,
   const Profile& profile = evidence.profile();
   const std::span<const Span> spans = evidence.spans(thread);
   LineStays result;
-  std::unordered_map<std::size_t, std::uint32_t> stack_numbers;
+  std::vector<std::size_t> stack_paths;  // By the stack's number.
+  profile::IdIndex stack_numbers;
   std::unordered_map<std::size_t, std::size_t> line_numbers;
   std::vector<OpenStay> open;
   Nanos elapsed = 0;
@@ -75,15 +77,15 @@ LineStays find_stays(const Evidence& evidence, std::uint32_t thread,
                       hash_of(open.empty() ? 0 : open.back().path, *frame), i,
                       elapsed});
     }
-    result.stacks.push_back(
-        stack_numbers
-            .try_emplace(open.empty() ? 0 : open.back().path,
-                         stack_numbers.size())
-            .first->second);
+    const std::size_t path = open.empty() ? 0 : open.back().path;
+    result.stacks.push_back(stack_numbers.find_or_add(
+        path, stack_paths.size(),
+        [&](std::uint32_t number) { return stack_paths[number] == path; }));
+    if (result.stacks.back() == stack_paths.size()) stack_paths.push_back(path);
     elapsed += spans[i].end - spans[i].start;
   }
   close(0, spans.size());
-  result.stack_count = stack_numbers.size();
+  result.stack_count = stack_paths.size();
   return result;
 }
 
