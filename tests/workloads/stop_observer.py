@@ -24,8 +24,14 @@ def time_asleep():
     return time.monotonic_ns() - int(sums[0]) - int(sums[1])
 
 
+def microseconds_stolen():
+    """By a hypervisor, from all CPUs. What it takes from the thread is in neither of those sums, and so looks like sleep."""
+    with open("/proc/stat") as stat:
+        return int(stat.readline().split()[8]) * 1_000_000 // os.sysconf("SC_CLK_TCK")
+
+
 os.nice(-20)
-asleep, (_, first) = time_asleep(), look()
+stolen, asleep, (_, first) = microseconds_stolen(), time_asleep(), look()
 print("ready", flush=True)
 longest, began = 0, {}
 while not select.select([sys.stdin], [], [], 0.0005)[0]:
@@ -36,4 +42,4 @@ while not select.select([sys.stdin], [], [], 0.0005)[0]:
         stop = number, os.pread(schedstat, 99, 0)
         longest = max(longest, before - began.setdefault(stop, time.monotonic_ns()))
 found = {"stops": look()[1] - first, "longest_us": longest // 1000, "total_us": (time_asleep() - asleep) // 1000}
-print(json.dumps(found))
+print(json.dumps({**found, "stolen_us": microseconds_stolen() - stolen}))

@@ -124,7 +124,8 @@ def test_the_stops_on_a_crowded_host_are_those_that_the_kernel_saw(processes, ro
     print(quality, seen)
     assert quality["pauses"] == seen["stops"]
     # Neither side sees exactly when a thread leaves its own code, or is woken.
-    assert abs(quality["paused_us"] - seen["total_us"]) <= 0.1 * seen["total_us"] + 50 * seen["stops"]
+    margin = 0.1 * quality["paused_us"] + 50 * seen["stops"]
+    assert seen["total_us"] - seen["stolen_us"] - margin <= quality["paused_us"] <= seen["total_us"] + margin
 
 
 @pytest.mark.long
