@@ -1,4 +1,4 @@
-"""The names of modules are read from outside, and are never wrong."""
+"""The names of modules are read from outside, and are right within the limits of docs/modules.md."""
 
 import os
 import re
@@ -68,7 +68,8 @@ FAST = ["--no-native", "--rate", 5000]
 def test_layers_that_are_called_from_one_line_are_told_apart(start, processes, flags):
     # Three seconds' worth, so that those before the first survey's end are few, also on a busy machine.
     counts = sampled_until(processes, start("steady"), flags, lambda counts: counts.total() > 3 * flags[-1])
-    assert not wrong(counts)
+    # A thread that runs on can, very rarely, be in a neighbouring layer for a part of the read.
+    assert sum(counts[call] for call in wrong(counts)) <= (1 if flags == FAST else 0), wrong(counts)
     assert set(named(counts)) == {f"blocks.{key}{part}" for key in "01ü" for part in ("", ".inner")}
     assert named(counts).total() > 0.8 * counts.total()
 
